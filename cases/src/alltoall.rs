@@ -1,0 +1,110 @@
+//! Every rank sends to every rank, itself included.
+
+use gin_api::{
+    BarrierKind, Case, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test,
+};
+
+use crate::scenario::{DONE, KI, MI};
+
+const FLOAT_COUNTS: [u64; 3] = [1, 1024, 65536];
+
+pub fn cases() -> Vec<Case> {
+    vec![gin(), cross_node(), hybrid()]
+}
+
+/// The windows of an exchange of `bytes` bytes for each pair of ranks.
+#[derive(Clone, Copy)]
+struct Matrix {
+    src: Span,
+    dst: Span,
+    bytes: u64,
+}
+
+impl Matrix {
+    fn new(t: &mut Test, bytes: u64) -> Result<Self> {
+        let (src, dst) = t.src_and_dst(bytes * t.ranks() as u64)?;
+        Ok(Self { src, dst, bytes })
+    }
+
+    /// Where this rank's part goes at `peer`, and where it comes from.
+    fn part(self, t: &Test, peer: usize) -> (Span, Span) {
+        (self.dst.slot(t.rank(), self.bytes), self.src.slot(peer, self.bytes))
+    }
+
+    fn expect_all(self, t: &Test, k: &mut Script) {
+        for peer in 0..t.ranks() {
+            k.expect(self.dst.slot(peer, self.bytes), self.src.slot(t.rank(), self.bytes).of(peer));
+        }
+    }
+}
+
+/// One launch for each count of 4-byte elements, on one devComm whose signal accumulates.
+fn all_through_gin(t: &mut Test, counts: [u64; 3]) -> Result<()> {
+    let gin = t.dev_comm(Resources { worldBarriers: 1, ..Resources::gin() })?;
+    let largest = Matrix::new(t, 4 * counts[2])?;
+    for (launches, count) in (1..).zip(counts) {
+        let matrix = Matrix { bytes: 4 * count, ..largest };
+        let mut k = t.script(gin);
+        k.threads(512).barrier(BarrierKind::World);
+        for peer in 0..t.ranks() {
+            let (dst, src) = matrix.part(t, peer);
+            k.put(peer, dst, src).signal(DONE).form(Form::Typed);
+        }
+        k.wait(DONE, launches * t.ranks() as u64).from_many();
+        matrix.expect_all(t, &mut k);
+        k.flush();
+        t.run(k)?;
+    }
+    Ok(())
+}
+
+fn gin() -> Case {
+    Case::new("alltoall::gin", "An alltoall of 1 to 65536 floats per peer, all through GIN.")
+        .alias("Alltoall_PureReference")
+        .rules([1, 2, 9])
+        .run(|t| all_through_gin(t, FLOAT_COUNTS))
+}
+
+fn cross_node() -> Case {
+    Case::new(
+        "alltoall::cross_node",
+        "An alltoall of 1 to 1 Mi words per peer between physical hosts.",
+    )
+    .alias("Alltoall_CrossNode")
+    .rules([1, 2, 9])
+    .hosts(2)
+    .run(|t| all_through_gin(t, [1, KI, MI]))
+}
+
+fn hybrid() -> Case {
+    Case::new("alltoall::hybrid", "An alltoall with stores within a node and puts between nodes.")
+        .alias("AlltoallHybrid_Reference")
+        .rules([1, 2, 9])
+        .needs(Feature::HybridBarrier)
+        .layout(Layout::Mixed)
+        .run(|t| {
+            let gin = t.dev_comm(Resources { hybridBarriers: 1, ..Resources::gin() })?;
+            let node_size = t.comm()?.team(Team::Lsa).size as usize;
+            let largest = Matrix::new(t, 4 * FLOAT_COUNTS[2])?;
+            for (launches, count) in (1..).zip(FLOAT_COUNTS) {
+                let matrix = Matrix { bytes: 4 * count, ..largest };
+                let mut k = t.script(gin);
+                k.threads(512).barrier(BarrierKind::Hybrid);
+                for peer in 0..t.ranks() {
+                    let (dst, src) = matrix.part(t, peer);
+                    let local = peer / node_size == t.rank() / node_size;
+                    if local {
+                        k.store(peer, dst, src)
+                    } else {
+                        k.put(peer, dst, src).signal(DONE)
+                    };
+                }
+                k.wait(DONE, launches * (t.ranks() - node_size) as u64).from_many();
+                k.flush();
+                k.barrier(BarrierKind::Hybrid);
+                matrix.expect_all(t, &mut k);
+                t.run(k)?;
+            }
+            Ok(())
+        })
+}

@@ -1,0 +1,57 @@
+//! Pieces that several groups share.
+
+use std::time::Duration;
+
+use gin_api::{
+    Case, Cell, DevComm, Refusal, Resources, Result, Script, Setting, Span, Test, counter, signal,
+};
+
+/// The cells that a case uses unless it is about others. Each has an untouched neighbour on both
+/// sides.
+pub const DONE: Cell = signal(1);
+pub const REPLY: Cell = signal(2);
+pub const SENT: Cell = counter(1);
+
+pub const KI: u64 = 1 << 10;
+pub const MI: u64 = 1 << 20;
+
+/// Long enough for a peer to get ahead, even one that takes turns with this rank on a GPU.
+pub const HEAD_START: Duration = Duration::from_millis(15);
+
+/// Puts `src` into the next rank's `dst` with a signal, then waits until the signal from the rank
+/// before is at `count` and checks what came.
+pub fn exchange(t: &Test, k: &mut Script, dst: Span, src: Span, count: u64) {
+    k.put(t.next(), dst, src).signal(DONE);
+    k.wait(DONE, count);
+    k.expect(dst, src.of(t.prev()));
+}
+
+/// One [`exchange`] of 4 KiB between new windows, on a devComm whose `DONE` is still 0.
+pub fn carries_a_put(t: &mut Test, gin: DevComm) -> Result<()> {
+    let (src, dst) = t.src_and_dst(4 * KI)?;
+    let mut k = t.script(gin);
+    exchange(t, &mut k, dst, src, 1);
+    t.run(k)
+}
+
+/// Ids above 65535 need more than the default pools of the releases that have pools.
+pub fn with_large_pools(case: Case) -> Case {
+    case.setting(Setting::AtLeast("NCCL_GIN_SIGNAL_POOL_SIZE", 1 << 18))
+        .setting(Setting::AtLeast("NCCL_GIN_COUNTER_POOL_SIZE", 1 << 18))
+}
+
+/// The library must turn `resources` down, and blame the caller for it.
+pub fn is_refused(t: &mut Test, what: &str, resources: Resources) -> Result<()> {
+    let answer = match t.dev_comm(resources) {
+        Ok(_) => Err("was granted".to_owned()),
+        Err(error) if error.downcast_ref().is_some_and(Refusal::blames_caller) => Ok(()),
+        Err(error) => Err(format!("gave: {error}")),
+    };
+    let wrong = answer
+        .as_ref()
+        .err()
+        .map(|answer| format!("{what} {answer}; expected ncclInvalidUsage or ncclInvalidArgument"));
+    t.check(answer.is_ok(), wrong.unwrap_or_default());
+    t.abandon();
+    Ok(())
+}

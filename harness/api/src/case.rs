@@ -1,0 +1,162 @@
+//! A case: its name, what it needs, and its body.
+
+use anyhow::Result;
+
+use crate::{Feature, Test};
+
+/// How ranks are to be grouped into nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// Every rank on its own node.
+    #[default]
+    Spread,
+    /// All ranks of a host on one node.
+    Packed,
+    /// At least two nodes of at least two ranks.
+    Grid,
+    /// A grid where the job allows one, else spread.
+    Mixed,
+}
+
+/// Which connections a case makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GinUse {
+    /// Neither GIN nor symmetric memory has to work.
+    Nothing,
+    /// Symmetric memory, without GIN.
+    WindowsOnly,
+    Rail,
+    #[default]
+    Full,
+}
+
+/// A value that a case needs an environment variable to have in its worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    /// The variable is what the case is about, so the user's value does not apply.
+    Forced(&'static str, i64),
+    /// The case skips if the user set another value.
+    Exactly(&'static str, i64),
+    /// The case skips if the user set a lower value.
+    AtLeast(&'static str, i64),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Needs {
+    pub gin: GinUse,
+    pub features: Vec<Feature>,
+    pub layout: Layout,
+    pub ranks: usize,
+    pub nodes: usize,
+    pub hosts: usize,
+    pub contexts: usize,
+    pub settings: Vec<Setting>,
+    /// A worker that has run nothing before and runs nothing after.
+    pub own_worker: bool,
+    /// Runs only with `--include-ignored` or `--ignored`.
+    pub opt_in: bool,
+}
+
+type Body = dyn Fn(&mut Test) -> Result<()> + Send + Sync;
+
+pub struct Case {
+    pub id: &'static str,
+    pub summary: &'static str,
+    /// The name of the matching test in RCCL's `GinMPIDeviceTests`.
+    pub alias: Option<&'static str>,
+    /// The rules of the contract that the case checks.
+    pub rules: Vec<u8>,
+    pub needs: Needs,
+    sweeps: Vec<(&'static str, Vec<u64>)>,
+    pub(crate) body: Box<Body>,
+}
+
+impl Case {
+    /// A case that checks nothing, and so fails, until [`Case::run`] gives it a body.
+    pub fn new(id: &'static str, summary: &'static str) -> Self {
+        let (needs, body) = (Needs::default(), Box::new(|_: &mut Test| Ok(())));
+        Self { id, summary, alias: None, rules: Vec::new(), needs, sweeps: Vec::new(), body }
+    }
+
+    pub fn alias(self, alias: &'static str) -> Self {
+        Self { alias: Some(alias), ..self }
+    }
+
+    pub fn rules(self, rules: impl Into<Vec<u8>>) -> Self {
+        Self { rules: rules.into(), ..self }
+    }
+
+    fn needing(mut self, change: impl FnOnce(&mut Needs)) -> Self {
+        change(&mut self.needs);
+        self
+    }
+
+    pub fn needs(self, feature: Feature) -> Self {
+        self.needing(|needs| needs.features.push(feature))
+    }
+
+    pub fn uses(self, gin: GinUse) -> Self {
+        self.needing(|needs| needs.gin = gin)
+    }
+
+    pub fn layout(self, layout: Layout) -> Self {
+        self.needing(|needs| needs.layout = layout)
+    }
+
+    pub fn ranks(self, at_least: usize) -> Self {
+        self.needing(|needs| needs.ranks = at_least)
+    }
+
+    pub fn nodes(self, at_least: usize) -> Self {
+        self.needing(|needs| needs.nodes = at_least)
+    }
+
+    pub fn hosts(self, at_least: usize) -> Self {
+        self.needing(|needs| needs.hosts = at_least)
+    }
+
+    pub fn contexts(self, at_least: usize) -> Self {
+        self.needing(|needs| needs.contexts = at_least)
+    }
+
+    pub fn setting(self, setting: Setting) -> Self {
+        self.needing(|needs| needs.settings.push(setting))
+    }
+
+    pub fn own_worker(self) -> Self {
+        self.needing(|needs| needs.own_worker = true)
+    }
+
+    pub fn opt_in(self) -> Self {
+        self.needing(|needs| needs.opt_in = true)
+    }
+
+    /// Runs the body for each value, and for each combination with other sweeps.
+    pub fn sweep(mut self, name: &'static str, values: impl IntoIterator<Item = u64>) -> Self {
+        self.sweeps.push((name, values.into_iter().collect()));
+        self
+    }
+
+    pub fn run(self, body: impl Fn(&mut Test) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { body: Box::new(body), ..self }
+    }
+
+    /// Every combination of the sweeps' values.
+    pub(crate) fn points(&self) -> Vec<Vec<(&'static str, u64)>> {
+        self.sweeps.iter().fold(vec![Vec::new()], |points, (name, values)| {
+            let extend = |point: &Vec<_>| -> Vec<Vec<_>> {
+                values.iter().map(|&value| [&point[..], &[(*name, value)]].concat()).collect()
+            };
+            points.iter().flat_map(extend).collect()
+        })
+    }
+}
+
+/// The value of a numeric environment variable: decimal, or hexadecimal after `0x`.
+pub fn number_in(text: &str) -> Option<i64> {
+    let text = text.trim();
+    match text.strip_prefix("0x") {
+        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}

@@ -1,0 +1,39 @@
+//! What a rank says when a check fails.
+
+use serde::{Deserialize, Serialize};
+
+/// Why a case failed. Of several, the greatest is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Leak,
+    Mismatch,
+    Error,
+    Timeout,
+    Crash,
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub rank: usize,
+    pub cause: Cause,
+    pub message: String,
+    /// The rank whose data or signal was involved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub peer: Option<usize>,
+    /// The point of the case's sweep, such as `bytes=4097`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub params: String,
+}
+
+impl Finding {
+    pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
+        Self { rank, cause, message: message.into(), peer: None, params: String::new() }
+    }
+}

@@ -1,0 +1,97 @@
+//! What an allocation should hold, guard bands included, and the comparison with what it does.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use crate::target::Comm;
+use crate::{Allocation, Data};
+
+const CHUNK_BYTES: u64 = 1 << 20;
+
+/// The bytes of a range that are not as expected.
+pub(crate) struct Difference {
+    pub first: u64,
+    pub seen: u8,
+    pub expected: u8,
+    pub count: u64,
+    /// The rank whose pattern belongs at `first`.
+    pub author: Option<usize>,
+}
+
+pub(crate) struct Image {
+    pub allocation: Allocation,
+    /// Later layers hide earlier ones.
+    layers: Vec<(Range<u64>, Data)>,
+}
+
+impl Image {
+    pub fn new(allocation: Allocation, background: Data) -> Self {
+        Self { allocation, layers: vec![(0..allocation.bytes, background)] }
+    }
+
+    pub fn paint(&mut self, range: Range<u64>, data: Data) {
+        self.layers.retain(|(old, _)| old.start < range.start || range.end < old.end);
+        self.layers.push((range, data));
+    }
+
+    pub fn compare(&self, comm: &dyn Comm, seed: u64) -> Result<Option<Difference>> {
+        let mut difference: Option<Difference> = None;
+        let (mut seen, mut expected) = (Vec::new(), Vec::new());
+        for chunk in chunks(0..self.allocation.bytes) {
+            seen.resize((chunk.end - chunk.start) as usize, 0);
+            comm.read(self.allocation.address, chunk.start, &mut seen)?;
+            expected.resize(seen.len(), 0);
+            self.render(&chunk, seed, &seen, &mut expected);
+            if seen == expected {
+                continue;
+            }
+            let pairs = chunk.zip(seen.iter().zip(&expected));
+            for (first, (&seen, &expected)) in pairs.filter(|(_, (a, b))| a != b) {
+                let author =
+                    || self.layers.iter().rfind(|(range, _)| range.contains(&first))?.1.author();
+                let new = || Difference { first, seen, expected, count: 0, author: author() };
+                difference.get_or_insert_with(new).count += 1;
+            }
+        }
+        Ok(difference)
+    }
+
+    fn render(&self, chunk: &Range<u64>, seed: u64, seen: &[u8], into: &mut [u8]) {
+        for (range, data) in &self.layers {
+            let (start, end) = (range.start.max(chunk.start), range.end.min(chunk.end));
+            if start >= end {
+                continue;
+            }
+            let part = (start - chunk.start) as usize..(end - chunk.start) as usize;
+            match data {
+                Data::Anything => into[part.clone()].copy_from_slice(&seen[part]),
+                data => data.render(seed, start - range.start, &mut into[part]),
+            }
+        }
+    }
+}
+
+fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(CHUNK_BYTES as usize).map(move |start| start..end.min(start + CHUNK_BYTES))
+}
+
+/// Writes `data` from the host, each byte exclusive-ored with `flip`.
+pub(crate) fn upload(
+    comm: &mut dyn Comm,
+    allocation: Allocation,
+    range: Range<u64>,
+    data: &Data,
+    seed: u64,
+    flip: u8,
+) -> Result<()> {
+    let mut bytes = Vec::new();
+    for chunk in chunks(range.clone()) {
+        bytes.resize((chunk.end - chunk.start) as usize, 0);
+        data.render(seed, chunk.start - range.start, &mut bytes);
+        bytes.iter_mut().for_each(|byte| *byte ^= flip);
+        comm.write(allocation.address, chunk.start, &bytes)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! A rank's view of the other ranks and of its supervisor.
+
+use gin_faults::Condition;
+use serde::{Deserialize, Serialize};
+
+use crate::Finding;
+
+/// Where the ranks are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub rank: usize,
+    pub ranks: usize,
+    /// Nodes, virtual or not, are runs of this many consecutive ranks.
+    pub node_size: usize,
+    /// The smallest distance at which every rank's partner is on another physical host, else 1.
+    pub host_stride: usize,
+}
+
+pub trait Job: Send + Sync {
+    fn placement(&self) -> &Placement;
+
+    /// Every rank's bytes, by rank. If a rank never comes, the supervisor ends this process.
+    fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>>;
+
+    fn barrier(&self) {
+        self.all_gather(&[]);
+    }
+
+    /// Says what this rank is about to do, for the report of a hang.
+    fn doing(&self, activity: &str);
+
+    fn record(&self, finding: Finding);
+
+    /// How many regions the soft NIC holds, or 0 without it.
+    fn nic_registrations(&self) -> usize;
+
+    /// Changes how this rank's soft NIC sends.
+    fn set_nic_condition(&self, condition: Condition);
+}

@@ -1,0 +1,43 @@
+//! The case API. A [`Case`] gets a [`Test`], makes windows and devComms with it, and runs
+//! [`Script`]s: lists of device API calls and checks that the kernel carries out.
+//!
+//! Targets implement the traits in [`target`], and the worker implements [`Job`].
+
+mod audit;
+mod case;
+mod cell;
+mod dev_comm;
+mod feature;
+mod finding;
+mod image;
+mod job;
+mod judge;
+mod memory;
+mod modifiers;
+mod pattern;
+mod run;
+mod script;
+pub mod target;
+mod test;
+mod usage;
+mod window;
+
+pub use anyhow::Result;
+pub use case::{Case, GinUse, Layout, Needs, Setting, number_in};
+pub use cell::{counter, name_of_cell, signal};
+pub use dev_comm::DevComm;
+pub use feature::Feature;
+pub use finding::{Cause, Finding};
+pub use gin_faults::{Condition, Fault};
+pub use gin_kernels::abi::{
+    BarrierKind, Cell, Connection, Coop, Fence, Form, PointerKind, Query, Resources, Sharing,
+    Strength, Team, ValueType,
+};
+pub use job::{Job, Placement};
+pub use modifiers::Entry;
+pub use pattern::Data;
+pub use script::Script;
+pub use target::{Backend, Reduction, Refusal, WindowFlags};
+pub use test::Test;
+pub use usage::Usage;
+pub use window::{Allocation, Span, Window};

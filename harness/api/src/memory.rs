@@ -1,0 +1,125 @@
+//! Making windows, and reaching them from the host.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::image::{Image, upload};
+use crate::{Allocation, Data, PointerKind, Reduction, Span, Test, Window, WindowFlags};
+
+/// Also the alignment that a window needs.
+const GUARD_BYTES: u64 = 4096;
+
+impl Test<'_> {
+    /// Symmetric memory that holds this rank's pattern.
+    pub fn allocate(&mut self, bytes: u64) -> Result<Allocation> {
+        self.doing("allocating memory");
+        self.allocations_made += 1;
+        let (serial, seed) = (self.allocations_made, self.seed);
+        let allocation = Allocation { serial, address: self.comm()?.allocate(bytes)?, bytes };
+        let own = Data::Pattern { rank: self.rank(), allocation: serial, round: 0, origin: 0 };
+        upload(self.comm()?, allocation, 0..bytes, &own, seed, 0)?;
+        self.images.push(Image::new(allocation, own));
+        Ok(allocation)
+    }
+
+    pub fn register(
+        &mut self,
+        name: &'static str,
+        allocation: Allocation,
+        range: Range<u64>,
+        flags: WindowFlags,
+    ) -> Result<Window> {
+        ensure!(range.end <= allocation.bytes, "window {name} is outside its allocation");
+        self.doing("registering a window");
+        let bytes = range.end - range.start;
+        let handle = self.comm()?.register(allocation.address + range.start, bytes, flags)?;
+        ensure!(handle != 0, "registering window {name} succeeded but gave a null handle");
+        let window = Span { name, handle, allocation, window_start: range.start, offset: 0, bytes };
+        self.windows.push(window);
+        Ok(window)
+    }
+
+    pub fn deregister(&mut self, window: Window) -> Result<()> {
+        self.doing("deregistering a window");
+        self.windows.retain(|live| live.handle != window.handle);
+        self.signal_windows.retain(|live| live.handle != window.handle);
+        self.cells.forget_window(window.handle);
+        self.comm()?.deregister(window.handle)
+    }
+
+    /// A window between guard bands.
+    pub fn window_with(
+        &mut self,
+        name: &'static str,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<Window> {
+        let allocation = self.allocate(bytes + 2 * GUARD_BYTES)?;
+        self.register(name, allocation, GUARD_BYTES..GUARD_BYTES + bytes, flags)
+    }
+
+    pub fn window(&mut self, name: &'static str, bytes: u64) -> Result<Window> {
+        self.window_with(name, bytes, WindowFlags::Symmetric)
+    }
+
+    /// Windows named `src` and `dst`.
+    pub fn src_and_dst(&mut self, bytes: u64) -> Result<(Window, Window)> {
+        Ok((self.window("src", bytes)?, self.window("dst", bytes)?))
+    }
+
+    /// A strictly ordered window of `cells` VA signals, all 0, that starts `start` bytes into its
+    /// allocation.
+    pub fn signal_window(&mut self, cells: u64, start: u64) -> Result<Window> {
+        let (range, seed) = (start..start + 8 * cells, self.seed);
+        let allocation = self.allocate(2 * start + 8 * cells + GUARD_BYTES)?;
+        let zeroes = Data::Bytes(vec![0; 8 * cells as usize]);
+        upload(self.comm()?, allocation, range.clone(), &zeroes, seed, 0)?;
+        let window = self.register("signals", allocation, range, WindowFlags::StrictOrdering)?;
+        // From here on the cells may be touched only through GIN.
+        self.assume(window, Data::Anything)?;
+        self.signal_windows.push(window);
+        Ok(window)
+    }
+
+    /// Tells later checks of memory that `span` holds `data`.
+    pub(crate) fn assume(&mut self, span: Span, data: Data) -> Result<()> {
+        let image = self.images.iter_mut().find(|image| image.allocation == span.allocation);
+        let image = image.with_context(|| format!("{} has been released", span.name))?;
+        image.paint(span.start()..span.start() + span.bytes, data);
+        Ok(())
+    }
+
+    /// Writes `span` from the host.
+    pub fn write(&mut self, span: Span, data: Data) -> Result<()> {
+        let (range, seed) = (span.start()..span.start() + span.bytes, self.seed);
+        upload(self.comm()?, span.allocation, range, &data, seed, 0)?;
+        self.assume(span, data)
+    }
+
+    /// The host API's pointer to `span` at `peer`; see [`Comm::peer_pointer`].
+    pub fn peer_pointer(&mut self, span: Span, kind: PointerKind, peer: usize) -> Result<u64> {
+        self.comm()?.peer_pointer(span.handle, span.offset, kind, peer)
+    }
+
+    /// Runs the library's reduce-scatter of floats and returns this rank's part.
+    pub fn reduce_scatter(&mut self, src: Window, dst: Window, op: Reduction) -> Result<Vec<f32>> {
+        let whole = self.windows.contains(&src) && self.windows.contains(&dst);
+        ensure!(
+            whole && src.bytes == dst.bytes * self.ranks() as u64,
+            "the case is at fault: bad windows for a reduce-scatter"
+        );
+        let [from, to] = [src, dst].map(|window| window.allocation.address + window.start());
+        self.job.barrier();
+        self.doing("running a reduce-scatter");
+        // SAFETY: both are whole live windows of the sizes required.
+        unsafe { self.comm()?.reduce_scatter(from, to, dst.bytes as usize / 4, op) }?;
+        self.job.barrier();
+        let mut bytes = vec![0; dst.bytes as usize];
+        self.comm()?.read(dst.allocation.address, dst.start(), &mut bytes)?;
+        self.assume(dst, Data::Anything)?;
+        self.check_memory(Duration::ZERO)?;
+        Ok(bytes.as_chunks().0.iter().map(|bits| f32::from_le_bytes(*bits)).collect())
+    }
+}

@@ -1,0 +1,142 @@
+//! Running a script on all ranks, with the checks that every launch gets.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use gin_kernels::abi::{CellKind, Code, MAX_REQUESTS, Outcome, Place, Step};
+
+use crate::image::{Difference, upload};
+use crate::{Allocation, DevComm, Script, Test};
+
+/// How long the host waits for data that nothing announces.
+const ARRIVAL_PATIENCE: Duration = Duration::from_secs(3);
+
+impl Test<'_> {
+    pub fn script(&self, gin: DevComm) -> Script {
+        Script::new(gin, self.seed, self.rank(), self.prev())
+    }
+
+    /// Runs each rank's script, then checks all cells and all memory. Collective. A rank whose
+    /// script has no steps launches no kernel.
+    pub fn run(&mut self, script: Script) -> Result<()> {
+        let gin = script.dev_comm;
+        let patience = if script.unannounced { ARRIVAL_PATIENCE } else { Duration::ZERO };
+        self.run_without_audit(script)?;
+        self.job.barrier();
+        if let Some(error) = self.comm()?.async_error()? {
+            bail!("the communicator has an asynchronous error: {error}");
+        }
+        self.audit_cells(gin)?;
+        self.check_memory(patience)
+    }
+
+    /// Runs each rank's script with only the checks that it states itself, and does not wait for
+    /// other ranks to finish.
+    pub fn run_without_audit(&mut self, script: Script) -> Result<()> {
+        self.poison_destinations(&script)?;
+        self.job.barrier();
+        let outcomes = self.launch(&script)?;
+        for (entry, outcome) in script.entries().zip(&outcomes) {
+            entry.judge(outcome, self.seed).into_iter().for_each(|verdict| self.tally(verdict));
+        }
+        self.cells.learn(&script);
+        for write in script.writes {
+            self.assume(write.span, write.data)?;
+        }
+        Ok(())
+    }
+
+    /// Makes each destination the complement of the first thing that should arrive there.
+    fn poison_destinations(&mut self, script: &Script) -> Result<()> {
+        let mut first: Vec<&crate::script::Write> = Vec::new();
+        for write in &script.writes {
+            if !first.iter().any(|earlier| earlier.span.covers(write.span)) {
+                first.push(write);
+            }
+        }
+        let seed = self.seed;
+        for write in first.iter().rev().filter(|write| write.arrives) {
+            let range = write.span.start()..write.span.start() + write.span.bytes;
+            upload(self.comm()?, write.span.allocation, range, &write.data, seed, 0xff)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
+        let program = script.program();
+        if program.steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        for step in &program.steps {
+            ensure!(
+                self.names_live_things(step, script.dev_comm),
+                "the case is at fault: {step:?} names something that does not exist"
+            );
+            ensure!(
+                step.lanes <= program.threads,
+                "the case is at fault: {} lanes in a block of {}",
+                step.lanes,
+                program.threads
+            );
+        }
+        self.doing("running a kernel");
+        // SAFETY: windows, ranges and cells were checked above, and `Script::context` wraps.
+        let outcomes = unsafe { self.comm()?.launch(script.dev_comm.id, &program) }?;
+        self.doing("checking a kernel's results");
+        match program.steps.iter().zip(&outcomes).find(|(_, outcome)| outcome.unsupported) {
+            Some((step, _)) => bail!("the kernel was built without this call: {step:?}"),
+            None => Ok(outcomes),
+        }
+    }
+
+    fn names_live_things(&self, step: &Step, gin: DevComm) -> bool {
+        let reach = step.stride * u64::from(step.lanes * step.repeats - 1) + step.bytes;
+        let within = |place: Place, bytes: u64| {
+            self.windows.iter().any(|w| w.handle == place.window && place.offset + bytes <= w.bytes)
+        };
+        let places =
+            [step.dst, step.src].into_iter().all(|place| place.window == 0 || within(place, reach));
+        let cells = [step.cell, step.counter].into_iter().all(|cell| match cell.kind {
+            CellKind::None => true,
+            CellKind::Signal => gin.signal_ids().iter().any(|ids| ids.contains(&cell.index)),
+            CellKind::Counter => gin.counter_ids().iter().any(|ids| ids.contains(&cell.index)),
+            CellKind::VaSignal => within(Place { window: cell.window, offset: cell.index }, 8),
+        });
+        let request =
+            !matches!(step.code, Code::FlushAsync | Code::WaitRequest) || step.index < MAX_REQUESTS;
+        places && cells && request && self.dev_comms.contains(&gin)
+    }
+
+    /// Compares every allocation with its image, giving late data `patience` to come.
+    pub(crate) fn check_memory(&mut self, patience: Duration) -> Result<()> {
+        let deadline = Instant::now() + patience;
+        for index in 0..self.images.len() {
+            let difference = loop {
+                let comm = self.comm.as_deref().ok_or_else(crate::test::disconnected)?;
+                match self.images[index].compare(comm, self.seed)? {
+                    Some(_) if Instant::now() < deadline => thread::sleep(Duration::from_millis(2)),
+                    settled => break settled,
+                }
+            };
+            let allocation = self.images[index].allocation;
+            self.tally(difference.map(|difference| self.explain(allocation, difference)));
+        }
+        Ok(())
+    }
+
+    fn explain(&self, allocation: Allocation, wrong: Difference) -> (String, Option<usize>) {
+        let Difference { first, seen, expected, count, author } = wrong;
+        let windows = || self.windows.iter().filter(|window| window.allocation == allocation);
+        let nearest = windows().rfind(|window| window.start() <= first).or(windows().next());
+        let place = nearest.map_or(format!("byte {first} of an allocation"), |window| {
+            let offset = first as i64 - window.start() as i64;
+            let outside = !(0..window.bytes as i64).contains(&offset);
+            format!("{}[{offset}]{}", window.name, if outside { ", in a guard band," } else { "" })
+        });
+        let message = format!(
+            "from the host: {place} is {seen:#04x}, expected {expected:#04x}; {count} bytes wrong"
+        );
+        (message, author.filter(|&author| author != self.rank()))
+    }
+}

@@ -1,0 +1,218 @@
+//! What a GIN implementation provides to the cases.
+
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_kernels::abi::{
+    Code, Granted, Launch, MAX_BLOCKS, Note, Outcome, PointerKind, Properties, Resources, Step,
+    Team, TeamShape,
+};
+
+use crate::Job;
+
+/// A device address.
+pub type Address = u64;
+/// An `ncclWindow_t`, as kernels take it.
+pub type WindowHandle = u64;
+pub type DevCommId = u64;
+
+pub trait Target {
+    /// Makes a communicator of all ranks. Collective.
+    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>>;
+
+    /// Bytes of device memory in use.
+    fn device_bytes(&self) -> Result<u64>;
+}
+
+/// A communicator. Calls that the host API makes collective are collective here too.
+pub trait Comm {
+    fn properties(&self) -> Result<Properties>;
+    fn team(&self, team: Team) -> TeamShape;
+
+    /// Memory that windows can be registered in.
+    fn allocate(&mut self, bytes: u64) -> Result<Address>;
+    fn free(&mut self, allocation: Address) -> Result<()>;
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()>;
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()>;
+
+    /// The library's answer as it stands, a null handle included.
+    fn register(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<WindowHandle>;
+    fn deregister(&mut self, window: WindowHandle) -> Result<()>;
+
+    /// The host API's pointer into the window of a rank on this node, or 0 for another rank.
+    /// `kind` is `Lsa` or `World`, and says how `peer` is counted.
+    fn peer_pointer(
+        &self,
+        window: WindowHandle,
+        offset: u64,
+        kind: PointerKind,
+        peer: usize,
+    ) -> Result<Address>;
+
+    fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)>;
+    fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()>;
+
+    /// Runs the script kernel to its end.
+    ///
+    /// # Safety
+    /// Every window, range, context and cell that `program` names must exist.
+    unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>>;
+
+    /// Reduces `count` floats per rank of every rank's `src` into `dst`.
+    ///
+    /// # Safety
+    /// `src` must be the start of a window of `count` floats for each rank, `dst` of `count`.
+    unsafe fn reduce_scatter(
+        &mut self,
+        src: Address,
+        dst: Address,
+        count: usize,
+        op: Reduction,
+    ) -> Result<()>;
+
+    /// The communicator's asynchronous error, if it has one.
+    fn async_error(&self) -> Result<Option<String>>;
+
+    fn close(self: Box<Self>) -> Result<()>;
+}
+
+/// The `NCCL_WIN_*` bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowFlags {
+    Default = 0,
+    Symmetric = 1,
+    StrictOrdering = 2,
+    GinOnly = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Average,
+}
+
+/// A GIN backend, by NCCL's `ncclGinType_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Backend(pub i32);
+
+impl Backend {
+    pub const NONE: Self = Self(0);
+    pub const PROXY: Self = Self(2);
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            0 => f.write_str("none"),
+            2 => f.write_str("proxy"),
+            3 => f.write_str("gdaki"),
+            4 => f.write_str("gpi"),
+            5 => f.write_str("efa"),
+            other => write!(f, "type {other}"),
+        }
+    }
+}
+
+/// An error that the library returned.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub call: &'static str,
+    /// An `ncclResult_t`.
+    pub code: i32,
+    pub reason: String,
+}
+
+impl Refusal {
+    pub const INVALID_ARGUMENT: i32 = 4;
+    pub const INVALID_USAGE: i32 = 5;
+
+    /// Whether the library blames the caller, not itself or the system.
+    pub fn blames_caller(&self) -> bool {
+        matches!(self.code, Self::INVALID_ARGUMENT | Self::INVALID_USAGE)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} returned {}: {}", self.call, self.code, self.reason)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// The steps of one launch.
+pub struct Program {
+    pub steps: Vec<Step>,
+    /// Where each block's steps end.
+    pub block_ends: Vec<u32>,
+    pub threads: u32,
+}
+
+impl Program {
+    /// The kernel's argument, given where its arrays are on the device.
+    pub fn launch(
+        &self,
+        steps: Address,
+        outcomes: Address,
+        notes: Address,
+        finished: Address,
+    ) -> Launch {
+        let mut starts = [0; MAX_BLOCKS as usize + 1];
+        starts[1..=self.block_ends.len()].copy_from_slice(&self.block_ends);
+        Launch {
+            steps: steps as *const Step,
+            outcomes: outcomes as *mut Outcome,
+            notes: notes as *mut Note,
+            finishedBlocks: finished as *mut u64,
+            blocks: self.block_ends.len() as u32,
+            starts,
+        }
+    }
+
+    /// Whether any step reaches another rank.
+    pub fn communicates(&self) -> bool {
+        use Code::{Barrier, Get, Put, PutValue, Signal, Store};
+        self.steps
+            .iter()
+            .any(|step| matches!(step.code, Put | PutValue | Signal | Get | Barrier | Store))
+    }
+}
+
+/// Page-aligned host memory for the kernel's notes, one for each of [`MAX_BLOCKS`].
+pub type Notes = &'static [std::sync::atomic::AtomicU64; NOTES_BYTES / 8];
+pub const NOTES_BYTES: usize = 4096;
+const _: () = assert!(size_of::<Note>() * MAX_BLOCKS as usize <= NOTES_BYTES);
+
+/// A GPU, for a target whose library brings its own device code.
+pub trait Gpu {
+    /// The compute capability, such as 90.
+    fn architecture(&self) -> u32;
+
+    /// Loads the compiled script kernel.
+    fn load(&mut self, image: &[u8]) -> Result<()>;
+
+    /// Runs the script kernel to its end.
+    ///
+    /// # Safety
+    /// `session` must be the `Session` that the loaded kernel takes; see also [`Comm::launch`].
+    unsafe fn launch(&self, session: &[u64], program: &Program) -> Result<Vec<Outcome>>;
+
+    /// # Safety
+    /// The range must be live device memory.
+    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()>;
+
+    /// # Safety
+    /// The range must be live device memory.
+    unsafe fn write(&self, address: Address, from: &[u8]) -> Result<()>;
+
+    /// The stream for the library's collectives.
+    fn stream(&self) -> *mut std::ffi::c_void;
+    fn synchronize(&self) -> Result<()>;
+    fn used_bytes(&self) -> Result<u64>;
+}

@@ -1,0 +1,217 @@
+//! One rank's state while it runs a case: what it has made, and what it has found.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use gin_faults::Condition;
+
+use crate::audit::CellModel;
+use crate::image::Image;
+use crate::judge::Verdict;
+use crate::target::{Comm, Target};
+use crate::{Backend, Case, Cause, DevComm, Finding, Job, Placement, Window, number_in};
+
+const MAX_FINDINGS: usize = 8;
+
+pub(crate) fn disconnected() -> anyhow::Error {
+    anyhow!("there is no communicator")
+}
+
+/// Methods that make or release something are collective. Whatever a case leaves is released
+/// after it.
+pub struct Test<'a> {
+    pub(crate) target: &'a dyn Target,
+    pub(crate) job: Arc<dyn Job>,
+    pub(crate) comm: &'a mut Option<Box<dyn Comm>>,
+    pub(crate) seed: u64,
+    pub(crate) images: Vec<Image>,
+    pub(crate) windows: Vec<Window>,
+    pub(crate) signal_windows: Vec<Window>,
+    pub(crate) dev_comms: Vec<DevComm>,
+    pub(crate) cells: CellModel,
+    point: Vec<(&'static str, u64)>,
+    pub(crate) allocations_made: u64,
+    abandoned: bool,
+    checks: u64,
+    findings: usize,
+}
+
+impl<'a> Test<'a> {
+    pub fn new(
+        target: &'a dyn Target,
+        job: Arc<dyn Job>,
+        comm: &'a mut Option<Box<dyn Comm>>,
+        seed: u64,
+    ) -> Self {
+        Self {
+            target,
+            job,
+            comm,
+            seed,
+            images: Vec::new(),
+            windows: Vec::new(),
+            signal_windows: Vec::new(),
+            dev_comms: Vec::new(),
+            cells: CellModel::default(),
+            point: Vec::new(),
+            allocations_made: 0,
+            abandoned: false,
+            checks: 0,
+            findings: 0,
+        }
+    }
+
+    /// Runs `case` at every point of its sweeps, and says how many checks it made.
+    pub fn perform(&mut self, case: &Case) -> Result<u64> {
+        for point in case.points() {
+            self.point = point;
+            (case.body)(self)?;
+            if self.abandoned {
+                ensure!(case.needs.own_worker, "the case is at fault: it spoils a shared worker");
+            } else {
+                self.release_all()?;
+            }
+        }
+        Ok(self.checks)
+    }
+
+    pub fn placement(&self) -> &Placement {
+        self.job.placement()
+    }
+
+    pub fn rank(&self) -> usize {
+        self.placement().rank
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.placement().ranks
+    }
+
+    /// The rank that this one produces for.
+    pub fn next(&self) -> usize {
+        (self.rank() + 1) % self.ranks()
+    }
+
+    /// The rank that this one consumes from.
+    pub fn prev(&self) -> usize {
+        (self.rank() + self.ranks() - 1) % self.ranks()
+    }
+
+    /// A generator's seed that is the same on every rank.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// # Panics
+    /// If the case has no sweep of that name.
+    pub fn param(&self, name: &str) -> u64 {
+        let found = self.point.iter().find(|(swept, _)| *swept == name);
+        found.unwrap_or_else(|| panic!("the case has no sweep named {name}")).1
+    }
+
+    /// The current point of the sweeps, such as `bytes=4097`.
+    pub fn params(&self) -> String {
+        self.point
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// The backend that `NCCL_GIN_TYPE` asks for.
+    pub fn requested_backend(&self) -> Option<Backend> {
+        let number = number_in(&std::env::var("NCCL_GIN_TYPE").ok()?)?;
+        number.try_into().ok().filter(|&backend| backend != -1).map(Backend)
+    }
+
+    /// The communicator, for its queries.
+    pub fn comm(&mut self) -> Result<&mut (dyn Comm + 'static)> {
+        self.comm.as_deref_mut().ok_or_else(disconnected)
+    }
+
+    pub fn host_barrier(&self) {
+        self.job.barrier();
+    }
+
+    pub fn set_nic(&self, condition: Condition) {
+        self.job.set_nic_condition(condition);
+    }
+
+    pub(crate) fn doing(&self, activity: &str) {
+        match self.params().as_str() {
+            "" => self.job.doing(activity),
+            params => self.job.doing(&format!("{activity} [{params}]")),
+        }
+    }
+
+    /// Releases every devComm, window and allocation.
+    pub fn release_all(&mut self) -> Result<()> {
+        self.job.barrier();
+        self.set_nic(Condition::Healthy);
+        while let Some(&gin) = self.dev_comms.last() {
+            self.scrub(gin)?;
+            self.destroy(gin)?;
+        }
+        while let Some(&window) = self.windows.last() {
+            self.deregister(window)?;
+        }
+        self.doing("freeing memory");
+        while let Some(image) = self.images.pop() {
+            self.comm()?.free(image.allocation.address)?;
+        }
+        Ok(())
+    }
+
+    /// Releases everything and replaces the communicator.
+    pub fn reconnect(&mut self) -> Result<()> {
+        self.release_all()?;
+        self.doing("destroying the communicator");
+        self.comm.take().ok_or_else(disconnected)?.close()?;
+        self.doing("creating a communicator");
+        *self.comm = Some(self.target.connect(self.job.clone())?);
+        Ok(())
+    }
+
+    /// Leaves a communicator that is past use as it is. Only for a case with its own worker.
+    pub fn abandon(&mut self) {
+        self.abandoned = true;
+    }
+
+    pub(crate) fn tally(&mut self, verdict: Verdict) {
+        self.checks += 1;
+        if let Some((message, peer)) = verdict {
+            self.record(Cause::Mismatch, message, peer);
+        }
+    }
+
+    fn record(&mut self, cause: Cause, message: String, peer: Option<usize>) {
+        self.findings += 1;
+        if self.findings <= MAX_FINDINGS {
+            self.job.record(Finding {
+                rank: self.rank(),
+                cause,
+                message,
+                peer,
+                params: self.params(),
+            });
+        }
+    }
+
+    /// Records `wrong` unless `ok`, and goes on.
+    pub fn check(&mut self, ok: bool, wrong: impl Into<String>) {
+        self.tally((!ok).then(|| (wrong.into(), None)));
+    }
+
+    pub fn check_eq<T: PartialEq + Debug>(&mut self, what: &str, seen: T, expected: T) {
+        self.check(seen == expected, format!("{what} is {seen:?}, expected {expected:?}"));
+    }
+
+    /// As [`Test::check`], with a leak as the cause.
+    pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
+        self.checks += 1;
+        if !ok {
+            self.record(Cause::Leak, wrong, None);
+        }
+    }
+}

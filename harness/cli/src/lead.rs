@@ -1,0 +1,185 @@
+//! Rank 0's part: arguments, probes, plan, run, reports.
+
+use std::fs::File;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use gin_api::{Backend, Case, Feature, GinUse, Layout};
+use gin_nccl::{Build, Install, find_nvcc};
+use gin_runner::console::{Console, headline, quote_end};
+use gin_runner::crew::{Crew, Outcome};
+use gin_runner::exit::Exit;
+use gin_runner::fleet::Fleet;
+use gin_runner::plan::{WorkerSpec, plan};
+use gin_runner::report::Report;
+use gin_runner::store::Store;
+use gin_runner::suite::Suite;
+use gin_worker::protocol::Command;
+
+use crate::args::{Args, NicName, Task};
+use crate::choose::agree;
+use crate::probe::Probe;
+use crate::setup::Setup;
+
+/// The first worker may have to compile the kernels.
+const FIRST_START_LIMIT: Duration = Duration::from_secs(1800);
+const SURVEY_LIMIT: Duration = Duration::from_secs(120);
+const QUIET_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Deals with a command line that runs no case: help, a mistake, a list or a compilation.
+pub fn answer_alone(args: Result<Args, clap::Error>) -> Result<Exit> {
+    let args = match args {
+        Ok(args) => args,
+        Err(message) => {
+            let _ = message.print();
+            return Ok(if message.use_stderr() { Exit::SetUp } else { Exit::Passed });
+        }
+    };
+    if let Some(Task::Compile { lib, arch, nic }) = &args.task {
+        let build = Build {
+            install: Install::find(lib.as_deref())?,
+            nvcc: find_nvcc()?,
+            proxy_only: *nic == NicName::Soft,
+        };
+        println!("{}", build.compile(*arch)?.kernel.display());
+        return Ok(Exit::Passed);
+    }
+    let (cases, selection) = (gin_cases::all(), args.selection());
+    if selects_nothing(&args, &cases) {
+        return Ok(Exit::NothingRan);
+    }
+    console(&args)?.list(cases.iter().filter(|case| selection.includes(case)).map(|case| case.id));
+    Ok(Exit::Passed)
+}
+
+fn selects_nothing(args: &Args, cases: &[Case]) -> bool {
+    args.selection().objection(cases).inspect(|objection| eprintln!("error: {objection}")).is_some()
+}
+
+fn console(args: &Args) -> Result<Console> {
+    ensure!(!args.libtest.bench, "--bench does not apply: the cases are not benchmarks");
+    if let Some(path) = &args.libtest.logfile {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(path)
+            .with_context(|| format!("cannot write the log to {path}"))?;
+    }
+    Ok(Console::new(&args.libtest, args.rerun_flags()))
+}
+
+pub fn lead(
+    fleet: &mut Fleet,
+    args: Result<Args, clap::Error>,
+    probe: serde_json::Value,
+) -> Result<Exit> {
+    let probes = fleet.introductions(probe)?;
+    agree(
+        "the gin-tests executable",
+        probes.iter().map(|probe| format!("digest {}", probe["executable_digest"])),
+    )?;
+    let probes: Vec<Probe> = serde_json::from_value(probes.into())?;
+    agree(
+        "the command line",
+        probes.iter().map(|probe| format!("{:?}", probe.command_line.join(" "))),
+    )?;
+    let args = match args {
+        Ok(args) if args.needs_ranks() => args,
+        other => return answer_alone(other),
+    };
+    let cases = gin_cases::all();
+    if selects_nothing(&args, &cases) {
+        return Ok(Exit::NothingRan);
+    }
+    let mut setup = Setup::new(&args, probes)?;
+    let (mut console, mut store) = (console(&args)?, Store::open(&args.json)?);
+    console.say(&headline(&setup.run));
+
+    let mut crew = Crew::new(fleet);
+    survey(&mut crew, &mut setup)?;
+    let plan = plan(&cases, &args.selection(), &setup.capabilities);
+    let (options, recipe) = (args.options(), |spec: &WorkerSpec, rank| setup.recipe(spec, rank));
+    let mut report = Report::default();
+    Suite { crew: &mut crew, recipe: &recipe, options: &options, reusable: None }.run(
+        setup.run.clone(),
+        &plan,
+        &mut |event| {
+            report.apply(&event);
+            let stored = store.record(&event, &report).context("cannot write the report");
+            console.show(&event);
+            stored
+        },
+    )?;
+    crew.stop()?;
+    Ok(conclude(&report, &console, &store))
+}
+
+/// Starts the library once before any case, so that a system without GIN gets one message and
+/// not a failure for each case.
+fn survey(crew: &mut Crew, setup: &mut Setup) -> Result<()> {
+    let capabilities = &setup.capabilities;
+    let node_size = capabilities.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
+    let spec = WorkerSpec { node_size, settings: Default::default() };
+    let (still_starting, started) = mpsc::channel::<()>();
+    if setup.run.target != "reference" {
+        std::thread::spawn(move || {
+            if started.recv_timeout(QUIET_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+                eprintln!(
+                    "starting the library; on first use the kernels compile, which takes minutes"
+                );
+            }
+        });
+    }
+    let outcome = crew.start(|rank| setup.recipe(&spec, rank), FIRST_START_LIMIT)?;
+    drop(still_starting);
+    succeeded(&outcome).with_context(|| format!("{} does not start", setup.run.target))?;
+
+    let allowed = |gin| capabilities.gates.objection_to(gin).is_none();
+    if allowed(GinUse::Full)
+        || allowed(GinUse::Rail) && !capabilities.lacks.contains_key(&Feature::RailConnection)
+    {
+        let outcome =
+            crew.perform(Command::Survey { rail_only: !allowed(GinUse::Full) }, SURVEY_LIMIT)?;
+        let hint = if setup.run.nic == "system" {
+            " on the system NIC (--nic soft tests the library without one)"
+        } else {
+            ""
+        };
+        succeeded(&outcome).with_context(|| format!("GIN is unavailable{hint}"))?;
+        setup.learn_backend(Backend(outcome.backend));
+    }
+    crew.stop()
+}
+
+fn succeeded(outcome: &Outcome) -> Result<()> {
+    let Some(first) = outcome.findings.first() else { return Ok(()) };
+    let output = outcome.output.iter().find(|output| output.rank == first.rank);
+    let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
+    bail!("rank {}: {}{output}", first.rank, first.message)
+}
+
+fn conclude(report: &Report, console: &Console, store: &Store) -> Exit {
+    let summary = report.summary;
+    let known = if summary.known > 0 {
+        format!(" ({} by known defects)", summary.known)
+    } else {
+        String::new()
+    };
+    let path = store.path().map_or(String::new(), |path| format!("; report: {}", path.display()));
+    console.say(&format!(
+        "{} passed, {} failed{known}, {} skipped{path}",
+        summary.pass, summary.fail, summary.skip
+    ));
+    if report.run.target == "reference" {
+        console.say("This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.");
+    }
+    if summary.fail > summary.known {
+        Exit::Failed
+    } else if summary.pass + summary.fail == 0 {
+        eprintln!("error: no case ran: all were skipped");
+        Exit::NothingRan
+    } else {
+        Exit::Passed
+    }
+}

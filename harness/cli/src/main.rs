@@ -1,0 +1,95 @@
+//! `gin-tests`: the supervisor on each rank, and also its keeper and its `host` worker.
+
+mod args;
+mod choose;
+mod lead;
+mod network;
+mod probe;
+mod setup;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gin_api::target::Target;
+use gin_reference::Reference;
+use gin_runner::exit::Exit;
+use gin_runner::fleet::{Fleet, exit_after};
+use gin_runner::keeper::{self, KEEPER_ARGUMENT};
+use gin_runner::launcher::Launcher;
+use gin_worker::{Equipment, WORKER_ARGUMENT};
+
+use crate::args::Args;
+use crate::probe::Probe;
+
+fn main() -> ExitCode {
+    let words: Vec<_> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let result = match &words[..] {
+        [role] if role == KEEPER_ARGUMENT => keeper::serve().map(|()| Exit::Passed),
+        [role, black_box] if role == WORKER_ARGUMENT => {
+            gin_worker::serve(black_box, &gin_cases::all(), load_reference).map(|()| Exit::Passed)
+        }
+        _ => supervise(words),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| complain(&error)).code())
+}
+
+fn complain(error: &anyhow::Error) -> Exit {
+    eprintln!("error: {error:#}");
+    exit_after(error)
+}
+
+fn load_reference(equipment: Equipment) -> Result<Box<dyn Target>> {
+    let nic = equipment.nic.context("the reference needs the soft NIC")?;
+    Ok(Box::new(Reference { nic, notes: equipment.notes }))
+}
+
+fn supervise(words: Vec<String>) -> Result<Exit> {
+    let args = Args::read();
+    let launcher = Launcher::detect();
+    let needs_ranks = args.as_ref().is_ok_and(Args::needs_ranks);
+    if launcher.is_none() && !needs_ranks {
+        return lead::answer_alone(args);
+    }
+    // Unwinding would finalise MPI, which waits for the other ranks for ever.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        std::process::exit(Exit::SetUp.code().into());
+    }));
+    let probe =
+        serde_json::to_value(Probe::take(words, args.as_ref().ok().filter(|_| needs_ranks))?)?;
+    let mut fleet = Fleet::join()?;
+
+    if let Some(launcher) = launcher
+        && let Some(objection) = launcher.objection(fleet.ranks())
+    {
+        if launcher.rank == 0 {
+            eprintln!("error: {objection}");
+        } else {
+            // The first exit makes the launcher kill the rest, and rank 0 has yet to speak.
+            std::thread::sleep(Duration::from_secs(1));
+        }
+        fleet.finish(Exit::SetUp);
+        return Ok(Exit::SetUp);
+    }
+    let exit = if fleet.rank() == 0 {
+        lead::lead(&mut fleet, args, probe).unwrap_or_else(|error| complain(&error))
+    } else {
+        match fleet.relay(probe) {
+            Ok(exit) => exit,
+            Err(error) => {
+                fleet.desert();
+                // Rank 0 gets the signal too, or gets one from the launcher, and says so.
+                return if exit_after(&error) == Exit::SetUp {
+                    Err(error)
+                } else {
+                    Ok(exit_after(&error))
+                };
+            }
+        }
+    };
+    fleet.finish(exit);
+    Ok(exit)
+}

@@ -1,0 +1,141 @@
+//! The one-sided calls that every version of the interface has, under whichever signature.
+//!
+//! A memory handle is the region's id, which is never 0.
+
+use std::ffi::c_int;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use gin_softnic::{
+    Endpoint, HostMemory, Listener, Location, Memory, Operation, Payload, RegionId, Request,
+    Signal, Source, Status,
+};
+
+use crate::boundary::{Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, address_in, entry, handle_of};
+use crate::installed;
+use crate::properties::{CUDA_POINTER, HOST_POINTER};
+
+pub type Out<'a, T> = &'a mut MaybeUninit<T>;
+
+pub extern "C" fn init(context: Out<Opaque>, _comm_id: u64, _logger: Opaque) -> Code {
+    entry(|| {
+        context.write(std::ptr::from_ref(installed()?) as Opaque);
+        Ok(())
+    })
+}
+
+pub extern "C" fn listen(
+    _: Opaque,
+    _: c_int,
+    handle: Out<Handle>,
+    out: Out<Box<Listener>>,
+) -> Code {
+    entry(|| {
+        let listener = Listener::new(&installed()?.nic)?;
+        handle.write(handle_of(listener.address()));
+        out.write(Box::new(listener));
+        Ok(())
+    })
+}
+
+/// # Safety
+/// `handles` must point to `ranks` handles.
+pub unsafe extern "C" fn connect(
+    _context: Opaque,
+    handles: *const &Handle,
+    ranks: c_int,
+    rank: c_int,
+    listener: &mut Listener,
+    out: Out<Box<Endpoint>>,
+) -> Code {
+    entry(|| {
+        // SAFETY: the caller's promise.
+        let handles = unsafe { std::slice::from_raw_parts(handles, ranks.try_into()?) };
+        let peers = handles.iter().map(|handle| address_in(handle)).collect::<Result<Vec<_>>>()?;
+        out.write(Box::new(Endpoint::connect(listener, rank.try_into()?, &peers)?));
+        Ok(())
+    })
+}
+
+/// # Safety
+/// The memory must be of the kind named, and live until it is deregistered.
+pub unsafe extern "C" fn register(
+    endpoint: &Endpoint,
+    address: Opaque,
+    bytes: usize,
+    kind: c_int,
+    _flags: u64,
+    handle: Out<usize>,
+) -> Code {
+    entry(|| {
+        let memory: Arc<dyn Memory> = match kind {
+            HOST_POINTER => Arc::new(HostMemory),
+            CUDA_POINTER => installed()?.gpu_memory.clone(),
+            other => bail!("cannot register memory of kind {other}"),
+        };
+        // SAFETY: the caller's promise.
+        handle.write(unsafe { endpoint.register(address as u64, bytes as u64, memory) } as usize);
+        Ok(())
+    })
+}
+
+pub extern "C" fn deregister(endpoint: &Endpoint, handle: usize) -> Code {
+    entry(|| {
+        endpoint.deregister(handle.try_into()?);
+        Ok(())
+    })
+}
+
+/// A handle that is no id names region 0, which the NIC refuses.
+pub fn location(handle: usize, offset: u64) -> Location {
+    Location { region: RegionId::try_from(handle).unwrap_or(0), offset }
+}
+
+pub fn payload(from: Location, to: Location, bytes: usize) -> Option<Payload> {
+    (bytes > 0).then_some(Payload { from: Source::Region(from), to, bytes: bytes as u64 })
+}
+
+pub fn signal(cell: Location, value: u64, operation: u32, strong: bool) -> Result<Option<Signal>> {
+    let addend = match operation {
+        1 => 1,
+        2 => value,
+        other => bail!("unknown signal operation {other}"),
+    };
+    Ok(Some(Signal { cell, addend, strong }))
+}
+
+pub fn post(
+    endpoint: &Endpoint,
+    peer: u32,
+    context: u64,
+    out: Out<Box<Request>>,
+    operation: impl FnOnce() -> Result<Operation>,
+) -> Code {
+    entry(|| {
+        out.write(Box::new(endpoint.post(peer as usize, context, operation()?)));
+        Ok(())
+    })
+}
+
+/// # Safety
+/// `request` must come from `post`, and must not be used again once it was reported done.
+pub unsafe extern "C" fn test(_: Opaque, request: *mut Request, done: Out<c_int>) -> Code {
+    // SAFETY: the caller's promise.
+    let status = unsafe { &*request }.status();
+    done.write((status == Status::Done).into());
+    match status {
+        // SAFETY: `post` boxed it, and this is its last use.
+        Status::Done => drop(unsafe { Box::from_raw(request) }),
+        // Never freed: a library that ignores the error asks again.
+        Status::Failed => return SYSTEM_ERROR,
+        Status::Pending => {}
+    }
+    SUCCESS
+}
+
+/// Every error belongs to a request and is reported by `test`.
+pub extern "C" fn query_last_error(_: Opaque, has_error: Out<bool>) -> Code {
+    has_error.write(false);
+    SUCCESS
+}

@@ -1,0 +1,32 @@
+//! The soft NIC as a network plugin of real NCCL.
+//!
+//! An executable that links this crate exports its tables, calls [`install`], and names itself as
+//! the plugin through `STATIC_PLUGIN`.
+
+mod boundary;
+mod group;
+mod properties;
+mod rma_v14;
+
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result};
+use gin_softnic::{Memory, Nic};
+
+pub use rma_v14::ncclRmaPlugin_v14;
+
+struct Installed {
+    nic: Arc<Nic>,
+    gpu_memory: Arc<dyn Memory>,
+}
+
+static INSTALLED: OnceLock<Installed> = OnceLock::new();
+
+/// Gives the plugin its NIC and a way into GPU memory. Until then it refuses to start.
+pub fn install(nic: Arc<Nic>, gpu_memory: Arc<dyn Memory>) {
+    INSTALLED.get_or_init(|| Installed { nic, gpu_memory });
+}
+
+fn installed() -> Result<&'static Installed> {
+    INSTALLED.get().context("the soft NIC has not been installed")
+}

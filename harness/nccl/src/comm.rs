@@ -1,0 +1,205 @@
+//! An NCCL communicator.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::target::{Address, Comm, DevCommId, Gpu, Program, WindowHandle};
+use gin_api::{Job, Reduction, WindowFlags};
+use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+
+use crate::library::{CommHandle, Library, UniqueId};
+
+pub(crate) struct Communicator {
+    library: Rc<Library>,
+    gpu: Rc<dyn Gpu>,
+    handle: CommHandle,
+    allocation_sizes: HashMap<Address, u64>,
+    /// Each devComm's `Session`, as opaque words.
+    sessions: HashMap<DevCommId, Vec<u64>>,
+    sessions_made: u64,
+}
+
+impl Communicator {
+    pub fn connect(library: Rc<Library>, gpu: Rc<dyn Gpu>, job: &dyn Job) -> Result<Self> {
+        let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
+        let mut id = UniqueId([0; 128]);
+        if rank == 0 {
+            // SAFETY: it only writes `id`.
+            library.check("ncclGetUniqueId", unsafe { (library.unique_id)(&mut id) })?;
+        }
+        let from_first = job.all_gather(if rank == 0 { &id.0 } else { &[] }).swap_remove(0);
+        let id = UniqueId(from_first[..].try_into()?);
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: every rank passes the same id and count.
+        library.check("ncclCommInitRank", unsafe {
+            (library.init_rank)(&mut handle, ranks, id, rank)
+        })?;
+        let (allocation_sizes, sessions) = Default::default();
+        Ok(Self { library, gpu, handle, allocation_sizes, sessions, sessions_made: 0 })
+    }
+
+    fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
+        let size = self.allocation_sizes.get(&allocation).context("no such allocation")?;
+        ensure!(offset + bytes as u64 <= *size, "a copy reaches outside its allocation");
+        Ok(allocation + offset)
+    }
+
+    fn check(&self, call: &'static str, code: i32) -> Result<()> {
+        Ok(self.library.check(call, code)?)
+    }
+}
+
+impl Comm for Communicator {
+    fn properties(&self) -> Result<Properties> {
+        let mut properties = Properties::default();
+        // SAFETY: the communicator is live.
+        let code = unsafe { (self.library.properties)(self.handle, &mut properties) };
+        self.check("ncclCommQueryProperties", code).map(|()| properties)
+    }
+
+    fn team(&self, team: Team) -> TeamShape {
+        let mut shape = TeamShape::default();
+        // SAFETY: the communicator is live.
+        unsafe { (self.library.team)(self.handle, team, &mut shape) };
+        shape
+    }
+
+    fn allocate(&mut self, bytes: u64) -> Result<Address> {
+        let mut address = 0;
+        // SAFETY: it only writes `address`.
+        self.check("ncclMemAlloc", unsafe {
+            (self.library.mem_alloc)(&mut address, bytes as usize)
+        })?;
+        self.allocation_sizes.insert(address, bytes);
+        Ok(address)
+    }
+
+    fn free(&mut self, allocation: Address) -> Result<()> {
+        self.allocation_sizes.remove(&allocation).context("no such allocation")?;
+        // SAFETY: the allocation was live until the line above.
+        self.check("ncclMemFree", unsafe { (self.library.mem_free)(allocation) })
+    }
+
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
+        // SAFETY: `range` has found the bytes inside a live allocation.
+        unsafe { self.gpu.read(self.range(allocation, offset, into.len())?, into) }
+    }
+
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: as in `read`.
+        unsafe { self.gpu.write(self.range(allocation, offset, from.len())?, from) }
+    }
+
+    fn register(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<WindowHandle> {
+        let mut window = 0;
+        // SAFETY: the library asks the driver about the range before it uses it.
+        let code = unsafe {
+            (self.library.register)(self.handle, address, bytes as usize, &mut window, flags as i32)
+        };
+        self.check("ncclCommWindowRegister", code).map(|()| window)
+    }
+
+    fn deregister(&mut self, window: WindowHandle) -> Result<()> {
+        // SAFETY: the library looks the handle up before it uses it.
+        self.check("ncclCommWindowDeregister", unsafe {
+            (self.library.deregister)(self.handle, window)
+        })
+    }
+
+    fn peer_pointer(
+        &self,
+        window: WindowHandle,
+        offset: u64,
+        kind: PointerKind,
+        peer: usize,
+    ) -> Result<Address> {
+        let (name, query) = match kind {
+            PointerKind::Lsa => ("ncclGetLsaDevicePointer", self.library.lsa_pointer),
+            _ => ("ncclGetPeerDevicePointer", self.library.peer_pointer),
+        };
+        let query = query.with_context(|| format!("the library has no {name}"))?;
+        let mut address = 0;
+        // SAFETY: the library looks the handle up before it uses it.
+        self.check(name, unsafe { query(window, offset as usize, peer as i32, &mut address) })?;
+        Ok(address)
+    }
+
+    fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+        let mut session = vec![0; (self.library.session_bytes)().div_ceil(8)];
+        let mut granted = Granted::default();
+        // SAFETY: `session` has the size that the host calls asked for.
+        let code = unsafe {
+            (self.library.create_session)(
+                self.handle,
+                resources,
+                session.as_mut_ptr(),
+                &mut granted,
+            )
+        };
+        self.check("ncclDevCommCreate", code)?;
+        self.sessions_made += 1;
+        self.sessions.insert(self.sessions_made, session);
+        Ok((self.sessions_made, granted))
+    }
+
+    fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
+        let session = self.sessions.remove(&dev_comm).context("no such devComm")?;
+        // SAFETY: the session was live until the line above, and launches are synchronous.
+        self.check("ncclDevCommDestroy", unsafe {
+            (self.library.destroy_session)(self.handle, session.as_ptr())
+        })
+    }
+
+    unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
+        let session = self.sessions.get(&dev_comm).context("no such devComm")?;
+        // SAFETY: the session and the kernel come from the same headers; the rest is the caller's.
+        unsafe { self.gpu.launch(session, program) }
+    }
+
+    unsafe fn reduce_scatter(
+        &mut self,
+        src: Address,
+        dst: Address,
+        count: usize,
+        op: Reduction,
+    ) -> Result<()> {
+        const FLOAT32: i32 = 7;
+        let op = match op {
+            Reduction::Sum => 0,
+            Reduction::Average => 4,
+        };
+        // SAFETY: the caller vouches for the buffers.
+        let code = unsafe {
+            (self.library.reduce_scatter)(
+                src,
+                dst,
+                count,
+                FLOAT32,
+                op,
+                self.handle,
+                self.gpu.stream(),
+            )
+        };
+        self.check("ncclReduceScatter", code)?;
+        self.gpu.synchronize()
+    }
+
+    fn async_error(&self) -> Result<Option<String>> {
+        const CALL: &str = "ncclCommGetAsyncError";
+        let mut error = 0;
+        // SAFETY: the communicator is live.
+        self.check(CALL, unsafe { (self.library.async_error)(self.handle, &mut error) })?;
+        Ok(self.library.check(CALL, error).err().map(|error| error.reason))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        // SAFETY: this consumes the only holder of the handle.
+        self.check("ncclCommDestroy", unsafe { (self.library.destroy)(self.handle) })
+    }
+}

@@ -1,0 +1,114 @@
+//! The functions of libnccl, and of the host calls compiled against it.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::Refusal;
+use gin_api::target::{Address, WindowHandle};
+use gin_kernels::abi::{Granted, Properties, Resources, Team, TeamShape};
+use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_NOW};
+
+use crate::{Install, Release};
+
+pub(crate) type CommHandle = *mut c_void;
+type Code = c_int;
+type PointerQuery = unsafe extern "C" fn(WindowHandle, usize, c_int, &mut Address) -> Code;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct UniqueId(pub [u8; 128]);
+
+#[rustfmt::skip]
+pub(crate) struct Library {
+    pub unique_id: unsafe extern "C" fn(&mut UniqueId) -> Code,
+    pub init_rank: unsafe extern "C" fn(&mut CommHandle, c_int, UniqueId, c_int) -> Code,
+    pub destroy: unsafe extern "C" fn(CommHandle) -> Code,
+    pub async_error: unsafe extern "C" fn(CommHandle, &mut Code) -> Code,
+    pub mem_alloc: unsafe extern "C" fn(&mut Address, usize) -> Code,
+    pub mem_free: unsafe extern "C" fn(Address) -> Code,
+    pub register: unsafe extern "C" fn(CommHandle, Address, usize, &mut WindowHandle, c_int) -> Code,
+    pub deregister: unsafe extern "C" fn(CommHandle, WindowHandle) -> Code,
+    pub reduce_scatter: unsafe extern "C" fn(Address, Address, usize, c_int, c_int, CommHandle, *mut c_void) -> Code,
+    pub lsa_pointer: Option<PointerQuery>,
+    pub peer_pointer: Option<PointerQuery>,
+    pub session_bytes: extern "C" fn() -> usize,
+    pub create_session: unsafe extern "C" fn(CommHandle, &Resources, *mut u64, &mut Granted) -> Code,
+    pub destroy_session: unsafe extern "C" fn(CommHandle, *const u64) -> Code,
+    pub team: unsafe extern "C" fn(CommHandle, Team, &mut TeamShape),
+    pub properties: unsafe extern "C" fn(CommHandle, &mut Properties) -> Code,
+    error_string: extern "C" fn(Code) -> *const c_char,
+    last_error: extern "C" fn(CommHandle) -> *const c_char,
+}
+
+/// Loads a library for good, so that its functions stay valid.
+///
+/// # Safety
+/// Its initialisers run.
+unsafe fn open(path: &Path) -> Result<&'static Loaded> {
+    // SAFETY: the caller's promise.
+    let loaded = unsafe { Loaded::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
+    Ok(Box::leak(Box::new(loaded.with_context(|| format!("cannot load {}", path.display()))?)))
+}
+
+/// # Safety
+/// `F` must be the function's type.
+unsafe fn function<F: Copy>(library: &Loaded, name: &str) -> Result<F> {
+    // SAFETY: the caller's promise.
+    Ok(*unsafe { library.get::<F>(name) }.with_context(|| format!("the library has no {name}"))?)
+}
+
+impl Library {
+    pub fn load(install: &Install, host_calls: &Path) -> Result<Self> {
+        // SAFETY: the user chose this library to be run, the host calls are the suite's own, and
+        // the fields' types follow nccl.h and host_calls.cc.
+        unsafe {
+            let nccl = open(&install.library)?;
+            let mut code = 0;
+            function::<extern "C" fn(&mut c_int) -> Code>(nccl, "ncclGetVersion")?(&mut code);
+            let (actual, headers) = (Release::from_code(code as u32), install.release);
+            ensure!(
+                actual == headers,
+                "{} is NCCL {actual}, but its headers are of {headers}",
+                install.library.display()
+            );
+            let ours = open(host_calls)?;
+            Ok(Self {
+                unique_id: function(nccl, "ncclGetUniqueId")?,
+                init_rank: function(nccl, "ncclCommInitRank")?,
+                destroy: function(nccl, "ncclCommDestroy")?,
+                async_error: function(nccl, "ncclCommGetAsyncError")?,
+                mem_alloc: function(nccl, "ncclMemAlloc")?,
+                mem_free: function(nccl, "ncclMemFree")?,
+                register: function(nccl, "ncclCommWindowRegister")?,
+                deregister: function(nccl, "ncclCommWindowDeregister")?,
+                reduce_scatter: function(nccl, "ncclReduceScatter")?,
+                lsa_pointer: function(nccl, "ncclGetLsaDevicePointer").ok(),
+                peer_pointer: function(nccl, "ncclGetPeerDevicePointer").ok(),
+                session_bytes: function(ours, "gin_session_bytes")?,
+                create_session: function(ours, "gin_create_session")?,
+                destroy_session: function(ours, "gin_destroy_session")?,
+                team: function(ours, "gin_query_team")?,
+                properties: function(ours, "gin_query_properties")?,
+                error_string: function(nccl, "ncclGetErrorString")?,
+                last_error: function(nccl, "ncclGetLastError")?,
+            })
+        }
+    }
+
+    /// Turns the result of `call` into an error in the library's own words.
+    pub fn check(&self, call: &'static str, code: Code) -> Result<(), Refusal> {
+        if code == 0 {
+            return Ok(());
+        }
+        let texts = [(self.error_string)(code), (self.last_error)(std::ptr::null_mut())];
+        // SAFETY: both functions return strings that last for the life of the library.
+        let [kind, warning] = texts.map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+        let kind = kind.split(" (").next().unwrap_or_default();
+        let reason = match warning.trim() {
+            "" => kind.to_owned(),
+            warning => format!("{kind} (last warning: {warning})"),
+        };
+        Err(Refusal { call, code, reason })
+    }
+}

@@ -1,0 +1,96 @@
+//! What each release of NCCL has. `kernels/device/releases.h` is the kernel's side of this.
+
+use std::fmt;
+
+use gin_api::Feature;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Release(pub u32, pub u32, pub u32);
+
+/// The first release known to have each feature.
+const ARRIVALS: [(Feature, Release); 20] = [
+    (Feature::Properties, Release(2, 29, 2)),
+    (Feature::HostPointers, Release(2, 29, 2)),
+    (Feature::TeamCount, Release(2, 29, 7)),
+    (Feature::VaSignals, Release(2, 29, 7)),
+    (Feature::OptFlags, Release(2, 29, 7)),
+    (Feature::RailConnection, Release(2, 29, 7)),
+    (Feature::ExclusiveContexts, Release(2, 29, 7)),
+    (Feature::HybridBarrier, Release(2, 29, 7)),
+    (Feature::Get, Release(2, 30, 3)),
+    (Feature::SharingModes, Release(2, 30, 3)),
+    (Feature::TimedBarriers, Release(2, 30, 3)),
+    (Feature::WorldBarrier, Release(2, 30, 3)),
+    (Feature::TrafficClass, Release(2, 30, 3)),
+    (Feature::Strengths, Release(2, 30, 5)),
+    (Feature::Fences, Release(2, 30, 5)),
+    (Feature::TimedWaits, Release(2, 31, 2)),
+    (Feature::CustomStride, Release(2, 31, 2)),
+    (Feature::BackendChoice, Release(2, 31, 2)),
+    (Feature::CustomArray, Release(2, 32, 7)),
+    (Feature::GinOnlyWindows, Release(2, 32, 7)),
+];
+
+impl Release {
+    pub const FIRST_WITH_GIN: Self = Self(2, 28, 7);
+    pub const NEWEST_KNOWN: Self = Self(2, 32, 7);
+    const FIRST_WITHOUT_POOLS: Self = Self(2, 30, 3);
+    const FIRST_TO_SHARE_A_GPU: Self = Self(2, 30, 3);
+
+    /// From `ncclGetVersion`.
+    pub(crate) fn from_code(code: u32) -> Self {
+        Self(code / 10000, code / 100 % 100, code % 100)
+    }
+
+    /// The features that this release lacks, each with the reason to give for a skip.
+    pub fn lacks(self) -> Vec<(Feature, String)> {
+        let missing = ARRIVALS.iter().filter(|(_, since)| self < *since);
+        let mut lacks: Vec<_> = missing
+            .map(|(feature, since)| (*feature, format!("needs {feature}, new in NCCL {since}")))
+            .collect();
+        if self >= Self::FIRST_WITHOUT_POOLS {
+            let (pools, last) = (Feature::PoolVariables, Self::FIRST_WITHOUT_POOLS);
+            lacks.push((pools, format!("needs {pools}, which NCCL {last} removed")));
+        }
+        lacks
+    }
+
+    /// The `ncclGinType_t` of each backend that it has.
+    pub fn backends(self) -> Vec<i64> {
+        let since = [
+            (2, Self::FIRST_WITH_GIN),
+            (3, Self::FIRST_WITH_GIN),
+            (4, Self(2, 30, 5)),
+            (5, Self(2, 31, 2)),
+        ];
+        since.iter().filter(|(_, since)| self >= *since).map(|(backend, _)| *backend).collect()
+    }
+
+    /// Why two ranks of one node cannot use the same GPU, if they cannot.
+    pub fn objection_to_sharing(self) -> Option<String> {
+        (self < Self::FIRST_TO_SHARE_A_GPU).then(|| {
+            format!(
+                "needs two ranks of a node on one GPU, new in NCCL {}",
+                Self::FIRST_TO_SHARE_A_GPU
+            )
+        })
+    }
+
+    /// The variable that names the plugin behind the proxy backend.
+    pub fn plugin_variable(self) -> &'static str {
+        if self >= Self(2, 30, 5) {
+            "NCCL_RMA_PLUGIN"
+        } else if self >= Self(2, 29, 7) {
+            "NCCL_GIN_PLUGIN"
+        } else {
+            "NCCL_NET_PLUGIN"
+        }
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}

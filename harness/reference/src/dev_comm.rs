@@ -1,0 +1,197 @@
+//! Checking a devComm's requirements, and laying out its cells and barriers.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_api::{Backend, Job, Placement};
+use gin_kernels::abi::{
+    Connection, Granted, Resources, Session, ncclDevComm, ncclGinBarrierHandle,
+    ncclLsaBarrierHandle,
+};
+use gin_softnic::Endpoint;
+
+use crate::invalid;
+use crate::memory::SharedMemory;
+use crate::proxy::{Channel, Proxy, Routes};
+use crate::settings::Settings;
+use crate::window::{Registration, Window};
+
+/// Fields drop in this order, so the proxy stops before its memory goes.
+pub(crate) struct DevComm {
+    pub proxy: Proxy,
+    pub session: Session,
+    pub granted: Granted,
+    _signals: Registration,
+    _shadows: SharedMemory,
+    _resource_window: Window,
+}
+
+/// Hands out consecutive signal ids and bytes of the resource window.
+struct Cursor {
+    signals: i32,
+    bytes: u64,
+}
+
+impl Cursor {
+    fn signals(&mut self, count: i32) -> u32 {
+        self.signals += count;
+        (self.signals - count) as u32
+    }
+
+    fn buffer(&mut self, bytes: u64, align: u64) -> u32 {
+        let start = self.bytes.next_multiple_of(align.max(8));
+        self.bytes = start + bytes;
+        start as u32
+    }
+
+    fn gin_barriers(&mut self, count: i32, team_size: i32) -> ncclGinBarrierHandle {
+        ncclGinBarrierHandle { firstSignal: self.signals(count * team_size) }
+    }
+
+    fn lsa_barriers(&mut self, count: i32) -> ncclLsaBarrierHandle {
+        ncclLsaBarrierHandle { buffer: self.buffer(8 * count as u64, 8) }
+    }
+}
+
+impl DevComm {
+    /// Collective. `serial` keeps this devComm's contexts apart from all others.
+    pub fn new(
+        job: &dyn Job,
+        endpoint: &Arc<Endpoint>,
+        settings: &Settings,
+        wanted: &Resources,
+        serial: u64,
+    ) -> Result<Self> {
+        let placement = job.placement();
+        if let Some(reason) = objection(wanted, settings, placement) {
+            return Err(invalid("ncclDevCommCreate", reason));
+        }
+        let contexts = match wanted.connection {
+            Connection::None => 0,
+            _ => wanted.contexts.clamp(1, settings.max_contexts.unwrap_or(i32::MAX)),
+        };
+        let (mut session, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
+        granted.backend = if contexts > 0 { Backend::PROXY } else { Backend::NONE }.0;
+        let comm = &mut session.comm;
+        let cell_bytes = 8 * (contexts as u64 * comm.ginSignalCount as u64).max(1);
+        let (signal_memory, shadows) =
+            (Arc::new(SharedMemory::new(cell_bytes)?), SharedMemory::new(cell_bytes)?);
+        let signals = Registration::new(endpoint, &signal_memory, 0, cell_bytes)?;
+        let resources = Arc::new(SharedMemory::new(resource_bytes)?);
+        let resource_window = Window::new(job, endpoint, &resources, 0, resource_bytes)?;
+        comm.signals = signal_memory.address() as *mut u64;
+        comm.shadows = shadows.address() as *mut u64;
+        comm.resourceWindow = resource_window.handle() as _;
+        let routes = Routes {
+            ranks: placement.ranks,
+            connected: (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect(),
+            first_context: serial << 32,
+            signal_region: signals.region,
+            signals_per_context: comm.ginSignalCount as u64,
+            counters_per_context: comm.ginCounterCount as usize,
+        };
+        let channel = Channel::new(comm);
+        let proxy = Proxy::start(channel, routes, endpoint.clone())?;
+        Ok(Self {
+            proxy,
+            session,
+            granted,
+            _signals: signals,
+            _shadows: shadows,
+            _resource_window: resource_window,
+        })
+    }
+}
+
+/// Everything in the session but its pointers, and how large its resource window must be.
+fn lay_out(wanted: &Resources, placement: &Placement, contexts: i32) -> (Session, Granted, u64) {
+    let (ranks, node_size) = (placement.ranks as i32, placement.node_size as i32);
+    let nodes = ranks / node_size;
+    let mut cursor = Cursor { signals: wanted.signals, bytes: 8 };
+    let granted = Granted {
+        contexts,
+        lsaSize: node_size,
+        firstOwnSignal: cursor.signals(wanted.ownSignals),
+        firstOwnCounter: wanted.counters as u32,
+        ..Granted::default()
+    };
+    let comm = ncclDevComm {
+        rank: placement.rank as i32,
+        nRanks: ranks,
+        lsaRank: placement.rank as i32 % node_size,
+        lsaSize: node_size,
+        ginContextCount: contexts as u32,
+        ginCounterCount: wanted.counters + wanted.ownCounters,
+        connectionStride: stride(wanted, placement).unwrap_or(0) as i32,
+        strongByDefault: !wanted.weakOnly,
+        lsaBarrier: cursor.lsa_barriers(wanted.lsaBarriers),
+        hybridLsaBarrier: cursor.lsa_barriers(wanted.hybridBarriers),
+        railGinBarrier: cursor.gin_barriers(wanted.railBarriers, nodes),
+        worldGinBarrier: cursor.gin_barriers(wanted.worldBarriers, ranks),
+        hybridRailBarrier: cursor.gin_barriers(wanted.hybridBarriers, nodes),
+        hybridWorldBarrier: cursor.gin_barriers(wanted.hybridBarriers, ranks),
+        ..ncclDevComm::default()
+    };
+    let mut session = Session {
+        comm,
+        ownWorldBarrier: cursor.gin_barriers(wanted.ownBarriers, ranks),
+        ownRailBarrier: cursor.gin_barriers(wanted.ownBarriers, nodes),
+        ownLsaBarrier: cursor.lsa_barriers(wanted.ownBarriers),
+        ownBuffer: cursor.buffer(wanted.ownBufferBytes, wanted.ownBufferAlign),
+        ..Session::default()
+    };
+    session.comm.ginSignalCount = cursor.signals;
+    (session, granted, cursor.bytes)
+}
+
+/// The distance between connected ranks, if they are evenly spaced.
+fn stride(wanted: &Resources, placement: &Placement) -> Option<usize> {
+    match wanted.connection {
+        Connection::Full | Connection::Forced => Some(1),
+        Connection::Rail => Some(placement.node_size),
+        Connection::Stride => Some(wanted.stride as usize),
+        Connection::None | Connection::Neighbours => None,
+    }
+}
+
+fn connects(wanted: &Resources, placement: &Placement, peer: usize) -> bool {
+    let distance = peer.abs_diff(placement.rank);
+    match stride(wanted, placement) {
+        Some(stride) => distance.is_multiple_of(stride),
+        None => distance <= 1 || distance == placement.ranks - 1,
+    }
+}
+
+/// Why `wanted` cannot be had, if it cannot.
+fn objection(
+    wanted: &Resources,
+    settings: &Settings,
+    placement: &Placement,
+) -> Option<&'static str> {
+    let gin = wanted.connection != Connection::None;
+    let gin_resources = [
+        wanted.signals,
+        wanted.counters,
+        wanted.hybridBarriers,
+        wanted.railBarriers,
+        wanted.worldBarriers,
+    ];
+    let rail = wanted.connection == Connection::Rail;
+    let uneven = wanted.stride < 1 || !placement.node_size.is_multiple_of(wanted.stride as usize);
+    [
+        (wanted.uninitialised, "the requirements were not initialised"),
+        (!gin && gin_resources.iter().any(|&count| count > 0), "GIN resources need a connection"),
+        (gin && !settings.gin_enabled, "GIN is disabled by NCCL_GIN_ENABLE"),
+        (gin && !rail && !settings.cross_nic, "NCCL_CROSS_NIC=0 allows only rail connections"),
+        (rail && wanted.worldBarriers > 0, "a world barrier needs a full connection"),
+        (wanted.connection == Connection::Stride && uneven, "the stride must divide the node size"),
+        (
+            ![Backend::NONE, Backend::PROXY].contains(&Backend(wanted.backend)),
+            "the only backend is the proxy",
+        ),
+        (wanted.signals > settings.signal_pool, "the signal pool is too small"),
+        (wanted.counters > settings.counter_pool, "the counter pool is too small"),
+    ]
+    .into_iter()
+    .find_map(|(applies, reason)| applies.then_some(reason))
+}

@@ -1,0 +1,156 @@
+//! The terminal's view of the event stream, through libtest-mimic.
+
+use std::fmt::Write;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use gin_api::Cause;
+use libtest_mimic::{Arguments, ColorSetting, Completion, Failed, FormatSetting, Trial};
+
+use crate::events::{CaseResult, Event, Run, Status};
+use crate::launcher::Launcher;
+use crate::words::{count, group_ranks, name_ranks};
+
+const SHOWN_FINDINGS: usize = 12;
+const SHOWN_OUTPUT_LINES: usize = 8;
+
+pub struct Console {
+    arguments: Arguments,
+    /// The flags that a rerun of one case has to repeat.
+    rerun_flags: String,
+    printer: Option<(Sender<CaseResult>, JoinHandle<()>)>,
+}
+
+impl Console {
+    pub fn new(arguments: &Arguments, rerun_flags: String) -> Self {
+        // The cases have been selected already, and their verdicts come in order.
+        let Arguments { quiet, logfile, color, format, list, .. } = arguments.clone();
+        // Launchers lend a terminal whatever their own output is, so being on one says nothing.
+        let color = color.or(Launcher::detect().map(|_| ColorSetting::Never));
+        let arguments = Arguments {
+            quiet,
+            logfile,
+            color,
+            format,
+            list,
+            test_threads: Some(1),
+            ..Arguments::default()
+        };
+        Self { arguments, rerun_flags, printer: None }
+    }
+
+    /// Prints a line of the suite's own, out of the way of a program that reads JSON lines.
+    pub fn say(&self, line: &str) {
+        if self.arguments.format == Some(FormatSetting::Json) {
+            eprintln!("{line}")
+        } else {
+            println!("{line}")
+        }
+    }
+
+    pub fn list<'a>(&self, ids: impl Iterator<Item = &'a str>) {
+        let _ =
+            libtest_mimic::run(&self.arguments, ids.map(|id| Trial::test(id, || Ok(()))).collect());
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { run, cases, .. } => self.start_printer(run, cases),
+            Event::CaseStarted { .. } => {}
+            Event::CaseFinished { case, .. } => {
+                if let Some((verdicts, _)) = &self.printer {
+                    let _ = verdicts.send(case.clone());
+                }
+            }
+            Event::RunFinished { .. } => {
+                if let Some((verdicts, printer)) = self.printer.take() {
+                    drop(verdicts);
+                    let _ = printer.join();
+                }
+            }
+        }
+    }
+
+    /// Each trial only waits for its case's verdict.
+    fn start_printer(&mut self, run: &Run, cases: &[String]) {
+        let (sender, verdicts) = mpsc::channel::<CaseResult>();
+        let shared = Arc::new((Mutex::new(verdicts), run.clone(), self.rerun_flags.clone()));
+        let trial = |id| {
+            let shared = shared.clone();
+            Trial::ignorable_test(id, move || {
+                let (verdicts, run, flags) = &*shared;
+                let Ok(case) = verdicts.lock()?.recv() else {
+                    return Ok(Completion::ignored_with("the run was cut short"));
+                };
+                match (case.status, &case.known) {
+                    (Status::Pass, _) => Ok(Completion::Completed),
+                    (Status::Skip, _) => {
+                        Ok(Completion::ignored_with(case.reason.unwrap_or_default()))
+                    }
+                    (Status::Fail, Some(defect)) => {
+                        Ok(Completion::ignored_with(format!("fails by a known defect: {defect}")))
+                    }
+                    (Status::Fail, None) => Err(Failed::from(describe_failure(&case, run, flags))),
+                }
+            })
+        };
+        let (arguments, trials) = (self.arguments.clone(), cases.iter().map(trial).collect());
+        self.printer =
+            Some((sender, thread::spawn(move || drop(libtest_mimic::run(&arguments, trials)))));
+    }
+}
+
+/// The first line of output.
+pub fn headline(run: &Run) -> String {
+    let fault = run.fault.map_or(String::new(), |fault| format!(", fault {fault}"));
+    let Run { target, target_version, device, nic, seed, .. } = run;
+    let (ranks, hosts) = (count(run.ranks, "rank"), count(run.hosts, "host"));
+    format!(
+        "gin-tests: target {target} {target_version}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}"
+    )
+}
+
+fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
+    let Run { target, target_version, nic, ranks, .. } = run;
+    let (id, cause) = (&case.id, case.cause.unwrap_or(Cause::Error));
+    let backend = run.backend.as_deref().unwrap_or("no backend");
+    let mut text =
+        format!("FAIL {id} ({cause})   {target} {target_version}, {backend}, {nic} NIC\n");
+    let findings =
+        case.findings.iter().map(|found| (found.rank, (&found.params, found.peer, &found.message)));
+    let groups = group_ranks(findings);
+    for ((params, peer, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
+        let params = if params.is_empty() { String::new() } else { format!("[{params}] ") };
+        let host = if let [rank] = ranks[..] {
+            format!(" ({})", run.rank_hosts[rank])
+        } else {
+            String::new()
+        };
+        let peer = peer.map_or(String::new(), |peer| format!(", from rank {peer}"));
+        let _ = writeln!(text, "  {params}{}{host}{peer}: {message}", name_ranks(ranks));
+    }
+    if groups.len() > SHOWN_FINDINGS {
+        let _ = writeln!(text, "  and {} more in the report", groups.len() - SHOWN_FINDINGS);
+    }
+    let first_rank = case.findings.first().map(|found| found.rank);
+    if let Some(output) =
+        case.output.iter().find(|output| Some(output.rank) == first_rank).or(case.output.first())
+    {
+        let _ = writeln!(
+            text,
+            "  the end of rank {}'s output:\n{}",
+            output.rank,
+            quote_end(&output.text)
+        );
+    }
+    let seed = case.seed.unwrap_or(run.seed);
+    text + &format!("  rerun: mpirun -np {ranks} gin-tests --exact {id} --seed {seed}{rerun_flags}")
+}
+
+/// The last lines of a worker's output, indented.
+pub fn quote_end(output: &str) -> String {
+    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
+    let last = &lines[lines.len().saturating_sub(SHOWN_OUTPUT_LINES)..];
+    last.iter().map(|line| format!("    | {line}")).collect::<Vec<_>>().join("\n")
+}

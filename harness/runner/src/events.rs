@@ -1,0 +1,89 @@
+//! The event stream from which every report is derived.
+
+use std::collections::BTreeMap;
+
+use gin_api::{Cause, Fault, Finding};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    RunStarted { schema: u32, run: Run, cases: Vec<String> },
+    CaseStarted { id: String },
+    CaseFinished { elapsed: f64, case: CaseResult },
+    RunFinished { elapsed: f64, cut_short: Option<String> },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub target: String,
+    pub target_version: String,
+    pub device: String,
+    pub nic: String,
+    /// `None` if the user's settings turned GIN off.
+    pub backend: Option<String>,
+    pub ranks: usize,
+    pub hosts: usize,
+    pub seed: u64,
+    pub fault: Option<Fault>,
+    pub chaos: bool,
+    pub seconds: f64,
+    pub complete: bool,
+    /// Why it is not complete, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<String>,
+    pub suite_version: String,
+    /// The name of each rank's host.
+    pub rank_hosts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<String>,
+    pub virtual_nodes: bool,
+    /// The gates that the user set.
+    pub gates: BTreeMap<String, i64>,
+    /// What the suite set in every worker, because the user had not.
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    #[default]
+    Skip,
+}
+
+/// What a worker printed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub rank: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CaseResult {
+    pub id: String,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checks: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<usize>,
+    /// The seed of the repeat that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    /// What the suite set for this case alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<Output>,
+}

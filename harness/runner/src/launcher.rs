@@ -1,0 +1,39 @@
+//! What the launcher's environment variables say about this process.
+
+use std::env;
+
+/// Each launcher's name, and its variables for the job's size and this process's rank.
+const LAUNCHERS: [(&str, &str, &str); 3] = [
+    ("Open MPI's mpirun", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
+    ("an MPICH or PMI launcher", "PMI_SIZE", "PMI_RANK"),
+    ("Slurm's srun", "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
+];
+
+pub struct Launcher {
+    name: &'static str,
+    ranks: usize,
+    pub rank: usize,
+}
+
+impl Launcher {
+    pub fn detect() -> Option<Self> {
+        let number = |variable| env::var(variable).ok()?.parse().ok();
+        LAUNCHERS.iter().find_map(|(name, size, rank)| {
+            Some(Self { name, ranks: number(size)?, rank: number(rank)? })
+        })
+    }
+
+    /// Another MPI's launcher starts many jobs of one rank, each of which would pass alone.
+    pub fn objection(&self, world_size: usize) -> Option<String> {
+        let version = mpi::environment::library_version().unwrap_or_default();
+        let library = version.split([',', '\n']).next().unwrap_or_default();
+        let library = library.split_whitespace().collect::<Vec<_>>().join(" ");
+        (world_size == 1 && self.ranks > 1).then(|| {
+            format!(
+                "{} started {} ranks, but each is alone in its MPI job: gin-tests was built for \
+                 {library}. Use that MPI's launcher, or rebuild with MPICC set to this one's mpicc",
+                self.name, self.ranks
+            )
+        })
+    }
+}

@@ -1,0 +1,69 @@
+//! Messages between supervisors, over MPI and without ever blocking.
+
+use anyhow::{Context, Result};
+use mpi::environment::Universe;
+use mpi::request::{Request, StaticScope};
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Destination, MatchedReceiveVec, Source};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub(crate) struct Mesh {
+    world: SimpleCommunicator,
+    sending: Vec<Request<'static, [u8], StaticScope>>,
+    universe: Universe,
+}
+
+impl Mesh {
+    pub fn join() -> Result<Self> {
+        let universe = mpi::initialize().context("MPI was already initialised")?;
+        Ok(Self { world: universe.world(), sending: Vec::new(), universe })
+    }
+
+    pub fn rank(&self) -> usize {
+        self.world.rank() as usize
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.world.size() as usize
+    }
+
+    pub fn send(&mut self, to: usize, message: &impl Serialize) -> Result<()> {
+        let bytes: &'static [u8] = Box::leak(serde_json::to_vec(message)?.into_boxed_slice());
+        self.sending.push(self.world.process_at_rank(to as i32).immediate_send(StaticScope, bytes));
+        Ok(())
+    }
+
+    fn reap(&mut self) {
+        for request in std::mem::take(&mut self.sending) {
+            match request.test_with_data() {
+                // SAFETY: `send` leaked this box, and MPI has finished with it.
+                Ok((_, bytes)) => {
+                    drop(unsafe { Box::from_raw(std::ptr::from_ref(bytes).cast_mut()) })
+                }
+                Err(unfinished) => self.sending.push(unfinished),
+            }
+        }
+    }
+
+    /// A message that has come, and its sender.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<Option<(usize, T)>> {
+        self.reap();
+        // A probe looks before it makes progress, so only the second sees what has just arrived.
+        let probe = || self.world.any_process().immediate_matched_probe();
+        let Some(matched) = probe().or_else(probe) else { return Ok(None) };
+        let (bytes, status) = matched.matched_receive_vec::<u8>();
+        Ok(Some((status.source_rank() as usize, serde_json::from_slice(&bytes)?)))
+    }
+
+    /// Ends MPI together with every other rank.
+    pub fn leave(self) {
+        self.sending.into_iter().for_each(Request::wait_without_status);
+        drop(self.universe);
+    }
+
+    /// Leaves without the others, some of which may be dead. The launcher ends the rest.
+    pub fn abandon(self) {
+        std::mem::forget(self);
+    }
+}

@@ -1,0 +1,43 @@
+//! What rank 0 tells each rank's keeper, and what it hears back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use gin_worker::Snapshot;
+use gin_worker::protocol::{Command, Message};
+use serde::{Deserialize, Serialize};
+
+use crate::exit::Exit;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Start a worker. Exactly one [`Notice::Ended`] will follow.
+    Start {
+        executable: PathBuf,
+        environment: BTreeMap<String, String>,
+    },
+    Tell(Command),
+    /// Kill the worker, if it still lives.
+    Stop,
+    /// The run is over; for the supervisor itself.
+    Finish(Exit),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// A supervisor's first message, which the executable composes.
+    Introduction(serde_json::Value),
+    Said(Message),
+    /// The end of what the worker has printed since the last such notice.
+    Printed(String),
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// How it died, unless the keeper killed it.
+    pub death: Option<String>,
+    /// Whether a signal or a debugger had stopped it.
+    pub was_stopped: bool,
+    pub snapshot: Snapshot,
+}

@@ -1,0 +1,91 @@
+//! Making connections, and admitting only those that present the job's token.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::link::is_transient;
+use crate::{Nic, Token};
+
+const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
+/// Past this many callers that have not identified themselves, the oldest is dropped.
+const MAX_STRANGERS: usize = 256;
+const HELLO_BYTES: usize = size_of::<Token>() + size_of::<u32>();
+
+struct Stranger {
+    socket: TcpStream,
+    hello: [u8; HELLO_BYTES],
+    filled: usize,
+}
+
+/// A non-blocking connection whose caller presented the token, and the rank that it claims.
+pub struct Admission {
+    pub socket: TcpStream,
+    pub rank: usize,
+}
+
+pub struct Listener {
+    pub(crate) nic: Arc<Nic>,
+    socket: TcpListener,
+    address: SocketAddr,
+    strangers: VecDeque<Stranger>,
+}
+
+impl Listener {
+    pub fn new(nic: &Arc<Nic>) -> Result<Self> {
+        let socket = TcpListener::bind((nic.address, 0))
+            .with_context(|| format!("the soft NIC cannot listen on {}", nic.address))?;
+        socket.set_nonblocking(true)?;
+        let address = socket.local_addr()?;
+        Ok(Self { nic: nic.clone(), socket, address, strangers: VecDeque::new() })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The next caller that has presented the token, if there is one. Never blocks.
+    pub fn admit(&mut self) -> Result<Option<Admission>> {
+        for _ in 0..MAX_STRANGERS {
+            let Ok((socket, _)) = self.socket.accept() else { break };
+            socket.set_nonblocking(true)?;
+            self.strangers.push_back(Stranger { socket, hello: [0; HELLO_BYTES], filled: 0 });
+        }
+        for _ in 0..self.strangers.len() {
+            let Some(mut caller) = self.strangers.pop_front() else { break };
+            match caller.socket.read(&mut caller.hello[caller.filled..]) {
+                Ok(count @ 1..) => caller.filled += count,
+                Err(error) if is_transient(&error) => {}
+                _ => continue,
+            }
+            let (token, rank) = caller.hello.split_at(size_of::<Token>());
+            if caller.filled < HELLO_BYTES {
+                self.strangers.push_back(caller);
+            } else if same_token(token, &self.nic.token) {
+                let rank = u32::from_le_bytes(rank.try_into()?) as usize;
+                return Ok(Some(Admission { socket: caller.socket, rank }));
+            }
+        }
+        self.strangers.drain(..self.strangers.len().saturating_sub(MAX_STRANGERS));
+        Ok(None)
+    }
+}
+
+/// Looks at every byte, so that the time taken says nothing about the token.
+fn same_token(given: &[u8], token: &Token) -> bool {
+    given.iter().zip(token).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
+}
+
+impl Nic {
+    /// Connects to a listener of the same job as `rank`.
+    pub fn dial(&self, address: SocketAddr, rank: usize) -> Result<TcpStream> {
+        let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
+            .with_context(|| format!("the soft NIC cannot reach {address}"))?;
+        socket.write_all(&[&self.token[..], &u32::try_from(rank)?.to_le_bytes()].concat())?;
+        Ok(socket)
+    }
+}

@@ -1,0 +1,107 @@
+//! The frames on a rail: a fixed header of little-endian words, then a payload.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::Location;
+
+/// The largest put that goes in one frame on the first rail.
+pub const EAGER_BYTES: usize = 8 << 10;
+/// The largest payload of any frame.
+pub const SEGMENT_BYTES: usize = 256 << 10;
+pub const HEADER_BYTES: usize = 8 * WORDS;
+const WORDS: usize = 6;
+
+/// Which of the receiver's two allowances a frame draws on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Small,
+    Large,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A whole small put.
+    Eager {
+        seq: u64,
+        to: Location,
+    },
+    /// The part from `position` on of a put of `total` bytes.
+    Segment {
+        seq: u64,
+        to: Location,
+        total: u64,
+        position: u64,
+    },
+    Signal {
+        seq: u64,
+        cell: Location,
+        addend: u64,
+    },
+    /// Asks for `bytes` bytes from `position` on.
+    Read {
+        seq: u64,
+        from: Location,
+        bytes: u64,
+        position: u64,
+    },
+    /// The receiver's first frame: how many frames of each class may be unanswered.
+    Credit {
+        small: u64,
+        large: u64,
+    },
+    /// Answers a frame and returns its credit.
+    Ack {
+        seq: u64,
+        class: Class,
+        applied: bool,
+    },
+    /// Answers a `Read` and returns its credit.
+    Reply {
+        seq: u64,
+        position: u64,
+    },
+}
+
+impl Frame {
+    pub fn header(self, payload_bytes: usize) -> [u8; HEADER_BYTES] {
+        let nowhere = Location::default();
+        let (kind, seq, at, a, b): (u64, _, _, _, _) = match self {
+            Self::Eager { seq, to } => (1, seq, to, 0, 0),
+            Self::Segment { seq, to, total, position } => (2, seq, to, total, position),
+            Self::Signal { seq, cell, addend } => (3, seq, cell, addend, 0),
+            Self::Read { seq, from, bytes, position } => (4, seq, from, bytes, position),
+            Self::Credit { small, large } => (5, 0, nowhere, small, large),
+            Self::Ack { seq, class, applied } => (6, seq, nowhere, class as u64, applied.into()),
+            Self::Reply { seq, position } => (7, seq, nowhere, 0, position),
+        };
+        let words = [kind | (payload_bytes as u64) << 8, seq, at.region.into(), at.offset, a, b];
+        std::array::from_fn(|i| words[i / 8].to_le_bytes()[i % 8])
+    }
+
+    /// The first frame of `bytes` with its payload, or `None` if it has not all come yet.
+    pub fn decode(bytes: &[u8]) -> Result<Option<(Self, &[u8])>> {
+        let Some((header, rest)) = bytes.split_first_chunk::<HEADER_BYTES>() else {
+            return Ok(None);
+        };
+        let words: [u64; WORDS] =
+            std::array::from_fn(|i| u64::from_le_bytes(header.as_chunks().0[i]));
+        let [first, seq, region, offset, a, b] = words;
+        let (kind, length) = (first & 0xff, first >> 8);
+        let at = Location { region: region.try_into()?, offset };
+        let class = if a == 0 { Class::Small } else { Class::Large };
+        let (frame, longest) = match kind {
+            1 => (Self::Eager { seq, to: at }, EAGER_BYTES),
+            2 => (Self::Segment { seq, to: at, total: a, position: b }, SEGMENT_BYTES),
+            3 => (Self::Signal { seq, cell: at, addend: a }, 0),
+            4 if a <= SEGMENT_BYTES as u64 => {
+                (Self::Read { seq, from: at, bytes: a, position: b }, 0)
+            }
+            5 => (Self::Credit { small: a, large: b }, 0),
+            6 if a <= 1 && b <= 1 => (Self::Ack { seq, class, applied: b == 1 }, 0),
+            7 => (Self::Reply { seq, position: b }, SEGMENT_BYTES),
+            _ => bail!("a malformed frame of kind {kind}"),
+        };
+        ensure!(length <= longest as u64, "a frame of kind {kind} with {length} bytes of payload");
+        Ok(rest.get(..length as usize).map(|payload| (frame, payload)))
+    }
+}

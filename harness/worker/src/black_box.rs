@@ -1,0 +1,117 @@
+//! Memory that a worker and its kernels write, and that its supervisor reads when they hang.
+
+use std::fs::File;
+use std::mem::offset_of;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+
+use anyhow::Result;
+use gin_api::name_of_cell;
+use gin_api::target::NOTES_BYTES;
+use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
+use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, memfd_create};
+use serde::{Deserialize, Serialize};
+
+#[repr(C)]
+struct Contents {
+    notes: [AtomicU64; NOTES_BYTES / 8],
+    /// Text up to the first zero.
+    activity: [AtomicU8; 256],
+}
+
+/// What a block of a running kernel is doing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockState {
+    pub block: usize,
+    pub doing: String,
+    /// Whether it can only go on when something comes from outside.
+    pub waiting: bool,
+    /// The rank that it is waiting for, if that is one rank.
+    pub peer: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub activity: String,
+    pub blocks: Vec<BlockState>,
+}
+
+pub struct BlackBox {
+    file: File,
+    map: MmapRaw,
+}
+
+impl BlackBox {
+    pub fn new() -> Result<Self> {
+        Self::map(memfd_create("gin-tests-black-box", MemfdFlags::CLOEXEC)?.into())
+    }
+
+    /// Maps the box that another process has at `path`.
+    pub(crate) fn open(path: &str) -> Result<Self> {
+        Self::map(File::options().read(true).write(true).open(path)?)
+    }
+
+    fn map(file: File) -> Result<Self> {
+        file.set_len(size_of::<Contents>() as u64)?;
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+    }
+
+    pub fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd())
+    }
+
+    fn contents(&self) -> &Contents {
+        // SAFETY: the mapping is page-aligned and large enough, and atomics allow any bits and any
+        // concurrent writer.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+
+    pub(crate) fn notes(&self) -> &[AtomicU64; NOTES_BYTES / 8] {
+        &self.contents().notes
+    }
+
+    pub(crate) fn set_activity(&self, text: &str) {
+        for (cell, byte) in self.contents().activity.iter().zip(text.bytes().chain([0])) {
+            cell.store(byte, Relaxed);
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let text = self.contents().activity.iter().map(|cell| cell.load(Relaxed));
+        let text: Vec<u8> = text.take_while(|&byte| byte != 0).collect();
+        let notes = self.notes().chunks_exact(size_of::<Note>() / 8).take(MAX_BLOCKS as usize);
+        let blocks = notes.enumerate().filter_map(|(block, words)| read_note(block, words));
+        Snapshot { activity: String::from_utf8_lossy(&text).into_owned(), blocks: blocks.collect() }
+    }
+}
+
+fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
+    let field = |offset: usize| words[offset / 8].load(Relaxed);
+    if field(offset_of!(Note, progress)) != Progress::Running as u64 {
+        return None;
+    }
+    let is = |code: Code| field(offset_of!(Note, code)) == code as u64;
+    let context = field(offset_of!(Note, context)) as u32;
+    let peer = usize::try_from(field(offset_of!(Note, peer)) as i64).ok();
+    let kinds = [CellKind::Counter, CellKind::VaSignal];
+    let kind = kinds.into_iter().find(|&kind| kind as u64 == field(offset_of!(Note, cellKind)));
+    let cell =
+        name_of_cell(kind.unwrap_or(CellKind::Signal), field(offset_of!(Note, cellIndex)), context);
+    let (wanted, seen) = (field(offset_of!(Note, wanted)), field(offset_of!(Note, seen)));
+    let wait = if is(Code::Wait) || is(Code::MeetShadow) {
+        format!("waiting for {cell}: wanted {wanted}, seen {seen}")
+    } else if is(Code::FollowShadow) {
+        format!("waiting for {cell}: wanted {wanted} more than its shadow, seen {seen}")
+    } else if is(Code::Flush) || is(Code::WaitRequest) {
+        format!("waiting for its requests on context {context} to complete")
+    } else if is(Code::Barrier) {
+        format!("waiting in a barrier on context {context}")
+    } else if [Code::Put, Code::PutValue, Code::Signal, Code::Get].into_iter().any(is) {
+        format!("waiting to post a request on context {context}")
+    } else {
+        let doing = format!("at step {} of its script", field(offset_of!(Note, step)));
+        return Some(BlockState { block, doing, waiting: false, peer: None });
+    };
+    Some(BlockState { block, doing: wait, waiting: true, peer })
+}

@@ -1,0 +1,73 @@
+//! What a worker and its supervisor say to each other: one line of JSON per message.
+
+use std::io::{BufRead, Read, Write};
+use std::net::IpAddr;
+
+use anyhow::{Result, ensure};
+use gin_api::{Fault, Finding, Placement};
+use gin_softnic::Token;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Config {
+    pub placement: Placement,
+    /// Where the soft NIC listens, if it is in use.
+    pub soft_nic: Option<IpAddr>,
+    pub token: Token,
+    pub fault: Option<Fault>,
+    /// For the executable that knows the target.
+    pub target: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    /// Load the target and make a communicator. Always first.
+    Begin(Config),
+    /// Find out which backend the library gives a devComm.
+    Survey {
+        rail_only: bool,
+    },
+    Run {
+        case: String,
+        seed: u64,
+    },
+    Gathered(Vec<Bytes>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message {
+    Gather(Bytes),
+    Found(Finding),
+    /// The command is over. `backend` answers a survey.
+    Done {
+        checks: u64,
+        backend: i32,
+    },
+    /// The command cannot go on, and this worker is past use.
+    Failed(Finding),
+}
+
+pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(to.write_all(&line)?)
+}
+
+/// The next message, or `None` at the end of the stream.
+pub fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Result<Option<T>> {
+    let mut line = Vec::new();
+    if from.take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut line)? == 0 {
+        return Ok(None);
+    }
+    ensure!(
+        line.ends_with(b"\n"),
+        "a message is cut short or longer than {MAX_MESSAGE_BYTES} bytes"
+    );
+    Ok(Some(serde_json::from_slice(&line)?))
+}

@@ -1,0 +1,101 @@
+//! The worker's main loop.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use gin_api::target::{Comm, Notes, Target};
+use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Test};
+use gin_softnic::Nic;
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::protocol::{Command, Config, Message};
+use crate::uplink::{Rank, Uplink};
+use crate::{BlackBox, sabotage};
+
+/// What a target is made from.
+pub struct Equipment {
+    pub config: Config,
+    pub nic: Option<Arc<Nic>>,
+    pub notes: Notes,
+}
+
+/// Obeys the supervisor until it ends this process. `black_box` is the path that it passed.
+pub fn serve(
+    black_box: &str,
+    cases: &[Case],
+    load: impl FnOnce(Equipment) -> Result<Box<dyn Target>>,
+) -> Result<()> {
+    // A panic on any thread must end the case at once, not leave it to time out.
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        std::process::abort();
+    }));
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let black_box: &BlackBox = Box::leak(Box::new(BlackBox::open(black_box)?));
+    let uplink = Arc::new(Uplink::on_stdin()?);
+    let Command::Begin(config) = uplink.receive() else {
+        bail!("a worker must be configured first")
+    };
+    let placement = config.placement.clone();
+    let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
+    let nic = config.soft_nic.map(|address| {
+        let uplink = uplink.clone();
+        Nic::new(address, config.token, move |refusal| {
+            uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
+        })
+    });
+    let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
+
+    job.doing("loading the library and the kernels");
+    let fault = config.fault.filter(|_| is_last);
+    let target = load(Equipment { config, nic, notes: black_box.notes() });
+    let target =
+        sabotage::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
+    // Ranks that had to compile come late, and the library's own rendezvous has less patience.
+    job.barrier();
+    job.doing("creating a communicator");
+    let mut comm = Some(
+        target.connect(job.clone()).unwrap_or_else(|error| give_up(&job, &error, String::new())),
+    );
+    job.uplink.send(&Message::Done { checks: 0, backend: 0 });
+    loop {
+        let done = obey(job.uplink.receive(), cases, &*target, &job, &mut comm);
+        job.uplink.send(&done);
+    }
+}
+
+fn obey(
+    command: Command,
+    cases: &[Case],
+    target: &dyn Target,
+    job: &Arc<Rank>,
+    comm: &mut Option<Box<dyn Comm>>,
+) -> Message {
+    let seed = if let Command::Run { seed, .. } = command { seed } else { 0 };
+    let mut test = Test::new(target, job.clone(), comm, seed);
+    let done = match command {
+        Command::Run { case, .. } => {
+            let case =
+                cases.iter().find(|known| known.id == case).context("this worker has no such case");
+            case.and_then(|case| test.perform(case))
+                .map(|checks| Message::Done { checks, backend: 0 })
+        }
+        Command::Survey { rail_only } => {
+            let connection = if rail_only { Connection::Rail } else { Connection::Full };
+            let gin = test.dev_comm(Resources { connection, ..Resources::gin() });
+            gin.map(|gin| Message::Done { checks: 0, backend: gin.granted.backend })
+        }
+        other => panic!("{other:?} where a task belongs"),
+    };
+    done.unwrap_or_else(|error| give_up(job, &error, test.params()))
+}
+
+/// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.
+fn give_up(job: &Rank, error: &anyhow::Error, params: String) -> ! {
+    let finding = Finding::new(job.placement.rank, Cause::Error, format!("{error:#}"));
+    job.uplink.send(&Message::Failed(Finding { params, ..finding }));
+    loop {
+        job.uplink.receive();
+    }
+}

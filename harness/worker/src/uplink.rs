@@ -1,0 +1,82 @@
+//! The worker's connection to its supervisor, and through it to the other ranks.
+
+use std::io::BufReader;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_api::{Condition, Finding, Job, Placement};
+use gin_softnic::Nic;
+use parking_lot::Mutex;
+
+use crate::BlackBox;
+use crate::protocol::{self, Bytes, Command, Message};
+
+pub(crate) struct Uplink {
+    reader: Mutex<BufReader<UnixStream>>,
+    writer: Mutex<UnixStream>,
+}
+
+/// Without its supervisor a worker has nothing to do and nobody to tell.
+fn orphaned() -> ! {
+    // SAFETY: it ends the process at once, without the exit handlers that could wait for a kernel.
+    unsafe { libc::_exit(1) }
+}
+
+impl Uplink {
+    pub fn on_stdin() -> Result<Self> {
+        let socket = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+        Ok(Self {
+            reader: Mutex::new(BufReader::new(socket.try_clone()?)),
+            writer: Mutex::new(socket),
+        })
+    }
+
+    pub fn send(&self, message: &Message) {
+        protocol::send(&*self.writer.lock(), message).unwrap_or_else(|_| orphaned());
+    }
+
+    pub fn receive(&self) -> Command {
+        protocol::receive(&mut *self.reader.lock()).ok().flatten().unwrap_or_else(|| orphaned())
+    }
+}
+
+pub(crate) struct Rank {
+    pub uplink: Arc<Uplink>,
+    pub placement: Placement,
+    pub black_box: &'static BlackBox,
+    pub nic: Option<Arc<Nic>>,
+}
+
+impl Job for Rank {
+    fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
+    fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        self.uplink.send(&Message::Gather(Bytes(mine.to_vec())));
+        match self.uplink.receive() {
+            Command::Gathered(all) => all.into_iter().map(|bytes| bytes.0).collect(),
+            other => panic!("{other:?} in the middle of an all-gather"),
+        }
+    }
+
+    fn doing(&self, activity: &str) {
+        self.black_box.set_activity(activity);
+    }
+
+    fn record(&self, finding: Finding) {
+        self.uplink.send(&Message::Found(finding));
+    }
+
+    fn nic_registrations(&self) -> usize {
+        self.nic.as_ref().map_or(0, |nic| nic.registrations())
+    }
+
+    fn set_nic_condition(&self, condition: Condition) {
+        if let Some(nic) = &self.nic {
+            nic.set_condition(condition);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+// Runs a grid on the CPU. Threads of a block are coroutines, so that 512 of them cost little on a
+// small machine; blocks run in parallel.
+#include "threads.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <vector>
+
+namespace {
+
+constexpr size_t kStackBytes = 64 << 10;
+constexpr uint32_t kPausesBeforeSleep = 4;
+constexpr long kLongestSleepNs = 500000;
+
+struct Meeting {
+  uint32_t arrived = 0;
+  uint64_t held = 0;
+};
+
+struct Coroutine {
+  ucontext_t context;
+  const Meeting* awaited = nullptr;
+  uint64_t heldOnArrival = 0;
+  uint32_t pauses = 0;
+  bool finished = false;
+
+  bool runnable() const { return !finished && (!awaited || awaited->held != heldOnArrival); }
+};
+
+struct Block {
+  void (*body)(void*);
+  void* argument;
+  uint32_t index;
+  std::vector<Coroutine> threads;
+  std::vector<Meeting> warps;
+  Meeting everyone{};
+  uint32_t current = 0;
+  ucontext_t scheduler{};
+};
+
+thread_local Block* running;
+
+void yield(uint32_t pauses) {
+  Coroutine& self = running->threads[running->current];
+  self.pauses = pauses;
+  swapcontext(&self.context, &running->scheduler);
+}
+
+void meet(Meeting& meeting, uint32_t members) {
+  if (++meeting.arrived == members) {
+    meeting = {0, meeting.held + 1};
+  } else {
+    Coroutine& self = running->threads[running->current];
+    self.awaited = &meeting;
+    self.heldOnArrival = meeting.held;
+  }
+  yield(0);
+}
+
+void threadMain() {
+  running->body(running->argument);
+  Coroutine& self = running->threads[running->current];
+  self.finished = true;
+  self.pauses = 0;
+}
+
+void idle(uint32_t pauses) {
+  if (pauses <= kPausesBeforeSleep) {
+    sched_yield();
+    return;
+  }
+  timespec nap{0, std::min(pauses * 5000L, kLongestSleepNs)};
+  nanosleep(&nap, nullptr);
+}
+
+void prepare(Coroutine& thread, char* stack, ucontext_t* scheduler) {
+  getcontext(&thread.context);
+  thread.context.uc_stack.ss_sp = stack;
+  thread.context.uc_stack.ss_size = kStackBytes;
+  thread.context.uc_link = scheduler;
+  makecontext(&thread.context, threadMain, 0);
+}
+
+void runBlock(Block block) {
+  running = &block;
+  const size_t count = block.threads.size();
+  void* stacks = mmap(nullptr, count * kStackBytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (stacks == MAP_FAILED) {
+    perror("cannot map the stacks of a block");
+    abort();
+  }
+  for (size_t t = 0; t < count; t++) {
+    prepare(block.threads[t], static_cast<char*>(stacks) + t * kStackBytes, &block.scheduler);
+  }
+  for (size_t unfinished = count; unfinished > 0;) {
+    uint32_t fewestPauses = UINT32_MAX;
+    for (block.current = 0; block.current < count; block.current++) {
+      Coroutine& thread = block.threads[block.current];
+      if (!thread.runnable()) continue;
+      thread.awaited = nullptr;
+      swapcontext(&block.scheduler, &thread.context);
+      fewestPauses = std::min(fewestPauses, thread.pauses);
+      unfinished -= thread.finished;
+    }
+    if (fewestPauses > 0) idle(fewestPauses);
+  }
+  munmap(stacks, count * kStackBytes);
+}
+
+}  // namespace
+
+namespace device {
+
+uint32_t thread() { return running->current; }
+uint32_t threads() { return running->threads.size(); }
+uint32_t block() { return running->index; }
+void syncBlock() { meet(running->everyone, threads()); }
+void syncWarp() { meet(running->warps[thread() / kWarpSize], kWarpSize); }
+void Backoff::pause() { yield(++pauses); }
+
+void runGrid(uint32_t blocks, uint32_t threads, void (*body)(void*), void* argument) noexcept {
+  std::vector<std::thread> workers;
+  for (uint32_t index = 0; index < blocks; index++) {
+    workers.emplace_back(runBlock, Block{body, argument, index, std::vector<Coroutine>(threads),
+                                         std::vector<Meeting>(threads / kWarpSize)});
+  }
+  for (std::thread& worker : workers) worker.join();
+}
+
+}  // namespace device

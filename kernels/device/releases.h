@@ -1,0 +1,25 @@
+// The library under test, and which parts of the API its release has.
+#pragma once
+#include <nccl.h>
+#include <nccl_device.h>
+
+#include "../abi/session.h"
+
+#define SINCE(major, minor, patch) (NCCL_VERSION_CODE >= (major)*10000 + (minor)*100 + (patch))
+
+#define HAS_PROPERTIES SINCE(2, 29, 2)
+// Earlier releases declare ncclBarrierSession, but its constructors do not compile.
+#define HAS_HYBRID_BARRIER SINCE(2, 29, 7)
+#define HAS_VA_SIGNALS SINCE(2, 29, 7)
+#define HAS_OPT_FLAGS SINCE(2, 29, 7)
+#define HAS_CONNECTION_TYPES SINCE(2, 29, 7)
+#define HAS_GET SINCE(2, 30, 3)
+#define HAS_SHARING_MODES SINCE(2, 30, 3)
+#define HAS_TIMED_BARRIERS SINCE(2, 30, 3)
+#define HAS_WORLD_BARRIER SINCE(2, 30, 3)
+#define HAS_TRAFFIC_CLASS SINCE(2, 30, 3)
+#define HAS_STRENGTHS SINCE(2, 30, 5)
+#define HAS_FENCES SINCE(2, 30, 5)
+#define HAS_TIMED_WAITS SINCE(2, 31, 2)
+#define HAS_CUSTOM_STRIDE SINCE(2, 31, 2)
+#define HAS_CUSTOM_ARRAY SINCE(2, 32, 7)

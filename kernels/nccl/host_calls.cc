@@ -1,0 +1,173 @@
+// The host calls whose structs change between releases, compiled against the release under test.
+// Each returns an ncclResult_t.
+#include <string.h>
+
+#include "../abi/resources.h"
+#include "../device/releases.h"
+
+namespace {
+
+// The resource requirement list and the storage of its entries.
+struct RequirementList {
+  ncclDevResourceRequirements entries[5] = {};
+  int count = 0;
+
+  ncclDevResourceRequirements* append() { return &entries[count++]; }
+
+  ncclDevResourceRequirements* link() {
+    for (int i = 0; i < count; i++) entries[i].next = i + 1 < count ? &entries[i + 1] : nullptr;
+    return count > 0 ? entries : nullptr;
+  }
+};
+
+#define TRY(call)                             \
+  do {                                        \
+    const ncclResult_t result = (call);       \
+    if (result != ncclSuccess) return result; \
+  } while (false)
+
+ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, Session& session,
+                              Granted& granted, RequirementList& list) {
+  if (wanted.ownBarriers > 0) {
+    TRY(ncclLsaBarrierCreateRequirement(ncclTeamLsa(comm), wanted.ownBarriers,
+                                        &session.ownLsaBarrier, list.append()));
+  }
+  if (wanted.ownBarriers > 0 && wanted.connection != Connection::None) {
+    TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamWorld(comm), wanted.ownBarriers,
+                                        &session.ownWorldBarrier, list.append()));
+    TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamRail(comm), wanted.ownBarriers,
+                                        &session.ownRailBarrier, list.append()));
+  }
+  if (!HAS_WORLD_BARRIER && wanted.worldBarriers > 0) {
+    TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamWorld(comm), wanted.worldBarriers,
+                                        &session.fallbackWorldBarrier, list.append()));
+  }
+  if (wanted.ownBufferBytes > 0 || wanted.ownSignals > 0 || wanted.ownCounters > 0) {
+    ncclDevResourceRequirements& own = *list.append();
+    own.bufferSize = wanted.ownBufferBytes;
+    own.bufferAlign = wanted.ownBufferAlign;
+    own.outBufferHandle = &session.ownBuffer;
+    own.ginSignalCount = wanted.ownSignals;
+    own.ginCounterCount = wanted.ownCounters;
+    own.outGinSignalStart = &granted.firstOwnSignal;
+    own.outGinCounterStart = &granted.firstOwnCounter;
+  }
+  return ncclSuccess;
+}
+
+void setConnection(const Resources& wanted, ncclDevCommRequirements& required) {
+#if HAS_CONNECTION_TYPES
+  required.ginForceEnable = wanted.connection == Connection::Forced;
+  if (wanted.connection == Connection::Full) required.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
+  if (wanted.connection == Connection::Rail) required.ginConnectionType = NCCL_GIN_CONNECTION_RAIL;
+  required.ginExclusiveContexts = wanted.exclusive;
+  required.ginQueueDepth = wanted.queueDepth;
+#else
+  required.ginForceEnable = wanted.connection != Connection::None;
+#endif
+#if HAS_CUSTOM_STRIDE
+  if (wanted.connection == Connection::Stride) {
+    required.ginConnectionType = NCCL_GIN_CONNECTION_CUSTOM_STRIDE;
+    required.ginCustomStride = wanted.stride;
+  }
+  required.ginType = ncclGinType_t(wanted.backend);
+  required.useRuntimeVersion = wanted.runtimeVersion;
+#endif
+}
+
+ncclDevCommRequirements requirementsFor(const Resources& wanted) {
+#if HAS_PROPERTIES
+  ncclDevCommRequirements required = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  if (wanted.uninitialised) required.magic = 0;
+#else
+  ncclDevCommRequirements required = {};
+#endif
+  setConnection(wanted, required);
+  required.ginContextCount = wanted.contexts;
+  required.ginSignalCount = wanted.signals;
+  required.ginCounterCount = wanted.counters;
+  required.barrierCount = wanted.hybridBarriers;
+  required.lsaBarrierCount = wanted.lsaBarriers;
+  required.railGinBarrierCount = wanted.railBarriers;
+#if HAS_WORLD_BARRIER
+  required.worldGinBarrierCount = wanted.worldBarriers;
+#endif
+#if HAS_TRAFFIC_CLASS
+  if (wanted.trafficClass != 0) required.ginTrafficClass = wanted.trafficClass;
+#endif
+#if HAS_STRENGTHS
+  required.ginStrongSignalsRequired = !wanted.weakOnly;
+  required.ginVaSignalsRequired = !wanted.noVaSignals;
+#endif
+  return required;
+}
+
+// The field's name changed; overload resolution picks the one that exists.
+template <typename DevComm>
+auto backendOf(const DevComm& comm, int) -> decltype(int(comm.ginNetDeviceTypes[0])) {
+  return comm.ginNetDeviceTypes[0];
+}
+
+template <typename DevComm>
+int backendOf(const DevComm& comm, long) {
+  return comm.ginTypes[0];
+}
+
+}  // namespace
+
+extern "C" size_t gin_session_bytes() { return sizeof(Session); }
+
+extern "C" int gin_create_session(ncclComm_t comm, const Resources* wanted, Session* session,
+                                  Granted* granted) {
+  ncclDevCommRequirements required = requirementsFor(*wanted);
+  RequirementList list;
+  TRY(listOwnResources(comm, *wanted, *session, *granted, list));
+  required.resourceRequirementsList = list.link();
+#if HAS_CUSTOM_ARRAY
+  const ncclTeam world = ncclTeamWorld(comm);
+  int neighbours[] = {(world.rank + 1) % world.nRanks,
+                      (world.rank + world.nRanks - 1) % world.nRanks};
+  if (wanted->connection == Connection::Neighbours) {
+    required.ginConnectionType = NCCL_GIN_CONNECTION_CUSTOM_ARRAY;
+    required.ginCustomArray = neighbours;
+    required.ginCustomArrayCount = neighbours[0] == neighbours[1] ? 1 : 2;
+  }
+#endif
+  TRY(ncclDevCommCreate(comm, &required, &session->comm));
+  granted->contexts = session->comm.ginContextCount;
+  granted->lsaSize = session->comm.lsaSize;
+  granted->backend = backendOf(session->comm, 0);
+  return ncclSuccess;
+}
+
+extern "C" int gin_destroy_session(ncclComm_t comm, const Session* session) {
+  return ncclDevCommDestroy(comm, &session->comm);
+}
+
+// `which` is a Team of script.h.
+extern "C" void gin_query_team(ncclComm_t comm, uint32_t which, TeamShape* shape) {
+  const ncclTeam teams[] = {ncclTeamWorld(comm), ncclTeamLsa(comm), ncclTeamRail(comm)};
+  const ncclTeam team = teams[which];
+  *shape = {team.nRanks, team.rank, team.stride, ncclTeamRankToWorld(comm, team, 0)};
+}
+
+extern "C" int gin_query_properties(ncclComm_t comm, Properties* out) {
+  memset(out, -1, sizeof *out);
+#if HAS_PROPERTIES
+  ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
+  TRY(ncclCommQueryProperties(comm, &properties));
+  out->rank = properties.rank;
+  out->ranks = properties.nRanks;
+  out->deviceApi = properties.deviceApiSupport;
+  out->backend = properties.ginType;
+#endif
+#if HAS_CONNECTION_TYPES
+  out->railBackend = properties.railedGinType;
+  out->lsaTeams = properties.nLsaTeams;
+#endif
+#if HAS_CUSTOM_STRIDE
+  out->minStride = properties.ginMinStride;
+  out->backendListed = properties.ginSupport[properties.railedGinType];
+#endif
+  return ncclSuccess;
+}

@@ -1,0 +1,246 @@
+// One GIN context. Calls become descriptors in a ring that the proxy thread drains.
+#pragma once
+#include <string.h>
+
+#include "actions.h"
+
+// The reference accepts these hints and has no use for them.
+struct ncclGinDescriptorSmem {
+  uint64_t unused[8];
+};
+struct ncclGin_DescriptorSmem {
+  ncclGinDescriptorSmem* descriptor;
+};
+struct ncclGin_SegmentDevice {};
+enum ncclGinResourceSharingMode {
+  NCCL_GIN_RESOURCE_SHARING_GPU,
+  NCCL_GIN_RESOURCE_SHARING_CTA,
+  NCCL_GIN_RESOURCE_SHARING_THREAD,
+};
+
+struct ncclGinRequest_t {
+  const Lane* lane;
+  uint64_t lastPosted;
+};
+
+class ncclGin {
+  using Deadline = reference::Deadline;
+  using Order = cuda::memory_order;
+  static constexpr Order kAcquire = cuda::memory_order_acquire;
+
+ public:
+  const ncclDevComm& comm;
+
+  DEVICE ncclGin(const ncclDevComm& comm, int context,
+                 ncclGinResourceSharingMode = NCCL_GIN_RESOURCE_SHARING_GPU)
+      : comm(comm), context_(context) {}
+
+  template <typename Remote = ncclGin_None, typename Local = ncclGin_None,
+            typename Coop = ncclCoopThread, typename... Hints>
+  DEVICE void put(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, ncclWindow_t src,
+                  size_t srcOffset, size_t bytes, Remote remote = {}, Local local = {},
+                  Coop coop = {}, Hints...) const {
+    Descriptor d = transfer(Request::Put, dst, dstOffset, src->region, srcOffset, bytes);
+    remote.attach(comm, d);
+    local.attach(comm, d);
+    post(coop, team, peer, d);
+  }
+
+  template <typename T, typename... Optional>
+  DEVICE void put(ncclTeam team, int peer, ncclSymPtr<T> dst, ncclSymPtr<T> src, size_t count,
+                  Optional... optional) const {
+    put(team, peer, dst.window, dst.offset, src.window, src.offset, count * sizeof(T), optional...);
+  }
+
+  template <typename T, typename Remote = ncclGin_None, typename Coop = ncclCoopThread,
+            typename... Hints>
+  DEVICE void putValue(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, T value,
+                       Remote remote = {}, Coop coop = {}, Hints...) const {
+    static_assert(sizeof(T) <= sizeof(uint64_t));
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    Descriptor d = transfer(Request::PutInline, dst, dstOffset, 0, bits, sizeof value);
+    remote.attach(comm, d);
+    post(coop, team, peer, d);
+  }
+
+  template <typename T, typename... Optional>
+  DEVICE void putValue(ncclTeam team, int peer, ncclSymPtr<T> dst, T value,
+                       Optional... optional) const {
+    putValue(team, peer, dst.window, dst.offset, value, optional...);
+  }
+
+  template <typename Remote, typename Coop = ncclCoopThread, typename... Hints>
+  DEVICE void signal(ncclTeam team, int peer, Remote remote, Coop coop = {}, Hints...) const {
+    Descriptor d{};
+    d.request = Request::Signal;
+    remote.attach(comm, d);
+    post(coop, team, peer, d);
+  }
+
+  template <typename Coop = ncclCoopThread, typename... Hints>
+  DEVICE void get(ncclTeam team, int peer, ncclWindow_t remote, size_t remoteOffset,
+                  ncclWindow_t local, size_t localOffset, size_t bytes, Coop coop = {},
+                  Hints...) const {
+    post(coop, team, peer,
+         transfer(Request::Get, remote, remoteOffset, local->region, localOffset, bytes));
+  }
+
+  template <typename Coop, typename Smem = ncclGin_None>
+  DEVICE ncclResult_t flush(Coop coop, Order = kAcquire, Smem = {},
+                            uint64_t timeoutCycles = UINT64_MAX) const {
+    return reference::waitOnLeader(coop, [&] { return drain(Deadline(timeoutCycles)); });
+  }
+
+  template <typename Coop = ncclCoopThread, typename... Hints>
+  DEVICE void flushAsync(ncclTeam team, uint32_t peer, ncclGinRequest_t* request, Coop coop = {},
+                         Hints...) const {
+    reference::onLeader(coop, [&] { *request = mark(ncclTeamRankToWorld(comm, team, peer)); });
+  }
+
+  template <typename Coop = ncclCoopThread, typename Smem = ncclGin_None>
+  DEVICE ncclResult_t wait(ncclGinRequest_t& request, Coop coop = {}, Smem = {}, Order = kAcquire,
+                           uint64_t timeoutCycles = UINT64_MAX) const {
+    return reference::waitOnLeader(coop, [&] { return retire(request, Deadline(timeoutCycles)); });
+  }
+
+  DEVICE uint64_t readCounter(ncclGinCounter_t id, int bits = 56, Order = kAcquire) const {
+    return read(counterCell(id), bits);
+  }
+  DEVICE uint64_t readSignal(ncclGinSignal_t id, int bits = 64, Order = kAcquire) const {
+    return read(signalCell(id), bits);
+  }
+  DEVICE uint64_t readSignal(ncclWindow_t window, size_t offset, int bits = 64,
+                             Order = kAcquire) const {
+    return read(vaCell(window, offset), bits);
+  }
+
+  template <typename Coop>
+  DEVICE ncclResult_t waitCounter(Coop coop, ncclGinCounter_t id, uint64_t least, int bits = 56,
+                                  Order = kAcquire, uint64_t timeoutCycles = UINT64_MAX) const {
+    return await(coop, counterCell(id), least, bits, Deadline(timeoutCycles));
+  }
+  template <typename Coop>
+  DEVICE ncclResult_t waitSignal(Coop coop, ncclGinSignal_t id, uint64_t least, int bits = 64,
+                                 Order = kAcquire, uint64_t timeoutCycles = UINT64_MAX) const {
+    return await(coop, signalCell(id), least, bits, Deadline(timeoutCycles));
+  }
+  template <typename Coop>
+  DEVICE ncclResult_t waitSignal(Coop coop, ncclWindow_t window, size_t offset, uint64_t least,
+                                 int bits = 64, Order = kAcquire,
+                                 uint64_t timeoutCycles = UINT64_MAX) const {
+    return await(coop, vaCell(window, offset), least, bits, Deadline(timeoutCycles));
+  }
+
+  DEVICE uint64_t* getSignalShadowPtr(ncclGinSignal_t id) const {
+    return comm.shadows + cellRow() * comm.ginSignalCount + id;
+  }
+  DEVICE void increaseSignalShadow(ncclGinSignal_t id, uint64_t delta) const {
+    device::add(getSignalShadowPtr(id), delta);
+  }
+
+  template <typename Coop>
+  DEVICE void waitSignalMeetShadow(Coop coop, ncclGinSignal_t id, int bits = 64,
+                                   Order = kAcquire) const {
+    reference::onLeader(coop,
+                        [&] { waitSignal(ncclCoopThread(), id, *getSignalShadowPtr(id), bits); });
+  }
+
+  template <typename Coop, typename Uint>
+  DEVICE void waitSignalFollowShadow(Coop coop, ncclGinSignal_t id, Uint leastDelta, Uint* before,
+                                     Uint* delta, int bits = 64, Order = kAcquire) const {
+    uint64_t* shadow = getSignalShadowPtr(id);
+    coop.sync();
+    const uint64_t old = *shadow;
+    reference::onLeader(coop, [&] {
+      waitSignal(ncclCoopThread(), id, old + leastDelta, bits);
+      *shadow = readSignal(id);
+    });
+    *before = old & mask(bits);
+    *delta = (*shadow - old) & mask(bits);
+    coop.sync();
+  }
+
+  DEVICE void resetCounter(ncclGinCounter_t id) const { device::poke(counterCell(id), 0); }
+  DEVICE void resetSignal(ncclGinSignal_t id) const {
+    device::poke(signalCell(id), 0);
+    *getSignalShadowPtr(id) = 0;
+  }
+  DEVICE void resetSignal(ncclWindow_t window, size_t offset) const {
+    device::poke(vaCell(window, offset), 0);
+  }
+
+  // For the barriers, which spread one deadline over many waits.
+  DEVICE ncclResult_t drain(Deadline deadline) const {
+    for (int peer = 0; peer < comm.nRanks; peer++) {
+      if (retire(mark(peer), deadline) != ncclSuccess) return ncclTimeout;
+    }
+    return ncclSuccess;
+  }
+
+ private:
+  uint32_t context_;
+
+  DEVICE static uint64_t mask(int bits) { return UINT64_MAX >> (64 - bits); }
+  DEVICE static uint64_t read(const uint64_t* cell, int bits) {
+    return device::peek(cell) & mask(bits);
+  }
+
+  DEVICE size_t cellRow() const { return context_; }
+  DEVICE uint64_t* signalCell(ncclGinSignal_t id) const {
+    return comm.signals + cellRow() * comm.ginSignalCount + id;
+  }
+  DEVICE uint64_t* counterCell(ncclGinCounter_t id) const {
+    return comm.counters + cellRow() * comm.ginCounterCount + id;
+  }
+  DEVICE static uint64_t* vaCell(ncclWindow_t window, size_t offset) {
+    return static_cast<uint64_t*>(ncclGetLocalPointer(window, offset));
+  }
+  DEVICE Lane* laneTo(int worldRank) const {
+    return &comm.lanes[context_ * comm.nRanks + worldRank];
+  }
+
+  // The cell has reached `least` when it is less than half the range ahead of it.
+  template <typename Coop>
+  DEVICE ncclResult_t await(Coop coop, const uint64_t* cell, uint64_t least, int bits,
+                            Deadline deadline) const {
+    return reference::waitOnLeader(coop, [&] {
+      return deadline.await([&] { return ((device::peek(cell) - least) >> (bits - 1) & 1) == 0; });
+    });
+  }
+
+  DEVICE ncclGinRequest_t mark(int worldRank) const {
+    return {laneTo(worldRank), device::peek(&laneTo(worldRank)->lastPosted)};
+  }
+
+  DEVICE static ncclResult_t retire(const ncclGinRequest_t& request, Deadline deadline) {
+    return deadline.await(
+        [&] { return device::peek(&request.lane->retired) >= request.lastPosted; });
+  }
+
+  DEVICE static Descriptor transfer(Request request, ncclWindow_t remote, size_t remoteOffset,
+                                    uint32_t localRegion, uint64_t localOffset, size_t bytes) {
+    Descriptor d{};
+    d.request = request;
+    d.remoteRegion = remote->region;
+    d.remoteOffset = remoteOffset;
+    d.localRegion = localRegion;
+    d.localOffset = localOffset;
+    d.bytes = bytes;
+    return d;
+  }
+
+  template <typename Coop>
+  DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d) const {
+    d.context = context_;
+    d.peer = ncclTeamRankToWorld(comm, team, peer);
+    reference::onLeader(coop, [&] {
+      const uint64_t ticket = device::add(&comm.ring->nextTicket, 1);
+      Slot& slot = comm.ring->slots[ticket % RING_SLOTS];
+      Deadline().await([&] { return device::peek(&slot.turn) == ticket; });
+      slot.descriptor = d;
+      device::poke(&slot.turn, ticket + 1);
+      device::raiseTo(&laneTo(d.peer)->lastPosted, ticket + 1);
+    });
+  }
+};

@@ -1,0 +1,6 @@
+// The reference's counterpart of the host header: the release whose API it offers, and its results.
+#pragma once
+
+#define NCCL_VERSION_CODE 23207
+
+enum ncclResult_t { ncclSuccess = 0, ncclTimeout = 8 };

@@ -1,0 +1,5 @@
+// The reference implementation of GIN's device API, under NCCL's names.
+#pragma once
+#include "barrier.h"
+#include "core.h"
+#include "gin.h"
