@@ -1,6 +1,6 @@
 //! Signals and their shadows.
 
-use gin_api::{Case, Feature, Resources, signal};
+use gin_api::{Case, Coop, Feature, Resources, signal};
 
 use crate::scenario::{DONE, HEAD_START, KI, REPLY, SENT, with_large_pools};
 
@@ -67,7 +67,7 @@ fn add_and_shadow() -> Case {
             .counter(SENT);
         k.wait(DONE, 26);
         k.expect(dst.at(64, 192), src.at(64, 192).of(t.prev()));
-        k.follow_shadow(DONE, 1, 0, 26);
+        k.follow_shadow(DONE, 1, 0, 26).by(Coop::Block);
         k.wait(SENT, 4);
         t.run(k)?;
 

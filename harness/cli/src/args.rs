@@ -45,6 +45,7 @@ pub enum NicName {
     version,
     about = "Tests GPU-Initiated Networking. Start it under MPI: mpirun -np 2 gin-tests [FILTER]...",
     long_about = None,
+    color = clap::ColorChoice::Never,
     disable_version_flag = false,
     disable_help_subcommand = true,
     args_conflicts_with_subcommands = true,
@@ -99,6 +100,15 @@ pub struct Args {
     /// Start a fresh worker for every case
     #[arg(long)]
     pub isolate: bool,
+    /// Fail the run, with status 3, if a case that matches this filter skips
+    #[arg(long, value_name = "FILTER")]
+    pub require: Vec<String>,
+    /// A TOML file of more known defects
+    #[arg(long, value_name = "FILE")]
+    pub expect: Vec<PathBuf>,
+    /// Count known defects and unexpected passes as failures
+    #[arg(long)]
+    pub strict: bool,
     /// Plant one defect, to see how the suite reports it
     #[arg(long, value_name = "NAME", value_parser = fault_name())]
     pub fault: Option<Fault>,
@@ -150,6 +160,7 @@ impl Args {
         Selection {
             filters: self.libtest.filter.iter().chain(&self.more_filters).cloned().collect(),
             skips: self.libtest.skip.clone(),
+            required: self.require.clone(),
             exact: self.libtest.exact,
             include_opt_in: self.libtest.include_ignored,
             only_opt_in: self.libtest.ignored,
@@ -157,8 +168,8 @@ impl Args {
     }
 
     pub fn options(&self) -> Options {
-        let Self { timeout, seed, repeat, fail_fast, isolate, .. } = *self;
-        Options { timeout, seed, repeat, fail_fast, isolate }
+        let Self { timeout, seed, repeat, fail_fast, isolate, strict, .. } = *self;
+        Options { timeout, seed, repeat, fail_fast, isolate, strict }
     }
 
     /// The flags that a rerun of one case has to repeat, each after a space.

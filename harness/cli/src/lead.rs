@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use gin_api::{Backend, Case, Feature, GinUse, Layout};
 use gin_nccl::{Build, Install, find_nvcc};
+use gin_runner::conclusion::conclude;
 use gin_runner::console::{Console, headline, quote_end};
 use gin_runner::crew::{Crew, Outcome};
 use gin_runner::exit::Exit;
 use gin_runner::fleet::Fleet;
+use gin_runner::known::KnownDefects;
 use gin_runner::plan::{WorkerSpec, plan};
 use gin_runner::report::Report;
 use gin_runner::store::Store;
@@ -66,7 +68,7 @@ fn console(args: &Args) -> Result<Console> {
             .open(path)
             .with_context(|| format!("cannot write the log to {path}"))?;
     }
-    Ok(Console::new(&args.libtest, args.rerun_flags()))
+    Ok(Console::new(&args.libtest, args.rerun_flags(), args.strict))
 }
 
 pub fn lead(
@@ -92,27 +94,30 @@ pub fn lead(
     if selects_nothing(&args, &cases) {
         return Ok(Exit::NothingRan);
     }
+    let mut known = KnownDefects::default();
+    known.parse("the built-in list", gin_nccl::KNOWN_DEFECTS, &cases)?;
+    args.expect.iter().try_for_each(|file| known.read(file, &cases))?;
     let mut setup = Setup::new(&args, probes)?;
     let (mut console, mut store) = (console(&args)?, Store::open(&args.json)?);
     console.say(&headline(&setup.run));
 
     let mut crew = Crew::new(fleet);
     survey(&mut crew, &mut setup)?;
-    let plan = plan(&cases, &args.selection(), &setup.capabilities);
+    let selection = args.selection();
+    let plan = plan(&cases, &selection, &setup.capabilities);
     let (options, recipe) = (args.options(), |spec: &WorkerSpec, rank| setup.recipe(spec, rank));
     let mut report = Report::default();
-    Suite { crew: &mut crew, recipe: &recipe, options: &options, reusable: None }.run(
-        setup.run.clone(),
-        &plan,
-        &mut |event| {
+    Suite { crew: &mut crew, recipe: &recipe, options: &options, known: &known, reusable: None }
+        .run(setup.run.clone(), &plan, &mut |event| {
             report.apply(&event);
             let stored = store.record(&event, &report).context("cannot write the report");
             console.show(&event);
             stored
-        },
-    )?;
+        })?;
     crew.stop()?;
-    Ok(conclude(&report, &console, &store))
+    let required = plan.iter().filter(|planned| selection.requires(planned.case));
+    let required: Vec<_> = required.map(|planned| planned.case.id).collect();
+    Ok(conclude(&report, &required, args.strict, &console, store.path()))
 }
 
 /// Starts the library once before any case, so that a system without GIN gets one message and
@@ -157,29 +162,4 @@ fn succeeded(outcome: &Outcome) -> Result<()> {
     let output = outcome.output.iter().find(|output| output.rank == first.rank);
     let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
     bail!("rank {}: {}{output}", first.rank, first.message)
-}
-
-fn conclude(report: &Report, console: &Console, store: &Store) -> Exit {
-    let summary = report.summary;
-    let known = if summary.known > 0 {
-        format!(" ({} by known defects)", summary.known)
-    } else {
-        String::new()
-    };
-    let path = store.path().map_or(String::new(), |path| format!("; report: {}", path.display()));
-    console.say(&format!(
-        "{} passed, {} failed{known}, {} skipped{path}",
-        summary.pass, summary.fail, summary.skip
-    ));
-    if report.run.target == "reference" {
-        console.say("This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.");
-    }
-    if summary.fail > summary.known {
-        Exit::Failed
-    } else if summary.pass + summary.fail == 0 {
-        eprintln!("error: no case ran: all were skipped");
-        Exit::NothingRan
-    } else {
-        Exit::Passed
-    }
 }

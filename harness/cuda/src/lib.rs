@@ -2,6 +2,7 @@
 
 mod copier;
 
+use std::cell::OnceCell;
 use std::ffi::c_void;
 
 use anyhow::{Context as _, Result, bail};
@@ -15,6 +16,8 @@ use gin_api::target::{Address, Gpu, NOTES_BYTES, Notes, Program};
 use gin_kernels::KERNEL_NAME;
 use gin_kernels::abi::{Outcome, Step};
 use gin_softnic::Memory;
+use nvml_wrapper::Nvml;
+use nvml_wrapper::enums::device::UsedGpuMemory;
 
 pub use copier::Copier;
 
@@ -37,12 +40,26 @@ pub fn visible_gpus() -> Result<Vec<String>> {
     Device::devices()?.map(uuid).collect()
 }
 
+/// The device memory that this process holds.
+fn own_bytes(nvml: &Nvml) -> Option<u64> {
+    let gpus = (0..nvml.device_count().ok()?).filter_map(|index| nvml.device_by_index(index).ok());
+    let users = gpus.flat_map(|gpu| gpu.running_compute_processes().unwrap_or_default());
+    let own = users.filter(|user| user.pid == std::process::id()).filter_map(|user| {
+        match user.used_gpu_memory {
+            UsedGpuMemory::Used(bytes) => Some(bytes),
+            UsedGpuMemory::Unavailable => None,
+        }
+    });
+    own.reduce(|a, b| a + b)
+}
+
 pub struct Cuda {
     module: Option<Module>,
     stream: Stream,
     copier: Copier,
     notes: Address,
     architecture: u32,
+    nvml: OnceCell<Option<Nvml>>,
     context: Context,
 }
 
@@ -70,6 +87,7 @@ impl Cuda {
             copier: Copier::new(&context)?,
             notes: on_device,
             architecture: (10 * major + minor).try_into()?,
+            nvml: OnceCell::new(),
             context,
         })
     }
@@ -135,6 +153,11 @@ impl Gpu for Cuda {
     }
 
     fn used_bytes(&self) -> Result<u64> {
+        if let Some(own) = self.nvml.get_or_init(|| Nvml::init().ok()).as_ref().and_then(own_bytes)
+        {
+            return Ok(own);
+        }
+        // In a container NVML may not know this process's id, which leaves the whole GPU's figure.
         let (free, total) = cust::memory::mem_get_info()?;
         Ok((total - free) as u64)
     }

@@ -20,6 +20,9 @@ pub use conf::configured_variables;
 pub use install::Install;
 pub use release::Release;
 
+/// The defects of released NCCL, in the format of `--expect`.
+pub const KNOWN_DEFECTS: &str = include_str!("../known-defects.toml");
+
 pub struct Nccl {
     library: Rc<library::Library>,
     gpu: Rc<dyn Gpu>,

@@ -19,11 +19,12 @@ pub struct Console {
     arguments: Arguments,
     /// The flags that a rerun of one case has to repeat.
     rerun_flags: String,
+    strict: bool,
     printer: Option<(Sender<CaseResult>, JoinHandle<()>)>,
 }
 
 impl Console {
-    pub fn new(arguments: &Arguments, rerun_flags: String) -> Self {
+    pub fn new(arguments: &Arguments, rerun_flags: String, strict: bool) -> Self {
         // The cases have been selected already, and their verdicts come in order.
         let Arguments { quiet, logfile, color, format, list, .. } = arguments.clone();
         // Launchers lend a terminal whatever their own output is, so being on one says nothing.
@@ -37,7 +38,7 @@ impl Console {
             test_threads: Some(1),
             ..Arguments::default()
         };
-        Self { arguments, rerun_flags, printer: None }
+        Self { arguments, rerun_flags, strict, printer: None }
     }
 
     /// Prints a line of the suite's own, out of the way of a program that reads JSON lines.
@@ -76,6 +77,7 @@ impl Console {
     fn start_printer(&mut self, run: &Run, cases: &[String]) {
         let (sender, verdicts) = mpsc::channel::<CaseResult>();
         let shared = Arc::new((Mutex::new(verdicts), run.clone(), self.rerun_flags.clone()));
+        let strict = self.strict;
         let trial = |id| {
             let shared = shared.clone();
             Trial::ignorable_test(id, move || {
@@ -83,7 +85,12 @@ impl Console {
                 let Ok(case) = verdicts.lock()?.recv() else {
                     return Ok(Completion::ignored_with("the run was cut short"));
                 };
-                match (case.status, &case.known) {
+                if let Some(defect) = case.unexpected_pass.as_ref().filter(|_| strict) {
+                    return Err(
+                        format!("passed, but is listed under a known defect: {defect}").into()
+                    );
+                }
+                match (case.status, case.known.as_ref().filter(|_| !strict)) {
                     (Status::Pass, _) => Ok(Completion::Completed),
                     (Status::Skip, _) => {
                         Ok(Completion::ignored_with(case.reason.unwrap_or_default()))
@@ -143,6 +150,9 @@ fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
             output.rank,
             quote_end(&output.text)
         );
+    }
+    if let Some(defect) = &case.known {
+        let _ = writeln!(text, "  known defect: {defect}");
     }
     let seed = case.seed.unwrap_or(run.seed);
     text + &format!("  rerun: mpirun -np {ranks} gin-tests --exact {id} --seed {seed}{rerun_flags}")

@@ -82,8 +82,18 @@ pub struct CaseResult {
     pub environment: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
+    /// The known defect that should have made this case fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unexpected_pass: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<Output>,
+}
+
+impl CaseResult {
+    pub fn fails_the_run(&self, strict: bool) -> bool {
+        let excused = self.known.is_some() && !strict;
+        self.status == Status::Fail && !excused || strict && self.unexpected_pass.is_some()
+    }
 }

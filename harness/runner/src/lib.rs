@@ -1,6 +1,7 @@
 //! The supervisors. Rank 0's plans the run, directs every rank's workers and writes the reports;
 //! the others relay between it and their keeper, the process that starts and kills workers.
 
+pub mod conclusion;
 pub mod console;
 pub mod crew;
 mod diagnosis;
@@ -9,6 +10,7 @@ pub mod exit;
 pub mod fleet;
 pub mod gates;
 pub mod keeper;
+pub mod known;
 pub mod launcher;
 pub mod layout;
 mod mesh;

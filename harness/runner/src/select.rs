@@ -8,6 +8,8 @@ const SUGGESTIONS: usize = 3;
 pub struct Selection {
     pub filters: Vec<String>,
     pub skips: Vec<String>,
+    /// Filters for the cases that may not skip.
+    pub required: Vec<String>,
     pub exact: bool,
     pub include_opt_in: bool,
     pub only_opt_in: bool,
@@ -29,10 +31,25 @@ impl Selection {
             && (case.needs.opt_in || !self.only_opt_in)
     }
 
+    pub fn requires(&self, case: &Case) -> bool {
+        self.required.iter().any(|filter| self.matches(filter, case))
+    }
+
     /// Why this selection is surely a mistake, if it is.
     pub fn objection(&self, cases: &[Case]) -> Option<String> {
-        let idle =
-            self.filters.iter().find(|filter| !cases.iter().any(|case| self.matches(filter, case)));
+        let idle = self
+            .filters
+            .iter()
+            .chain(&self.required)
+            .find(|filter| !cases.iter().any(|case| self.matches(filter, case)));
+        let unselected = |filter: &&String| {
+            !cases.iter().any(|case| self.matches(filter, case) && self.includes(case))
+        };
+        if let (None, Some(filter)) = (idle, self.required.iter().find(unselected)) {
+            return Some(format!(
+                "--require {filter} matches only cases that the filters leave out"
+            ));
+        }
         match idle {
             Some(filter) => Some(format!("no case matches {filter:?}; {}", suggest(filter, cases))),
             None => (!cases.iter().any(|case| self.includes(case)))

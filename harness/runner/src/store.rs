@@ -55,7 +55,7 @@ impl Store {
             return Ok(Self::Stream(File::options().write(true).open(path)?));
         }
         // A symbolic link stays one.
-        let report = path.canonicalize().unwrap_or(path.into());
+        let report = if path.is_symlink() { path.canonicalize()? } else { path.into() };
         fs::create_dir_all(report.parent().context("it has no file name")?)?;
         File::create(draft_path(&report))?;
         fs::remove_file(draft_path(&report))?;

@@ -8,6 +8,7 @@ use gin_worker::protocol::Command;
 
 use crate::crew::{Crew, Outcome, Recipe};
 use crate::events::{CaseResult, Event, Run, Status};
+use crate::known::KnownDefects;
 use crate::plan::{Planned, WorkerSpec};
 use crate::report::SCHEMA;
 
@@ -20,12 +21,15 @@ pub struct Options {
     pub repeat: u64,
     pub fail_fast: bool,
     pub isolate: bool,
+    /// Known defects and unexpected passes count as failures.
+    pub strict: bool,
 }
 
 pub struct Suite<'a, 'f> {
     pub crew: &'a mut Crew<'f>,
     pub recipe: &'a dyn Fn(&WorkerSpec, usize) -> Recipe,
     pub options: &'a Options,
+    pub known: &'a KnownDefects,
     /// The spec of the running workers, if another case may use them.
     pub reusable: Option<WorkerSpec>,
 }
@@ -49,9 +53,9 @@ impl Suite<'_, '_> {
             emit(Event::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
             for (index, planned) in plan.iter().enumerate() {
                 emit(Event::CaseStarted { id: planned.case.id.into() })?;
-                let case = self.run_case(planned, ranks)?;
-                let stop =
-                    self.options.fail_fast && case.status == Status::Fail && case.known.is_none();
+                let mut case = self.run_case(planned, ranks)?;
+                self.known.judge(&run, &mut case);
+                let stop = self.options.fail_fast && case.fails_the_run(self.options.strict);
                 emit(Event::CaseFinished { elapsed: seconds_since(start), case })?;
                 if stop && index + 1 < plan.len() {
                     return Ok(Some("--fail-fast stopped it".to_owned()));

@@ -1,0 +1,103 @@
+//! The kernel cache, with a stand-in for nvcc that logs each kernel build.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::job::{EXECUTABLE, Job, wait_until};
+
+const NVCC: &str = r#"#!/bin/sh
+[ "$1" = --version ] && exit
+[ -e "$GIN_TESTS_SYSROOT/broken" ] && { echo "gin.h(7): error: no such member" >&2; exit 1; }
+while [ "$1" != -o ]; do shift; done
+printf half > "$2"
+if [ "$2" = script.cubin ]; then
+  echo built >> "$GIN_TESTS_SYSROOT/log"
+  sleep "${PAUSE:-0.3}"
+fi
+printf whole > "$2"
+"#;
+
+fn machine(minor: u32) -> Job {
+    let job = Job::new(1, "")
+        .file("bin/nvcc", NVCC)
+        .file("nccl/lib/libnccl.so.2", "")
+        .file(
+            "nccl/include/nccl.h",
+            format!("#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH 7\n"),
+        )
+        .file("nccl/include/nccl_device.h", "")
+        .file("nccl/include/nccl_device/gin.h", "");
+    fs::set_permissions(job.path("bin/nvcc"), fs::Permissions::from_mode(0o755)).unwrap();
+    job
+}
+
+fn compiler(job: &Job) -> Command {
+    let mut command = job.command(EXECUTABLE);
+    command.args(["compile", "--arch", "90", "--lib", "nccl"]).env("CUDA_HOME", job.folder.path());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+/// The path of the kernel, which must be whole.
+fn kernel_of(output: std::process::Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let path = String::from_utf8(output.stdout).unwrap().trim().to_owned();
+    assert_eq!(fs::read_to_string(&path).unwrap(), "whole");
+    path
+}
+
+fn builds(job: &Job) -> usize {
+    job.read("log").lines().count()
+}
+
+#[test]
+fn concurrent_ranks_build_once() {
+    let job = machine(32);
+    let ranks: Vec<_> = (0..6).map(|_| compiler(&job).spawn().unwrap()).collect();
+    ranks.into_iter().for_each(|rank| drop(kernel_of(rank.wait_with_output().unwrap())));
+    assert_eq!(builds(&job), 1);
+}
+
+#[test]
+fn a_killed_build_leaves_nothing_that_is_used() {
+    let job = machine(32);
+    let mut first = compiler(&job).env("PAUSE", "60").process_group(0).spawn().unwrap();
+    wait_until("the build to start", 30, || builds(&job) == 1);
+    kill_process_group(Pid::from_child(&first), Signal::KILL).unwrap();
+    first.wait().unwrap();
+    kernel_of(compiler(&job).output().unwrap());
+    let mut entries = fs::read_dir(job.path("cache/gin-tests")).unwrap();
+    assert!(!entries.any(|entry| entry.unwrap().file_name().to_str().unwrap().contains("partial")));
+}
+
+#[test]
+fn a_damaged_entry_or_a_changed_header_is_rebuilt() {
+    let job = machine(32);
+    let first = kernel_of(compiler(&job).output().unwrap());
+    fs::write(&first, "wh").unwrap();
+    assert_eq!(kernel_of(compiler(&job).output().unwrap()), first);
+    let job = job.file("nccl/include/nccl_device/gin.h", "// changed");
+    assert_ne!(kernel_of(compiler(&job).output().unwrap()), first);
+    assert_eq!(builds(&job), 3);
+}
+
+#[test]
+fn releases_outside_the_known_range() {
+    kernel_of(compiler(&machine(40)).output().unwrap());
+    for (job, parts) in [
+        (
+            machine(40).file("broken", ""),
+            ["2.40.7, which is newer", "gin.h(7): error: no such member"],
+        ),
+        (machine(27), ["2.27.7", "GIN came in 2.28.7"]),
+    ] {
+        let output = compiler(&job).output().unwrap();
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
+    }
+}

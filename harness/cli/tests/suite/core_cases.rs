@@ -1,0 +1,70 @@
+//! The verdicts of the reference at several sizes of job.
+
+use crate::job::{Job, case, cases, ids_with};
+
+/// The cases that match RCCL's suite.
+pub fn core_ids() -> Vec<&'static str> {
+    gin_cases::all().iter().filter(|case| case.alias.is_some()).map(|case| case.id).collect()
+}
+
+pub fn core_job(ranks: usize, flags: &str) -> Job {
+    Job::new(ranks, &format!("{flags} --exact {}", core_ids().join(" ")))
+}
+
+const CROSS_NODE: [&str; 2] = ["put::cross_node", "alltoall::cross_node"];
+const COLLECTIVE: [&str; 2] = ["collective::reduce_scatter_sum", "collective::reduce_scatter_avg"];
+
+#[test]
+fn two_ranks_pass_25_core_cases_and_skip_4() {
+    let job = core_job(2, "").exits(0);
+    let report = job.report();
+    assert_eq!(ids_with(&report, "pass").len(), 25);
+    assert_eq!(ids_with(&report, "skip"), [CROSS_NODE, COLLECTIVE].concat());
+    assert_eq!(case(&report, "put::cross_node")["reason"], "needs 2 hosts; the job has 1");
+    let stdout = job.read("stdout");
+    let first_line = stdout.lines().next().unwrap();
+    assert!(["reference", "host", "soft"].iter().all(|name| first_line.contains(name)), "{stdout}");
+    assert!(stdout.contains("says nothing about NCCL"), "{stdout}");
+}
+
+#[test]
+fn four_ranks_pass_the_collectives_too() {
+    let report = core_job(4, "").exits(0).report();
+    assert_eq!(ids_with(&report, "skip"), CROSS_NODE);
+    assert_eq!(case(&report, COLLECTIVE[0])["nodes"], 2);
+}
+
+#[test]
+fn every_case_passes_or_skips_for_its_layout() {
+    for ranks in [1, 2, 3, 4, 8] {
+        let report = Job::new(ranks, "").exits(0).report();
+        assert_eq!(cases(&report).len(), gin_cases::all().len());
+        assert_eq!(report["run"]["complete"], true);
+        for id in ids_with(&report, "skip") {
+            let reason = case(&report, id)["reason"].as_str().unwrap();
+            assert!(reason.contains("the job has") || reason.contains("opt-in"), "{id}: {reason}");
+        }
+    }
+}
+
+#[test]
+fn isolated_workers_give_the_same_verdicts() {
+    let [shared, isolated] = ["", "--isolate"].map(|flag| core_job(2, flag).exits(0).report());
+    assert_eq!(ids_with(&shared, "pass"), ids_with(&isolated, "pass"));
+}
+
+#[test]
+fn a_repeat_makes_the_checks_again() {
+    let checks = |args| {
+        case(&Job::new(2, args).exits(0).report(), "put::offsets")["checks"].as_u64().unwrap()
+    };
+    assert_eq!(checks("put::offsets --repeat 3"), 3 * checks("put::offsets"));
+}
+
+#[test]
+fn rccl_names_select_cases() {
+    let report =
+        Job::new(2, "Put_BasicAndOffsets ReduceScatter_Symmetric --skip _Avg").exits(0).report();
+    assert_eq!(ids_with(&report, "pass"), ["put::offsets"]);
+    assert_eq!(ids_with(&report, "skip"), [COLLECTIVE[0]]);
+}

@@ -1,0 +1,58 @@
+//! A worker that stops or dies ends its case, not the run.
+
+use serde_json::Value;
+
+use crate::core_cases::core_job;
+use crate::job::{Job, case, ids_with};
+
+/// Checks the failures of a 3-rank job, and returns the longest time that one took.
+fn slowest_failure(report: &Value, cause: &str, message: &str) -> f64 {
+    let seconds = ids_with(report, "fail").into_iter().map(|id| {
+        let case = case(report, id);
+        assert_eq!(case["cause"], cause, "{case}");
+        assert_eq!(case["findings"][0]["rank"], 2, "{case}");
+        assert!(case["findings"][0]["message"].as_str().unwrap().contains(message), "{case}");
+        case["seconds"].as_f64().unwrap()
+    });
+    seconds.fold(0.0, f64::max)
+}
+
+const MOVE_NO_DATA: [&str; 2] = ["setup::properties", "setup::disabled_is_rejected"];
+
+#[test]
+fn a_crash_fails_each_case_that_moves_data_at_once() {
+    let report = core_job(3, "--fault crash").exits(1).report();
+    assert_eq!(ids_with(&report, "pass"), MOVE_NO_DATA);
+    assert_eq!(ids_with(&report, "fail").len(), 23);
+    assert!(slowest_failure(&report, "crash", "SIGSEGV") < 2.0);
+}
+
+#[test]
+fn a_hang_fails_each_case_that_moves_data_at_its_deadline() {
+    let report = core_job(3, "--fault hang --timeout 2").exits(1).report();
+    assert_eq!(ids_with(&report, "pass"), MOVE_NO_DATA);
+    assert_eq!(ids_with(&report, "fail").len(), 23);
+    assert!((2.0..4.0).contains(&slowest_failure(
+        &report,
+        "timeout",
+        "other ranks were waiting for it"
+    )));
+}
+
+#[test]
+fn a_hang_says_what_the_other_rank_waited_for_and_how_to_rerun() {
+    let stdout =
+        Job::new(2, "put::offsets --fault hang --timeout 1 --seed 7").exits(1).read("stdout");
+    assert!(stdout.contains("waiting for signal 1 of context 0: wanted 1, seen 0"), "{stdout}");
+    assert!(
+        stdout.contains("mpirun -np 2 gin-tests --exact put::offsets --seed 7 --fault hang"),
+        "{stdout}"
+    );
+}
+
+#[test]
+fn fail_fast_stops_and_says_so() {
+    let report = core_job(2, "--fault crash --fail-fast").exits(1).report();
+    assert_eq!(report["cases"].as_array().unwrap().len(), 1);
+    assert_eq!(report["run"]["complete"], false);
+}

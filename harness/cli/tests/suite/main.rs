@@ -1,0 +1,11 @@
+//! The product as its users run it: through a real `mpirun`.
+
+mod compile;
+mod core_cases;
+mod gates;
+mod hangs;
+mod interruption;
+mod job;
+mod known_defects;
+mod reports;
+mod usage;

@@ -1,0 +1,110 @@
+//! Mistakes in the command line or the set-up get one message and the same status on every rank.
+
+use std::fs;
+
+use crate::job::{EXECUTABLE, Job};
+
+#[test]
+fn unknown_flags_and_values() {
+    for (args, named) in [
+        ("--frobnicate", "--frobnicate"),
+        ("--target ncll", "ncll"),
+        ("--fault gremlins", "gremlins"),
+        ("--timeout 0", "--timeout"),
+        ("--timeout nan", "--timeout"),
+        ("--repeat 0", "--repeat"),
+        ("--target nccl --device host", "--device host"),
+        ("--target reference --nic system", "soft NIC"),
+        ("--target rccl", "AMD"),
+        ("--logfile /proc/log", "/proc/log"),
+    ] {
+        Job::new(2, args).exits(2).complains(&[named]);
+    }
+}
+
+#[test]
+fn an_unwritable_report_is_found_before_any_case_runs() {
+    for path in ["/proc/nowhere/report.json", "plain/report.json", "."] {
+        let job = Job::new(2, &format!("--json {path}")).file("plain", "").exits(2);
+        assert_eq!(job.complains(&["cannot write the report", path]).read("stdout"), "");
+    }
+}
+
+#[test]
+fn a_set_up_error_keeps_the_last_report() {
+    let job = Job::new(2, "--target nccl").file("results/latest.json", "precious").exits(2);
+    assert_eq!(job.read("results/latest.json"), "precious");
+}
+
+#[test]
+fn nccl_names_everything_that_it_lacks() {
+    let job = Job::new(2, "--target nccl --lib nowhere").env("CUDA_HOME", "nowhere").exits(2);
+    job.complains(&[
+        "ranks 0-1: no NVIDIA GPU",
+        "libnccl.so.2",
+        "pip install",
+        "nvcc was not found",
+    ]);
+}
+
+#[test]
+fn a_gpu_without_its_software_does_not_fall_back_to_the_reference() {
+    let bare = || Job::new(2, "").env("NCCL_HOME", "nowhere");
+    bare().file("dev/nvidia0", "").exits(2).complains(&["NCCL_HOME names nowhere"]);
+    let without_driver = bare().file("sys/bus/pci/devices/0/vendor", "0x10de\n");
+    without_driver
+        .file("sys/bus/pci/devices/0/class", "0x030200\n")
+        .exits(2)
+        .complains(&["NCCL cannot be tested"]);
+}
+
+#[test]
+fn the_other_mpis_launcher() {
+    let resolve = |name: &str| fs::canonicalize(format!("/usr/bin/{name}")).unwrap();
+    let other = ["mpirun.mpich", "mpirun.openmpi"]
+        .into_iter()
+        .find(|name| resolve(name) != resolve("mpirun"));
+    let job = Job::new(2, "")
+        .launcher(other.unwrap())
+        .exits(2)
+        .complains(&["started 2 ranks", "built for"]);
+    assert!(!job.path("results").exists());
+}
+
+#[test]
+fn ranks_that_disagree() {
+    let odd_last = |text: &str| {
+        Job::new(3, "").prologue(&format!("if [ $RANK = 2 ]; then {text}; fi")).exits(2)
+    };
+    odd_last("export NCCL_GIN_ENABLE=0").complains(&[
+        "NCCL_GIN_ENABLE",
+        "unset on ranks 0-1",
+        r#""0" on rank 2"#,
+    ]);
+    odd_last(r#"set -- "$@" --bogus"#).complains(&["command line", "--bogus", "rank 2"]);
+    odd_last(r#"cp "$1" other; echo >> other; set -- ./other"#)
+        .complains(&["executable", "rank 2"]);
+}
+
+#[test]
+fn a_gate_that_is_not_a_number() {
+    Job::new(2, "").env("NCCL_GIN_ENABLE", "off").exits(2).complains(&["NCCL_GIN_ENABLE", "off"]);
+}
+
+#[test]
+fn a_filter_that_matches_nothing_suggests_near_ids() {
+    Job::new(2, "signal put::ofsets").exits(3).complains(&["put::ofsets", "put::offsets"]);
+}
+
+#[test]
+fn help_and_list_need_no_launcher_and_print_once_under_one() {
+    for (flag, line) in [("--help", "--timeout <SECONDS>"), ("--list", "put::offsets: test")] {
+        let alone = Job::new(1, "").command(EXECUTABLE).arg(flag).output().unwrap();
+        assert!(alone.status.success());
+        for text in
+            [String::from_utf8(alone.stdout).unwrap(), Job::new(2, flag).exits(0).read("stdout")]
+        {
+            assert_eq!(text.matches(line).count(), 1, "{text}");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! An endpoint that talks to itself over loopback.
+
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpStream};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use gin_softnic::{
+    Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload, Request, Signal, Source,
+    Status,
+};
+
+const WORDS: usize = 1 << 20;
+const BYTES: u64 = 8 * WORDS as u64;
+
+struct Rig {
+    endpoint: Endpoint,
+    refusals: mpsc::Receiver<String>,
+    /// Regions 1, 2 and 3: a source of counting words, a destination and signal cells.
+    memory: [Vec<AtomicU64>; 3],
+}
+
+fn rig(before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>) -> Rig {
+    let (sender, refusals) = mpsc::channel();
+    let nic =
+        Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], move |refusal| sender.send(refusal).unwrap());
+    let mut listener = Listener::new(&nic).unwrap();
+    let _strangers = before_connecting(&listener);
+    let address = listener.address();
+    let endpoint = Endpoint::connect(&mut listener, 0, &[address]).unwrap();
+    let memory = [1, 0, 0]
+        .map(|step| (1..=WORDS as u64).map(|i| AtomicU64::new(i * step)).collect::<Vec<_>>());
+    for words in &memory {
+        // SAFETY: atomics that outlive the endpoint, which is the first field to drop.
+        unsafe { endpoint.register(words.as_ptr() as u64, BYTES, Arc::new(HostMemory)) };
+    }
+    Rig { endpoint, refusals, memory }
+}
+
+fn at(region: u32, offset: u64) -> Location {
+    Location { region, offset }
+}
+
+fn put(from: Location, to: Location, bytes: u64) -> Operation {
+    Operation::Put {
+        payload: Some(Payload { from: Source::Region(from), to, bytes }),
+        signal: None,
+    }
+}
+
+fn signal(cell: Location) -> Operation {
+    Operation::Put { payload: None, signal: Some(Signal { cell, addend: 1, strong: true }) }
+}
+
+fn outcome(request: &Request) -> Status {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while request.status() == Status::Pending && Instant::now() < deadline {
+        std::thread::yield_now();
+    }
+    request.status()
+}
+
+impl Rig {
+    fn words_arrived(&self) -> usize {
+        self.memory[1]
+            .iter()
+            .zip(1..)
+            .filter(|(word, i)| word.load(Ordering::Acquire) == *i)
+            .count()
+    }
+}
+
+#[test]
+fn a_strong_signal_follows_more_traffic_than_the_credits_allow() {
+    let rig = rig(|_| vec![]);
+    let small = 2000;
+    rig.endpoint.post(0, 0, put(at(1, 8 * small), at(2, 8 * small), BYTES - 8 * small));
+    for i in 0..small {
+        rig.endpoint.post(0, 0, put(at(1, 8 * i), at(2, 8 * i), 8));
+    }
+    assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 8)))), Status::Done);
+    assert_eq!(rig.words_arrived(), WORDS);
+    assert_eq!(rig.memory[2][1].load(Ordering::Acquire), 1);
+}
+
+#[test]
+fn a_get_has_landed_when_it_is_done() {
+    let rig = rig(|_| vec![]);
+    let get = Operation::Get { from: at(1, 0), to: at(2, 0), bytes: BYTES };
+    assert_eq!(outcome(&rig.endpoint.post(0, 0, get)), Status::Done);
+    assert_eq!(rig.words_arrived(), WORDS);
+}
+
+#[test]
+fn an_access_out_of_bounds_is_a_finding_and_writes_nothing() {
+    for (operation, reason) in [
+        (put(at(1, 0), at(2, BYTES - 7), 8), "out of bounds"),
+        (put(at(1, 0), at(2, 8), BYTES), "out of bounds"),
+        (put(at(1, u64::MAX), at(2, 0), 8), "its source"),
+        (put(at(1, 0), at(9, 0), 8), "not registered"),
+        (signal(at(2, BYTES)), "out of bounds"),
+        (signal(at(2, 4)), "not aligned"),
+        (Operation::Get { from: at(1, BYTES), to: at(2, 0), bytes: 8 }, "out of bounds"),
+    ] {
+        let rig = rig(|_| vec![]);
+        assert_eq!(outcome(&rig.endpoint.post(0, 0, operation)), Status::Failed, "{operation:?}");
+        let refusal = rig.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
+        assert!(refusal.contains(reason), "{refusal}");
+        assert!(rig.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
+    }
+}
+
+#[test]
+fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
+    let rig = rig(|listener| {
+        let call = |hello: &[u8]| {
+            let mut socket = TcpStream::connect(listener.address()).unwrap();
+            socket.write_all(hello).unwrap();
+            socket
+        };
+        vec![call(&[]), call(&[7; 5]), call(&[8; 20]), call(&[9; 20])]
+    });
+    // Had the two with wrong tokens been admitted, they would have taken the rails' places.
+    assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 0)))), Status::Done);
+}
