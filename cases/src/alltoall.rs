@@ -1,15 +1,15 @@
 //! Every rank sends to every rank, itself included.
 
 use gin_api::{
-    BarrierKind, Case, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test,
+    BarrierKind, Case, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test, signal,
 };
 
-use crate::scenario::{DONE, KI, MI};
+use crate::scenario::{DONE, KI, MI, REPLY};
 
 const FLOAT_COUNTS: [u64; 3] = [1, 1024, 65536];
 
 pub fn cases() -> Vec<Case> {
-    vec![gin(), cross_node(), hybrid()]
+    vec![gin(), cross_node(), blocks(), moe(), hybrid()]
 }
 
 /// The windows of an exchange of `bytes` bytes for each pair of ranks.
@@ -107,4 +107,74 @@ fn hybrid() -> Case {
             }
             Ok(())
         })
+}
+
+fn blocks() -> Case {
+    const BLOCKS: usize = 4;
+    Case::new(
+        "alltoall::blocks",
+        "Four blocks each run a share of an alltoall, with their own barrier, signal and context.",
+    )
+    .rules([1, 2, 9])
+    .run(|t| {
+        let gin = t.dev_comm(Resources {
+            worldBarriers: BLOCKS as i32,
+            ..Resources::contexts(BLOCKS as i32)
+        })?;
+        let mut k = t.script(gin);
+        for block in 0..BLOCKS {
+            let (share, done) = (Matrix::new(t, 12 * KI)?, signal(block as u64));
+            k.block(block).context(block).barrier(BarrierKind::World).index(block);
+            for peer in 0..t.ranks() {
+                let (dst, src) = share.part(t, peer);
+                k.put(peer, dst, src).signal(done);
+            }
+            k.wait(done, t.ranks() as u64).from_many();
+            share.expect_all(t, &mut k);
+        }
+        t.run(k)
+    })
+}
+
+fn moe() -> Case {
+    const TOKEN: u64 = 448;
+    const MOST_TOKENS: u64 = 40;
+    Case::new(
+        "alltoall::moe",
+        "A dispatch of uneven numbers of tokens, some none, and the combine that returns them.",
+    )
+    .rules([1, 2, 3])
+    .run(|t| {
+        let (rank, ranks, seed) = (t.rank(), t.ranks(), t.seed() % 1000);
+        let tokens = |from: usize, to: usize| {
+            if (from + 2 * to) % 5 == 2 {
+                0
+            } else {
+                1 + (seed + 17 * from as u64 + 29 * to as u64) % MOST_TOKENS
+            }
+        };
+        let room = TOKEN * MOST_TOKENS;
+        let (src, inbox) = t.src_and_dst(room * ranks as u64)?;
+        let returned = t.window("returned", src.bytes)?;
+        let batch =
+            |window: Span, slot, from, to| window.slot(slot, room).at(0, TOKEN * tokens(from, to));
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        for expert in (0..ranks).filter(|&expert| tokens(rank, expert) > 0) {
+            let (count, dst) = (tokens(rank, expert), batch(inbox, rank, rank, expert));
+            k.put(expert, dst, batch(src, expert, rank, expert)).split(count as u32, 1);
+            k.signal(expert, DONE).add(count);
+        }
+        k.wait(DONE, (0..ranks).map(|owner| tokens(owner, rank)).sum()).from_many();
+        for owner in 0..ranks {
+            let held = batch(inbox, owner, owner, rank);
+            k.expect(held, src.slot(rank, room).of(owner));
+            k.context(1).put(owner, batch(returned, rank, owner, rank), held).signal(REPLY);
+        }
+        k.wait(REPLY, ranks as u64).from_many();
+        for expert in 0..ranks {
+            k.expect(batch(returned, expert, rank, expert), src.slot(expert, room).of(rank));
+        }
+        t.run(k)
+    })
 }

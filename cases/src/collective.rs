@@ -3,7 +3,7 @@
 use gin_api::{Case, Data, Layout, Reduction, Result, Test};
 
 pub fn cases() -> Vec<Case> {
-    vec![reduce_scatter_sum(), reduce_scatter_avg()]
+    vec![reduce_scatter_spread(), reduce_scatter_sum(), reduce_scatter_avg()]
 }
 
 /// A small whole number, so that sums are exact in any order.
@@ -55,4 +55,15 @@ fn reduce_scatter_avg() -> Case {
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
     .run(|t| reduce_scatter(t, Reduction::Average))
+}
+
+fn reduce_scatter_spread() -> Case {
+    Case::new(
+        "collective::reduce_scatter_spread",
+        "A reduce-scatter over nodes of one rank gives the exact sum.",
+    )
+    .nodes(2)
+    .own_worker()
+    .sweep("floats", [1, 1024, 65536])
+    .run(|t| reduce_scatter(t, Reduction::Sum))
 }

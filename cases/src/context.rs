@@ -1,11 +1,11 @@
 //! Several contexts of one devComm.
 
-use gin_api::{Case, Feature, Resources, Result, Test, signal};
+use gin_api::{Case, Feature, Resources, Result, Sharing, Test, signal};
 
-use crate::scenario::KI;
+use crate::scenario::{DONE, KI, SENT};
 
 pub fn cases() -> Vec<Case> {
-    vec![four(), three(), exclusive()]
+    vec![four(), three(), same_id(), sharing_modes(), exclusive(), deep_ep()]
 }
 
 /// Block `i` puts 1 KiB into its own 4 KiB slot on context `i`, with signal `i`.
@@ -64,4 +64,78 @@ fn exclusive() -> Case {
         .run(|t| {
             a_block_for_each_context(t, Resources { exclusive: true, ..Resources::contexts(2) })
         })
+}
+
+/// Every context that was granted sends its own number to the same signal id, and counts it.
+fn the_same_ids_on_every_context(t: &mut Test, resources: Resources) -> Result<()> {
+    let gin = t.dev_comm(resources)?;
+    let (src, dst) = t.src_and_dst(64 * gin.contexts as u64)?;
+    let mut k = t.script(gin);
+    for i in 0..gin.contexts {
+        k.context(i)
+            .put(t.next(), dst.slot(i, 64), src.slot(i, 64))
+            .signal(DONE)
+            .add(i as u64 + 1)
+            .counter(SENT);
+    }
+    for i in 0..gin.contexts {
+        k.context(i).wait(DONE, i as u64 + 1);
+        k.expect(dst.slot(i, 64), src.slot(i, 64).of(t.prev()));
+        k.wait(SENT, 1);
+    }
+    t.run(k)
+}
+
+fn same_id() -> Case {
+    Case::new(
+        "context::same_id",
+        "However many contexts are granted, each works and keeps its cells apart.",
+    )
+    .rules([7, 10])
+    .sweep("contexts", [1, 2, 5, 8])
+    .run(|t| the_same_ids_on_every_context(t, Resources::contexts(t.param("contexts") as i32)))
+}
+
+fn deep_ep() -> Case {
+    Case::new(
+        "context::deep_ep",
+        "129 exclusive contexts at queue depth 1024, as DeepEP asks for, all work.",
+    )
+    .rules([7, 10])
+    .needs(Feature::ExclusiveContexts)
+    .contexts(129)
+    .own_worker()
+    .run(|t| {
+        let resources = Resources { exclusive: true, queueDepth: 1024, ..Resources::contexts(129) };
+        the_same_ids_on_every_context(t, resources)
+    })
+}
+
+fn sharing_modes() -> Case {
+    Case::new(
+        "context::sharing_modes",
+        "A context works when it is declared to be used by one thread, one block or the whole GPU.",
+    )
+    .rules([1, 2])
+    .needs(Feature::SharingModes)
+    .contexts(3)
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(3 * 4 * KI)?;
+        let gin = t.dev_comm(Resources::contexts(3))?;
+        let mut k = t.script(gin);
+        let modes = [(Sharing::Thread, 1), (Sharing::Block, 64), (Sharing::Gpu, 64)];
+        for (i, (sharing, lanes)) in modes.into_iter().enumerate().take(gin.contexts) {
+            let (dst, src) = (dst.slot(i, 4 * KI), src.slot(i, 4 * KI));
+            k.block(i)
+                .context(i)
+                .put(t.next(), dst, src)
+                .signal(DONE)
+                .sharing(sharing)
+                .split(lanes, 64 / lanes);
+            k.flush().sharing(sharing);
+            k.wait(DONE, 64).sharing(sharing);
+            k.expect(dst, src.of(t.prev()));
+        }
+        t.run(k)
+    })
 }

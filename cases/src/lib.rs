@@ -1,15 +1,24 @@
-//! The cases, one file for each group. They know no vendor and no MPI.
+//! The cases, by group. They know no vendor and no MPI.
 
 mod alltoall;
 mod barrier;
+mod barrier_fence;
 mod collective;
 mod context;
 mod counter;
+mod error;
+mod get;
 mod lifecycle;
+mod ordering;
+mod proxy;
 mod put;
+mod put_value;
 mod scenario;
 mod setup;
 mod signal;
+mod signal_shadow;
+mod timeout;
+mod window;
 
 use gin_api::Case;
 
@@ -17,12 +26,21 @@ use gin_api::Case;
 pub fn all() -> Vec<Case> {
     [
         put::cases,
+        put_value::cases,
+        get::cases,
         signal::cases,
+        signal_shadow::cases,
         counter::cases,
+        ordering::cases,
+        proxy::cases,
         barrier::cases,
+        barrier_fence::cases,
         alltoall::cases,
         context::cases,
+        window::cases,
+        timeout::cases,
         setup::cases,
+        error::cases,
         lifecycle::cases,
         collective::cases,
     ]

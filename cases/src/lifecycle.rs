@@ -2,10 +2,17 @@
 
 use gin_api::{Case, Resources, Result, Test};
 
-use crate::scenario::carries_a_put;
+use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange};
 
 pub fn cases() -> Vec<Case> {
-    vec![no_leaks(), repeat()]
+    vec![
+        two_dev_comms(),
+        fresh_state(),
+        teardown_after_traffic(),
+        dev_comm_leaks(),
+        no_leaks(),
+        repeat(),
+    ]
 }
 
 /// Windows, a devComm and a put on the current communicator, then a new communicator.
@@ -50,4 +57,95 @@ fn repeat() -> Case {
     .rules([2])
     .own_worker()
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
+}
+
+fn dev_comm_leaks() -> Case {
+    Case::new(
+        "lifecycle::dev_comm_leaks",
+        "Windows and devComms give their resources back while the communicator lives on.",
+    )
+    .own_worker()
+    .run(|t| {
+        leaks_nothing(t, |t| {
+            let gin = t.dev_comm(Resources::gin())?;
+            carries_a_put(t, gin)?;
+            t.release_all()
+        })
+    })
+}
+
+fn fresh_state() -> Case {
+    Case::new(
+        "lifecycle::fresh_state",
+        "A new devComm's signals, counters and shadows are 0, whatever the last one held.",
+    )
+    .rules([7])
+    .own_worker()
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(64)?;
+        let old = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(old);
+        k.put(t.next(), dst, src).signal(DONE).add(7).counter(SENT);
+        k.raise_shadow(DONE, 3);
+        k.wait(SENT, 1);
+        k.wait(DONE, 7);
+        k.expect(dst, src.of(t.prev()));
+        t.run(k)?;
+        t.destroy(old)?;
+
+        let new = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(new);
+        k.read_shadow(DONE, 0);
+        t.run(k)
+    })
+}
+
+fn two_dev_comms() -> Case {
+    Case::new(
+        "lifecycle::two_dev_comms",
+        "Two devComms keep their cells apart, and one outlives the other.",
+    )
+    .rules([2, 7])
+    .own_worker()
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(4 * 64)?;
+        let (first, second) = (t.dev_comm(Resources::gin())?, t.dev_comm(Resources::gin())?);
+        for (i, (gin, count)) in
+            [(first, 1), (second, 1), (first, 2), (second, 2)].into_iter().enumerate()
+        {
+            if i == 3 {
+                t.destroy(first)?;
+            }
+            let mut k = t.script(gin);
+            exchange(t, &mut k, dst.slot(i, 64), src.slot(i, 64), count);
+            t.run(k)?;
+        }
+        Ok(())
+    })
+}
+
+fn teardown_after_traffic() -> Case {
+    Case::new(
+        "lifecycle::teardown_after_traffic",
+        "A rank may tear down as soon as its own puts are flushed and its peer's have come.",
+    )
+    .rules([2, 5])
+    .own_worker()
+    .run(|t| {
+        for _ in 0..5 {
+            let (src, dst) = t.src_and_dst(MI)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.put(t.next(), dst, src).split(32, 2).signal(DONE);
+            k.flush();
+            k.wait(DONE, 64);
+            k.expect(dst, src.of(t.prev()));
+            k.reset(DONE);
+            t.run_without_audit(k)?;
+            t.destroy(gin)?;
+            t.deregister(dst)?;
+            t.deregister(src)?;
+        }
+        Ok(())
+    })
 }

@@ -1,11 +1,25 @@
-//! Puts and inline values.
+//! Puts from a window.
 
-use gin_api::{Case, Data, Form, Resources, Result, Test, ValueType};
+use gin_api::{Case, Feature, Form, Layout, Resources, Result, Team, Test};
 
-use crate::scenario::{DONE, KI, MI, exchange};
+use crate::scenario::{COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within};
 
 pub fn cases() -> Vec<Case> {
-    vec![offsets(), cross_node(), size_sweep(), value_u64(), sym_ptr()]
+    vec![
+        offsets(),
+        cross_node(),
+        size_sweep(),
+        alignment(),
+        zero_bytes(),
+        to_self(),
+        within_a_window(),
+        cooperation(),
+        all_arguments(),
+        aggregated(),
+        team_ranks(),
+        huge("put::over_1_gib", 1 << 30),
+        huge("put::over_4_gib", 4 << 30),
+    ]
 }
 
 /// 4 KiB from offset 4096 to offset 2048 of the rank `distance` further on.
@@ -57,37 +71,166 @@ fn size_sweep() -> Case {
     })
 }
 
-fn value_u64() -> Case {
-    const VALUE: u64 = 0x1234_5678_9ABC_DEF0;
-    Case::new("put::value_u64", "putValue delivers all 64 bits.")
-        .alias("PutValue_Inline")
+fn alignment() -> Case {
+    Case::new(
+        "put::alignment",
+        "Every source alignment to 16 works with every destination alignment.",
+    )
+    .rules([1, 3])
+    .sweep("bytes", [1, 7, 33])
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(256 * 64)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let pairs = every_alignment(dst, src, t.param("bytes"));
+        let mut k = t.script(gin);
+        for &(dst, src) in &pairs {
+            k.put(t.next(), dst, src);
+        }
+        k.signal(t.next(), DONE);
+        k.wait(DONE, 1);
+        for (dst, src) in pairs {
+            k.expect(dst, src.of(t.prev()));
+        }
+        t.run(k)
+    })
+}
+
+fn zero_bytes() -> Case {
+    Case::new(
+        "put::zero_bytes",
+        "A put of nothing writes nothing, and still raises its signal and counter.",
+    )
+    .rules([2, 5])
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(KI)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        k.put(t.next(), dst.at(8, 0), src.at(16, 0));
+        k.put(t.next(), dst.at(24, 0), src.at(32, 0)).signal(DONE).counter(SENT);
+        k.wait(SENT, 1);
+        k.wait(DONE, 1);
+        t.run(k)
+    })
+}
+
+fn to_self() -> Case {
+    Case::new("put::to_self", "A rank can be its own peer.")
         .rules([1, 2])
+        .sweep("bytes", [1, 4097, MI])
         .run(|t| {
-            let dst = t.window("dst", 4 * KI)?.at(1024, 8);
+            let (src, dst) = t.src_and_dst(t.param("bytes"))?;
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
-            k.put_value(t.next(), dst, ValueType::U64, VALUE).signal(DONE);
-            k.wait(DONE, 1);
-            k.expect(dst, Data::value(VALUE, 8));
+            k.put(t.rank(), dst, src).signal(DONE);
+            k.wait(DONE, 1).peer(t.rank());
+            k.expect(dst, src.of(t.rank()));
             t.run(k)
         })
 }
 
-fn sym_ptr() -> Case {
-    const VALUE: u64 = 0xC0FF_EE42;
-    Case::new("put::sym_ptr", "put and putValue work through typed symmetric pointers.")
-        .alias("SymPtr_PutAndPutValue")
+fn within_a_window() -> Case {
+    Case::new("put::within_a_window", "Source and destination can be parts of one window.")
         .rules([1, 2])
         .run(|t| {
-            let (src, dst) = t.src_and_dst(4 * KI)?;
-            let (src, floats, word) = (src.at(64, 512 * 4), dst.at(128, 512 * 4), dst.at(3000, 4));
+            let window = t.window("both", 8 * KI)?;
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
-            k.put(t.next(), floats, src).signal(DONE).form(Form::Typed);
-            k.put_value(t.next(), word, ValueType::U32, VALUE).signal(DONE).form(Form::Typed);
-            k.wait(DONE, 2);
-            k.expect(floats, src.of(t.prev()));
-            k.expect(word, Data::value(VALUE, 4));
+            exchange(t, &mut k, window.slot(0, 4 * KI), window.slot(1, 4 * KI), 1);
+            t.run(k)
+        })
+}
+
+/// Each coop in turn writes a source and puts it, once.
+fn each_coop_puts(t: &mut Test, forms: &[Form]) -> Result<()> {
+    let (src, dst) = t.src_and_dst(6 * KI)?;
+    let gin = t.dev_comm(Resources::gin())?;
+    let mut k = t.script(gin);
+    let calls = forms.iter().flat_map(|&form| COOPS.map(|coop| (form, coop)));
+    for (i, (form, coop)) in calls.clone().enumerate() {
+        k.fill(src.slot(i, KI), 1);
+        k.put(t.next(), dst.slot(i, KI), src.slot(i, KI)).signal(DONE).by(coop).form(form);
+    }
+    let bytes = calls.count() as u64 * KI;
+    k.wait(DONE, bytes / KI);
+    k.expect(dst.at(0, bytes), src.of(t.prev()).round(1));
+    t.run(k)
+}
+
+fn cooperation() -> Case {
+    Case::new(
+        "put::cooperation",
+        "A thread, a warp or a block makes one put of what the kernel just wrote.",
+    )
+    .rules([1, 2])
+    .run(|t| each_coop_puts(t, &[Form::Plain, Form::Typed]))
+}
+
+fn all_arguments() -> Case {
+    Case::new(
+        "put::all_arguments",
+        "A put works with every optional argument given, and keeps within its descriptor.",
+    )
+    .rules([1, 2])
+    .run(|t| each_coop_puts(t, &[Form::AllArguments]))
+}
+
+fn aggregated() -> Case {
+    const MAY_SKIP_CREDIT_CHECK: u32 = 1;
+    const AGGREGATE_REQUESTS: u32 = 2;
+    Case::new(
+        "put::aggregated",
+        "Puts that defer their doorbell or skip the credit check arrive once a plain one follows.",
+    )
+    .rules([1, 2])
+    .needs(Feature::OptFlags)
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(4 * KI)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        let both = MAY_SKIP_CREDIT_CHECK | AGGREGATE_REQUESTS;
+        for (i, flags) in
+            [MAY_SKIP_CREDIT_CHECK, AGGREGATE_REQUESTS, both, 0].into_iter().enumerate()
+        {
+            k.put(t.next(), dst.slot(i, KI), src.slot(i, KI)).signal(DONE).opt_flags(flags);
+        }
+        k.wait(DONE, 4);
+        k.expect(dst, src.of(t.prev()));
+        t.run(k)
+    })
+}
+
+fn team_ranks() -> Case {
+    Case::new(
+        "put::team_ranks",
+        "A peer is a rank of the team that is named: the node's or the rail's.",
+    )
+    .rules([1, 2])
+    .layout(Layout::Mixed)
+    .run(|t| {
+        for team in [Team::Lsa, Team::Rail] {
+            put_within(t, team, Resources::gin())?;
+        }
+        Ok(())
+    })
+}
+
+/// Only rank 0 sends, and from the window that it would receive in, to halve the memory needed.
+fn huge(id: &'static str, boundary: u64) -> Case {
+    Case::new(id, "One put past this size arrives whole, with one signal and one count.")
+        .rules([1, 2, 5])
+        .ranks(2)
+        .opt_in()
+        .run(move |t| {
+            let window = t.window("window", boundary + 4097)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            if t.rank() == 0 {
+                k.put(1, window, window).signal(DONE).counter(SENT);
+                k.wait(SENT, 1);
+            } else if t.rank() == 1 {
+                k.threads(512).wait(DONE, 1);
+                k.expect(window, window.of(0));
+            }
             t.run(k)
         })
 }

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use gin_api::{
-    Case, Cell, DevComm, Refusal, Resources, Result, Script, Setting, Span, Test, counter, signal,
+    Case, Cell, Coop, DevComm, Entry, Refusal, Resources, Result, Script, Setting, Span, Team,
+    Test, counter, signal,
 };
 
 /// The cells that a case uses unless it is about others. Each has an untouched neighbour on both
@@ -11,6 +12,9 @@ use gin_api::{
 pub const DONE: Cell = signal(1);
 pub const REPLY: Cell = signal(2);
 pub const SENT: Cell = counter(1);
+
+/// One way of entering a barrier.
+pub type Enter = fn(&mut Script) -> &mut Entry;
 
 pub const KI: u64 = 1 << 10;
 pub const MI: u64 = 1 << 20;
@@ -54,4 +58,45 @@ pub fn is_refused(t: &mut Test, what: &str, resources: Resources) -> Result<()> 
     t.check(answer.is_ok(), wrong.unwrap_or_default());
     t.abandon();
     Ok(())
+}
+
+pub const COOPS: [Coop; 3] = [Coop::Thread, Coop::Warp, Coop::Block];
+
+/// For windows of 16 KiB: a destination and a source of `bytes` bytes at each pair of offsets
+/// below 16, each pair in a slot of its own.
+pub fn every_alignment(dst: Span, src: Span, bytes: u64) -> Vec<(Span, Span)> {
+    (0..256).map(|i| (dst.at(64 * i + i / 16, bytes), src.at(64 * i + i % 16, bytes))).collect()
+}
+
+/// A new devComm carries a put to the next rank of `team`.
+pub fn put_within(t: &mut Test, team: Team, resources: Resources) -> Result<()> {
+    let members = t.comm()?.team(team);
+    let (src, dst) = t.src_and_dst(4 * KI)?;
+    let gin = t.dev_comm(resources)?;
+    let before = (members.rank + members.size - 1) % members.size;
+    let from = (members.worldRankOfFirst + before * members.stride) as usize;
+    let mut k = t.script(gin);
+    k.put(((members.rank + 1) % members.size) as usize, dst, src).team(team).signal(DONE);
+    k.wait(DONE, 1).peer(from);
+    k.expect(dst, src.of(from));
+    t.run(k)
+}
+
+/// Waits for the puts from the rank before, which carried no signal, and checks them.
+pub fn settle(t: &Test, k: &mut Script, dst: Span, src: Span, count: u64) {
+    k.signal(t.next(), DONE);
+    k.wait(DONE, count);
+    k.expect(dst, src.of(t.prev()));
+}
+
+/// GIN with `count` barriers in each pool.
+pub fn every_barrier(count: i32) -> Resources {
+    Resources {
+        hybridBarriers: count,
+        lsaBarriers: count,
+        railBarriers: count,
+        worldBarriers: count,
+        ownBarriers: count,
+        ..Resources::gin()
+    }
 }

@@ -1,21 +1,14 @@
 //! Creating devComms, and what the communicator says about itself.
 
 use gin_api::{
-    Backend, Case, Connection, Feature, GinUse, Layout, Resources, Result, Setting, Team, Test,
+    Backend, BarrierKind, Case, Connection, Feature, GinUse, Layout, Query, Resources, Setting,
+    Team, counter, signal,
 };
 
-use crate::scenario::{DONE, KI, carries_a_put, is_refused};
+use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within};
 
 pub fn cases() -> Vec<Case> {
-    vec![
-        properties(),
-        rail(),
-        disabled_is_rejected(),
-        oversized_pool("setup::oversized_signal_pool", "NCCL_GIN_SIGNAL_POOL_SIZE")
-            .alias("Invalid_SignalPool"),
-        oversized_pool("setup::oversized_counter_pool", "NCCL_GIN_COUNTER_POOL_SIZE")
-            .alias("Invalid_CounterPool"),
-    ]
+    vec![properties(), teams(), resource_list(), resource_buffer(), accepts("setup::force_enable", "The deprecated ginForceEnable gives a full connection.", Resources { connection: Connection::Forced, ..Resources::gin() }).own_worker(), accepts("setup::traffic_class", "A devComm with a traffic class carries a put.", Resources { trafficClass: 4, ..Resources::gin() }).needs(Feature::TrafficClass), accepts("setup::weak_only", "A devComm that waives strong and VA signals still has signals that cover their own put.", Resources { weakOnly: true, noVaSignals: true, ..Resources::gin() }).needs(Feature::Strengths), accepts("setup::custom_array", "A devComm connected only to its neighbours carries a put.", Resources { connection: Connection::Neighbours, ..Resources::gin() }).needs(Feature::CustomArray).own_worker(), backend_choice(), custom_stride(), rail(), disabled_is_rejected(), oversized_pool("setup::oversized_signal_pool", "NCCL_GIN_SIGNAL_POOL_SIZE").alias("Invalid_SignalPool"), oversized_pool("setup::oversized_counter_pool", "NCCL_GIN_COUNTER_POOL_SIZE").alias("Invalid_CounterPool")]
 }
 
 fn disabled_is_rejected() -> Case {
@@ -31,14 +24,9 @@ fn disabled_is_rejected() -> Case {
 }
 
 fn oversized_pool(id: &'static str, variable: &'static str) -> Case {
-    Case::new(id, "A pool size of 2^30 is clamped, and a put still works.")
-        .rules([2])
+    accepts(id, "A pool size of 2^30 is clamped, and a put still works.", Resources::gin())
         .needs(Feature::PoolVariables)
         .setting(Setting::Forced(variable, 1 << 30))
-        .run(|t| {
-            let gin = t.dev_comm(Resources::gin())?;
-            carries_a_put(t, gin)
-        })
 }
 
 fn properties() -> Case {
@@ -67,19 +55,6 @@ fn properties() -> Case {
     })
 }
 
-/// A put to the next rank of this rank's rail.
-fn put_along_rail(t: &mut Test, resources: Resources) -> Result<()> {
-    let rail = t.comm()?.team(Team::Rail);
-    let (src, dst) = t.src_and_dst(4 * KI)?;
-    let gin = t.dev_comm(resources)?;
-    let from = (t.rank() + t.ranks() - rail.stride as usize) % t.ranks();
-    let mut k = t.script(gin);
-    k.put(((rail.rank + 1) % rail.size) as usize, dst, src).team(Team::Rail).signal(DONE);
-    k.wait(DONE, 1).peer(from);
-    k.expect(dst, src.of(from));
-    t.run(k)
-}
-
 fn rail() -> Case {
     Case::new("setup::rail", "With NCCL_CROSS_NIC=0, a rail devComm is created and carries a put.")
         .alias("RailConnection_Create")
@@ -89,5 +64,148 @@ fn rail() -> Case {
         .layout(Layout::Mixed)
         .setting(Setting::Exactly("NCCL_CROSS_NIC", 0))
         .own_worker()
-        .run(|t| put_along_rail(t, Resources { connection: Connection::Rail, ..Resources::gin() }))
+        .run(|t| {
+            put_within(
+                t,
+                Team::Rail,
+                Resources { connection: Connection::Rail, ..Resources::gin() },
+            )
+        })
+}
+
+/// A devComm made from `resources` carries a put.
+fn accepts(id: &'static str, summary: &'static str, resources: Resources) -> Case {
+    Case::new(id, summary).rules([2]).run(move |t| {
+        let gin = t.dev_comm(resources)?;
+        carries_a_put(t, gin)
+    })
+}
+
+fn teams() -> Case {
+    Case::new(
+        "setup::teams",
+        "Host and device agree with the layout on the world, node and rail teams.",
+    )
+    .layout(Layout::Mixed)
+    .run(|t| {
+        let gin = t.dev_comm(Resources::gin())?;
+        let (rank, ranks, node) =
+            (t.rank() as u64, t.ranks() as u64, t.placement().node_size as u64);
+        let mut k = t.script(gin);
+        for (team, size, me, stride) in [
+            (Team::World, ranks, rank, 1),
+            (Team::Lsa, node, rank % node, 1),
+            (Team::Rail, ranks / node, rank / node, node),
+        ] {
+            let (host, first) = (t.comm()?.team(team), rank - me * stride);
+            let seen = [host.size, host.rank, host.stride, host.worldRankOfFirst].map(|n| n as u64);
+            t.check_eq(
+                &format!("the {team:?} team's size, rank, stride and first rank"),
+                seen,
+                [size, me, stride, first],
+            );
+            k.query(Query::TeamSize).team(team).gives(size);
+            k.query(Query::TeamRank).team(team).gives(me);
+            k.query(Query::TeamStride).team(team).gives(stride);
+            k.query(Query::RankToWorld)
+                .team(team)
+                .peer(size as usize - 1)
+                .gives(first + (size - 1) * stride);
+        }
+        t.run(k)
+    })
+}
+
+fn resource_list() -> Case {
+    Case::new(
+        "setup::resource_list",
+        "Cells from the resource list work, and are apart from the numbered ones.",
+    )
+    .rules([7])
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(64)?;
+        let gin = t.dev_comm(Resources {
+            ownSignals: 3,
+            ownCounters: 3,
+            railBarriers: 1,
+            ..Resources::gin()
+        })?;
+        let own_signal = signal(u64::from(gin.granted.firstOwnSignal) + 1);
+        let own_counter = counter(u64::from(gin.granted.firstOwnCounter) + 1);
+        let mut k = t.script(gin);
+        k.put(t.next(), dst, src).signal(own_signal).add(5).counter(own_counter);
+        k.barrier(BarrierKind::Rail);
+        k.wait(own_signal, 5);
+        k.wait(own_counter, 1);
+        k.expect(dst, src.of(t.prev()));
+        k.read(DONE, 0);
+        k.read(SENT, 0);
+        t.run(k)
+    })
+}
+
+fn resource_buffer() -> Case {
+    const WORDS: usize = 300;
+    const ALIGNMENT: u64 = 1024;
+    Case::new("setup::resource_buffer", "A buffer from the resource list is aligned, apart from the barriers, and visible within the node.")
+        .uses(GinUse::WindowsOnly)
+        .layout(Layout::Mixed)
+        .run(|t| {
+            let buffer = Resources { ownBufferBytes: 8 * WORDS as u64, ownBufferAlign: ALIGNMENT, ..Resources::default() };
+            let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
+            let node = t.comm()?.team(Team::Lsa);
+            let neighbour = (node.rank + 1) % node.size;
+            let stamp = |lsa_rank: i32, word: usize| (node.worldRankOfFirst + lsa_rank + 1) as u64 * 1000 + word as u64;
+            let mut k = t.script(gin);
+            for word in [0, WORDS - 1] {
+                k.query(Query::WriteBuffer).index(word).arguments(stamp(node.rank, word), ALIGNMENT).gives(0);
+                k.barrier(BarrierKind::Lsa);
+                k.query(Query::ReadBuffer).index(word).peer(neighbour as usize).gives(stamp(neighbour, word));
+            }
+            t.run(k)
+        })
+}
+
+fn backend_choice() -> Case {
+    Case::new(
+        "setup::backend_choice",
+        "A devComm can ask for the reported backend by name, and for the library's own version.",
+    )
+    .rules([2])
+    .needs(Feature::BackendChoice)
+    .run(|t| {
+        let properties = t.comm()?.properties()?;
+        t.check_eq("ginSupport for the backend in use", properties.backendListed, 1);
+        let gin = t.dev_comm(Resources {
+            backend: properties.backend,
+            runtimeVersion: true,
+            ..Resources::gin()
+        })?;
+        t.check_eq(
+            "the devComm's backend",
+            Backend(gin.granted.backend),
+            Backend(properties.backend),
+        );
+        carries_a_put(t, gin)
+    })
+}
+
+fn custom_stride() -> Case {
+    Case::new(
+        "setup::custom_stride",
+        "A devComm connected at the rail's stride carries a put along it.",
+    )
+    .rules([2])
+    .needs(Feature::CustomStride)
+    .layout(Layout::Mixed)
+    .run(|t| {
+        let (stride, least) =
+            (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?.minStride);
+        t.check_eq("ginMinStride, where every pair can connect,", least, 1);
+        put_within(
+            t,
+            Team::Rail,
+            Resources { connection: Connection::Stride, stride, ..Resources::gin() },
+        )
+    })
 }

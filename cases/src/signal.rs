@@ -1,11 +1,31 @@
-//! Signals and their shadows.
+//! Signals, by id and in windows.
 
-use gin_api::{Case, Coop, Feature, Resources, signal};
+use gin_api::{Case, Cell, Feature, Form, Resources, Result, Strength, Test, signal};
 
-use crate::scenario::{DONE, HEAD_START, KI, REPLY, SENT, with_large_pools};
+use crate::scenario::{COOPS, DONE, HEAD_START, KI, REPLY, SENT, with_large_pools};
 
 pub fn cases() -> Vec<Case> {
-    vec![no_payload(), add_and_shadow(), va(), high_id()]
+    vec![
+        no_payload(),
+        va(),
+        actions("signal::default_actions", Strength::Default, indexed),
+        actions("signal::strong_actions", Strength::Strong, indexed),
+        actions("signal::weak_actions", Strength::Weak, indexed),
+        actions("signal::va_default_actions", Strength::Default, in_window)
+            .needs(Feature::VaSignals),
+        actions("signal::va_strong_actions", Strength::Strong, in_window).needs(Feature::VaSignals),
+        actions("signal::va_weak_actions", Strength::Weak, in_window).needs(Feature::VaSignals),
+        all_arguments(),
+        wait_cooperation(),
+        wide_addends(),
+        wrap_around("signal::wrap_around", indexed),
+        wrap_around("signal::va_wrap_around", in_window).needs(Feature::VaSignals),
+        reset("signal::reset", indexed),
+        reset("signal::va_reset", in_window).needs(Feature::VaSignals),
+        reset("signal::va_reset_inner_window", in_inner_window).needs(Feature::VaSignals),
+        burst(),
+        high_id(),
+    ]
 }
 
 fn no_payload() -> Case {
@@ -41,45 +61,6 @@ fn high_id() -> Case {
         })
 }
 
-fn add_and_shadow() -> Case {
-    Case::new(
-        "signal::add_and_shadow",
-        "Adds accumulate, and the shadow can follow or lead the signal.",
-    )
-    .alias("SignalAdd_AndShadow")
-    .rules([5, 6, 7])
-    .run(|t| {
-        let (src, dst) = t.src_and_dst(4 * 64)?;
-        let gin = t.dev_comm(Resources::gin())?;
-        let mut k = t.script(gin);
-        k.put(t.next(), dst.slot(0, 64), src.slot(0, 64)).signal(DONE).add(5).counter(SENT);
-        k.wait(DONE, 5);
-        k.read(DONE, 5);
-        k.expect(dst.slot(0, 64), src.of(t.prev()));
-        k.wait(SENT, 1);
-        t.run(k)?;
-
-        let mut k = t.script(gin);
-        k.put(t.next(), dst.at(64, 192), src.at(64, 192))
-            .split(1, 3)
-            .signal(DONE)
-            .add(7)
-            .counter(SENT);
-        k.wait(DONE, 26);
-        k.expect(dst.at(64, 192), src.at(64, 192).of(t.prev()));
-        k.follow_shadow(DONE, 1, 0, 26).by(Coop::Block);
-        k.wait(SENT, 4);
-        t.run(k)?;
-
-        let mut k = t.script(gin);
-        k.raise_shadow(DONE, 100);
-        k.signal(t.next(), DONE).add(100);
-        k.meet_shadow(DONE, 126);
-        k.read(SENT, 4);
-        t.run(k)
-    })
-}
-
 fn va() -> Case {
     Case::new("signal::va", "A put's signal can be a place in a window.")
         .alias("VASignal_Put")
@@ -93,6 +74,159 @@ fn va() -> Case {
             k.put(t.next(), dst, src).signal(cell);
             k.wait(cell, 1);
             k.expect(dst, src.of(t.prev()));
+            t.run(k)
+        })
+}
+
+/// Makes the two cells that a case uses, of one kind.
+type Cells = fn(&mut Test) -> Result<[Cell; 2]>;
+
+fn indexed(_: &mut Test) -> Result<[Cell; 2]> {
+    Ok([DONE, REPLY])
+}
+
+fn in_window(t: &mut Test) -> Result<[Cell; 2]> {
+    t.signal_window(8, 0).map(|window| [window.cell(2), window.cell(5)])
+}
+
+/// In a window that does not start where its allocation does.
+fn in_inner_window(t: &mut Test) -> Result<[Cell; 2]> {
+    t.signal_window(8, 4 * KI).map(|window| [window.cell(2), window.cell(5)])
+}
+
+fn actions(id: &'static str, strength: Strength, cells: Cells) -> Case {
+    let case = Case::new(
+        id,
+        "Inc and Add of this kind each work alone, on a put, and on a put with a counter.",
+    );
+    if strength == Strength::Default { case } else { case.needs(Feature::Strengths) }
+        .rules([2, 7])
+        .run(move |t| {
+            let (src, dst) = t.src_and_dst(4 * 64)?;
+            let [incremented, added] = cells(t)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            let (peer, to, from) = (t.next(), |i| dst.slot(i, 64), |i| src.slot(i, 64));
+            k.signal(peer, incremented).strength(strength);
+            k.put(peer, to(0), from(0)).signal(incremented).strength(strength);
+            k.put(peer, to(1), from(1)).signal(incremented).strength(strength).counter(SENT);
+            k.signal(peer, added).add(10).strength(strength);
+            k.put(peer, to(2), from(2)).signal(added).add(200).strength(strength);
+            k.put(peer, to(3), from(3)).signal(added).add(3000).strength(strength).counter(SENT);
+            k.wait(incremented, 3);
+            k.expect(dst.slot(0, 128), src.slot(0, 128).of(t.prev()));
+            k.wait(added, 3210);
+            k.expect(dst.slot(1, 128), src.slot(1, 128).of(t.prev()));
+            k.wait(SENT, 2);
+            t.run(k)
+        })
+}
+
+fn all_arguments() -> Case {
+    Case::new(
+        "signal::all_arguments",
+        "Each coop sends one signal with every optional argument given.",
+    )
+    .rules([2])
+    .run(|t| {
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        for coop in COOPS {
+            k.signal(t.next(), DONE).by(coop).form(Form::AllArguments);
+        }
+        k.wait(DONE, 3);
+        t.run(k)
+    })
+}
+
+fn wait_cooperation() -> Case {
+    Case::new("signal::wait_cooperation", "A wait holds back every thread of its coop.")
+        .rules([6])
+        .run(|t| {
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            for (block, coop) in COOPS.into_iter().enumerate() {
+                k.block(block).wait(DONE, 1).by(coop);
+            }
+            k.block(COOPS.len()).delay(HEAD_START);
+            k.signal(t.next(), DONE);
+            t.run(k)
+        })
+}
+
+fn wide_addends() -> Case {
+    const ADDENDS: [u64; 4] = [0xFFFF, 0x1234_0000, 0x0ABC_0000_0001, 0x3FED_0000_0000_0000];
+    Case::new("signal::wide_addends", "Every bit of a 64-bit addend counts, and carries.")
+        .rules([6])
+        .run(|t| {
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            for addend in ADDENDS {
+                k.signal(t.next(), DONE).add(addend);
+            }
+            k.poll(DONE, ADDENDS.iter().sum());
+            t.run(k)
+        })
+}
+
+fn wrap_around(id: &'static str, cells: Cells) -> Case {
+    Case::new(id, "Waits and reads use only the low `bits`, and waits compare across the wrap.")
+        .rules([6])
+        .sweep("bits", [8, 32, 56, 64])
+        .run(move |t| {
+            let bits = t.param("bits") as u32;
+            let (mask, step) = (u64::MAX >> (64 - bits), (3 << (bits - 3)) + 1);
+            let [cell, _] = cells(t)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            // The third step passes the top of the range.
+            for total in [1, 2, 3].map(|steps| u64::wrapping_mul(steps, step)) {
+                let mut k = t.script(gin);
+                k.wait(cell, total & mask).bits(bits).leaving(total);
+                k.read(cell, total & mask).bits(bits);
+                k.wait(cell, total.wrapping_sub(step) & mask).bits(bits).leaving(total);
+                k.block(1).delay(HEAD_START);
+                k.signal(t.next(), cell).add(step);
+                t.run(k)?;
+            }
+            Ok(())
+        })
+}
+
+fn reset(id: &'static str, cells: Cells) -> Case {
+    Case::new(id, "A reset zeroes that signal alone, and lets Add follow Inc.").rules([7, 8]).run(
+        move |t| {
+            let [cell, bystander] = cells(t)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.signal(t.next(), cell).split(1, 3);
+            k.signal(t.next(), bystander);
+            k.wait(cell, 3);
+            k.wait(bystander, 1);
+            k.reset(cell);
+            k.read(cell, 0).else_means("the reset had no effect");
+            t.run(k)?;
+
+            let mut k = t.script(gin);
+            k.wait(cell, 2);
+            k.block(1).delay(HEAD_START);
+            k.signal(t.next(), cell).add(2);
+            t.run(k)
+        },
+    )
+}
+
+fn burst() -> Case {
+    Case::new("signal::burst", "Signals from 64 threads of every rank to one cell sum exactly.")
+        .rules([7])
+        .run(|t| {
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.signal(0, DONE).add(t.rank() as u64 + 1).split(64, 4);
+            k.signal(0, REPLY).split(64, 4);
+            if t.rank() == 0 {
+                k.wait(DONE, 256 * (1..=t.ranks() as u64).sum::<u64>()).from_many();
+                k.wait(REPLY, 256 * t.ranks() as u64).from_many();
+            }
             t.run(k)
         })
 }

@@ -2,7 +2,9 @@
 
 fn main() {
     if std::env::var_os("CARGO_FEATURE_CUDA").is_some() {
-        for table in ["ncclRmaPlugin_v14"] {
+        for table in
+            ["ncclRmaPlugin_v14", "ncclGinPlugin_v12", "ncclGinPlugin_v11", "ncclNetPlugin_v11"]
+        {
             println!(
                 "cargo::rustc-link-arg-bin=gin-tests-cuda=-Wl,--undefined={table},--export-dynamic-symbol={table}"
             );

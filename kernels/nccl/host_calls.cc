@@ -83,7 +83,7 @@ ncclDevCommRequirements requirementsFor(const Resources& wanted) {
   ncclDevCommRequirements required = {};
 #endif
   setConnection(wanted, required);
-  required.ginContextCount = wanted.contexts;
+  if (wanted.contexts > 0) required.ginContextCount = wanted.contexts;
   required.ginSignalCount = wanted.signals;
   required.ginCounterCount = wanted.counters;
   required.barrierCount = wanted.hybridBarriers;

@@ -1,4 +1,6 @@
-//! What a rank says when a check fails.
+//! What a rank says about a case.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,5 +37,22 @@ pub struct Finding {
 impl Finding {
     pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
         Self { rank, cause, message: message.into(), peer: None, params: String::new() }
+    }
+}
+
+/// What a case did, apart from its findings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Score {
+    pub checks: u64,
+    /// How often each outcome of a litmus test was seen.
+    pub outcomes: BTreeMap<String, u64>,
+}
+
+impl std::ops::AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.checks += other.checks;
+        for (name, count) in other.outcomes {
+            *self.outcomes.entry(name).or_default() += count;
+        }
     }
 }

@@ -27,7 +27,7 @@ pub use case::{Case, GinUse, Layout, Needs, Setting, number_in};
 pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
-pub use finding::{Cause, Finding};
+pub use finding::{Cause, Finding, Score};
 pub use gin_faults::{Condition, Fault};
 pub use gin_kernels::abi::{
     BarrierKind, Cell, Connection, Coop, Fence, Form, PointerKind, Query, Resources, Sharing,

@@ -21,11 +21,23 @@ pub struct Entry {
     /// The value of the step's cell after the launch, unless a later step says otherwise.
     pub(crate) leaves: Option<u64>,
     pub(crate) meaning: Option<String>,
+    /// The names under which a right and a wrong result are counted.
+    pub(crate) outcomes: Option<[&'static str; 2]>,
+    /// A wrong result is only counted.
+    pub(crate) optional: bool,
 }
 
 impl Entry {
     pub(crate) fn new(step: Step) -> Self {
-        Self { step, expect: Expect::Nothing, must_time_out: false, leaves: None, meaning: None }
+        Self {
+            step,
+            expect: Expect::Nothing,
+            must_time_out: false,
+            leaves: None,
+            meaning: None,
+            outcomes: None,
+            optional: false,
+        }
     }
 
     fn with(&mut self, change: impl FnOnce(&mut Step)) -> &mut Self {
@@ -166,6 +178,18 @@ impl Entry {
     /// The value of the step's cell after the launch.
     pub fn leaving(&mut self, value: u64) -> &mut Self {
         self.leaves = Some(value);
+        self
+    }
+
+    /// Counts how often this step's check holds and how often it does not, for the report.
+    pub fn counted_as(&mut self, holds: &'static str, fails: &'static str) -> &mut Self {
+        self.outcomes = Some([holds, fails]);
+        self
+    }
+
+    /// The contract allows this step's check to go either way.
+    pub fn either_way(&mut self) -> &mut Self {
+        self.optional = true;
         self
     }
 

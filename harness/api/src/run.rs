@@ -38,7 +38,16 @@ impl Test<'_> {
         self.job.barrier();
         let outcomes = self.launch(&script)?;
         for (entry, outcome) in script.entries().zip(&outcomes) {
-            entry.judge(outcome, self.seed).into_iter().for_each(|verdict| self.tally(verdict));
+            let verdicts = entry.judge(outcome, self.seed);
+            if let Some(names) = entry.outcomes {
+                let failed = verdicts.iter().any(Option::is_some);
+                for (name, seen) in names.into_iter().zip([!failed, failed]) {
+                    *self.score.outcomes.entry(name.into()).or_default() += u64::from(seen);
+                }
+            }
+            if !entry.optional {
+                verdicts.into_iter().for_each(|verdict| self.tally(verdict));
+            }
         }
         self.cells.learn(&script);
         for write in script.writes {

@@ -204,14 +204,14 @@ impl Script {
     }
 
     /// `data` has arrived in `span` by now. The kernel checks here, and the host afterwards.
-    pub fn expect(&mut self, span: Span, data: Data) {
-        self.verify(span, data.clone());
-        self.writes.push(Write { span, data, arrives: true });
+    pub fn expect(&mut self, span: Span, data: Data) -> &mut Entry {
+        self.writes.push(Write { span, data: data.clone(), arrives: true });
+        self.verify(span, data)
     }
 
     /// Checks in the kernel that `span` holds `data`, which nothing in this launch has to bring.
-    pub fn verify(&mut self, span: Span, data: Data) {
-        self.on_bytes(Code::Verify, span, &data).expecting(Expect::Bytes(span, data));
+    pub fn verify(&mut self, span: Span, data: Data) -> &mut Entry {
+        self.on_bytes(Code::Verify, span, &data).expecting(Expect::Bytes(span, data))
     }
 
     /// `data` will arrive in `span` with nothing to announce it. Only the host checks.

@@ -10,7 +10,7 @@ use crate::audit::CellModel;
 use crate::image::Image;
 use crate::judge::Verdict;
 use crate::target::{Comm, Target};
-use crate::{Backend, Case, Cause, DevComm, Finding, Job, Placement, Window, number_in};
+use crate::{Backend, Case, Cause, DevComm, Finding, Job, Placement, Score, Window, number_in};
 
 const MAX_FINDINGS: usize = 8;
 
@@ -33,7 +33,7 @@ pub struct Test<'a> {
     point: Vec<(&'static str, u64)>,
     pub(crate) allocations_made: u64,
     abandoned: bool,
-    checks: u64,
+    pub(crate) score: Score,
     findings: usize,
 }
 
@@ -57,13 +57,13 @@ impl<'a> Test<'a> {
             point: Vec::new(),
             allocations_made: 0,
             abandoned: false,
-            checks: 0,
+            score: Score::default(),
             findings: 0,
         }
     }
 
-    /// Runs `case` at every point of its sweeps, and says how many checks it made.
-    pub fn perform(&mut self, case: &Case) -> Result<u64> {
+    /// Runs `case` at every point of its sweeps.
+    pub fn perform(&mut self, case: &Case) -> Result<Score> {
         for point in case.points() {
             self.point = point;
             (case.body)(self)?;
@@ -73,7 +73,7 @@ impl<'a> Test<'a> {
                 self.release_all()?;
             }
         }
-        Ok(self.checks)
+        Ok(std::mem::take(&mut self.score))
     }
 
     pub fn placement(&self) -> &Placement {
@@ -179,7 +179,7 @@ impl<'a> Test<'a> {
     }
 
     pub(crate) fn tally(&mut self, verdict: Verdict) {
-        self.checks += 1;
+        self.score.checks += 1;
         if let Some((message, peer)) = verdict {
             self.record(Cause::Mismatch, message, peer);
         }
@@ -209,7 +209,7 @@ impl<'a> Test<'a> {
 
     /// As [`Test::check`], with a leak as the cause.
     pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
-        self.checks += 1;
+        self.score.checks += 1;
         if !ok {
             self.record(Cause::Leak, wrong, None);
         }

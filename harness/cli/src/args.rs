@@ -46,6 +46,7 @@ pub enum NicName {
     about = "Tests GPU-Initiated Networking. Start it under MPI: mpirun -np 2 gin-tests [FILTER]...",
     long_about = None,
     color = clap::ColorChoice::Never,
+    args_override_self = true,
     disable_version_flag = false,
     disable_help_subcommand = true,
     args_conflicts_with_subcommands = true,

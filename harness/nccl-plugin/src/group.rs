@@ -17,6 +17,7 @@ use crate::installed;
 use crate::properties::{CUDA_POINTER, HOST_POINTER};
 
 pub type Out<'a, T> = &'a mut MaybeUninit<T>;
+pub type Posted<'a> = Out<'a, Box<Request>>;
 
 pub extern "C" fn init(context: Out<Opaque>, _comm_id: u64, _logger: Opaque) -> Code {
     entry(|| {
@@ -109,7 +110,7 @@ pub fn post(
     endpoint: &Endpoint,
     peer: u32,
     context: u64,
-    out: Out<Box<Request>>,
+    out: Posted,
     operation: impl FnOnce() -> Result<Operation>,
 ) -> Code {
     entry(|| {

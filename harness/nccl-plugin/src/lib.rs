@@ -4,7 +4,9 @@
 //! the plugin through `STATIC_PLUGIN`.
 
 mod boundary;
+mod gin_v11_v12;
 mod group;
+mod net_v11;
 mod properties;
 mod rma_v14;
 
@@ -13,6 +15,8 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use gin_softnic::{Memory, Nic};
 
+pub use gin_v11_v12::{ncclGinPlugin_v11, ncclGinPlugin_v12};
+pub use net_v11::ncclNetPlugin_v11;
 pub use rma_v14::ncclRmaPlugin_v14;
 
 struct Installed {

@@ -33,6 +33,7 @@ pub struct Properties<const MERGED: usize, Tail> {
     tail: Tail,
 }
 
+pub type PropertiesV11 = Properties<4, ()>;
 /// The tail is the rail and plane ids.
 pub type PropertiesV12 = Properties<8, [i16; 2]>;
 
@@ -71,5 +72,22 @@ pub extern "C" fn devices(count: &mut MaybeUninit<c_int>) -> Code {
 pub extern "C" fn one_sided_v12(_device: c_int, out: &mut MaybeUninit<PropertiesV12>) -> Code {
     const UNDEFINED_ID: i16 = -1;
     out.write(Properties::one_sided([UNDEFINED_ID; 2]));
+    SUCCESS
+}
+
+pub extern "C" fn one_sided_v11(_device: c_int, out: &mut MaybeUninit<PropertiesV11>) -> Code {
+    out.write(Properties::one_sided(()));
+    SUCCESS
+}
+
+pub extern "C" fn two_sided_v11(_device: c_int, out: &mut MaybeUninit<PropertiesV11>) -> Code {
+    const HOST_DEVICE: c_int = 0;
+    let base = Properties::one_sided(());
+    out.write(Properties {
+        pointer_kinds: HOST_POINTER,
+        max_grouped_receives: 1,
+        device_type: HOST_DEVICE,
+        ..base
+    });
     SUCCESS
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gin_softnic::{Endpoint, Listener, Operation, Request};
 
 use crate::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
-use crate::group::{self, Out, location, payload, post, signal};
+use crate::group::{self, Out, Posted, location, payload, post, signal};
 use crate::properties::{self, PropertiesV12};
 
 /// The contexts of one devComm. NCCL destroys them before it closes their endpoint.
@@ -20,7 +20,7 @@ impl Contexts {
         &self,
         context: c_int,
         peer: u32,
-        out: Out<Box<Request>>,
+        out: Posted,
         operation: impl FnOnce() -> anyhow::Result<Operation>,
     ) -> Code {
         post(self.endpoint, peer, self.first + context as u64, out, operation)
@@ -49,7 +49,7 @@ extern "C" fn put(
     dst_offset: u64,
     dst: usize,
     peer: u32,
-    out: Out<Box<Request>>,
+    out: Posted,
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
     contexts.post(context, peer, out, || Ok(Operation::Put { payload, signal: None }))
@@ -69,7 +69,7 @@ extern "C" fn put_signal(
     value: u64,
     operation: u32,
     strong: bool,
-    out: Out<Box<Request>>,
+    out: Posted,
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
     let signal = signal(location(cells, cell_offset), value, operation, strong);
@@ -85,7 +85,7 @@ extern "C" fn get(
     local_offset: u64,
     local: usize,
     peer: u32,
-    out: Out<Box<Request>>,
+    out: Posted,
 ) -> Code {
     let (from, to) = (location(remote, remote_offset), location(local, local_offset));
     contexts.post(context, peer, out, || Ok(Operation::Get { from, to, bytes: bytes as u64 }))
@@ -96,8 +96,6 @@ extern "C" fn flush(_: &Contexts, _: c_int, _: usize, _: u32, out: Out<Opaque>) 
     out.write(std::ptr::null_mut());
     SUCCESS
 }
-
-type Posted<'a> = Out<'a, Box<Request>>;
 
 #[repr(C)]
 #[rustfmt::skip]

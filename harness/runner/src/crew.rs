@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use gin_api::Finding;
+use gin_api::{Finding, Score};
 use gin_worker::protocol::{Bytes, Command, Config, Message};
 
 use crate::diagnosis::{explain_deaths, explain_timeout};
@@ -28,7 +28,7 @@ pub struct Recipe {
 pub struct Outcome {
     /// Empty on success. The rank to look at first comes first.
     pub findings: Vec<Finding>,
-    pub checks: u64,
+    pub score: Score,
     pub backend: i32,
     pub output: Vec<Output>,
 }
@@ -89,10 +89,10 @@ impl<'a> Crew<'a> {
         match notice {
             Notice::Said(Message::Gather(bytes)) => member.gathering = Some(bytes),
             Notice::Said(Message::Found(finding)) => outcome.findings.push(finding),
-            Notice::Said(Message::Done { checks, backend }) => {
+            Notice::Said(Message::Backend(backend)) => outcome.backend = backend,
+            Notice::Said(Message::Done(score)) => {
                 member.done = true;
-                outcome.checks += checks;
-                outcome.backend = backend;
+                outcome.score += score;
             }
             Notice::Said(Message::Failed(finding)) => {
                 outcome.findings.push(finding);

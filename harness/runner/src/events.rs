@@ -74,6 +74,9 @@ pub struct CaseResult {
     pub checks: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
+    /// How often each outcome of a litmus test was seen, on all ranks together.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outcomes: BTreeMap<String, u64>,
     /// The seed of the repeat that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seed: Option<u64>,

@@ -172,7 +172,7 @@ fn obey(worker: &mut Option<Worker>) -> Result<()> {
                     (Event::Worker(id, Some(message)), Some(current))
                         if id == current.process.id() =>
                     {
-                        if matches!(message, Message::Done { .. }) {
+                        if matches!(message, Message::Done(_)) {
                             notices.push(current.take_output()?);
                         }
                         notices.push(Notice::Said(message));

@@ -37,8 +37,8 @@ impl Mesh {
     fn reap(&mut self) {
         for request in std::mem::take(&mut self.sending) {
             match request.test_with_data() {
-                // SAFETY: `send` leaked this box, and MPI has finished with it.
                 Ok((_, bytes)) => {
+                    // SAFETY: `send` leaked this box, and MPI has finished with it.
                     drop(unsafe { Box::from_raw(std::ptr::from_ref(bytes).cast_mut()) })
                 }
                 Err(unfinished) => self.sending.push(unfinished),

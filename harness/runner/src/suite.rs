@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::{Cause, Finding};
+use gin_api::{Cause, Finding, Score};
 use gin_worker::protocol::Command;
 
 use crate::crew::{Crew, Outcome, Recipe};
@@ -76,11 +76,12 @@ impl Suite<'_, '_> {
             Ok(spec) => spec,
             Err(reason) => return Ok(CaseResult { reason: Some(reason.clone()), ..result }),
         };
-        let (mut checks, mut spent) = (0, Duration::ZERO);
+        let (mut score, mut spent) = (Score::default(), Duration::ZERO);
         for repeat in 0..self.options.repeat {
             let seed = self.options.seed.wrapping_add(repeat);
             let (outcome, took) = self.attempt(planned, spec, seed)?;
-            (checks, spent) = (checks + outcome.checks, spent + took);
+            score += outcome.score;
+            spent += took;
             (result.findings, result.output) = (outcome.findings, outcome.output);
             result.cause = result.findings.iter().map(|finding| finding.cause).max();
             if result.cause.is_some() {
@@ -91,7 +92,8 @@ impl Suite<'_, '_> {
         Ok(CaseResult {
             status: if result.cause.is_some() { Status::Fail } else { Status::Pass },
             seconds: Some(spent.as_millis() as f64 / 1000.0),
-            checks: Some(checks),
+            checks: Some(score.checks),
+            outcomes: score.outcomes,
             nodes: Some(ranks / spec.node_size),
             environment: spec
                 .settings
@@ -123,7 +125,7 @@ impl Suite<'_, '_> {
         let mut outcome = self
             .crew
             .perform(Command::Run { case: planned.case.id.into(), seed }, self.options.timeout)?;
-        if outcome.findings.is_empty() && outcome.checks == 0 {
+        if outcome.findings.is_empty() && outcome.score.checks == 0 {
             outcome.findings.push(Finding::new(0, Cause::Error, "the case made no check"));
         }
         Ok((outcome, start.elapsed()))

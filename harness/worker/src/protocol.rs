@@ -4,7 +4,7 @@ use std::io::{BufRead, Read, Write};
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use gin_api::{Fault, Finding, Placement};
+use gin_api::{Fault, Finding, Placement, Score};
 use gin_softnic::Token;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -44,11 +44,10 @@ pub enum Command {
 pub enum Message {
     Gather(Bytes),
     Found(Finding),
-    /// The command is over. `backend` answers a survey.
-    Done {
-        checks: u64,
-        backend: i32,
-    },
+    /// The answer to a survey.
+    Backend(i32),
+    /// The command is over.
+    Done(Score),
     /// The command cannot go on, and this worker is past use.
     Failed(Finding),
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Test};
+use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Score, Test};
 use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -58,10 +58,10 @@ pub fn serve(
     let mut comm = Some(
         target.connect(job.clone()).unwrap_or_else(|error| give_up(&job, &error, String::new())),
     );
-    job.uplink.send(&Message::Done { checks: 0, backend: 0 });
+    job.uplink.send(&Message::Done(Score::default()));
     loop {
-        let done = obey(job.uplink.receive(), cases, &*target, &job, &mut comm);
-        job.uplink.send(&done);
+        let score = obey(job.uplink.receive(), cases, &*target, &job, &mut comm);
+        job.uplink.send(&Message::Done(score));
     }
 }
 
@@ -71,7 +71,7 @@ fn obey(
     target: &dyn Target,
     job: &Arc<Rank>,
     comm: &mut Option<Box<dyn Comm>>,
-) -> Message {
+) -> Score {
     let seed = if let Command::Run { seed, .. } = command { seed } else { 0 };
     let mut test = Test::new(target, job.clone(), comm, seed);
     let done = match command {
@@ -79,12 +79,12 @@ fn obey(
             let case =
                 cases.iter().find(|known| known.id == case).context("this worker has no such case");
             case.and_then(|case| test.perform(case))
-                .map(|checks| Message::Done { checks, backend: 0 })
         }
         Command::Survey { rail_only } => {
             let connection = if rail_only { Connection::Rail } else { Connection::Full };
             let gin = test.dev_comm(Resources { connection, ..Resources::gin() });
-            gin.map(|gin| Message::Done { checks: 0, backend: gin.granted.backend })
+            gin.map(|gin| job.uplink.send(&Message::Backend(gin.granted.backend)))
+                .map(|()| Score::default())
         }
         other => panic!("{other:?} where a task belongs"),
     };

@@ -1,0 +1,83 @@
+//! The part of the `barrier` group about what a barrier makes visible.
+
+use std::time::Duration;
+
+use gin_api::BarrierKind::{Hybrid, OwnWorld, World};
+use gin_api::{Case, Condition, Feature, Fence, Form, Layout, Result, Test};
+
+use crate::scenario::{Enter, KI, every_barrier};
+
+const BYTES: u64 = 512 * KI;
+const ROUNDS: u64 = 3;
+
+pub fn cases() -> Vec<Case> {
+    let fenced = |id, summary| Case::new(id, summary).rules([9]).needs(Feature::Fences);
+    vec![
+        fenced("barrier::fence_put", "After a barrier with a Put fence, the puts of all ranks, oneself included, are visible.")
+            .run(|t| puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))),
+        fenced("barrier::fence_get", "After a barrier with a Get fence, the caller's gets have landed.")
+            .run(|t| gets_have_landed(t, 1, |k| k.barrier(World).fence(Fence::Get))),
+        fenced("barrier::fence_both", "Put | Get, and the default fence, cover puts and gets.").run(|t| {
+            covers_both(t, 1, |k| k.barrier(World).fence(Fence::PutAndGet))?;
+            covers_both(t, 1, |k| k.barrier(World).form(Form::DefaultFence))
+        }),
+        fenced("barrier::all_contexts", "With ncclGinAllContexts, the fence covers every context.").run(|t| {
+            covers_both(t, 2, |k| k.barrier(World).fence(Fence::PutAndGet).all_contexts())?;
+            covers_both(t, 2, |k| k.barrier(OwnWorld).fence(Fence::PutAndGet).all_contexts())
+        }),
+        fenced("barrier::slow_link", "A Put fence holds when one link is far slower than the way round it.")
+            .needs(Feature::SoftNic)
+            .ranks(3)
+            .run(|t| {
+                if t.rank() == 0 {
+                    t.set_nic(Condition::SlowLink { peer: 2, delay: Duration::from_millis(40) });
+                }
+                puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))
+            }),
+        fenced("barrier::hybrid_fence", "A hybrid barrier's fence covers puts from every rail, and gets.")
+            .layout(Layout::Mixed)
+            .run(|t| {
+                covers_both(t, 1, |k| k.barrier(Hybrid).form(Form::DefaultFence))?;
+                gets_have_landed(t, 1, |k| k.barrier(Hybrid).fence(Fence::Get))
+            }),
+    ]
+}
+
+/// Every rank puts to every rank on the last of `contexts`, with no signal, and enters on context
+/// 0. Each round has places of its own, so that a rank may run ahead.
+fn puts_are_visible(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
+    let (ranks, bytes) = (t.ranks(), BYTES / t.ranks() as u64 + 16 * KI);
+    let (src, dst) =
+        (t.window("src", ROUNDS * bytes)?, t.window("dst", ROUNDS * bytes * ranks as u64)?);
+    let gin = t.dev_comm(every_barrier(1))?;
+    let mut k = t.script(gin);
+    for round in 0..ROUNDS as usize {
+        let (src, slot_of) = (src.slot(round, bytes), |rank| dst.slot(round * ranks + rank, bytes));
+        for peer in 0..ranks {
+            k.context(contexts - 1).put(peer, slot_of(t.rank()), src);
+        }
+        enter(k.context(0));
+        for peer in 0..ranks {
+            k.expect(slot_of(peer), src.of(peer));
+        }
+    }
+    t.run(k)
+}
+
+fn gets_have_landed(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
+    let (src, dst) = t.src_and_dst(ROUNDS * BYTES)?;
+    let gin = t.dev_comm(every_barrier(1))?;
+    let mut k = t.script(gin);
+    for round in 0..ROUNDS as usize {
+        let (src, dst) = (src.slot(round, BYTES), dst.slot(round, BYTES));
+        k.context(contexts - 1).get(t.next(), dst, src);
+        enter(k.context(0));
+        k.expect(dst, src.of(t.next()));
+    }
+    t.run(k)
+}
+
+fn covers_both(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
+    puts_are_visible(t, contexts, enter)?;
+    gets_have_landed(t, contexts, enter)
+}

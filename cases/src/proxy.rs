@@ -1,0 +1,50 @@
+//! The queue between kernels and the proxy thread, under pressure.
+
+use std::time::Duration;
+
+use gin_api::{Case, Condition, Feature, Resources, Result, Test};
+
+use crate::scenario::{DONE, SENT};
+
+pub fn cases() -> Vec<Case> {
+    let case = |id, summary| Case::new(id, summary).rules([1, 2, 5]).needs(Feature::ProxyBackend);
+    vec![
+        case(
+            "proxy::full_ring",
+            "512 threads post more at once than the ring holds, and nothing is lost.",
+        )
+        .run(|t| flood(t, 1, 512, 2)),
+        case("proxy::many_laps", "One thread takes the ring through many laps.")
+            .run(|t| flood(t, 1, 1, 3000)),
+        case("proxy::many_producers", "4096 threads in 8 blocks share one ring.")
+            .run(|t| flood(t, 8, 512, 1)),
+        case(
+            "proxy::stalled_consumer",
+            "Producers wait, and lose nothing, while the NIC holds up every request.",
+        )
+        .needs(Feature::SoftNic)
+        .run(|t| {
+            t.set_nic(Condition::SlowLink { peer: t.next(), delay: Duration::from_millis(50) });
+            flood(t, 2, 256, 3)
+        }),
+    ]
+}
+
+/// Every put has its own 16 bytes, a signal and a counter.
+fn flood(t: &mut Test, blocks: usize, lanes: u32, repeats: u32) -> Result<()> {
+    let per_block = u64::from(lanes * repeats);
+    let (puts, share) = (blocks as u64 * per_block, 16 * per_block);
+    let (src, dst) = t.src_and_dst(16 * puts)?;
+    let gin = t.dev_comm(Resources::gin())?;
+    let mut k = t.script(gin);
+    k.threads(lanes.max(32));
+    for block in 0..blocks {
+        let (dst, src) = (dst.slot(block, share), src.slot(block, share));
+        k.block(block).put(t.next(), dst, src).split(lanes, repeats).signal(DONE).counter(SENT);
+    }
+    k.wait(SENT, puts);
+    k.fill(src, 1);
+    k.wait(DONE, puts);
+    k.expect(dst, src.of(t.prev()));
+    t.run(k)
+}

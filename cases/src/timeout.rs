@@ -1,0 +1,106 @@
+//! The timed waits: each reports its timeout, and succeeds when the event comes.
+
+use gin_api::BarrierKind::{Hybrid, Lsa, World};
+use gin_api::{
+    Case, Cell, Condition, Coop, Entry, Feature, Form, Layout, Resources, Result, Script, Test,
+};
+
+use crate::scenario::{COOPS, DONE, Enter, HEAD_START, KI, REPLY, SENT, every_barrier};
+
+pub fn cases() -> Vec<Case> {
+    let wait = |id, summary| Case::new(id, summary).rules([6]).needs(Feature::TimedWaits);
+    let flush = |id, summary| wait(id, summary).rules([5]).needs(Feature::SoftNic);
+    let barrier =
+        |id, summary| Case::new(id, summary).rules([9]).needs(Feature::TimedBarriers).ranks(2);
+    vec![
+        wait("timeout::signal", "A timed wait for a signal.").run(|t| timed_wait(t, DONE, DONE)),
+        wait("timeout::va_signal", "A timed wait for a VA signal.").run(|t| {
+            let cell = t.signal_window(4, 0)?.cell(1);
+            timed_wait(t, cell, cell)
+        }),
+        wait("timeout::counter", "A timed wait for a counter.").run(|t| timed_wait(t, SENT, DONE)),
+        flush("timeout::flush", "A timed flush, on a NIC that is stalled and then slow.")
+            .run(|t| timed_flush(t, |k, _| k.flush())),
+        flush(
+            "timeout::request",
+            "A timed wait for a flushAsync, on a NIC that is stalled and then slow.",
+        )
+        .run(|t| {
+            timed_flush(t, |k, peer| {
+                k.flush_async(peer, 0);
+                k.wait_request(0)
+            })
+        }),
+        barrier("timeout::gin_barrier", "A timed GIN barrier.")
+            .run(|t| timed_barrier(t, |k| k.barrier(World))),
+        barrier("timeout::hybrid_barrier", "A timed hybrid barrier.")
+            .layout(Layout::Mixed)
+            .run(|t| timed_barrier(t, |k| k.barrier(Hybrid))),
+        barrier("timeout::lsa_barrier", "A node's timed barrier, whole and as arrive and wait.")
+            .layout(Layout::Packed)
+            .run(|t| {
+                timed_barrier(t, |k| k.barrier(Lsa))?;
+                timed_barrier(t, |k| k.barrier(Lsa).form(Form::Split))
+            }),
+    ]
+}
+
+/// One put raises `signal` and the counter; `awaited` is one of the two.
+fn timed_wait(t: &mut Test, awaited: Cell, signal: Cell) -> Result<()> {
+    let (src, dst) = t.src_and_dst(64)?;
+    let gin = t.dev_comm(Resources::gin())?;
+    let mut k = t.script(gin);
+    for coop in COOPS {
+        k.wait(awaited, 1).by(coop).times_out();
+    }
+    t.run(k)?;
+
+    let mut k = t.script(gin);
+    k.wait(awaited, 1).by(Coop::Block).in_time();
+    k.block(1).delay(HEAD_START);
+    k.put(t.next(), dst, src).signal(signal).counter(SENT);
+    k.wait(SENT, 1);
+    k.wait(signal, 1);
+    k.expect(dst, src.of(t.prev()));
+    t.run(k)
+}
+
+/// The same bytes are sent twice, since the first put leaves as soon as the stall ends.
+fn timed_flush(t: &mut Test, flush: fn(&mut Script, usize) -> &mut Entry) -> Result<()> {
+    let (src, dst) = t.src_and_dst(64 * KI)?;
+    let gin = t.dev_comm(Resources::gin())?;
+    t.set_nic(Condition::Stalled);
+    let mut k = t.script(gin);
+    k.put(t.next(), dst, src);
+    flush(&mut k, t.next()).times_out();
+    t.run(k)?;
+
+    t.host_barrier();
+    t.set_nic(Condition::SlowLink { peer: t.next(), delay: HEAD_START });
+    let mut k = t.script(gin);
+    k.put(t.next(), dst, src).signal(DONE);
+    flush(&mut k, t.next()).in_time();
+    k.fill(src, 1);
+    k.wait(DONE, 1);
+    k.expect(dst, src.of(t.prev()));
+    t.run(k)
+}
+
+/// Rank 0 is late for barrier 0, and alone at barrier 1.
+fn timed_barrier(t: &mut Test, enter: Enter) -> Result<()> {
+    let gin = t.dev_comm(every_barrier(2))?;
+    let mut k = t.script(gin);
+    if t.rank() == 0 {
+        k.delay(HEAD_START);
+        enter(&mut k).in_time();
+        enter(&mut k).index(1).times_out();
+        // No rank tears down while that barrier's signals are on their way to it.
+        for peer in 0..t.ranks() {
+            k.signal(peer, REPLY);
+        }
+    } else {
+        enter(&mut k).in_time();
+    }
+    k.wait(REPLY, 1).peer(0);
+    t.run(k)
+}
