@@ -1,7 +1,8 @@
 //! Every rank sends to every rank, itself included.
 
 use gin_api::{
-    BarrierKind, Case, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test, signal,
+    BarrierKind, Case, Fault, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test,
+    signal,
 };
 
 use crate::scenario::{DONE, KI, MI, REPLY};
@@ -62,6 +63,7 @@ fn gin() -> Case {
     Case::new("alltoall::gin", "An alltoall of 1 to 65536 floats per peer, all through GIN.")
         .alias("Alltoall_PureReference")
         .rules([1, 2, 9])
+        .catches([Fault::WrongPeer, Fault::DropTail, Fault::SignalBeforeData])
         .run(|t| all_through_gin(t, FLOAT_COUNTS))
 }
 
@@ -73,6 +75,7 @@ fn cross_node() -> Case {
     .alias("Alltoall_CrossNode")
     .rules([1, 2, 9])
     .hosts(2)
+    .catches([Fault::DropTail])
     .run(|t| all_through_gin(t, [1, KI, MI]))
 }
 
@@ -82,6 +85,7 @@ fn hybrid() -> Case {
         .rules([1, 2, 9])
         .needs(Feature::HybridBarrier)
         .layout(Layout::Mixed)
+        .catches([Fault::SkewPointer, Fault::DropTail])
         .run(|t| {
             let gin = t.dev_comm(Resources { hybridBarriers: 1, ..Resources::gin() })?;
             let node_size = t.comm()?.team(Team::Lsa).size as usize;
@@ -116,6 +120,7 @@ fn blocks() -> Case {
         "Four blocks each run a share of an alltoall, with their own barrier, signal and context.",
     )
     .rules([1, 2, 9])
+    .catches([Fault::FlipBit, Fault::ContextAlias])
     .run(|t| {
         let gin = t.dev_comm(Resources {
             worldBarriers: BLOCKS as i32,
@@ -144,6 +149,7 @@ fn moe() -> Case {
         "A dispatch of uneven numbers of tokens, some none, and the combine that returns them.",
     )
     .rules([1, 2, 3])
+    .catches([Fault::StrongAsWeak, Fault::DropTail])
     .run(|t| {
         let (rank, ranks, seed) = (t.rank(), t.ranks(), t.seed() % 1000);
         let tokens = |from: usize, to: usize| {

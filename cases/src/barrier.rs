@@ -4,20 +4,24 @@ use gin_api::BarrierKind::{
     self, Hybrid, HybridLsa, HybridRail, Lsa, OwnHybrid, OwnLsa, OwnWorld, Rail, World,
 };
 use gin_api::{
-    Case, Coop, DevComm, Entry, Feature, Form, GinUse, Layout, Resources, Result, Script, Team,
-    Test, signal,
+    Case, Coop, DevComm, Entry, Fault, Feature, Form, GinUse, Layout, Resources, Result, Script,
+    Team, Test, signal,
 };
 
 use crate::scenario::{Enter, HEAD_START, every_barrier};
 
 const CORE_ROUNDS: usize = 16;
 const ROUNDS: usize = 4;
+/// The ids below stay unused, so that a barrier which strays onto them is seen, and hangs nothing.
+const FIRST_SIGNAL: u64 = 16;
 
 pub fn cases() -> Vec<Case> {
     vec![
         gin(),
         world(),
         own_handle(),
+        own_handle_forms(),
+        own_hybrid(),
         cooperation(),
         functions(),
         indices(),
@@ -33,8 +37,8 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Each round, one rank of `team` comes late. Whoever leaves the barrier tells it so, and it must
-/// have heard nothing when it enters. That needs no clock and no fence. A round's number is also
-/// the signal that it uses.
+/// have heard nothing when it enters. That needs no clock and no fence. Each round uses a signal
+/// of its own.
 fn add_rounds(
     t: &mut Test,
     k: &mut Script,
@@ -45,7 +49,7 @@ fn add_rounds(
     let members = t.comm()?.team(team);
     let (size, me) = (members.size as usize, members.rank as usize);
     for round in rounds {
-        let (late, left) = (round % size, signal(round as u64));
+        let (late, left) = (round % size, signal(FIRST_SIGNAL + round as u64));
         if me == late {
             k.delay(HEAD_START);
             k.read(left, 0)
@@ -61,7 +65,7 @@ fn add_rounds(
 }
 
 fn dev_comm_for(t: &mut Test, barriers: i32) -> Result<DevComm> {
-    t.dev_comm(Resources { signals: 32, ..every_barrier(barriers) })
+    t.dev_comm(Resources { signals: 48, ..every_barrier(barriers) })
 }
 
 /// `rounds` rounds of each way of entering, one after the other.
@@ -75,10 +79,10 @@ fn nobody_leaves_early(t: &mut Test, team: Team, rounds: usize, ways: &[Enter]) 
 }
 
 /// A block for each barrier, all at once and each with a different rank late.
-fn side_by_side(t: &mut Test, barriers: [(BarrierKind, usize); 4]) -> Result<()> {
+fn side_by_side(t: &mut Test, barriers: &[(BarrierKind, usize)]) -> Result<()> {
     let gin = dev_comm_for(t, 4)?;
     let mut k = t.script(gin);
-    for (block, (kind, index)) in barriers.into_iter().enumerate() {
+    for (block, &(kind, index)) in barriers.iter().enumerate() {
         let (first, team) =
             (block * (ROUNDS + 1), if kind == Rail { Team::Rail } else { Team::World });
         add_rounds(t, k.block(block), team, first..first + ROUNDS, |k| {
@@ -122,15 +126,20 @@ fn stamps_are_visible(
 }
 
 fn over_gin(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([9]).nodes(2)
+    Case::new(id, summary).catches([Fault::NoopBarrier]).rules([9]).nodes(2)
 }
 
 fn over_both(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([9]).needs(Feature::HybridBarrier).layout(Layout::Mixed).ranks(2)
+    Case::new(id, summary)
+        .catches([Fault::NoopBarrier])
+        .rules([9])
+        .needs(Feature::HybridBarrier)
+        .layout(Layout::Mixed)
+        .ranks(2)
 }
 
 fn within_node(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([9]).layout(Layout::Packed)
+    Case::new(id, summary).catches([Fault::NoopBarrier]).rules([9]).layout(Layout::Packed)
 }
 
 fn gin() -> Case {
@@ -162,6 +171,35 @@ fn own_handle() -> Case {
         "Nobody leaves early from a barrier made with ncclGinBarrierCreateRequirement.",
     )
     .run(|t| nobody_leaves_early(t, Team::World, ROUNDS, &[|k| k.barrier(OwnWorld)]))
+}
+
+fn own_handle_forms() -> Case {
+    over_gin(
+        "barrier::own_handle_forms",
+        "A program's own handle works in ncclGinBarrier, and on all contexts.",
+    )
+    .needs(Feature::Fences)
+    .run(|t| {
+        nobody_leaves_early(
+            t,
+            Team::World,
+            ROUNDS,
+            &[
+                |k| k.barrier(OwnWorld).form(Form::Function),
+                |k| k.barrier(OwnWorld).form(Form::Function).all_contexts(),
+                |k| k.barrier(OwnWorld).all_contexts(),
+            ],
+        )
+    })
+}
+
+fn own_hybrid() -> Case {
+    over_both(
+        "barrier::own_hybrid",
+        "Nobody leaves early from a hybrid session on a program's own handles.",
+    )
+    .nodes(2)
+    .run(|t| nobody_leaves_early(t, Team::World, ROUNDS, &[|k| k.barrier(OwnHybrid)]))
 }
 
 fn cooperation() -> Case {
@@ -198,8 +236,6 @@ fn functions() -> Case {
             &[
                 |k| k.barrier(World).form(Form::Function),
                 |k| k.barrier(World).form(Form::Function).all_contexts(),
-                |k| k.barrier(OwnWorld).form(Form::Function),
-                |k| k.barrier(OwnWorld).form(Form::Function).all_contexts(),
             ],
         )
     })
@@ -207,16 +243,16 @@ fn functions() -> Case {
 
 fn indices() -> Case {
     over_gin("barrier::indices", "Four indices of one pool are four separate barriers.")
-        .run(|t| side_by_side(t, [0, 1, 2, 3].map(|index| (Rail, index))))
+        .run(|t| side_by_side(t, &[0, 1, 2, 3].map(|index| (Rail, index))))
 }
 
 fn pools() -> Case {
     over_both(
         "barrier::pools",
-        "Index 0 of the rail, hybrid, world and a program's own pool are separate barriers.",
+        "Index 0 of the rail, hybrid and world pools are separate barriers.",
     )
     .nodes(2)
-    .run(|t| side_by_side(t, [Rail, Hybrid, World, OwnWorld].map(|kind| (kind, 0))))
+    .run(|t| side_by_side(t, &[Rail, Hybrid, World].map(|kind| (kind, 0))))
 }
 
 fn across_launches() -> Case {
@@ -242,12 +278,15 @@ fn hybrid() -> Case {
 }
 
 fn hybrid_forms() -> Case {
-    over_both("barrier::hybrid_forms", "A hybrid session works in its two halves, from a program's own handles, and on the rail alone.")
-        .nodes(2)
-        .run(|t| {
-            nobody_leaves_early(t, Team::World, ROUNDS, &[|k| k.barrier(Hybrid).form(Form::Split), |k| k.barrier(OwnHybrid)])?;
-            nobody_leaves_early(t, Team::Rail, ROUNDS, &[|k| k.barrier(HybridRail)])
-        })
+    over_both(
+        "barrier::hybrid_forms",
+        "A hybrid session works in its two halves, and on the rail alone.",
+    )
+    .nodes(2)
+    .run(|t| {
+        nobody_leaves_early(t, Team::World, ROUNDS, &[|k| k.barrier(Hybrid).form(Form::Split)])?;
+        nobody_leaves_early(t, Team::Rail, ROUNDS, &[|k| k.barrier(HybridRail)])
+    })
 }
 
 fn hybrid_functions() -> Case {

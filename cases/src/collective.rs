@@ -1,6 +1,6 @@
 //! The library's own collectives on symmetric windows, which use GIN between nodes.
 
-use gin_api::{Case, Data, Layout, Reduction, Result, Test};
+use gin_api::{Case, Data, Fault, Layout, Reduction, Result, Test};
 
 pub fn cases() -> Vec<Case> {
     vec![reduce_scatter_spread(), reduce_scatter_sum(), reduce_scatter_avg()]
@@ -43,6 +43,7 @@ fn reduce_scatter_sum() -> Case {
     .alias("ReduceScatter_Symmetric")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))
 }
 
@@ -54,6 +55,7 @@ fn reduce_scatter_avg() -> Case {
     .alias("ReduceScatter_Symmetric_Avg")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Average))
 }
 
@@ -65,5 +67,6 @@ fn reduce_scatter_spread() -> Case {
     .nodes(2)
     .own_worker()
     .sweep("floats", [1, 1024, 65536])
+    .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))
 }

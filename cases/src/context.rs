@@ -1,6 +1,6 @@
 //! Several contexts of one devComm.
 
-use gin_api::{Case, Feature, Resources, Result, Sharing, Test, signal};
+use gin_api::{Case, Fault, Feature, Resources, Result, Sharing, Test, signal};
 
 use crate::scenario::{DONE, KI, SENT};
 
@@ -28,6 +28,7 @@ fn four() -> Case {
         .alias("MultiContext_AllFourRoute")
         .rules([2, 7, 10])
         .contexts(4)
+        .catches([Fault::ContextAlias, Fault::Overrun])
         .run(|t| a_block_for_each_context(t, Resources::contexts(4)))
 }
 
@@ -39,6 +40,7 @@ fn three() -> Case {
     .alias("MultiContext_NonPowerOf2")
     .rules([2, 7, 10])
     .contexts(3)
+    .catches([Fault::ContextAlias])
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * KI)?;
         let gin = t.dev_comm(Resources::contexts(3))?;
@@ -61,6 +63,7 @@ fn exclusive() -> Case {
         .needs(Feature::ExclusiveContexts)
         .contexts(2)
         .own_worker()
+        .catches([Fault::ContextAlias])
         .run(|t| {
             a_block_for_each_context(t, Resources { exclusive: true, ..Resources::contexts(2) })
         })
@@ -93,6 +96,7 @@ fn same_id() -> Case {
     )
     .rules([7, 10])
     .sweep("contexts", [1, 2, 5, 8])
+    .catches([Fault::ContextAlias])
     .run(|t| the_same_ids_on_every_context(t, Resources::contexts(t.param("contexts") as i32)))
 }
 
@@ -105,6 +109,7 @@ fn deep_ep() -> Case {
     .needs(Feature::ExclusiveContexts)
     .contexts(129)
     .own_worker()
+    .catches([Fault::ContextAlias])
     .run(|t| {
         let resources = Resources { exclusive: true, queueDepth: 1024, ..Resources::contexts(129) };
         the_same_ids_on_every_context(t, resources)
@@ -119,6 +124,7 @@ fn sharing_modes() -> Case {
     .rules([1, 2])
     .needs(Feature::SharingModes)
     .contexts(3)
+    .catches([Fault::ContextAlias, Fault::DropTail])
     .run(|t| {
         let (src, dst) = t.src_and_dst(3 * 4 * KI)?;
         let gin = t.dev_comm(Resources::contexts(3))?;

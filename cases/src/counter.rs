@@ -1,6 +1,6 @@
 //! Counters: local completion of puts.
 
-use gin_api::{Case, Feature, Resources, counter};
+use gin_api::{Case, Fault, Feature, Resources, counter};
 
 use crate::scenario::{COOPS, DONE, HEAD_START, KI, SENT, settle, with_large_pools};
 
@@ -15,6 +15,7 @@ fn local() -> Case {
     )
     .alias("WaitCounter_Local")
     .rules([5])
+    .catches([Fault::EarlyCounter, Fault::EarlyFlush])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -44,6 +45,7 @@ fn with_signal() -> Case {
     )
     .alias("WaitCounterAndSignal")
     .rules([2, 5])
+    .catches([Fault::EarlyCounter, Fault::DropTail])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -64,6 +66,7 @@ fn weak() -> Case {
     )
     .rules([5])
     .needs(Feature::Strengths)
+    .catches([Fault::EarlyCounter])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -82,6 +85,7 @@ fn wrap_around() -> Case {
         "Each coop's waits and reads use only the low `bits`, across the wrap.",
     )
     .rules([6])
+    .catches([Fault::IgnoreBits, Fault::NoopWait])
     .run(|t| {
         let (src, dst) = t.src_and_dst(7 * 8)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -101,6 +105,7 @@ fn wrap_around() -> Case {
 fn reset() -> Case {
     Case::new("counter::reset", "A reset zeroes that counter alone, and it counts on from there.")
         .rules([7])
+        .catches([Fault::NoopReset])
         .run(|t| {
             let (src, dst) = t.src_and_dst(3 * 64)?;
             let gin = t.dev_comm(Resources::gin())?;
@@ -119,21 +124,25 @@ fn reset() -> Case {
 }
 
 fn burst() -> Case {
-    Case::new("counter::burst", "512 puts from 128 threads count exactly.").rules([5, 7]).run(|t| {
-        let (src, dst) = t.src_and_dst(512 * 32)?;
-        let gin = t.dev_comm(Resources::gin())?;
-        let mut k = t.script(gin);
-        k.threads(128).put(t.next(), dst, src).split(128, 4).counter(SENT);
-        k.wait(SENT, 512);
-        k.fill(src, 1);
-        settle(t, &mut k, dst, src, 1);
-        t.run(k)
-    })
+    Case::new("counter::burst", "512 puts from 128 threads count exactly.")
+        .rules([5, 7])
+        .catches([Fault::EarlyCounter])
+        .run(|t| {
+            let (src, dst) = t.src_and_dst(512 * 32)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.threads(128).put(t.next(), dst, src).split(128, 4).counter(SENT);
+            k.wait(SENT, 512);
+            k.fill(src, 1);
+            settle(t, &mut k, dst, src, 1);
+            t.run(k)
+        })
 }
 
 fn high_id() -> Case {
     with_large_pools(Case::new("counter::high_id", "Counter 65536 is not counter 0."))
         .rules([7])
+        .catches([Fault::ShortCounterId])
         .run(|t| {
             let (src, dst) = t.src_and_dst(64)?;
             let gin = t.dev_comm(Resources { counters: 65537, ..Resources::gin() })?;

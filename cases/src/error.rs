@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gin_api::{Case, Condition, Connection, Feature, Layout, Resources};
+use gin_api::{Case, Condition, Connection, Fault, Feature, Layout, Resources};
 
 use crate::scenario::is_refused;
 
@@ -49,7 +49,10 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn refused(id: &'static str, summary: &'static str, resources: Resources) -> Case {
-    Case::new(id, summary).own_worker().run(move |t| is_refused(t, "the request", resources))
+    Case::new(id, summary)
+        .own_worker()
+        .catches([Fault::AcceptAnything])
+        .run(move |t| is_refused(t, "the request", resources))
 }
 
 fn nic_failure() -> Case {
@@ -60,6 +63,7 @@ fn nic_failure() -> Case {
     )
     .needs(Feature::SoftNic)
     .own_worker()
+    .catches([Fault::SwallowError])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;
         let gin = t.dev_comm(Resources::gin())?;

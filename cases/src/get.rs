@@ -1,6 +1,6 @@
 //! Gets, and the calls that complete them.
 
-use gin_api::{Case, Coop, Feature, Form, Resources};
+use gin_api::{Case, Coop, Fault, Feature, Form, Resources};
 
 use crate::scenario::{COOPS, KI, MI, every_alignment};
 
@@ -15,7 +15,7 @@ fn case(id: &'static str, summary: &'static str) -> Case {
 fn sizes() -> Case {
     case("get::sizes", "Gets of 0 bytes to 4 MiB + 1, at offsets, from a peer and from oneself, have landed after a flush.")
         .sweep("bytes", [0, 1, 4097, MI, 4 * MI + 1])
-        .run(|t| {
+        .catches([Fault::DropTail, Fault::Overrun, Fault::EarlyFlush, Fault::WrongPeer]).run(|t| {
             let bytes = t.param("bytes");
             let (src, dst) = t.src_and_dst(2 * bytes + KI)?;
             let (src, theirs, own) = (src.at(40, bytes), dst.at(8, bytes), dst.at(bytes + 512, bytes));
@@ -31,8 +31,9 @@ fn sizes() -> Case {
 }
 
 fn alignment() -> Case {
-    case("get::alignment", "Every remote alignment to 16 works with every local alignment.").run(
-        |t| {
+    case("get::alignment", "Every remote alignment to 16 works with every local alignment.")
+        .catches([Fault::ShiftOffset])
+        .run(|t| {
             let (src, dst) = t.src_and_dst(256 * 64)?;
             let gin = t.dev_comm(Resources::gin())?;
             let pairs = every_alignment(dst, src, 33);
@@ -45,27 +46,28 @@ fn alignment() -> Case {
                 k.expect(dst, src.of(t.next()));
             }
             t.run(k)
-        },
-    )
+        })
 }
 
 fn cooperation() -> Case {
-    case("get::cooperation", "A thread, a warp or a block makes a get and flushes it.").run(|t| {
-        let (src, dst) = t.src_and_dst(3 * 64 * KI)?;
-        let gin = t.dev_comm(Resources::gin())?;
-        let mut k = t.script(gin);
-        for (i, coop) in COOPS.into_iter().enumerate() {
-            let (dst, src) = (dst.slot(i, 64 * KI), src.slot(i, 64 * KI));
-            k.get(t.next(), dst, src).by(coop);
-            k.flush().by(coop);
-            k.expect(dst, src.of(t.next()));
-        }
-        t.run(k)
-    })
+    case("get::cooperation", "A thread, a warp or a block makes a get and flushes it.")
+        .catches([Fault::EarlyFlush])
+        .run(|t| {
+            let (src, dst) = t.src_and_dst(3 * 64 * KI)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            for (i, coop) in COOPS.into_iter().enumerate() {
+                let (dst, src) = (dst.slot(i, 64 * KI), src.slot(i, 64 * KI));
+                k.get(t.next(), dst, src).by(coop);
+                k.flush().by(coop);
+                k.expect(dst, src.of(t.next()));
+            }
+            t.run(k)
+        })
 }
 
 fn flush_async() -> Case {
-    case("get::flush_async", "Waiting for a flushAsync lands the gets before it, with several requests open and for each coop.").run(|t| {
+    case("get::flush_async", "Waiting for a flushAsync lands the gets before it, with several requests open and for each coop.").catches([Fault::EarlyFlush, Fault::FlipBit]).run(|t| {
         let (src, dst) = t.src_and_dst(3 * MI)?;
         let gin = t.dev_comm(Resources::gin())?;
         let calls = || COOPS.into_iter().zip([t.next(), t.rank(), t.prev()]).enumerate();
@@ -85,7 +87,7 @@ fn flush_async() -> Case {
 fn all_arguments() -> Case {
     case("get::all_arguments", "get, flush, flushAsync and wait work with every optional argument given, and keep within their descriptor.")
         .needs(Feature::Strengths)
-        .run(|t| {
+        .catches([Fault::SpillDescriptor, Fault::EarlyFlush]).run(|t| {
             let (src, dst) = t.src_and_dst(6 * KI)?;
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
@@ -108,6 +110,7 @@ fn many_blocks() -> Case {
         "get::many_blocks",
         "Every thread of 8 blocks gets at once, and each block's flush lands its own.",
     )
+    .catches([Fault::EarlyFlush, Fault::DropTail])
     .run(|t| {
         let (src, dst) = t.src_and_dst(8 * 16 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;

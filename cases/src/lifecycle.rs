@@ -1,6 +1,6 @@
 //! Setting up and tearing down.
 
-use gin_api::{Case, Resources, Result, Test};
+use gin_api::{Case, Fault, Resources, Result, Test};
 
 use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange};
 
@@ -45,7 +45,7 @@ fn no_leaks() -> Case {
     Case::new("lifecycle::no_leaks", "Threads, descriptors, device memory and NIC registrations return to their warmed-up level.")
         .alias("Teardown_NoLeaks")
         .own_worker()
-        .run(|t| leaks_nothing(t, whole_life))
+        .catches([Fault::LeakWindow]).run(|t| leaks_nothing(t, whole_life))
 }
 
 fn repeat() -> Case {
@@ -56,6 +56,7 @@ fn repeat() -> Case {
     .alias("Init_Destroy_Stress")
     .rules([2])
     .own_worker()
+    .catches([Fault::DropTail])
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
 }
 
@@ -65,6 +66,7 @@ fn dev_comm_leaks() -> Case {
         "Windows and devComms give their resources back while the communicator lives on.",
     )
     .own_worker()
+    .catches([Fault::LeakWindow])
     .run(|t| {
         leaks_nothing(t, |t| {
             let gin = t.dev_comm(Resources::gin())?;
@@ -81,6 +83,7 @@ fn fresh_state() -> Case {
     )
     .rules([7])
     .own_worker()
+    .catches([Fault::StaleCells])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;
         let old = t.dev_comm(Resources::gin())?;
@@ -107,6 +110,7 @@ fn two_dev_comms() -> Case {
     )
     .rules([2, 7])
     .own_worker()
+    .catches([Fault::DoubleSignal])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * 64)?;
         let (first, second) = (t.dev_comm(Resources::gin())?, t.dev_comm(Resources::gin())?);
@@ -131,6 +135,7 @@ fn teardown_after_traffic() -> Case {
     )
     .rules([2, 5])
     .own_worker()
+    .catches([Fault::SignalBeforeData])
     .run(|t| {
         for _ in 0..5 {
             let (src, dst) = t.src_and_dst(MI)?;

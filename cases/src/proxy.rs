@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gin_api::{Case, Condition, Feature, Resources, Result, Test};
+use gin_api::{Case, Condition, Fault, Feature, Resources, Result, Test};
 
 use crate::scenario::{DONE, SENT};
 
@@ -13,16 +13,20 @@ pub fn cases() -> Vec<Case> {
             "proxy::full_ring",
             "512 threads post more at once than the ring holds, and nothing is lost.",
         )
+        .catches([Fault::DropTail])
         .run(|t| flood(t, 1, 512, 2)),
         case("proxy::many_laps", "One thread takes the ring through many laps.")
+            .catches([Fault::DoubleSignal])
             .run(|t| flood(t, 1, 1, 3000)),
         case("proxy::many_producers", "4096 threads in 8 blocks share one ring.")
+            .catches([Fault::FlipBit])
             .run(|t| flood(t, 8, 512, 1)),
         case(
             "proxy::stalled_consumer",
             "Producers wait, and lose nothing, while the NIC holds up every request.",
         )
         .needs(Feature::SoftNic)
+        .catches([Fault::EarlyCounter])
         .run(|t| {
             t.set_nic(Condition::SlowLink { peer: t.next(), delay: Duration::from_millis(50) });
             flood(t, 2, 256, 3)

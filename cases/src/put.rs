@@ -1,6 +1,6 @@
 //! Puts from a window.
 
-use gin_api::{Case, Feature, Form, Layout, Resources, Result, Team, Test};
+use gin_api::{Case, Fault, Feature, Form, Layout, Resources, Result, Team, Test};
 
 use crate::scenario::{COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within};
 
@@ -40,6 +40,16 @@ fn offsets() -> Case {
     Case::new("put::offsets", "A put lands at its offset and nowhere else, before its signal.")
         .alias("Put_BasicAndOffsets")
         .rules([1, 2])
+        .catches([
+            Fault::DropTail,
+            Fault::Overrun,
+            Fault::ShiftOffset,
+            Fault::FlipBit,
+            Fault::WrongPeer,
+            Fault::SignalBeforeData,
+            Fault::Hang,
+            Fault::Crash,
+        ])
         .run(|t| put_at_offsets(t, 1))
 }
 
@@ -48,6 +58,7 @@ fn cross_node() -> Case {
         .alias("Put_CrossNode")
         .rules([1, 2])
         .hosts(2)
+        .catches([Fault::DropTail, Fault::FlipBit])
         .run(|t| put_at_offsets(t, t.placement().host_stride))
 }
 
@@ -59,6 +70,7 @@ fn size_sweep() -> Case {
     )
     .alias("LargeBuffer_Sweep")
     .rules([1, 2])
+    .catches([Fault::DropTail, Fault::Overrun, Fault::FlipBit])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         let (src, dst) = t.src_and_dst(16 * MI + 1)?;
@@ -78,6 +90,7 @@ fn alignment() -> Case {
     )
     .rules([1, 3])
     .sweep("bytes", [1, 7, 33])
+    .catches([Fault::ShiftOffset, Fault::Overrun, Fault::StrongAsWeak])
     .run(|t| {
         let (src, dst) = t.src_and_dst(256 * 64)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -101,6 +114,7 @@ fn zero_bytes() -> Case {
         "A put of nothing writes nothing, and still raises its signal and counter.",
     )
     .rules([2, 5])
+    .catches([Fault::DoubleSignal])
     .run(|t| {
         let (src, dst) = t.src_and_dst(KI)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -117,6 +131,7 @@ fn to_self() -> Case {
     Case::new("put::to_self", "A rank can be its own peer.")
         .rules([1, 2])
         .sweep("bytes", [1, 4097, MI])
+        .catches([Fault::DropTail, Fault::SignalBeforeData])
         .run(|t| {
             let (src, dst) = t.src_and_dst(t.param("bytes"))?;
             let gin = t.dev_comm(Resources::gin())?;
@@ -131,6 +146,7 @@ fn to_self() -> Case {
 fn within_a_window() -> Case {
     Case::new("put::within_a_window", "Source and destination can be parts of one window.")
         .rules([1, 2])
+        .catches([Fault::Overrun])
         .run(|t| {
             let window = t.window("both", 8 * KI)?;
             let gin = t.dev_comm(Resources::gin())?;
@@ -162,6 +178,7 @@ fn cooperation() -> Case {
         "A thread, a warp or a block makes one put of what the kernel just wrote.",
     )
     .rules([1, 2])
+    .catches([Fault::FlipBit, Fault::DoubleSignal])
     .run(|t| each_coop_puts(t, &[Form::Plain, Form::Typed]))
 }
 
@@ -171,6 +188,7 @@ fn all_arguments() -> Case {
         "A put works with every optional argument given, and keeps within its descriptor.",
     )
     .rules([1, 2])
+    .catches([Fault::SpillDescriptor, Fault::DropTail])
     .run(|t| each_coop_puts(t, &[Form::AllArguments]))
 }
 
@@ -183,6 +201,7 @@ fn aggregated() -> Case {
     )
     .rules([1, 2])
     .needs(Feature::OptFlags)
+    .catches([Fault::DropTail])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -206,6 +225,7 @@ fn team_ranks() -> Case {
     )
     .rules([1, 2])
     .layout(Layout::Mixed)
+    .catches([Fault::DropTail, Fault::WrongPeer])
     .run(|t| {
         for team in [Team::Lsa, Team::Rail] {
             put_within(t, team, Resources::gin())?;
@@ -220,6 +240,7 @@ fn huge(id: &'static str, boundary: u64) -> Case {
         .rules([1, 2, 5])
         .ranks(2)
         .opt_in()
+        .catches([Fault::DropTail])
         .run(move |t| {
             let window = t.window("window", boundary + 4097)?;
             let gin = t.dev_comm(Resources::gin())?;

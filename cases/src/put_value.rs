@@ -1,6 +1,6 @@
 //! The part of the `put` group that sends values inline.
 
-use gin_api::{Case, Data, Form, Resources, ValueType};
+use gin_api::{Case, Data, Fault, Form, Resources, ValueType};
 
 use crate::scenario::{COOPS, DONE, KI};
 
@@ -13,6 +13,7 @@ fn value_u64() -> Case {
     Case::new("put::value_u64", "putValue delivers all 64 bits.")
         .alias("PutValue_Inline")
         .rules([1, 2])
+        .catches([Fault::TruncateInline, Fault::ShiftOffset])
         .run(|t| {
             let dst = t.window("dst", 4 * KI)?.at(1024, 8);
             let gin = t.dev_comm(Resources::gin())?;
@@ -29,6 +30,7 @@ fn sym_ptr() -> Case {
     Case::new("put::sym_ptr", "put and putValue work through typed symmetric pointers.")
         .alias("SymPtr_PutAndPutValue")
         .rules([1, 2])
+        .catches([Fault::TruncateInline, Fault::DropTail])
         .run(|t| {
             let (src, dst) = t.src_and_dst(4 * KI)?;
             let (src, floats, word) = (src.at(64, 512 * 4), dst.at(128, 512 * 4), dst.at(3000, 4));
@@ -65,6 +67,7 @@ fn value_types() -> Case {
         "putValue carries integers of every width, floats and doubles bit for bit.",
     )
     .rules([1])
+    .catches([Fault::TruncateInline, Fault::Overrun])
     .run(|t| {
         let dst = t.window("dst", 16 * VALUES.len() as u64)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -85,6 +88,7 @@ fn value_signals() -> Case {
     const VALUE: u64 = 0xFEDC_BA98_7654_3210;
     Case::new("put::value_signals", "A putValue needs no signal of its own, and can carry an Add.")
         .rules([1, 2, 3])
+        .catches([Fault::TruncateInline, Fault::StrongAsWeak])
         .run(|t| {
             let dst = t.window("dst", 16)?;
             let gin = t.dev_comm(Resources::gin())?;
@@ -105,6 +109,7 @@ fn value_arguments() -> Case {
         "putValue works for each coop with every optional argument given.",
     )
     .rules([1, 2])
+    .catches([Fault::TruncateInline, Fault::SpillDescriptor])
     .run(|t| {
         let dst = t.window("dst", 24)?;
         let gin = t.dev_comm(Resources::gin())?;

@@ -1,8 +1,8 @@
 //! Creating devComms, and what the communicator says about itself.
 
 use gin_api::{
-    Backend, BarrierKind, Case, Connection, Feature, GinUse, Layout, Query, Resources, Setting,
-    Team, counter, signal,
+    Backend, BarrierKind, Case, Connection, Fault, Feature, GinUse, Layout, Query, Resources,
+    Setting, Team, counter, signal,
 };
 
 use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within};
@@ -20,12 +20,14 @@ fn disabled_is_rejected() -> Case {
     .uses(GinUse::Nothing)
     .setting(Setting::Forced("NCCL_GIN_ENABLE", 0))
     .own_worker()
+    .catches([Fault::AcceptAnything])
     .run(|t| is_refused(t, "a GIN devComm while GIN is disabled", Resources::gin()))
 }
 
 fn oversized_pool(id: &'static str, variable: &'static str) -> Case {
     accepts(id, "A pool size of 2^30 is clamped, and a put still works.", Resources::gin())
         .needs(Feature::PoolVariables)
+        .catches([Fault::UnclampedPool])
         .setting(Setting::Forced(variable, 1 << 30))
 }
 
@@ -37,6 +39,7 @@ fn properties() -> Case {
     .alias("Properties_NLsaTeams")
     .needs(Feature::TeamCount)
     .layout(Layout::Mixed)
+    .catches([Fault::WrongTeams])
     .run(|t| {
         let properties = t.comm()?.properties()?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -64,6 +67,7 @@ fn rail() -> Case {
         .layout(Layout::Mixed)
         .setting(Setting::Exactly("NCCL_CROSS_NIC", 0))
         .own_worker()
+        .catches([Fault::DropTail])
         .run(|t| {
             put_within(
                 t,
@@ -75,7 +79,7 @@ fn rail() -> Case {
 
 /// A devComm made from `resources` carries a put.
 fn accepts(id: &'static str, summary: &'static str, resources: Resources) -> Case {
-    Case::new(id, summary).rules([2]).run(move |t| {
+    Case::new(id, summary).rules([2]).catches([Fault::DropTail]).run(move |t| {
         let gin = t.dev_comm(resources)?;
         carries_a_put(t, gin)
     })
@@ -87,6 +91,7 @@ fn teams() -> Case {
         "Host and device agree with the layout on the world, node and rail teams.",
     )
     .layout(Layout::Mixed)
+    .catches([Fault::WrongTeams])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         let (rank, ranks, node) =
@@ -122,19 +127,14 @@ fn resource_list() -> Case {
         "Cells from the resource list work, and are apart from the numbered ones.",
     )
     .rules([7])
+    .catches([Fault::DoubleSignal])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;
-        let gin = t.dev_comm(Resources {
-            ownSignals: 3,
-            ownCounters: 3,
-            railBarriers: 1,
-            ..Resources::gin()
-        })?;
+        let gin = t.dev_comm(Resources { ownSignals: 3, ownCounters: 3, ..Resources::gin() })?;
         let own_signal = signal(u64::from(gin.granted.firstOwnSignal) + 1);
         let own_counter = counter(u64::from(gin.granted.firstOwnCounter) + 1);
         let mut k = t.script(gin);
         k.put(t.next(), dst, src).signal(own_signal).add(5).counter(own_counter);
-        k.barrier(BarrierKind::Rail);
         k.wait(own_signal, 5);
         k.wait(own_counter, 1);
         k.expect(dst, src.of(t.prev()));
@@ -150,7 +150,7 @@ fn resource_buffer() -> Case {
     Case::new("setup::resource_buffer", "A buffer from the resource list is aligned, apart from the barriers, and visible within the node.")
         .uses(GinUse::WindowsOnly)
         .layout(Layout::Mixed)
-        .run(|t| {
+        .catches([Fault::SkewPointer]).run(|t| {
             let buffer = Resources { ownBufferBytes: 8 * WORDS as u64, ownBufferAlign: ALIGNMENT, ..Resources::default() };
             let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
             let node = t.comm()?.team(Team::Lsa);
@@ -173,6 +173,7 @@ fn backend_choice() -> Case {
     )
     .rules([2])
     .needs(Feature::BackendChoice)
+    .catches([Fault::DropTail])
     .run(|t| {
         let properties = t.comm()?.properties()?;
         t.check_eq("ginSupport for the backend in use", properties.backendListed, 1);
@@ -198,6 +199,7 @@ fn custom_stride() -> Case {
     .rules([2])
     .needs(Feature::CustomStride)
     .layout(Layout::Mixed)
+    .catches([Fault::DropTail])
     .run(|t| {
         let (stride, least) =
             (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?.minStride);

@@ -1,6 +1,6 @@
 //! Signals, by id and in windows.
 
-use gin_api::{Case, Cell, Feature, Form, Resources, Result, Strength, Test, signal};
+use gin_api::{Case, Cell, Fault, Feature, Form, Resources, Result, Strength, Test, signal};
 
 use crate::scenario::{COOPS, DONE, HEAD_START, KI, REPLY, SENT, with_large_pools};
 
@@ -35,6 +35,7 @@ fn no_payload() -> Case {
     )
     .alias("Signal_NoPayload")
     .rules([2, 6])
+    .catches([Fault::DropSignal, Fault::DoubleSignal, Fault::NoopWait])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         let mut k = t.script(gin);
@@ -52,6 +53,7 @@ fn high_id() -> Case {
     with_large_pools(Case::new("signal::high_id", "Signal 65536 is not signal 0."))
         .alias("Signal_HighIdNoOverflow")
         .rules([7])
+        .catches([Fault::ShortSignalId])
         .run(|t| {
             let gin = t.dev_comm(Resources::signals(65537))?;
             let mut k = t.script(gin);
@@ -66,6 +68,7 @@ fn va() -> Case {
         .alias("VASignal_Put")
         .rules([2, 8])
         .needs(Feature::VaSignals)
+        .catches([Fault::SignalBeforeData, Fault::DoubleSignal])
         .run(|t| {
             let (src, dst) = t.src_and_dst(4 * KI)?;
             let cell = t.signal_window(8, 0)?.cell(5);
@@ -101,6 +104,7 @@ fn actions(id: &'static str, strength: Strength, cells: Cells) -> Case {
     );
     if strength == Strength::Default { case } else { case.needs(Feature::Strengths) }
         .rules([2, 7])
+        .catches([Fault::DoubleSignal, Fault::SignalBeforeData])
         .run(move |t| {
             let (src, dst) = t.src_and_dst(4 * 64)?;
             let [incremented, added] = cells(t)?;
@@ -128,6 +132,7 @@ fn all_arguments() -> Case {
         "Each coop sends one signal with every optional argument given.",
     )
     .rules([2])
+    .catches([Fault::SpillDescriptor, Fault::DoubleSignal])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         let mut k = t.script(gin);
@@ -142,6 +147,7 @@ fn all_arguments() -> Case {
 fn wait_cooperation() -> Case {
     Case::new("signal::wait_cooperation", "A wait holds back every thread of its coop.")
         .rules([6])
+        .catches([Fault::NoopWait])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
@@ -158,6 +164,7 @@ fn wide_addends() -> Case {
     const ADDENDS: [u64; 4] = [0xFFFF, 0x1234_0000, 0x0ABC_0000_0001, 0x3FED_0000_0000_0000];
     Case::new("signal::wide_addends", "Every bit of a 64-bit addend counts, and carries.")
         .rules([6])
+        .catches([Fault::NarrowAddend])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
@@ -173,6 +180,7 @@ fn wrap_around(id: &'static str, cells: Cells) -> Case {
     Case::new(id, "Waits and reads use only the low `bits`, and waits compare across the wrap.")
         .rules([6])
         .sweep("bits", [8, 32, 56, 64])
+        .catches([Fault::IgnoreBits, Fault::NoopWait])
         .run(move |t| {
             let bits = t.param("bits") as u32;
             let (mask, step) = (u64::MAX >> (64 - bits), (3 << (bits - 3)) + 1);
@@ -193,8 +201,10 @@ fn wrap_around(id: &'static str, cells: Cells) -> Case {
 }
 
 fn reset(id: &'static str, cells: Cells) -> Case {
-    Case::new(id, "A reset zeroes that signal alone, and lets Add follow Inc.").rules([7, 8]).run(
-        move |t| {
+    Case::new(id, "A reset zeroes that signal alone, and lets Add follow Inc.")
+        .rules([7, 8])
+        .catches([Fault::NoopReset])
+        .run(move |t| {
             let [cell, bystander] = cells(t)?;
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
@@ -211,13 +221,13 @@ fn reset(id: &'static str, cells: Cells) -> Case {
             k.block(1).delay(HEAD_START);
             k.signal(t.next(), cell).add(2);
             t.run(k)
-        },
-    )
+        })
 }
 
 fn burst() -> Case {
     Case::new("signal::burst", "Signals from 64 threads of every rank to one cell sum exactly.")
         .rules([7])
+        .catches([Fault::DoubleSignal])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);

@@ -1,6 +1,6 @@
 //! The part of the `signal` group about shadows.
 
-use gin_api::{Case, Coop, Resources};
+use gin_api::{Case, Coop, Fault, Resources};
 
 use crate::scenario::{COOPS, DONE, HEAD_START, REPLY, SENT};
 
@@ -22,6 +22,7 @@ fn add_and_shadow() -> Case {
     )
     .alias("SignalAdd_AndShadow")
     .rules([5, 6, 7])
+    .catches([Fault::DoubleSignal, Fault::StuckShadow])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * 64)?;
         let gin = t.dev_comm(Resources::gin())?;
@@ -61,6 +62,7 @@ fn shadow_pointer() -> Case {
     )
     .rules([7])
     .contexts(2)
+    .catches([Fault::StuckShadow, Fault::NoopReset, Fault::ContextAlias])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         let mut k = t.script(gin);
@@ -84,6 +86,7 @@ fn meet_shadow() -> Case {
         "Each coop waits until the signal meets its shadow, in the low `bits`.",
     )
     .rules([6])
+    .catches([Fault::NoopWait, Fault::StuckShadow])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         for (round, coop) in (1..).zip(COOPS) {
@@ -102,7 +105,7 @@ fn meet_shadow() -> Case {
 fn follow(id: &'static str, coop: Coop) -> Case {
     Case::new(id, "Following the shadow gives every thread of this coop the old value and the change, in 64 or 16 bits.")
         .rules([6])
-        .run(move |t| {
+        .catches([Fault::StuckShadow, Fault::NoopWait]).run(move |t| {
             let gin = t.dev_comm(Resources::gin())?;
             for (addend, bits, before, total) in [(0x5_FFF0, 0, 0, 0x5_FFF0), (0x30, 16, 0xFFF0, 0x6_0020)] {
                 let mut k = t.script(gin);

@@ -2,16 +2,24 @@
 
 use gin_api::BarrierKind::{Hybrid, Lsa, World};
 use gin_api::{
-    Case, Cell, Condition, Coop, Entry, Feature, Form, Layout, Resources, Result, Script, Test,
+    Case, Cell, Condition, Coop, Entry, Fault, Feature, Form, Layout, Resources, Result, Script,
+    Test,
 };
 
 use crate::scenario::{COOPS, DONE, Enter, HEAD_START, KI, REPLY, SENT, every_barrier};
 
 pub fn cases() -> Vec<Case> {
-    let wait = |id, summary| Case::new(id, summary).rules([6]).needs(Feature::TimedWaits);
+    let wait = |id, summary| {
+        Case::new(id, summary).catches([Fault::HideTimeout]).rules([6]).needs(Feature::TimedWaits)
+    };
     let flush = |id, summary| wait(id, summary).rules([5]).needs(Feature::SoftNic);
-    let barrier =
-        |id, summary| Case::new(id, summary).rules([9]).needs(Feature::TimedBarriers).ranks(2);
+    let barrier = |id, summary| {
+        Case::new(id, summary)
+            .catches([Fault::HideTimeout])
+            .rules([9])
+            .needs(Feature::TimedBarriers)
+            .ranks(2)
+    };
     vec![
         wait("timeout::signal", "A timed wait for a signal.").run(|t| timed_wait(t, DONE, DONE)),
         wait("timeout::va_signal", "A timed wait for a VA signal.").run(|t| {

@@ -1,8 +1,8 @@
 //! Registering windows, and pointers into them.
 
 use gin_api::{
-    BarrierKind, Case, Feature, GinUse, Layout, PointerKind, Query, Resources, Result, Span, Team,
-    Test, WindowFlags,
+    BarrierKind, Case, Fault, Feature, GinUse, Layout, PointerKind, Query, Resources, Result, Span,
+    Team, Test, WindowFlags,
 };
 
 use crate::scenario::{KI, carries_a_put, exchange};
@@ -30,6 +30,7 @@ fn before_dev_comm() -> Case {
     )
     .rules([2])
     .own_worker()
+    .catches([Fault::ShiftOffset])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * KI)?;
         one_exchange(t, dst, src)
@@ -49,6 +50,7 @@ fn after_dev_comm() -> Case {
         "Windows that were registered after the devComm was made carry a put.",
     )
     .rules([2])
+    .catches([Fault::ShiftOffset])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         carries_a_put(t, gin)
@@ -61,6 +63,7 @@ fn two_in_one_allocation() -> Case {
         "Two windows in one allocation stay apart, and one outlives the other.",
     )
     .rules([2])
+    .catches([Fault::ShiftOffset, Fault::Overrun])
     .run(|t| {
         let (src, allocation) = (t.window("src", 4 * KI)?, t.allocate(16 * KI)?);
         let first = t.register("first", allocation, 0..4 * KI, WindowFlags::Symmetric)?;
@@ -78,6 +81,7 @@ fn reregistered() -> Case {
         "The same memory is registered, used and deregistered 20 times over.",
     )
     .rules([2])
+    .catches([Fault::ShiftOffset])
     .run(|t| {
         let (src, allocation) = (t.window("src", 20 * 64)?, t.allocate(12 * KI)?);
         let gin = t.dev_comm(Resources::gin())?;
@@ -93,11 +97,14 @@ fn reregistered() -> Case {
 }
 
 fn flagged(id: &'static str, flags: WindowFlags) -> Case {
-    Case::new(id, "Windows registered with this flag carry a put.").rules([2]).run(move |t| {
-        let (src, dst) =
-            (t.window_with("src", 4 * KI, flags)?, t.window_with("dst", 4 * KI, flags)?);
-        one_exchange(t, dst, src)
-    })
+    Case::new(id, "Windows registered with this flag carry a put.")
+        .rules([2])
+        .catches([Fault::ShiftOffset])
+        .run(move |t| {
+            let (src, dst) =
+                (t.window_with("src", 4 * KI, flags)?, t.window_with("dst", 4 * KI, flags)?);
+            one_exchange(t, dst, src)
+        })
 }
 
 fn null_handle() -> Case {
@@ -107,6 +114,7 @@ fn null_handle() -> Case {
     )
     .uses(GinUse::WindowsOnly)
     .own_worker()
+    .catches([Fault::AcceptAnything])
     .run(|t| {
         let handle = t.comm()?.register(0, 0, WindowFlags::Symmetric).unwrap_or(0);
         t.check_eq("the handle of a window of no memory", handle, 0);
@@ -118,6 +126,7 @@ fn null_handle() -> Case {
 fn sym_ptr_arithmetic() -> Case {
     Case::new("window::sym_ptr_arithmetic", "ncclSymPtr moves, subtracts and compares in elements.")
         .uses(GinUse::WindowsOnly)
+        .catches([Fault::ByteSymPtr])
         .run(|t| {
             // Six compound assignments and one binary operator each move 3 elements of 4 bytes.
             const MOVED: u64 = 7 * 3 * 4;
@@ -144,6 +153,7 @@ fn device_pointers() -> Case {
     )
     .uses(GinUse::WindowsOnly)
     .layout(Layout::Packed)
+    .catches([Fault::SkewPointer])
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * 64)?;
         let gin = t.dev_comm(Resources { lsaBarriers: 1, ..Resources::default() })?;
@@ -167,6 +177,7 @@ fn host_pointers() -> Case {
     .needs(Feature::HostPointers)
     .uses(GinUse::WindowsOnly)
     .layout(Layout::Mixed)
+    .catches([Fault::SkewPointer])
     .run(|t| {
         let place = t.window("window", KI)?.at(72, 8);
         let gin = t.dev_comm(Resources::default())?;

@@ -2,6 +2,8 @@
 // Each returns an ncclResult_t.
 #include <string.h>
 
+#include <utility>
+
 #include "../abi/resources.h"
 #include "../device/releases.h"
 
@@ -27,7 +29,8 @@ struct RequirementList {
   } while (false)
 
 ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, Session& session,
-                              Granted& granted, RequirementList& list) {
+                              Granted& granted, ncclDevCommRequirements& required,
+                              RequirementList& list) {
   if (wanted.ownBarriers > 0) {
     TRY(ncclLsaBarrierCreateRequirement(ncclTeamLsa(comm), wanted.ownBarriers,
                                         &session.ownLsaBarrier, list.append()));
@@ -39,8 +42,12 @@ ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, Session&
                                         &session.ownRailBarrier, list.append()));
   }
   if (!HAS_WORLD_BARRIER && wanted.worldBarriers > 0) {
+    // These releases ignore the signals of a list entry, so they are asked for as numbered ones.
+    ncclDevResourceRequirements* entry = list.append();
     TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamWorld(comm), wanted.worldBarriers,
-                                        &session.fallbackWorldBarrier, list.append()));
+                                        &session.fallbackWorldBarrier, entry));
+    *std::exchange(entry->outGinSignalStart, nullptr) = required.ginSignalCount;
+    required.ginSignalCount += std::exchange(entry->ginSignalCount, 0);
   }
   if (wanted.ownBufferBytes > 0 || wanted.ownSignals > 0 || wanted.ownCounters > 0) {
     ncclDevResourceRequirements& own = *list.append();
@@ -121,7 +128,7 @@ extern "C" int gin_create_session(ncclComm_t comm, const Resources* wanted, Sess
                                   Granted* granted) {
   ncclDevCommRequirements required = requirementsFor(*wanted);
   RequirementList list;
-  TRY(listOwnResources(comm, *wanted, *session, *granted, list));
+  TRY(listOwnResources(comm, *wanted, *session, *granted, required, list));
   required.resourceRequirementsList = list.link();
 #if HAS_CUSTOM_ARRAY
   const ncclTeam world = ncclTeamWorld(comm);

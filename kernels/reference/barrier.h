@@ -35,12 +35,12 @@ class ncclLsaBarrierSession {
   }
 
   DEVICE ncclResult_t wait(Coop coop, cuda::memory_order, uint64_t timeoutCycles = UINT64_MAX) {
-    return reference::waitOnLeader(coop, [&] {
+    return reference::waitOnLeader(comm_, coop, [&] {
       const uint64_t mine = device::peek(arrivals(team_.rank));
       int peer = 0;
       return reference::Deadline(timeoutCycles).await([&] {
         while (peer < team_.nRanks && device::peek(arrivals(peer)) >= mine) peer++;
-        return peer == team_.nRanks;
+        return peer == team_.nRanks || comm_.defects.noopBarrier;
       });
     });
   }
@@ -57,7 +57,8 @@ class ncclLsaBarrierSession {
   size_t offset_;
 
   DEVICE uint64_t* arrivals(int peer) const {
-    return static_cast<uint64_t*>(ncclGetPeerPointer(comm_.resourceWindow, offset_, team_, peer));
+    char* const base = comm_.resourceWindow->lsaBases[ncclTeamRankToLsa(comm_, team_, peer)];
+    return reinterpret_cast<uint64_t*>(base + offset_);
   }
 };
 
@@ -89,8 +90,9 @@ class ncclGinBarrierSession {
   DEVICE ncclResult_t sync(Coop coop, cuda::memory_order,
                            ncclGinFenceLevel fence = reference::kFullFence,
                            uint64_t timeoutCycles = UINT64_MAX) {
-    return reference::waitOnLeader(coop, [&] {
+    return reference::waitOnLeader(gin_.comm, coop, [&] {
       const reference::Deadline deadline(timeoutCycles);
+      if (gin_.comm.defects.noopFence) fence = ncclGinFenceLevel::None;
       ncclResult_t result = ncclSuccess;
       for (uint32_t i = 0; i < contexts_; i++) announce(context(i), fence);
       for (uint32_t i = 0; i < contexts_; i++) {
@@ -113,7 +115,7 @@ class ncclGinBarrierSession {
 
   DEVICE void announce(ncclGin gin, ncclGinFenceLevel fence) const {
     const ncclGinSignal_t mine = firstSignal_ + team_.rank;
-    gin.increaseSignalShadow(mine, 1);
+    ++*gin.getSignalShadowPtr(mine);
     for (int peer = 0; peer < team_.nRanks; peer++) {
       if (reference::includes(fence, ncclGinFenceLevel::Put)) {
         gin.signal(team_, peer, ncclGin_StrongSignalInc{mine});
@@ -128,7 +130,7 @@ class ncclGinBarrierSession {
     int peer = 0;
     return deadline.await([&] {
       while (peer < team_.nRanks && gin.readSignal(firstSignal_ + peer) >= arrivals) peer++;
-      return peer == team_.nRanks;
+      return peer == team_.nRanks || gin.comm.defects.noopBarrier;
     });
   }
 };

@@ -60,10 +60,10 @@ DEVICE void onLeader(Coop coop, Body body) {
 
 // The same for a body that waits. Only the leader learns of a timeout.
 template <typename Coop, typename Body>
-DEVICE ncclResult_t waitOnLeader(Coop coop, Body body) {
+DEVICE ncclResult_t waitOnLeader(const ncclDevComm& comm, Coop coop, Body body) {
   ncclResult_t result = ncclSuccess;
   onLeader(coop, [&] { result = body(); });
-  return result;
+  return comm.defects.hideTimeout ? ncclSuccess : result;
 }
 
 }  // namespace reference
@@ -90,7 +90,8 @@ DEVICE int ncclTeamRankToLsa(const ncclDevComm& comm, ncclTeam team, int rank) {
 }
 
 DEVICE void* ncclGetLsaPointer(ncclWindow_t window, size_t offset, int peer) {
-  return window->lsaBases[peer] + offset;
+  const size_t skew = window->defects.skewPointer && peer != window->lsaRank ? 8 : 0;
+  return window->lsaBases[peer] + offset + skew;
 }
 
 DEVICE void* ncclGetLocalPointer(ncclWindow_t window, size_t offset) {
@@ -128,7 +129,7 @@ struct ncclSymPtr {
   }
 
   DEVICE ncclSymPtr operator+(ptrdiff_t count) const {
-    return {window, offset + count * sizeof(T)};
+    return {window, offset + count * (window->defects.byteSymPtr ? 1 : sizeof(T))};
   }
   DEVICE ncclSymPtr operator-(ptrdiff_t count) const { return *this + -count; }
   DEVICE ncclSymPtr& operator+=(ptrdiff_t count) { return *this = *this + count; }

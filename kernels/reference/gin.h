@@ -39,11 +39,11 @@ class ncclGin {
             typename Coop = ncclCoopThread, typename... Hints>
   DEVICE void put(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, ncclWindow_t src,
                   size_t srcOffset, size_t bytes, Remote remote = {}, Local local = {},
-                  Coop coop = {}, Hints...) const {
+                  Coop coop = {}, Hints... hints) const {
     Descriptor d = transfer(Request::Put, dst, dstOffset, src->region, srcOffset, bytes);
     remote.attach(comm, d);
     local.attach(comm, d);
-    post(coop, team, peer, d);
+    post(coop, team, peer, d, hints...);
   }
 
   template <typename T, typename... Optional>
@@ -55,13 +55,13 @@ class ncclGin {
   template <typename T, typename Remote = ncclGin_None, typename Coop = ncclCoopThread,
             typename... Hints>
   DEVICE void putValue(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, T value,
-                       Remote remote = {}, Coop coop = {}, Hints...) const {
+                       Remote remote = {}, Coop coop = {}, Hints... hints) const {
     static_assert(sizeof(T) <= sizeof(uint64_t));
     uint64_t bits = 0;
     memcpy(&bits, &value, sizeof value);
     Descriptor d = transfer(Request::PutInline, dst, dstOffset, 0, bits, sizeof value);
     remote.attach(comm, d);
-    post(coop, team, peer, d);
+    post(coop, team, peer, d, hints...);
   }
 
   template <typename T, typename... Optional>
@@ -71,25 +71,25 @@ class ncclGin {
   }
 
   template <typename Remote, typename Coop = ncclCoopThread, typename... Hints>
-  DEVICE void signal(ncclTeam team, int peer, Remote remote, Coop coop = {}, Hints...) const {
+  DEVICE void signal(ncclTeam team, int peer, Remote remote, Coop coop = {}, Hints... hints) const {
     Descriptor d{};
     d.request = Request::Signal;
     remote.attach(comm, d);
-    post(coop, team, peer, d);
+    post(coop, team, peer, d, hints...);
   }
 
   template <typename Coop = ncclCoopThread, typename... Hints>
   DEVICE void get(ncclTeam team, int peer, ncclWindow_t remote, size_t remoteOffset,
                   ncclWindow_t local, size_t localOffset, size_t bytes, Coop coop = {},
-                  Hints...) const {
+                  Hints... hints) const {
     post(coop, team, peer,
-         transfer(Request::Get, remote, remoteOffset, local->region, localOffset, bytes));
+         transfer(Request::Get, remote, remoteOffset, local->region, localOffset, bytes), hints...);
   }
 
   template <typename Coop, typename Smem = ncclGin_None>
   DEVICE ncclResult_t flush(Coop coop, Order = kAcquire, Smem = {},
                             uint64_t timeoutCycles = UINT64_MAX) const {
-    return reference::waitOnLeader(coop, [&] { return drain(Deadline(timeoutCycles)); });
+    return reference::waitOnLeader(comm, coop, [&] { return drain(Deadline(timeoutCycles)); });
   }
 
   template <typename Coop = ncclCoopThread, typename... Hints>
@@ -101,7 +101,8 @@ class ncclGin {
   template <typename Coop = ncclCoopThread, typename Smem = ncclGin_None>
   DEVICE ncclResult_t wait(ncclGinRequest_t& request, Coop coop = {}, Smem = {}, Order = kAcquire,
                            uint64_t timeoutCycles = UINT64_MAX) const {
-    return reference::waitOnLeader(coop, [&] { return retire(request, Deadline(timeoutCycles)); });
+    return reference::waitOnLeader(comm, coop,
+                                   [&] { return retire(request, Deadline(timeoutCycles)); });
   }
 
   DEVICE uint64_t readCounter(ncclGinCounter_t id, int bits = 56, Order = kAcquire) const {
@@ -136,7 +137,7 @@ class ncclGin {
     return comm.shadows + cellRow() * comm.ginSignalCount + id;
   }
   DEVICE void increaseSignalShadow(ncclGinSignal_t id, uint64_t delta) const {
-    device::add(getSignalShadowPtr(id), delta);
+    if (!comm.defects.stuckShadow) device::add(getSignalShadowPtr(id), delta);
   }
 
   template <typename Coop>
@@ -154,20 +155,20 @@ class ncclGin {
     const uint64_t old = *shadow;
     reference::onLeader(coop, [&] {
       waitSignal(ncclCoopThread(), id, old + leastDelta, bits);
-      *shadow = readSignal(id);
+      if (!comm.defects.stuckShadow) *shadow = readSignal(id);
     });
     *before = old & mask(bits);
     *delta = (*shadow - old) & mask(bits);
     coop.sync();
   }
 
-  DEVICE void resetCounter(ncclGinCounter_t id) const { device::poke(counterCell(id), 0); }
+  DEVICE void resetCounter(ncclGinCounter_t id) const { reset(counterCell(id)); }
   DEVICE void resetSignal(ncclGinSignal_t id) const {
-    device::poke(signalCell(id), 0);
-    *getSignalShadowPtr(id) = 0;
+    reset(signalCell(id));
+    reset(getSignalShadowPtr(id));
   }
   DEVICE void resetSignal(ncclWindow_t window, size_t offset) const {
-    device::poke(vaCell(window, offset), 0);
+    reset(vaCell(window, offset));
   }
 
   // For the barriers, which spread one deadline over many waits.
@@ -181,12 +182,17 @@ class ncclGin {
  private:
   uint32_t context_;
 
-  DEVICE static uint64_t mask(int bits) { return UINT64_MAX >> (64 - bits); }
-  DEVICE static uint64_t read(const uint64_t* cell, int bits) {
+  DEVICE void reset(uint64_t* cell) const {
+    if (!comm.defects.noopReset) device::poke(cell, 0);
+  }
+  DEVICE uint64_t mask(int bits) const {
+    return comm.defects.ignoreBits ? UINT64_MAX : UINT64_MAX >> (64 - bits);
+  }
+  DEVICE uint64_t read(const uint64_t* cell, int bits) const {
     return device::peek(cell) & mask(bits);
   }
 
-  DEVICE size_t cellRow() const { return context_; }
+  DEVICE size_t cellRow() const { return comm.defects.contextAlias ? 0 : context_; }
   DEVICE uint64_t* signalCell(ncclGinSignal_t id) const {
     return comm.signals + cellRow() * comm.ginSignalCount + id;
   }
@@ -204,8 +210,11 @@ class ncclGin {
   template <typename Coop>
   DEVICE ncclResult_t await(Coop coop, const uint64_t* cell, uint64_t least, int bits,
                             Deadline deadline) const {
-    return reference::waitOnLeader(coop, [&] {
-      return deadline.await([&] { return ((device::peek(cell) - least) >> (bits - 1) & 1) == 0; });
+    return reference::waitOnLeader(comm, coop, [&] {
+      return deadline.await([&] {
+        return comm.defects.noopWait ||
+               ((device::peek(cell) - least) & mask(bits)) <= mask(bits) / 2;
+      });
     });
   }
 
@@ -230,8 +239,15 @@ class ncclGin {
     return d;
   }
 
-  template <typename Coop>
-  DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d) const {
+  template <typename Hint>
+  DEVICE void use(Hint) const {}
+  DEVICE void use(ncclGin_DescriptorSmem lent) const {
+    if (comm.defects.spillDescriptor) lent.descriptor[1].unused[0] = 0;
+  }
+
+  template <typename Coop, typename... Hints>
+  DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d, Hints... hints) const {
+    (use(hints), ...);
     d.context = context_;
     d.peer = ncclTeamRankToWorld(comm, team, peer);
     reference::onLeader(coop, [&] {

@@ -7,11 +7,18 @@ typedef uint32_t ncclGinSignal_t;
 typedef uint32_t ncclGinCounter_t;
 typedef uint32_t ncclDevResourceHandle;  // A byte offset into the devComm's resource window.
 
+// The planted faults that device code has to act out; see `Fault` in Rust.
+struct Defects {
+  bool contextAlias, noopWait, noopBarrier, noopFence, noopReset, stuckShadow, ignoreBits;
+  bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr;
+};
+
 struct ncclWindow_vidmem {
   char* const* lsaBases;  // Where each rank of this node has the window, in this process.
   int32_t lsaRank;
   int32_t worldRank;
   uint32_t region;  // The NIC's name for it.
+  Defects defects;
 };
 typedef ncclWindow_vidmem* ncclWindow_t;
 
@@ -73,6 +80,7 @@ struct ncclDevComm {
   int32_t ginSignalCount, ginCounterCount;
   int32_t connectionStride;  // 0 if only some pairs of ranks are connected.
   bool strongByDefault;
+  Defects defects;
 
   Ring* ring;
   Lane* lanes;

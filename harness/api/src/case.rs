@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{Feature, Test};
+use crate::{Fault, Feature, Test};
 
 /// How ranks are to be grouped into nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -67,6 +67,8 @@ pub struct Case {
     /// The rules of the contract that the case checks.
     pub rules: Vec<u8>,
     pub needs: Needs,
+    /// The faults that must make it fail.
+    pub catches: Vec<Fault>,
     sweeps: Vec<(&'static str, Vec<u64>)>,
     pub(crate) body: Box<Body>,
 }
@@ -75,7 +77,16 @@ impl Case {
     /// A case that checks nothing, and so fails, until [`Case::run`] gives it a body.
     pub fn new(id: &'static str, summary: &'static str) -> Self {
         let (needs, body) = (Needs::default(), Box::new(|_: &mut Test| Ok(())));
-        Self { id, summary, alias: None, rules: Vec::new(), needs, sweeps: Vec::new(), body }
+        Self {
+            id,
+            summary,
+            alias: None,
+            rules: Vec::new(),
+            catches: Vec::new(),
+            needs,
+            sweeps: Vec::new(),
+            body,
+        }
     }
 
     pub fn alias(self, alias: &'static str) -> Self {
@@ -84,6 +95,11 @@ impl Case {
 
     pub fn rules(self, rules: impl Into<Vec<u8>>) -> Self {
         Self { rules: rules.into(), ..self }
+    }
+
+    pub fn catches(mut self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        self.catches.extend(faults);
+        self
     }
 
     fn needing(mut self, change: impl FnOnce(&mut Needs)) -> Self {

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     Leak,
-    Mismatch,
     Error,
+    /// Above an error, which ends a case and so can only have come after it.
+    Mismatch,
     Timeout,
     Crash,
 }

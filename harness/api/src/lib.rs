@@ -28,7 +28,7 @@ pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
 pub use finding::{Cause, Finding, Score};
-pub use gin_faults::{Condition, Fault};
+pub use gin_faults::{Condition, Fault, Site};
 pub use gin_kernels::abi::{
     BarrierKind, Cell, Connection, Coop, Fence, Form, PointerKind, Query, Resources, Sharing,
     Strength, Team, ValueType,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
 use gin_api::Fault;
+use gin_runner::rig::Options;
 use gin_runner::select::Selection;
-use gin_runner::suite::Options;
 use strum::{Display, VariantNames};
 
 const MAX_TIMEOUT_SECONDS: f64 = 1e6;
@@ -49,7 +49,6 @@ pub enum NicName {
     args_override_self = true,
     disable_version_flag = false,
     disable_help_subcommand = true,
-    args_conflicts_with_subcommands = true,
     help_template = "{about}\n\n{all-args}{after-help}",
     after_help = "Exit status: 0 passed, 1 a case failed, 2 bad usage or set-up, 3 nothing ran.",
     mut_arg("filter", |arg| arg.help("Run the cases whose id or RCCL name contains any filter")),
@@ -68,51 +67,58 @@ pub struct Args {
     pub task: Option<Task>,
 
     /// The GIN implementation under test
-    #[arg(long, default_value_t = TargetName::Auto)]
+    #[arg(long, global = true, default_value_t = TargetName::Auto)]
     pub target: TargetName,
     /// Where kernels run
-    #[arg(long, default_value_t = DeviceName::Auto)]
+    #[arg(long, global = true, default_value_t = DeviceName::Auto)]
     pub device: DeviceName,
     /// The machine's own network, or the suite's software NIC
-    #[arg(long, default_value_t = NicName::Auto)]
+    #[arg(long, global = true, default_value_t = NicName::Auto)]
     pub nic: NicName,
     /// The NCCL to test [default: NCCL_HOME, the active Python's wheel, the system's]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR")]
     pub lib: Option<PathBuf>,
     /// Split hosts into the nodes that each case asks for, on the system NIC too
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub virtual_nodes: bool,
 
     /// The report, with the events beside it as .jsonl; - is standard output
-    #[arg(long, value_name = "PATH", default_value = "results/latest.json")]
-    pub json: PathBuf,
+    /// [default: results/latest.json, or latest-mutants.json or latest-fuzz.json there]
+    #[arg(long, global = true, value_name = "PATH")]
+    json: Option<PathBuf>,
+    /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
+    #[arg(long, global = true, value_name = "PATH")]
+    pub trace: Option<PathBuf>,
     /// Deadline per case
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
     pub timeout: Duration,
     /// Seed of the data patterns
-    #[arg(long, value_name = "N", default_value_t = 24301)]
+    #[arg(long, global = true, value_name = "N", default_value_t = 24301)]
     pub seed: u64,
     /// Run each case up to N times, with consecutive seeds, until it fails
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..=MAX_REPEATS))]
+    #[arg(long, global = true, value_name = "N", default_value_t = 1, value_parser = value_parser!(u64).range(1..=MAX_REPEATS))]
     pub repeat: u64,
     /// Stop after the first failure
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub fail_fast: bool,
     /// Start a fresh worker for every case
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub isolate: bool,
     /// Fail the run, with status 3, if a case that matches this filter skips
     #[arg(long, value_name = "FILTER")]
     pub require: Vec<String>,
     /// A TOML file of more known defects
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     pub expect: Vec<PathBuf>,
     /// Count known defects and unexpected passes as failures
-    #[arg(long)]
+    #[arg(long, global = true)]
     pub strict: bool,
     /// Plant one defect, to see how the suite reports it
-    #[arg(long, value_name = "NAME", value_parser = fault_name())]
+    #[arg(long, global = true, value_name = "NAME", value_parser = fault_name())]
     pub fault: Option<Fault>,
+    /// Make the soft NIC use all the freedom that the contract allows
+    #[arg(long, global = true)]
+    pub chaos: bool,
 
     #[command(flatten)]
     pub libtest: libtest_mimic::Arguments,
@@ -122,18 +128,33 @@ pub struct Args {
 
 #[derive(Debug, Subcommand)]
 pub enum Task {
-    /// Compile the kernels against an NCCL into the cache; needs no GPU and no launcher
+    /// Check that each case fails under the faults that it claims to catch
+    Mutants {
+        /// Only the cases whose id contains any filter
+        #[arg(value_name = "FILTER")]
+        filters: Vec<String>,
+    },
+    /// Run random programs that are valid under the contract, and shrink one that fails
+    Fuzz(FuzzArgs),
+    /// Compile the kernels for --lib and --nic into the cache; needs no GPU and no launcher
     Compile {
-        /// The NCCL [default: NCCL_HOME, the active Python's wheel, the system's]
-        #[arg(long, value_name = "DIR")]
-        lib: Option<PathBuf>,
         /// The GPU's compute capability, such as 90
         #[arg(long, value_name = "N")]
         arch: u32,
-        /// The NIC to compile for; soft needs only the proxy backend
-        #[arg(long, default_value_t = NicName::System)]
-        nic: NicName,
     },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct FuzzArgs {
+    /// How long to search
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Where a failing program goes [default: fuzz-SEED.json beside the report]
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Run a saved program instead
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seconds", "save"])]
+    pub replay: Option<PathBuf>,
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
@@ -154,12 +175,30 @@ impl Args {
     }
 
     pub fn needs_ranks(&self) -> bool {
-        self.task.is_none() && !self.libtest.list
+        !matches!(self.task, Some(Task::Compile { .. })) && !self.libtest.list
+    }
+
+    pub fn report_path(&self) -> PathBuf {
+        let default = match self.task {
+            Some(Task::Mutants { .. }) => "results/latest-mutants.json",
+            Some(Task::Fuzz(_)) => "results/latest-fuzz.json",
+            _ => "results/latest.json",
+        };
+        self.json.clone().unwrap_or(default.into())
     }
 
     pub fn selection(&self) -> Selection {
+        let of_task =
+            if let Some(Task::Mutants { filters }) = &self.task { &filters[..] } else { &[] };
         Selection {
-            filters: self.libtest.filter.iter().chain(&self.more_filters).cloned().collect(),
+            filters: self
+                .libtest
+                .filter
+                .iter()
+                .chain(&self.more_filters)
+                .chain(of_task)
+                .cloned()
+                .collect(),
             skips: self.libtest.skip.clone(),
             required: self.require.clone(),
             exact: self.libtest.exact,
@@ -183,6 +222,7 @@ impl Args {
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)
                 .then(|| " --include-ignored".into()),
+            self.chaos.then(|| " --chaos".into()),
             self.fault.map(|fault| format!(" --fault {fault}")),
         ];
         flags.into_iter().flatten().collect()

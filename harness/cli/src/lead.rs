@@ -6,23 +6,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use gin_api::{Backend, Case, Feature, GinUse, Layout};
+use gin_fuzz::Program;
 use gin_nccl::{Build, Install, find_nvcc};
-use gin_runner::conclusion::conclude;
 use gin_runner::console::{Console, headline, quote_end};
 use gin_runner::crew::{Crew, Outcome};
 use gin_runner::exit::Exit;
 use gin_runner::fleet::Fleet;
 use gin_runner::known::KnownDefects;
-use gin_runner::plan::{WorkerSpec, plan};
-use gin_runner::report::Report;
+use gin_runner::plan::WorkerSpec;
+use gin_runner::rig::Rig;
 use gin_runner::store::Store;
-use gin_runner::suite::Suite;
+use gin_runner::text::read_text;
+use gin_runner::timeline::Timeline;
 use gin_worker::protocol::Command;
 
-use crate::args::{Args, NicName, Task};
+use crate::args::{Args, FuzzArgs, NicName, Task};
 use crate::choose::agree;
 use crate::probe::Probe;
 use crate::setup::Setup;
+use crate::tasks::Session;
 
 /// The first worker may have to compile the kernels.
 const FIRST_START_LIMIT: Duration = Duration::from_secs(1800);
@@ -38,11 +40,11 @@ pub fn answer_alone(args: Result<Args, clap::Error>) -> Result<Exit> {
             return Ok(if message.use_stderr() { Exit::SetUp } else { Exit::Passed });
         }
     };
-    if let Some(Task::Compile { lib, arch, nic }) = &args.task {
+    if let Some(Task::Compile { arch }) = &args.task {
         let build = Build {
-            install: Install::find(lib.as_deref())?,
+            install: Install::find(args.lib.as_deref())?,
             nvcc: find_nvcc()?,
-            proxy_only: *nic == NicName::Soft,
+            proxy_only: args.nic == NicName::Soft,
         };
         println!("{}", build.compile(*arch)?.kernel.display());
         return Ok(Exit::Passed);
@@ -97,27 +99,35 @@ pub fn lead(
     let mut known = KnownDefects::default();
     known.parse("the built-in list", gin_nccl::KNOWN_DEFECTS, &cases)?;
     args.expect.iter().try_for_each(|file| known.read(file, &cases))?;
+    let replay = match &args.task {
+        Some(Task::Fuzz(FuzzArgs { replay: Some(path), .. })) => {
+            let program = read_text(path).and_then(|text| Program::parse(&text));
+            Some(program.with_context(|| format!("cannot replay {}", path.display()))?)
+        }
+        _ => None,
+    };
     let mut setup = Setup::new(&args, probes)?;
-    let (mut console, mut store) = (console(&args)?, Store::open(&args.json)?);
+    let (console, store) = (console(&args)?, Store::open(&args.report_path())?);
+    let timeline = args
+        .trace
+        .as_ref()
+        .map(|path| Timeline::create(path, &setup.run.rank_hosts))
+        .transpose()?;
     console.say(&headline(&setup.run));
 
-    let mut crew = Crew::new(fleet);
+    let mut crew = Crew::new(fleet, timeline);
     survey(&mut crew, &mut setup)?;
-    let selection = args.selection();
-    let plan = plan(&cases, &selection, &setup.capabilities);
-    let (options, recipe) = (args.options(), |spec: &WorkerSpec, rank| setup.recipe(spec, rank));
-    let mut report = Report::default();
-    Suite { crew: &mut crew, recipe: &recipe, options: &options, known: &known, reusable: None }
-        .run(setup.run.clone(), &plan, &mut |event| {
-            report.apply(&event);
-            let stored = store.record(&event, &report).context("cannot write the report");
-            console.show(&event);
-            stored
-        })?;
-    crew.stop()?;
-    let required = plan.iter().filter(|planned| selection.requires(planned.case));
-    let required: Vec<_> = required.map(|planned| planned.case.id).collect();
-    Ok(conclude(&report, &required, args.strict, &console, store.path()))
+    let recipes = |spec: &WorkerSpec, fault, rank| setup.recipe(spec, fault, rank);
+    let rig = Rig::new(crew, &recipes, args.options());
+    let mut session =
+        Session { args: &args, setup: &setup, cases: &cases, known, console, store, rig };
+    let exit = match &args.task {
+        Some(Task::Mutants { .. }) => session.mutants(),
+        Some(Task::Fuzz(options)) => session.fuzz(options, replay.as_ref()),
+        _ => session.suite(),
+    }?;
+    session.rig.crew.stop()?;
+    Ok(exit)
 }
 
 /// Starts the library once before any case, so that a system without GIN gets one message and
@@ -136,7 +146,7 @@ fn survey(crew: &mut Crew, setup: &mut Setup) -> Result<()> {
             }
         });
     }
-    let outcome = crew.start(|rank| setup.recipe(&spec, rank), FIRST_START_LIMIT)?;
+    let outcome = crew.start(|rank| setup.recipe(&spec, None, rank), FIRST_START_LIMIT)?;
     drop(still_starting);
     succeeded(&outcome).with_context(|| format!("{} does not start", setup.run.target))?;
 

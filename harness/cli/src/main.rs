@@ -6,8 +6,10 @@ mod lead;
 mod network;
 mod probe;
 mod setup;
+mod tasks;
 
-use std::process::ExitCode;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -42,7 +44,26 @@ fn complain(error: &anyhow::Error) -> Exit {
 
 fn load_reference(equipment: Equipment) -> Result<Box<dyn Target>> {
     let nic = equipment.nic.context("the reference needs the soft NIC")?;
-    Ok(Box::new(Reference { nic, notes: equipment.notes }))
+    Ok(Box::new(Reference { nic, notes: equipment.notes, fault: equipment.config.fault }))
+}
+
+/// Alone, `mutants` and `fuzz` would cover too little, so they become a job of four ranks.
+fn start_own_job() -> anyhow::Error {
+    let mut mpirun = Command::new("mpirun");
+    // Open MPI otherwise refuses a small machine, or the root user of a container.
+    let permissions = [
+        "OMPI_MCA_rmaps_base_oversubscribe",
+        "OMPI_ALLOW_RUN_AS_ROOT",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+    ];
+    mpirun
+        .envs(permissions.map(|name| (name, "1")))
+        .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
+    let error = match std::env::current_exe() {
+        Ok(own) => mpirun.args(["-np", "4"]).arg(own).args(std::env::args_os().skip(1)).exec(),
+        Err(error) => error,
+    };
+    anyhow::Error::new(error).context("cannot start mpirun; start gin-tests under your launcher")
 }
 
 fn supervise(words: Vec<String>) -> Result<Exit> {
@@ -51,6 +72,9 @@ fn supervise(words: Vec<String>) -> Result<Exit> {
     let needs_ranks = args.as_ref().is_ok_and(Args::needs_ranks);
     if launcher.is_none() && !needs_ranks {
         return lead::answer_alone(args);
+    }
+    if launcher.is_none() && args.as_ref().is_ok_and(|args| args.task.is_some()) {
+        return Err(start_own_job());
     }
     // Unwinding would finalise MPI, which waits for the other ranks for ever.
     let print = std::panic::take_hook();

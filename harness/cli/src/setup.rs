@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 use std::net::IpAddr;
 
-use anyhow::{Result, anyhow};
-use gin_api::{Backend, Feature, Placement};
+use anyhow::{Result, anyhow, ensure};
+use gin_api::{Backend, Fault, Feature, Placement, Site};
 use gin_nccl::Build;
 use gin_runner::crew::Recipe;
 use gin_runner::events::Run;
@@ -72,6 +72,7 @@ impl Setup {
             hosts: topology.host_count(),
             seed: args.seed,
             fault: args.fault,
+            chaos: args.chaos,
             suite_version,
             rank_hosts: probes.iter().map(|probe| probe.host.clone()).collect(),
             virtual_nodes: topology.virtual_nodes,
@@ -95,7 +96,26 @@ impl Setup {
         if !setup.kits.is_empty() {
             setup.adapt_to_nccl();
         }
+        if let Some(fault) = args.fault {
+            ensure!(
+                setup.can_plant(fault),
+                "--fault {fault} is planted in {}, which this run does not use",
+                fault.site()
+            );
+        }
+        ensure!(
+            soft || !args.chaos && args.trace.is_none(),
+            "--chaos and --trace need the soft NIC; pass --nic soft"
+        );
         Ok(setup)
+    }
+
+    pub fn can_plant(&self, fault: Fault) -> bool {
+        match fault.site() {
+            Site::SoftNic => self.soft_nic.is_some(),
+            Site::Reference => self.kits.is_empty(),
+            Site::Worker => true,
+        }
     }
 
     fn adapt_to_nccl(&mut self) {
@@ -147,11 +167,9 @@ impl Setup {
         }
     }
 
-    pub fn recipe(&self, spec: &WorkerSpec, rank: usize) -> Recipe {
+    pub fn recipe(&self, spec: &WorkerSpec, fault: Option<Fault>, rank: usize) -> Recipe {
         let mut environment = self.run.environment.clone();
-        environment.extend(
-            spec.settings.iter().map(|(name, value)| (name.to_string(), value.to_string())),
-        );
+        environment.extend(spec.environment());
         let (executable, target) = match self.kits.get(rank).cloned() {
             Some(NcclKit { install, nvcc, worker, .. }) => {
                 if self.run.virtual_nodes {
@@ -173,7 +191,7 @@ impl Setup {
         };
         let soft_nic = self.soft_nic.as_ref().map(|addresses| addresses[rank]);
         let config =
-            Config { placement, soft_nic, token: self.token, fault: self.run.fault, target };
+            Config { placement, soft_nic, token: self.token, fault, chaos: self.run.chaos, target };
         Recipe { executable, environment, config }
     }
 }

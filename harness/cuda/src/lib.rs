@@ -124,6 +124,7 @@ impl Gpu for Cuda {
             let results = steps + step_bytes as u64;
             self.copier.write_raw(steps, program.steps.as_ptr().cast(), step_bytes)?;
             self.copier.write(results, &vec![0; outcome_bytes + 8])?;
+            self.copier.settle()?;
             let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
             let arguments = [session.as_ptr() as *mut c_void, &raw const launch as *mut c_void];
             self.stream.launch(&kernel, launch.blocks + 1, program.threads, 0, &arguments)?;
@@ -141,7 +142,8 @@ impl Gpu for Cuda {
 
     unsafe fn write(&self, address: Address, from: &[u8]) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.copier.write(address, from) }
+        unsafe { self.copier.write(address, from) }?;
+        self.copier.settle()
     }
 
     fn stream(&self) -> *mut c_void {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, VariantArray, VariantNames};
+use strum::{Display, EnumMessage, EnumString, VariantArray, VariantNames};
 
 /// A defect that `--fault` plants. Cases never learn that one is active.
 #[derive(
@@ -17,6 +17,7 @@ use strum::{Display, EnumString, VariantArray, VariantNames};
     Serialize,
     Deserialize,
     Display,
+    EnumMessage,
     EnumString,
     VariantArray,
     VariantNames,
@@ -24,10 +25,99 @@ use strum::{Display, EnumString, VariantArray, VariantNames};
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Fault {
+    /// A put or a get is one byte short.
+    DropTail,
+    /// A put or a get is one byte long.
+    Overrun,
+    /// A put or a get lands one byte off.
+    ShiftOffset,
+    /// A put or a get has one wrong bit.
+    FlipBit,
+    /// Traffic goes to the next rank instead.
+    WrongPeer,
+    /// Signals are lost.
+    DropSignal,
+    /// Signals are applied twice.
+    DoubleSignal,
+    /// An addend loses its upper half.
+    NarrowAddend,
+    /// A signal overtakes its own put.
+    SignalBeforeData,
+    /// A strong signal overtakes earlier puts.
+    StrongAsWeak,
+    /// A request is complete before its source was read or its get has landed.
+    EarlyFlush,
+    /// A registration is never freed.
+    LeakWindow,
+    /// All contexts share their cells.
+    ContextAlias,
+    /// An inline value loses its upper half.
+    TruncateInline,
+    /// A counter is raised before the source was read.
+    EarlyCounter,
+    /// A signal's id keeps 16 bits.
+    ShortSignalId,
+    /// A counter's id keeps 16 bits.
+    ShortCounterId,
+    /// Waits return at once.
+    NoopWait,
+    /// Barriers return at once.
+    NoopBarrier,
+    /// Barriers ignore their fence.
+    NoopFence,
+    /// Resets do nothing.
+    NoopReset,
+    /// Raising or following a shadow leaves it as it was.
+    StuckShadow,
+    /// Reads and waits use all 64 bits.
+    IgnoreBits,
+    /// A timed wait that gives up reports success.
+    HideTimeout,
+    /// A call writes past the descriptor that it was lent.
+    SpillDescriptor,
+    /// A pointer into a local peer's window is 8 bytes off.
+    SkewPointer,
+    /// A symmetric pointer moves in bytes, not elements.
+    ByteSymPtr,
+    /// A new devComm inherits the last one's cells.
+    StaleCells,
+    /// An oversized pool is not clamped, and cannot be had.
+    UnclampedPool,
+    /// Bad requirements and empty windows are accepted.
+    AcceptAnything,
+    /// The host miscounts the nodes.
+    WrongTeams,
+    /// A request that fails in the NIC counts as complete.
+    SwallowError,
     /// The last rank's worker stops when it is about to move data.
     Hang,
     /// The last rank's worker dies by SIGSEGV when it is about to move data.
     Crash,
+}
+
+/// Where a fault is planted, which decides the targets that it works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+pub enum Site {
+    #[strum(to_string = "the soft NIC")]
+    SoftNic,
+    #[strum(to_string = "the reference")]
+    Reference,
+    #[strum(to_string = "the worker")]
+    Worker,
+}
+
+impl Fault {
+    pub fn site(self) -> Site {
+        use Fault::*;
+        match self {
+            DropTail | Overrun | ShiftOffset | FlipBit | WrongPeer | DropSignal | DoubleSignal
+            | NarrowAddend | SignalBeforeData | StrongAsWeak | EarlyFlush | LeakWindow => {
+                Site::SoftNic
+            }
+            Hang | Crash => Site::Worker,
+            _ => Site::Reference,
+        }
+    }
 }
 
 /// A state of the network that a correct library has to cope with.

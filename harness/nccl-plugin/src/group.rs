@@ -82,10 +82,7 @@ pub unsafe extern "C" fn register(
 }
 
 pub extern "C" fn deregister(endpoint: &Endpoint, handle: usize) -> Code {
-    entry(|| {
-        endpoint.deregister(handle.try_into()?);
-        Ok(())
-    })
+    entry(|| endpoint.deregister(handle.try_into()?))
 }
 
 /// A handle that is no id names region 0, which the NIC refuses.

@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use gin_softnic::Listener;
+use gin_softnic::{Caller, Listener};
 use parking_lot::Mutex;
 
 use crate::boundary::{
@@ -130,7 +130,10 @@ extern "C" fn connect(
     _: Opaque,
 ) -> Code {
     entry(|| {
-        out.write(Stream::open(installed()?.nic.dial(address_in(handle)?, 0)?, true)?);
+        out.write(Stream::open(
+            installed()?.nic.dial(address_in(handle)?, Caller::default())?,
+            true,
+        )?);
         Ok(())
     })
 }

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gin_softnic::{Endpoint, Listener, Operation, Request};
+use gin_trace::{Event, Kind, What};
 
 use crate::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
 use crate::group::{self, Out, Posted, location, payload, post, signal};
@@ -92,7 +93,9 @@ extern "C" fn get(
 }
 
 /// A get is visible by the time it is done, so there is nothing to wait for.
-extern "C" fn flush(_: &Contexts, _: c_int, _: usize, _: u32, out: Out<Opaque>) -> Code {
+extern "C" fn flush(_: &Contexts, context: c_int, _: usize, peer: u32, out: Out<Opaque>) -> Code {
+    Event { what: What::Descriptor, connection: context as u32, peer, ..Event::default() }
+        .emit(Kind::Flush);
     out.write(std::ptr::null_mut());
     SUCCESS
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gin_api::target::{Address, Comm, DevCommId, Notes, Program, WindowHandle};
-use gin_api::{Backend, Job, Reduction, WindowFlags};
+use gin_api::{Backend, Fault, Job, Reduction, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_softnic::{Endpoint, HostMemory, Listener, Memory};
 
@@ -24,6 +24,8 @@ pub(crate) struct Communicator {
     windows: HashMap<WindowHandle, Window>,
     dev_comms: HashMap<DevCommId, DevComm>,
     dev_comms_made: u64,
+    /// Kept only by the fault that hands its cells on.
+    last_destroyed: Option<DevComm>,
 }
 
 impl Communicator {
@@ -33,13 +35,14 @@ impl Communicator {
         let endpoint = Arc::new(Endpoint::connect(&mut listener, job.placement().rank, &peers)?);
         Ok(Self {
             job,
-            settings: Settings::from_env(),
+            settings: Settings::new(reference.fault),
             notes: reference.notes,
             endpoint,
             allocations: BTreeMap::new(),
             windows: HashMap::new(),
             dev_comms: HashMap::new(),
             dev_comms_made: 0,
+            last_destroyed: None,
         })
     }
 
@@ -63,7 +66,7 @@ impl Comm for Communicator {
             deviceApi: 1,
             backend: backend_if(gin_enabled && cross_nic),
             railBackend: backend_if(gin_enabled),
-            lsaTeams: (placement.ranks / placement.node_size) as i32,
+            lsaTeams: self.team(Team::Rail).size,
             minStride: if cross_nic { 1 } else { placement.node_size as i32 },
             backendListed: gin_enabled.into(),
         })
@@ -76,7 +79,9 @@ impl Comm for Communicator {
         let (size, in_team, stride) = match team {
             Team::World => (ranks, rank, 1),
             Team::Lsa => (node, rank % node, 1),
-            Team::Rail => (ranks / node, rank / node, node),
+            Team::Rail => {
+                (ranks / node + i32::from(self.settings.has(Fault::WrongTeams)), rank / node, node)
+            }
         };
         TeamShape { size, rank: in_team, stride, worldRankOfFirst: rank - in_team * stride }
     }
@@ -103,10 +108,20 @@ impl Comm for Communicator {
     }
 
     fn register(&mut self, address: Address, bytes: u64, _: WindowFlags) -> Result<WindowHandle> {
+        if bytes == 0 && self.settings.has(Fault::AcceptAnything) {
+            return Ok(WindowHandle::MAX);
+        }
         let found = self.allocations.range(..=address).next_back().filter(|_| bytes > 0);
         let (base, memory) =
             found.ok_or_else(|| invalid("ncclCommWindowRegister", "no memory to register"))?;
-        let window = Window::new(&*self.job, &self.endpoint, memory, address - base, bytes)?;
+        let window = Window::new(
+            &*self.job,
+            &self.endpoint,
+            memory,
+            address - base,
+            bytes,
+            self.settings.device_defects(),
+        )?;
         let handle = window.handle();
         self.windows.insert(handle, window);
         Ok(handle)
@@ -134,13 +149,16 @@ impl Comm for Communicator {
         self.dev_comms_made += 1;
         let id = self.dev_comms_made;
         let dev_comm = DevComm::new(&*self.job, &self.endpoint, &self.settings, resources, id)?;
+        self.last_destroyed.iter().try_for_each(|old| dev_comm.inherit(old))?;
         let granted = dev_comm.granted;
         self.dev_comms.insert(id, dev_comm);
         Ok((id, granted))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
-        self.dev_comms.remove(&dev_comm).map(drop).context("no such devComm")
+        let destroyed = self.dev_comms.remove(&dev_comm).context("no such devComm")?;
+        self.last_destroyed = self.settings.has(Fault::StaleCells).then_some(destroyed);
+        Ok(())
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::{Backend, Job, Placement};
+use gin_api::{Backend, Fault, Job, Placement};
 use gin_kernels::abi::{
     Connection, Granted, Resources, Session, ncclDevComm, ncclGinBarrierHandle,
     ncclLsaBarrierHandle,
 };
-use gin_softnic::Endpoint;
+use gin_softnic::{Endpoint, HostMemory, Memory};
 
 use crate::invalid;
 use crate::memory::SharedMemory;
@@ -21,7 +21,8 @@ pub(crate) struct DevComm {
     pub proxy: Proxy,
     pub session: Session,
     pub granted: Granted,
-    _signals: Registration,
+    signals: Arc<SharedMemory>,
+    _registration: Registration,
     _shadows: SharedMemory,
     _resource_window: Window,
 }
@@ -63,7 +64,9 @@ impl DevComm {
         serial: u64,
     ) -> Result<Self> {
         let placement = job.placement();
-        if let Some(reason) = objection(wanted, settings, placement) {
+        if let Some(reason) = objection(wanted, settings, placement)
+            && !settings.has(Fault::AcceptAnything)
+        {
             return Err(invalid("ncclDevCommCreate", reason));
         }
         let contexts = match wanted.connection {
@@ -78,11 +81,14 @@ impl DevComm {
             (Arc::new(SharedMemory::new(cell_bytes)?), SharedMemory::new(cell_bytes)?);
         let signals = Registration::new(endpoint, &signal_memory, 0, cell_bytes)?;
         let resources = Arc::new(SharedMemory::new(resource_bytes)?);
-        let resource_window = Window::new(job, endpoint, &resources, 0, resource_bytes)?;
+        let resource_window =
+            Window::new(job, endpoint, &resources, 0, resource_bytes, settings.device_defects())?;
+        comm.defects = settings.device_defects();
         comm.signals = signal_memory.address() as *mut u64;
         comm.shadows = shadows.address() as *mut u64;
         comm.resourceWindow = resource_window.handle() as _;
         let routes = Routes {
+            fault: settings.fault,
             ranks: placement.ranks,
             connected: (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect(),
             first_context: serial << 32,
@@ -96,10 +102,25 @@ impl DevComm {
             proxy,
             session,
             granted,
-            _signals: signals,
+            signals: signal_memory,
+            _registration: signals,
             _shadows: shadows,
             _resource_window: resource_window,
         })
+    }
+
+    fn signal_bytes(&self) -> usize {
+        8 * self.session.comm.ginContextCount as usize * self.session.comm.ginSignalCount as usize
+    }
+
+    /// Takes over the signals of `old`, as a library that forgets to clear them would.
+    pub fn inherit(&self, old: &Self) -> Result<()> {
+        let mut cells = vec![0; self.signal_bytes().min(old.signal_bytes())];
+        // SAFETY: both memories hold at least that many bytes, and no kernel is running.
+        unsafe {
+            HostMemory.read(old.signals.address(), &mut cells)?;
+            HostMemory.write(self.signals.address(), &cells)
+        }
     }
 }
 

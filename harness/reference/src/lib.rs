@@ -14,12 +14,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Job, Refusal};
+use gin_api::{Fault, Job, Refusal};
 use gin_softnic::Nic;
 
 pub struct Reference {
     pub nic: Arc<Nic>,
     pub notes: Notes,
+    pub fault: Option<Fault>,
 }
 
 impl Target for Reference {

@@ -9,10 +9,12 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::Fault;
 use gin_kernels::abi::{self, Descriptor, RING_SLOTS, ncclDevComm};
 use gin_softnic::{
     Endpoint, Location, Operation, Payload, RegionId, Request, Signal, Source, Status,
 };
+use gin_trace::{Event, Kind, What};
 
 /// Past this many unfinished requests the ring is left to fill, and producers wait.
 const MAX_IN_FLIGHT: usize = 512;
@@ -76,6 +78,12 @@ impl Channel {
         channel
     }
 
+    fn raise(&self, counter: Option<usize>) {
+        if let Some(counter) = counter {
+            self.counters[counter].fetch_add(1, Ordering::AcqRel);
+        }
+    }
+
     fn take(&self, ticket: u64) -> Option<Descriptor> {
         let slot = &self.ring.slots[(ticket % RING_SLOTS) as usize];
         (slot.turn.load(Ordering::Acquire) == ticket + 1).then(|| {
@@ -89,6 +97,7 @@ impl Channel {
 
 /// How a descriptor's numbers become the NIC's.
 pub(crate) struct Routes {
+    pub fault: Option<Fault>,
     pub ranks: usize,
     pub connected: Vec<bool>,
     pub first_context: u64,
@@ -98,6 +107,23 @@ pub(crate) struct Routes {
 }
 
 impl Routes {
+    /// The descriptor as the planted fault leaves it.
+    fn distort(&self, mut d: Descriptor) -> Descriptor {
+        match self.fault {
+            Some(Fault::TruncateInline) if d.request == abi::Request::PutInline => {
+                d.localOffset &= (1 << (4 * d.bytes)) - 1
+            }
+            Some(Fault::ShortSignalId) if d.indexed => d.signalOffset &= 0xffff,
+            Some(Fault::ShortCounterId) => d.counter &= 0xffff,
+            _ => {}
+        }
+        d
+    }
+
+    fn cell_row(&self, d: &Descriptor) -> u32 {
+        if self.fault == Some(Fault::ContextAlias) { 0 } else { d.context }
+    }
+
     fn operation(&self, d: &Descriptor) -> Operation {
         let local = Location { region: d.localRegion, offset: d.localOffset };
         let remote = Location { region: d.remoteRegion, offset: d.remoteOffset };
@@ -108,7 +134,7 @@ impl Routes {
             abi::Request::Signal => None,
         };
         let cell = if d.indexed {
-            let index = u64::from(d.context) * self.signals_per_context + d.signalOffset;
+            let index = u64::from(self.cell_row(d)) * self.signals_per_context + d.signalOffset;
             Location { region: self.signal_region, offset: 8 * index }
         } else {
             Location { region: d.signalRegion, offset: d.signalOffset }
@@ -120,12 +146,14 @@ impl Routes {
     }
 
     fn counter(&self, d: &Descriptor) -> Option<usize> {
-        d.hasCounter.then(|| d.context as usize * self.counters_per_context + d.counter as usize)
+        d.hasCounter
+            .then(|| self.cell_row(d) as usize * self.counters_per_context + d.counter as usize)
     }
 }
 
 struct InFlight {
-    ticket: u64,
+    /// Its `seq` is the ticket.
+    trace: Event,
     request: Request,
     /// The counter still to be raised.
     counter: Option<usize>,
@@ -160,6 +188,7 @@ impl Progress {
         let first = self.next_ticket;
         for _ in self.in_flight.values().map(VecDeque::len).sum()..MAX_IN_FLIGHT {
             let Some(descriptor) = self.channel.take(self.next_ticket) else { break };
+            let descriptor = self.routes.distort(descriptor);
             let (peer, context) = (descriptor.peer as usize, descriptor.context);
             if self.routes.connected.get(peer) != Some(&true) {
                 return Err(format!("a request to rank {peer}, which is not connected"));
@@ -167,9 +196,23 @@ impl Progress {
             let operation = self.routes.operation(&descriptor);
             let request =
                 self.endpoint.post(peer, self.routes.first_context + u64::from(context), operation);
-            let (ticket, counter) = (self.next_ticket, self.routes.counter(&descriptor));
+            let mut counter = self.routes.counter(&descriptor);
+            if self.routes.fault == Some(Fault::EarlyCounter) {
+                self.channel.raise(counter.take());
+            }
+            let (what, seq, bytes) = (What::Descriptor, self.next_ticket, descriptor.bytes);
+            let trace = Event {
+                what,
+                connection: context,
+                peer: descriptor.peer,
+                seq,
+                bytes,
+                request: request.id(),
+                ..Event::default()
+            };
+            trace.emit(Kind::Send);
             let lane = self.in_flight.entry(context as usize * self.routes.ranks + peer);
-            lane.or_default().push_back(InFlight { ticket, request, counter, done: false });
+            lane.or_default().push_back(InFlight { trace, request, counter, done: false });
             self.next_ticket += 1;
         }
         Ok(self.next_ticket > first)
@@ -181,15 +224,17 @@ impl Progress {
             for flight in requests.iter_mut().filter(|flight| !flight.done) {
                 match flight.request.status() {
                     Status::Pending => continue,
-                    Status::Failed => return Err("a request failed in the NIC".into()),
-                    Status::Done => (flight.done, progressed) = (true, true),
+                    Status::Failed if self.routes.fault != Some(Fault::SwallowError) => {
+                        return Err("a request failed in the NIC".into());
+                    }
+                    Status::Done | Status::Failed => (flight.done, progressed) = (true, true),
                 }
-                if let Some(counter) = flight.counter {
-                    self.channel.counters[counter].fetch_add(1, Ordering::AcqRel);
-                }
+                flight.trace.emit(Kind::Completion);
+                self.channel.raise(flight.counter);
             }
             while let Some(flight) = requests.front().filter(|flight| flight.done) {
-                self.channel.lanes[lane].retired.store(flight.ticket + 1, Ordering::Release);
+                self.channel.lanes[lane].retired.store(flight.trace.seq + 1, Ordering::Release);
+                flight.trace.emit(Kind::Flush);
                 requests.pop_front();
             }
         }

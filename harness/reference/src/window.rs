@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_api::Job;
 use gin_api::target::{Address, WindowHandle};
-use gin_kernels::abi::ncclWindow_vidmem;
+use gin_kernels::abi::{Defects, ncclWindow_vidmem};
 use gin_softnic::{Endpoint, HostMemory, RegionId};
 
 use crate::exchange;
@@ -36,7 +36,8 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.endpoint.deregister(self.region);
+        // Host memory has nothing to settle, which is all that could fail.
+        let _ = self.endpoint.deregister(self.region);
     }
 }
 
@@ -57,6 +58,7 @@ impl Window {
         memory: &Arc<SharedMemory>,
         offset: u64,
         bytes: u64,
+        defects: Defects,
     ) -> Result<Self> {
         let registration = Registration::new(endpoint, memory, offset, bytes)?;
         let (rank, node_size) = (job.placement().rank, job.placement().node_size);
@@ -81,6 +83,7 @@ impl Window {
             lsaRank: lsa_rank as i32,
             worldRank: rank as i32,
             region: registration.region,
+            defects,
         });
         let address = lsa_bases[lsa_rank];
         Ok(Self { registration, address, lsa_bases, _mappings: mappings, device_view })

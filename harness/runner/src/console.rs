@@ -5,14 +5,14 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
-use gin_api::Cause;
+use gin_api::{Cause, Finding};
 use libtest_mimic::{Arguments, ColorSetting, Completion, Failed, FormatSetting, Trial};
 
 use crate::events::{CaseResult, Event, Run, Status};
 use crate::launcher::Launcher;
 use crate::words::{count, group_ranks, name_ranks};
 
-const SHOWN_FINDINGS: usize = 12;
+const SHOWN_FINDINGS: usize = 16;
 const SHOWN_OUTPUT_LINES: usize = 8;
 
 pub struct Console {
@@ -111,10 +111,11 @@ impl Console {
 /// The first line of output.
 pub fn headline(run: &Run) -> String {
     let fault = run.fault.map_or(String::new(), |fault| format!(", fault {fault}"));
+    let chaos = if run.chaos { ", chaos" } else { "" };
     let Run { target, target_version, device, nic, seed, .. } = run;
     let (ranks, hosts) = (count(run.ranks, "rank"), count(run.hosts, "host"));
     format!(
-        "gin-tests: target {target} {target_version}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}"
+        "gin-tests: target {target} {target_version}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}{chaos}"
     )
 }
 
@@ -124,22 +125,7 @@ fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
     let backend = run.backend.as_deref().unwrap_or("no backend");
     let mut text =
         format!("FAIL {id} ({cause})   {target} {target_version}, {backend}, {nic} NIC\n");
-    let findings =
-        case.findings.iter().map(|found| (found.rank, (&found.params, found.peer, &found.message)));
-    let groups = group_ranks(findings);
-    for ((params, peer, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
-        let params = if params.is_empty() { String::new() } else { format!("[{params}] ") };
-        let host = if let [rank] = ranks[..] {
-            format!(" ({})", run.rank_hosts[rank])
-        } else {
-            String::new()
-        };
-        let peer = peer.map_or(String::new(), |peer| format!(", from rank {peer}"));
-        let _ = writeln!(text, "  {params}{}{host}{peer}: {message}", name_ranks(ranks));
-    }
-    if groups.len() > SHOWN_FINDINGS {
-        let _ = writeln!(text, "  and {} more in the report", groups.len() - SHOWN_FINDINGS);
-    }
+    text += &describe_findings(&case.findings, run);
     let first_rank = case.findings.first().map(|found| found.rank);
     if let Some(output) =
         case.output.iter().find(|output| Some(output.rank) == first_rank).or(case.output.first())
@@ -163,4 +149,26 @@ pub fn quote_end(output: &str) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let last = &lines[lines.len().saturating_sub(SHOWN_OUTPUT_LINES)..];
     last.iter().map(|line| format!("    | {line}")).collect::<Vec<_>>().join("\n")
+}
+
+/// A line for each finding. One that several ranks made appears once.
+pub fn describe_findings(findings: &[Finding], run: &Run) -> String {
+    let mut text = String::new();
+    let keyed =
+        findings.iter().map(|found| (found.rank, (&found.params, found.peer, &found.message)));
+    let groups = group_ranks(keyed);
+    for ((params, peer, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
+        let params = if params.is_empty() { String::new() } else { format!("[{params}] ") };
+        let host = if let [rank] = ranks[..] {
+            format!(" ({})", run.rank_hosts[rank])
+        } else {
+            String::new()
+        };
+        let peer = peer.map_or(String::new(), |peer| format!(", from rank {peer}"));
+        let _ = writeln!(text, "  {params}{}{host}{peer}: {message}", name_ranks(ranks));
+    }
+    if groups.len() > SHOWN_FINDINGS {
+        let _ = writeln!(text, "  and {} more in the report", groups.len() - SHOWN_FINDINGS);
+    }
+    text
 }

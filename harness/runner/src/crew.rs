@@ -12,6 +12,7 @@ use crate::diagnosis::{explain_deaths, explain_timeout};
 use crate::events::Output;
 use crate::fleet::Fleet;
 use crate::orders::{Ending, Notice, Order};
+use crate::timeline::Timeline;
 
 /// How long a killed worker may take to go.
 const KILL_PATIENCE: Duration = Duration::from_secs(60);
@@ -38,18 +39,22 @@ pub struct Outcome {
 pub(crate) struct Member {
     pub gathering: Option<Bytes>,
     pub done: bool,
+    inspected: bool,
     pub ending: Option<Ending>,
 }
 
 pub struct Crew<'a> {
     fleet: &'a mut Fleet,
+    timeline: Option<Timeline>,
+    /// Whether a command ends at its first finding, for those who ask only whether it fails.
+    pub hasty: bool,
     /// Empty when no workers run.
     members: Vec<Member>,
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(fleet: &'a mut Fleet) -> Self {
-        Self { fleet, members: Vec::new() }
+    pub fn new(fleet: &'a mut Fleet, timeline: Option<Timeline>) -> Self {
+        Self { fleet, timeline, hasty: false, members: Vec::new() }
     }
 
     pub fn is_running(&self) -> bool {
@@ -62,7 +67,10 @@ impl<'a> Crew<'a> {
         self.members = vec![Member::default(); self.fleet.ranks()];
         for rank in 0..self.fleet.ranks() {
             let Recipe { executable, environment, config } = recipe(rank);
-            self.fleet.send(rank, &Order::Start { executable, environment })?;
+            self.fleet.send(
+                rank,
+                &Order::Start { executable, environment, trace: self.timeline.is_some() },
+            )?;
             self.fleet.send(rank, &Order::Tell(Command::Begin(config)))?;
         }
         self.follow(limit)
@@ -71,8 +79,14 @@ impl<'a> Crew<'a> {
     /// Has every worker carry out `command`. After any finding they are killed.
     pub fn perform(&mut self, command: Command, limit: Duration) -> Result<Outcome> {
         self.members.iter_mut().for_each(|member| member.done = false);
+        let (start, name) = (
+            gin_trace::now(),
+            if let Command::Run { case, .. } = &command { case.clone() } else { "task".into() },
+        );
         self.broadcast(&Order::Tell(command))?;
-        self.follow(limit)
+        let outcome = self.follow(limit)?;
+        self.timeline.iter_mut().try_for_each(|timeline| timeline.task(&name, start))?;
+        Ok(outcome)
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -84,11 +98,14 @@ impl<'a> Crew<'a> {
     }
 
     /// Takes in a notice, and says whether the command can still succeed.
-    fn note(&mut self, rank: usize, notice: Notice, outcome: &mut Outcome) -> bool {
+    fn note(&mut self, rank: usize, notice: Notice, outcome: &mut Outcome) -> Result<bool> {
         let member = &mut self.members[rank];
         match notice {
             Notice::Said(Message::Gather(bytes)) => member.gathering = Some(bytes),
-            Notice::Said(Message::Found(finding)) => outcome.findings.push(finding),
+            Notice::Said(Message::Found(finding)) => {
+                outcome.findings.push(finding);
+                return Ok(!self.hasty);
+            }
             Notice::Said(Message::Backend(backend)) => outcome.backend = backend,
             Notice::Said(Message::Done(score)) => {
                 member.done = true;
@@ -96,18 +113,23 @@ impl<'a> Crew<'a> {
             }
             Notice::Said(Message::Failed(finding)) => {
                 outcome.findings.push(finding);
-                return false;
+                return Ok(false);
             }
             Notice::Ended(ending) => {
                 member.ending = Some(ending);
-                return false;
+                return Ok(false);
             }
             Notice::Printed(text) if !text.trim().is_empty() => {
                 outcome.output.push(Output { rank, text })
             }
+            Notice::Inspected => member.inspected = true,
+            Notice::Traced(events, lost) => self
+                .timeline
+                .iter_mut()
+                .try_for_each(|timeline| timeline.events(rank, &events, lost))?,
             Notice::Printed(_) | Notice::Introduction(_) => {}
         }
-        true
+        Ok(true)
     }
 
     fn follow(&mut self, limit: Duration) -> Result<Outcome> {
@@ -115,7 +137,7 @@ impl<'a> Crew<'a> {
         let (mut outcome, mut timed_out, mut broken) = (Outcome::default(), false, false);
         while !broken && !timed_out && !self.members.iter().all(|member| member.done) {
             if let Some((rank, notice)) = self.fleet.receive(deadline)? {
-                broken = !self.note(rank, notice, &mut outcome);
+                broken = !self.note(rank, notice, &mut outcome)?;
             }
             timed_out = !broken && Instant::now() >= deadline;
             if self.members.iter().all(|member| member.gathering.is_some()) {
@@ -125,6 +147,9 @@ impl<'a> Crew<'a> {
             }
         }
         if broken || timed_out || !outcome.findings.is_empty() {
+            if timed_out {
+                self.order_all(&Order::Inspect, |member| member.inspected, &mut outcome)?;
+            }
             let members = self.kill(&mut outcome)?;
             outcome
                 .findings
@@ -139,18 +164,31 @@ impl<'a> Crew<'a> {
         Ok(outcome)
     }
 
-    /// Kills the workers, and says how each ended.
-    fn kill(&mut self, outcome: &mut Outcome) -> Result<Vec<Member>> {
-        self.broadcast(&Order::Stop)?;
+    /// Gives `order`, and waits until each worker has ended or `obeyed`.
+    fn order_all(
+        &mut self,
+        order: &Order,
+        obeyed: fn(&Member) -> bool,
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        self.broadcast(order)?;
         let deadline = Instant::now() + KILL_PATIENCE;
-        while let Some(living) = self.members.iter().position(|member| member.ending.is_none()) {
+        while let Some(late) =
+            self.members.iter().position(|member| member.ending.is_none() && !obeyed(member))
+        {
             let Some((rank, notice)) = self.fleet.receive(deadline)? else {
                 bail!(
-                    "the worker of rank {living} cannot be killed; its driver or its host may be stuck"
+                    "the worker of rank {late} cannot be killed; its driver or its host may be stuck"
                 );
             };
-            self.note(rank, notice, outcome);
+            self.note(rank, notice, outcome)?;
         }
+        Ok(())
+    }
+
+    /// Kills the workers, and says how each ended.
+    fn kill(&mut self, outcome: &mut Outcome) -> Result<Vec<Member>> {
+        self.order_all(&Order::Stop, |_| false, outcome)?;
         Ok(std::mem::take(&mut self.members))
     }
 }

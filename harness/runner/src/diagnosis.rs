@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use gin_api::{Cause, Finding};
+use gin_trace::Event;
+use gin_worker::Snapshot;
 
 use crate::crew::Member;
 use crate::orders::Ending;
-use crate::words::name_ranks;
+use crate::words::{count, name_ranks};
 
 fn endings(members: &[Member]) -> impl Iterator<Item = (usize, &Member, &Ending)> {
     members
@@ -95,5 +97,20 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
             );
         }
     }
+    findings.extend(endings(members).filter_map(|(rank, _, ending)| {
+        Some(Finding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?))
+    }));
     findings
+}
+
+fn nic_state(snapshot: &Snapshot) -> Option<String> {
+    let list = |events: &[Event]| {
+        events.iter().map(|event| format!("\n      {event}")).collect::<String>()
+    };
+    let (open, oldest) = &snapshot.unfinished;
+    let unfinished =
+        format!("the soft NIC had {}{}", count(*open as usize, "unfinished request"), list(oldest));
+    (!snapshot.last_events.is_empty()).then(|| {
+        format!("{unfinished}\n    and its last events were{}", list(&snapshot.last_events))
+    })
 }

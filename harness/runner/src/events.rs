@@ -100,3 +100,8 @@ impl CaseResult {
         self.status == Status::Fail && !excused || strict && self.unexpected_pass.is_some()
     }
 }
+
+/// A duration as reports give it.
+pub fn seconds(duration: std::time::Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
+}

@@ -66,12 +66,16 @@ struct Worker {
     socket: UnixStream,
     output: File,
     black_box: BlackBox,
+    /// How many events have been passed on, if they are wanted.
+    traced: Option<u64>,
+    inspection: Option<Ending>,
 }
 
 impl Worker {
     fn start(
         executable: &Path,
         environment: BTreeMap<String, String>,
+        trace: bool,
         events: Sender<Event>,
     ) -> Result<Self> {
         let output = File::from(memfd_create("gin-tests-output", MemfdFlags::CLOEXEC)?);
@@ -83,28 +87,54 @@ impl Worker {
         let (process, socket) = spawn_connected(command)?;
         let id = process.id();
         forward(&socket, events, move |message| Event::Worker(id, message))?;
-        Ok(Self { process, socket, output, black_box })
+        Ok(Self {
+            process,
+            socket,
+            output,
+            black_box,
+            traced: trace.then_some(0),
+            inspection: None,
+        })
     }
 
-    fn take_output(&self) -> Result<Notice> {
+    /// What it has printed and traced since the last call.
+    fn take_records(&mut self) -> Result<Vec<Notice>> {
         let length = self.output.metadata()?.len();
         let mut tail = vec![0; length.min(OUTPUT_BYTES) as usize];
         self.output.read_exact_at(&mut tail, length.saturating_sub(OUTPUT_BYTES))?;
         self.output.set_len(0)?;
-        Ok(Notice::Printed(String::from_utf8_lossy(&tail).into_owned()))
+        let mut notices = vec![Notice::Printed(String::from_utf8_lossy(&tail).into_owned())];
+        if let Some(traced) = &mut self.traced {
+            let recorder = self.black_box.recorder();
+            let start = std::mem::replace(traced, recorder.recorded());
+            let events = recorder.between(start, *traced);
+            let lost = *traced - start - events.len() as u64;
+            notices.push(Notice::Traced(events, lost));
+        }
+        Ok(notices)
     }
 
-    /// Kills it and any compiler that it started. `gone` says that it had already hung up.
-    fn end(mut self, gone: bool) -> Result<[Notice; 2]> {
+    fn inspect(&self) -> Ending {
         let status =
             fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap_or_default();
         let state = status.rsplit(") ").next().unwrap_or_default();
-        let (was_stopped, snapshot) = (state.starts_with(['T', 't']), self.black_box.snapshot());
+        Ending {
+            death: None,
+            was_stopped: state.starts_with(['T', 't']),
+            snapshot: self.black_box.snapshot(),
+        }
+    }
+
+    /// Kills it and any compiler that it started. `gone` says that it had already hung up.
+    fn end(mut self, gone: bool) -> Result<Vec<Notice>> {
+        let ending = self.inspection.take().unwrap_or_else(|| self.inspect());
         // It fails only if the group has already gone.
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         let status = self.process.wait()?;
         let death = (gone || status.signal() != Some(libc::SIGKILL)).then(|| describe(status));
-        Ok([self.take_output()?, Notice::Ended(Ending { death, was_stopped, snapshot })])
+        let mut notices = self.take_records()?;
+        notices.push(Notice::Ended(Ending { death, ..ending }));
+        Ok(notices)
     }
 }
 
@@ -130,8 +160,8 @@ fn widen_affinity() {
 
 /// Obeys the supervisor on standard input until it hangs up.
 pub fn serve() -> Result<()> {
-    // SAFETY: nothing here owns a descriptor yet; these are the launcher's, inherited.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    // SAFETY: it closes nothing here, and only keeps the launcher's descriptors from workers.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
     widen_affinity();
     let mut worker = None;
     let served = obey(&mut worker);
@@ -146,8 +176,8 @@ fn obey(worker: &mut Option<Worker>) -> Result<()> {
     loop {
         let mut notices = Vec::new();
         match (events.recv()?, worker.take()) {
-            (Event::Supervisor(Some(Order::Start { executable, environment })), None) => {
-                match Worker::start(&executable, environment, sender.clone()) {
+            (Event::Supervisor(Some(Order::Start { executable, environment, trace })), None) => {
+                match Worker::start(&executable, environment, trace, sender.clone()) {
                     Ok(started) => *worker = Some(started),
                     Err(error) => {
                         let death = Some(format!("did not start: {error:#}"));
@@ -163,7 +193,13 @@ fn obey(worker: &mut Option<Worker>) -> Result<()> {
             }
             (event, current) => {
                 *worker = current;
-                match (event, &*worker) {
+                match (event, &mut *worker) {
+                    (Event::Supervisor(Some(Order::Inspect)), Some(current)) => {
+                        current.inspection = Some(current.inspect());
+                        // Frozen, it cannot react to the death of a peer that is killed before it.
+                        let _ = kill_process_group(Pid::from_child(&current.process), Signal::STOP);
+                        notices.push(Notice::Inspected);
+                    }
                     (Event::Supervisor(None), _) => return Ok(()),
                     // A worker that cannot be told has died, which its reader reports.
                     (Event::Supervisor(Some(Order::Tell(command))), Some(current)) => {
@@ -173,7 +209,7 @@ fn obey(worker: &mut Option<Worker>) -> Result<()> {
                         if id == current.process.id() =>
                     {
                         if matches!(message, Message::Done(_)) {
-                            notices.push(current.take_output()?);
+                            notices.extend(current.take_records()?);
                         }
                         notices.push(Notice::Said(message));
                     }

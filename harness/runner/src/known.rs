@@ -1,18 +1,17 @@
 //! Lists of known defects: the built-in one, and a site's own from `--expect`.
 
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use gin_api::{Case, Cause};
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::events::{CaseResult, Run, Status};
 use crate::select::suggest;
+use crate::text::read_text;
 
 const FORMAT: u32 = 1;
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const FEWEST_WORDS: usize = 4;
 const TARGETS: [&str; 3] = ["nccl", "rccl", "reference"];
 const BACKENDS: [&str; 4] = ["proxy", "gdaki", "gpi", "efa"];
@@ -187,27 +186,4 @@ impl KnownDefects {
                 expected.iter().find(|defect| !defect.intermittent).map(reason);
         }
     }
-}
-
-/// UTF-8, or whichever encoding a byte-order mark announces, with plain line ends.
-fn read_text(path: &Path) -> Result<String> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than {MAX_FILE_BYTES} bytes");
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes)?,
-        _ => match std::str::from_utf8(&bytes) {
-            Ok(text) => text.to_owned(),
-            Err(error) => {
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
-                bail!("line {line} is not UTF-8; save the file in that encoding");
-            }
-        },
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -15,8 +15,11 @@ pub enum Order {
     Start {
         executable: PathBuf,
         environment: BTreeMap<String, String>,
+        trace: bool,
     },
     Tell(Command),
+    /// Note what the worker is doing, before any peer is killed and disturbs it.
+    Inspect,
     /// Kill the worker, if it still lives.
     Stop,
     /// The run is over; for the supervisor itself.
@@ -30,6 +33,9 @@ pub enum Notice {
     Said(Message),
     /// The end of what the worker has printed since the last such notice.
     Printed(String),
+    /// The worker's events since the last such notice, and how many before them were lost.
+    Traced(Vec<gin_trace::Event>, u64),
+    Inspected,
     Ended(Ending),
 }
 

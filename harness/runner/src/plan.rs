@@ -25,6 +25,12 @@ pub struct WorkerSpec {
     pub settings: BTreeMap<&'static str, i64>,
 }
 
+impl WorkerSpec {
+    pub fn environment(&self) -> impl Iterator<Item = (String, String)> {
+        self.settings.iter().map(|(name, value)| (name.to_string(), value.to_string()))
+    }
+}
+
 pub struct Planned<'a> {
     pub case: &'a Case,
     /// The worker to run it in, or the reason to skip it.

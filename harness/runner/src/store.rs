@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use gin_worker::protocol;
+use serde::Serialize;
 
 use crate::events::Event;
 use crate::report::Report;
@@ -76,28 +77,35 @@ impl Store {
         }
     }
 
-    /// Records `event`, which `report` already includes.
-    pub fn record(&mut self, event: &Event, report: &Report) -> Result<()> {
-        let text = || anyhow::Ok(serde_json::to_string_pretty(report)? + "\n");
+    /// Replaces the report with `text`, at once.
+    pub fn write_text(&mut self, text: &str) -> Result<()> {
         match self {
-            Self::Stream(stream) if matches!(event, Event::RunFinished { .. }) => {
-                stream.write_all(text()?.as_bytes())?
-            }
-            Self::Stream(_) => {}
-            Self::Files { report: path, events } => {
-                if !matches!(event, Event::CaseStarted { .. }) {
-                    let draft = draft_path(path);
-                    let replaced =
-                        fs::write(&draft, text()?).and_then(|()| fs::rename(&draft, &path));
-                    replaced.inspect_err(|_| drop(fs::remove_file(&draft)))?;
-                }
-                let events = match events {
-                    Some(open) => open,
-                    None => events.insert(File::create(events_path(path))?),
-                };
-                protocol::send(events, event)?;
+            Self::Stream(stream) => Ok(stream.write_all(text.as_bytes())?),
+            Self::Files { report, .. } => {
+                let draft = draft_path(report);
+                let replaced = fs::write(&draft, text).and_then(|()| fs::rename(&draft, report));
+                Ok(replaced.inspect_err(|_| drop(fs::remove_file(&draft)))?)
             }
         }
-        Ok(())
+    }
+
+    pub fn write(&mut self, report: &impl Serialize) -> Result<()> {
+        self.write_text(&(serde_json::to_string_pretty(report)? + "\n"))
+    }
+
+    /// Records `event`, which `report` already includes.
+    pub fn record(&mut self, event: &Event, report: &Report) -> Result<()> {
+        match (event, &self) {
+            (Event::CaseStarted { .. }, _) => {}
+            (Event::RunFinished { .. }, _) | (_, Self::Files { .. }) => self.write(report)?,
+            _ => {}
+        }
+        match self {
+            Self::Stream(_) => Ok(()),
+            Self::Files { events: Some(events), .. } => protocol::send(events, event),
+            Self::Files { report, events } => {
+                protocol::send(events.insert(File::create(events_path(report))?), event)
+            }
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::{Nic, Token};
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many callers that have not identified themselves, the oldest is dropped.
 const MAX_STRANGERS: usize = 256;
-const HELLO_BYTES: usize = size_of::<Token>() + size_of::<u32>();
+const HELLO_BYTES: usize = size_of::<Token>() + size_of::<[u32; 3]>();
 
 struct Stranger {
     socket: TcpStream,
@@ -22,10 +22,18 @@ struct Stranger {
     filled: usize,
 }
 
-/// A non-blocking connection whose caller presented the token, and the rank that it claims.
+/// What a caller says of itself after the token.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Caller {
+    pub rank: u32,
+    pub connection: u32,
+    pub rail: u32,
+}
+
+/// A non-blocking connection whose caller presented the token.
 pub struct Admission {
     pub socket: TcpStream,
-    pub rank: usize,
+    pub caller: Caller,
 }
 
 pub struct Listener {
@@ -62,12 +70,16 @@ impl Listener {
                 Err(error) if is_transient(&error) => {}
                 _ => continue,
             }
-            let (token, rank) = caller.hello.split_at(size_of::<Token>());
+            let (token, words) = caller.hello.split_at(size_of::<Token>());
             if caller.filled < HELLO_BYTES {
                 self.strangers.push_back(caller);
             } else if same_token(token, &self.nic.token) {
-                let rank = u32::from_le_bytes(rank.try_into()?) as usize;
-                return Ok(Some(Admission { socket: caller.socket, rank }));
+                let [rank, connection, rail] =
+                    std::array::from_fn(|i| u32::from_le_bytes(words.as_chunks().0[i]));
+                return Ok(Some(Admission {
+                    socket: caller.socket,
+                    caller: Caller { rank, connection, rail },
+                }));
             }
         }
         self.strangers.drain(..self.strangers.len().saturating_sub(MAX_STRANGERS));
@@ -81,11 +93,12 @@ fn same_token(given: &[u8], token: &Token) -> bool {
 }
 
 impl Nic {
-    /// Connects to a listener of the same job as `rank`.
-    pub fn dial(&self, address: SocketAddr, rank: usize) -> Result<TcpStream> {
+    /// Connects to a listener of the same job.
+    pub fn dial(&self, address: SocketAddr, caller: Caller) -> Result<TcpStream> {
         let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
             .with_context(|| format!("the soft NIC cannot reach {address}"))?;
-        socket.write_all(&[&self.token[..], &u32::try_from(rank)?.to_le_bytes()].concat())?;
+        let words = [caller.rank, caller.connection, caller.rail].map(u32::to_le_bytes);
+        socket.write_all(&[&self.token[..], words.as_flattened()].concat())?;
         Ok(socket)
     }
 }

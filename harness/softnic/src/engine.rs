@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 
 use crate::Nic;
-use crate::initiator::{Flight, Initiator};
+use crate::flight::Flight;
+use crate::initiator::Initiator;
 use crate::memory::Regions;
-use crate::responder::Responder;
+use crate::responder::{Arrivals, Responder};
 
 /// How often a stalled NIC looks whether it still is.
 const STALL_CHECK: Duration = Duration::from_millis(1);
@@ -62,6 +63,7 @@ pub(crate) struct Engine {
     pub shared: Arc<Shared>,
     pub initiators: Vec<Initiator>,
     pub responders: Vec<Responder>,
+    pub arrivals: Arrivals,
 }
 
 impl Engine {
@@ -79,7 +81,7 @@ impl Engine {
         for (peer, flight) in std::mem::take(&mut *shared.submitted.lock()) {
             self.initiators[peer].enqueue(flight);
         }
-        self.responders.iter_mut().for_each(|responder| responder.link.transmit());
+        self.responders.iter_mut().for_each(|responder| responder.link.transmit(shared));
         if shared.nic.condition() == Condition::Stalled {
             return Some(Instant::now() + STALL_CHECK);
         }
@@ -115,8 +117,10 @@ impl Engine {
         }
         for responder in &mut self.responders {
             if responder.link.is_open() && ready.next() == Some(true) {
-                report(responder.receive(shared));
+                report(responder.receive(shared, &mut self.arrivals));
             }
         }
+        // Answers go out, and gets complete, only after this.
+        report(shared.regions.settle());
     }
 }

@@ -6,74 +6,18 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use gin_trace::{Event, Kind, What};
 
 use crate::engine::Shared;
-use crate::link::Link;
+use crate::flight::Flight;
+use crate::link::{Link, WRONG_BIT};
 use crate::wire::{Class, EAGER_BYTES, Frame, SEGMENT_BYTES};
-use crate::{Operation, Payload, Request, Signal, Source, Status};
-
-/// A request from its posting to its last answer.
-pub(crate) struct Flight {
-    context: u64,
-    operation: Operation,
-    request: Request,
-    starts_at: Instant,
-    bytes_sent: u64,
-    signal_unsent: Option<Signal>,
-    /// Frames not yet answered, by [`Class`].
-    unanswered: [u32; 2],
-}
-
-impl Flight {
-    pub fn new(context: u64, operation: Operation, request: Request, starts_at: Instant) -> Self {
-        let signal_unsent = match operation {
-            Operation::Put { signal, .. } => signal,
-            Operation::Get { .. } => None,
-        };
-        Self {
-            context,
-            operation,
-            request,
-            starts_at,
-            bytes_sent: 0,
-            signal_unsent,
-            unanswered: [0; 2],
-        }
-    }
-
-    fn bytes_unsent(&self) -> u64 {
-        let total = match self.operation {
-            Operation::Put { payload, .. } => payload.map_or(0, |payload| payload.bytes),
-            Operation::Get { bytes, .. } => bytes,
-        };
-        total - self.bytes_sent
-    }
-
-    /// Whether a frame sent now on the first rail would arrive after this flight's data.
-    fn data_is_ahead(&self) -> bool {
-        self.bytes_unsent() == 0 && self.unanswered[Class::Large as usize] == 0
-    }
-
-    fn holds_back_strong_signals(&self) -> bool {
-        matches!(self.operation, Operation::Put { .. })
-            && (!self.data_is_ahead() || self.signal_unsent.is_some())
-    }
-
-    fn is_over(&self) -> bool {
-        self.bytes_unsent() == 0 && self.signal_unsent.is_none() && self.unanswered == [0; 2]
-    }
-
-    /// Sends nothing more; what is already out is still answered.
-    fn fail(&mut self) {
-        self.request.finish(Status::Failed);
-        self.bytes_sent += self.bytes_unsent();
-        self.signal_unsent = None;
-    }
-}
+use crate::{Operation, Payload, Signal, Source};
 
 pub(crate) struct Initiator {
-    peer: usize,
+    /// The device, connection and peer of its events.
+    route: Event,
     pub rails: Vec<Link>,
     /// The peer's credits on each rail, by [`Class`].
     credits: Vec<[u64; 2]>,
@@ -83,12 +27,15 @@ pub(crate) struct Initiator {
 }
 
 impl Initiator {
-    pub fn new(peer: usize, rails: Vec<Link>) -> Self {
+    pub fn new(route: Event, rails: Vec<Link>) -> Self {
         let credits = vec![[0; 2]; rails.len()];
-        Self { peer, rails, credits, flights: BTreeMap::new(), next_seq: 0 }
+        Self { route, rails, credits, flights: BTreeMap::new(), next_seq: 0 }
     }
 
-    pub fn enqueue(&mut self, flight: Flight) {
+    pub fn enqueue(&mut self, mut flight: Flight) {
+        let Event { device, connection, peer, .. } = self.route;
+        flight.trace = Event { device, connection, peer, seq: self.next_seq, ..flight.trace };
+        flight.trace.emit(Kind::Send);
         self.flights.insert(self.next_seq, flight);
         self.next_seq += 1;
     }
@@ -97,32 +44,36 @@ impl Initiator {
     /// that has not started is due.
     pub fn advance(&mut self, shared: &Shared) -> Option<Instant> {
         let now = Instant::now();
-        let mut next_due: Option<Instant> = None;
         let mut held_contexts = HashSet::new();
         let mut flights = std::mem::take(&mut self.flights);
         flights.retain(|&seq, flight| {
-            if flight.starts_at > now {
-                next_due = Some(next_due.map_or(flight.starts_at, |due| due.min(flight.starts_at)));
-            } else if let Err(error) = self.send_data(seq, flight, shared) {
-                shared.nic.report(&error.context(format!("a request to rank {}", self.peer)));
+            if flight.starts_at <= now
+                && let Err(error) = flight.prepare(&shared.regions)
+            {
+                shared.nic.report(&error.context(format!("a request to rank {}", self.route.peer)));
                 flight.fail();
-            } else {
+            }
+            let started = flight.starts_at <= now;
+            if started {
+                self.send_data(seq, flight);
+            }
+            if started && flight.data_is_ahead() || flight.handling.signal_overtakes {
                 self.send_signal(seq, flight, held_contexts.contains(&flight.context));
             }
             if flight.holds_back_strong_signals() {
                 held_contexts.insert(flight.context);
             }
-            if flight.is_over() {
-                flight.request.finish(Status::Done);
-            }
-            !flight.is_over()
+            !flight.review()
         });
         self.flights = flights;
-        self.rails.iter_mut().for_each(Link::transmit);
+        self.rails.iter_mut().for_each(|rail| rail.transmit(shared));
         if !self.rails.iter().all(Link::is_open) {
-            std::mem::take(&mut self.flights).values_mut().for_each(Flight::fail);
+            for mut flight in std::mem::take(&mut self.flights).into_values() {
+                flight.fail();
+                flight.trace.emit(Kind::Completion);
+            }
         }
-        next_due
+        self.flights.values().map(|flight| flight.starts_at).filter(|&due| due > now).min()
     }
 
     /// Takes a credit of `class` for `flight`, and says on which rail.
@@ -135,61 +86,72 @@ impl Initiator {
         Some(rail)
     }
 
-    fn send_data(&mut self, seq: u64, flight: &mut Flight, shared: &Shared) -> Result<()> {
-        while flight.bytes_unsent() > 0 {
-            let position = flight.bytes_sent;
-            let bytes = flight.bytes_unsent().min(SEGMENT_BYTES as u64);
-            let (class, frame, payload) = match flight.operation {
-                Operation::Get { from, to, bytes: total } => {
-                    shared.regions.check(to, total)?;
-                    (Class::Large, Frame::Read { seq, from, bytes, position }, None)
+    fn send_data(&mut self, seq: u64, flight: &mut Flight) {
+        let total = flight.operation.bytes();
+        let class = if total <= EAGER_BYTES as u64 { Class::Small } else { Class::Large };
+        while flight.bytes_unsent() > 0
+            && let Some(rail) = self.take_credit(class, flight)
+        {
+            let (position, bytes) =
+                (flight.bytes_sent, flight.bytes_unsent().min(SEGMENT_BYTES as u64));
+            let event = Event { rail: rail as u16, bytes, ..flight.trace };
+            let outbox = &mut self.rails[rail].outbox;
+            flight.bytes_sent += bytes;
+            match flight.operation {
+                Operation::Put { payload: None, .. } => {}
+                Operation::Get { from, .. } => {
+                    outbox.push(Frame::Read { seq, from, bytes, position, class }, &[]);
+                    event.emit(Kind::ControlSent);
                 }
-                Operation::Put { payload: None, .. } => break,
-                Operation::Put { payload: Some(payload), .. } => {
-                    let Payload { to, bytes: total, .. } = payload;
-                    check_source(payload, shared)?;
-                    if total <= EAGER_BYTES as u64 {
-                        (Class::Small, Frame::Eager { seq, to }, Some(payload))
-                    } else {
-                        (Class::Large, Frame::Segment { seq, to, total, position }, Some(payload))
+                Operation::Put { payload: Some(Payload { from, to, .. }), .. } => {
+                    let frame = match class {
+                        Class::Small => Frame::Eager { seq, to },
+                        Class::Large => Frame::Segment { seq, to, total, position },
+                    };
+                    match (&flight.copy, from) {
+                        (None, Source::Region(from)) => {
+                            outbox.push_from(frame, from.advanced(position), bytes as usize)
+                        }
+                        (copy, _) => outbox.push(
+                            frame,
+                            &copy.as_deref().unwrap_or_default()[position as usize..]
+                                [..bytes as usize],
+                        ),
+                    }
+                    if flight.handling.corrupt && flight.bytes_unsent() == 0 {
+                        outbox.corrupt_last_byte();
+                    }
+                    if class == Class::Large {
+                        event.emit(Kind::SegmentStarted);
                     }
                 }
-            };
-            let Some(rail) = self.take_credit(class, flight) else { break };
-            let outbox = &mut self.rails[rail].outbox;
-            match payload {
-                None => outbox.push(frame),
-                Some(payload) => outbox.push_with(frame, bytes as usize, |into| {
-                    read_source(payload.from, position, into, shared)
-                })?,
             }
-            flight.bytes_sent += bytes;
         }
-        Ok(())
     }
 
     fn send_signal(&mut self, seq: u64, flight: &mut Flight, earlier_unsettled: bool) {
         if let Some(Signal { cell, addend, strong }) = flight.signal_unsent
-            && flight.data_is_ahead()
             && !(strong && earlier_unsettled)
             && let Some(rail) = self.take_credit(Class::Small, flight)
         {
-            self.rails[rail].outbox.push(Frame::Signal { seq, cell, addend });
+            self.rails[rail].outbox.push(Frame::Signal { seq, cell, addend }, &[]);
             flight.signal_unsent = None;
+            Event { what: What::Signal, bytes: 0, ..flight.trace }.emit(Kind::ControlSent);
         }
     }
 
     /// Takes in the peer's answers on `rail`.
     pub fn receive(&mut self, rail: usize, shared: &Shared) -> Result<()> {
-        let (credits, flights) = (&mut self.credits[rail], &mut self.flights);
+        let (credits, flights, route) = (&mut self.credits[rail], &mut self.flights, self.route);
         self.rails[rail].receive(|frame, payload, _| {
             let (seq, class) = match frame {
                 Frame::Credit { small, large } => {
                     *credits = [small, large];
+                    Event { what: What::Credit, rail: rail as u16, ..route }
+                        .emit(Kind::ControlReceived);
                     return Ok(());
                 }
-                Frame::Ack { seq, class, .. } => (seq, class),
-                Frame::Reply { seq, .. } => (seq, Class::Large),
+                Frame::Ack { seq, class, .. } | Frame::Reply { seq, class, .. } => (seq, class),
                 request => bail!("{request:?} where an answer belongs"),
             };
             // Flights are dropped when another rail to the peer has closed.
@@ -197,34 +159,23 @@ impl Initiator {
             let unanswered = &mut flight.unanswered[class as usize];
             *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;
             credits[class as usize] += 1;
+            let event = Event { rail: rail as u16, bytes: payload.len() as u64, ..flight.trace };
             match (frame, flight.operation) {
                 (Frame::Ack { applied: false, .. }, _) => flight.fail(),
-                (Frame::Reply { position, .. }, Operation::Get { to, .. }) => {
+                (Frame::Reply { position, .. }, Operation::Get { to, bytes, .. }) => {
                     shared.regions.write(to.advanced(position), payload)?;
+                    if let Some(last) = payload
+                        .last()
+                        .filter(|_| flight.handling.corrupt && position + event.bytes == bytes)
+                    {
+                        shared.regions.write(to.advanced(bytes - 1), &[last ^ WRONG_BIT])?;
+                    }
+                    event.emit(Kind::SegmentReceived);
                 }
-                _ => {}
+                _ if class == Class::Large => event.emit(Kind::SegmentCompleted),
+                _ => Event { what: What::Ack, ..event }.emit(Kind::ControlReceived),
             }
             Ok(())
         })
-    }
-}
-
-fn check_source(payload: Payload, shared: &Shared) -> Result<()> {
-    match payload.from {
-        Source::Region(from) => shared.regions.check(from, payload.bytes).context("its source"),
-        Source::Inline(_) => {
-            ensure!(payload.bytes <= 8, "an inline value of {} bytes", payload.bytes);
-            Ok(())
-        }
-    }
-}
-
-fn read_source(source: Source, position: u64, into: &mut [u8], shared: &Shared) -> Result<()> {
-    match source {
-        Source::Region(from) => shared.regions.read(from.advanced(position), into),
-        Source::Inline(value) => {
-            into.copy_from_slice(&value.to_le_bytes()[..into.len()]);
-            Ok(())
-        }
     }
 }

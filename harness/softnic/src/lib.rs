@@ -7,16 +7,18 @@
 mod connect;
 mod endpoint;
 mod engine;
+mod flight;
 mod initiator;
 mod link;
 mod memory;
+mod mischief;
 mod nic;
 mod operation;
 mod responder;
 pub mod wire;
 
-pub use connect::{Admission, Listener};
+pub use connect::{Admission, Caller, Listener};
 pub use endpoint::Endpoint;
 pub use memory::{HostMemory, Location, Memory, RegionId};
-pub use nic::{Nic, Token};
+pub use nic::{Behaviour, Nic, Token};
 pub use operation::{Operation, Payload, Request, Signal, Source, Status};

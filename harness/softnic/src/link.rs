@@ -2,35 +2,56 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
+use std::ops::Range;
 
 use anyhow::Result;
 use rustix::event::{PollFd, PollFlags};
 
+use crate::Location;
+use crate::engine::Shared;
+use crate::memory::Regions;
 use crate::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
+
+/// The bit that a corrupted byte has wrong.
+pub(crate) const WRONG_BIT: u8 = 0x10;
 
 /// Frames waiting for room in the socket.
 #[derive(Default)]
 pub(crate) struct Outbox {
     bytes: Vec<u8>,
     written: usize,
+    /// Payloads that are still to be read from memory, all at once, in ascending order.
+    unread: Vec<(Location, Range<usize>)>,
+    corrupt: Vec<usize>,
 }
 
 impl Outbox {
-    pub fn push(&mut self, frame: Frame) {
-        self.bytes.extend(frame.header(0));
+    pub fn push(&mut self, frame: Frame, payload: &[u8]) {
+        self.bytes.extend(frame.header(payload.len()));
+        self.bytes.extend(payload);
     }
 
-    /// Queues `frame` with a payload that `fill` writes, or nothing if `fill` fails.
-    pub fn push_with(
-        &mut self,
-        frame: Frame,
-        payload_bytes: usize,
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<()> {
-        let start = self.bytes.len();
-        self.bytes.extend(frame.header(payload_bytes));
-        self.bytes.resize(start + HEADER_BYTES + payload_bytes, 0);
-        fill(&mut self.bytes[start + HEADER_BYTES..]).inspect_err(|_| self.bytes.truncate(start))
+    /// Queues `frame` with the `bytes` bytes at `from` as its payload.
+    pub fn push_from(&mut self, frame: Frame, from: Location, bytes: usize) {
+        self.bytes.extend(frame.header(bytes));
+        self.unread.push((from, self.bytes.len()..self.bytes.len() + bytes));
+        self.bytes.resize(self.bytes.len() + bytes, 0);
+    }
+
+    pub fn corrupt_last_byte(&mut self) {
+        self.corrupt.push(self.bytes.len() - 1);
+    }
+
+    fn read_payloads(&mut self, regions: &Regions) -> Result<()> {
+        let (mut rest, mut passed, mut reads) = (&mut self.bytes[..], 0, Vec::new());
+        for (from, range) in self.unread.drain(..) {
+            let (payload, after) = rest[range.start - passed..].split_at_mut(range.len());
+            reads.push((from, payload));
+            (rest, passed) = (after, range.end);
+        }
+        regions.read_many(reads)?;
+        self.corrupt.drain(..).for_each(|at| self.bytes[at] ^= WRONG_BIT);
+        Ok(())
     }
 }
 
@@ -61,8 +82,12 @@ impl Link {
     }
 
     /// Writes as much of the outbox as the socket takes.
-    pub fn transmit(&mut self) {
-        let Outbox { bytes, written } = &mut self.outbox;
+    pub fn transmit(&mut self, shared: &Shared) {
+        if let Err(error) = self.outbox.read_payloads(&shared.regions) {
+            shared.nic.report(&error.context("a transfer whose source could not be read"));
+            self.socket = None;
+        }
+        let Outbox { bytes, written, .. } = &mut self.outbox;
         while let Some(socket) = &mut self.socket
             && *written < bytes.len()
         {

@@ -13,15 +13,29 @@ pub trait Memory: Send + Sync {
     /// `into.len()` bytes at `address` must be live memory of this kind.
     unsafe fn read(&self, address: u64, into: &mut [u8]) -> Result<()>;
 
+    /// Several reads, which may cost no more than one.
+    ///
     /// # Safety
-    /// `from.len()` bytes at `address` must be live memory of this kind.
+    /// As for [`Memory::read`], for each.
+    unsafe fn read_many(&self, reads: &mut [(u64, &mut [u8])]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        reads.iter_mut().try_for_each(|(address, into)| unsafe { self.read(*address, into) })
+    }
+
+    /// # Safety
+    /// `from.len()` bytes at `address` must be memory of this kind, live until it is settled.
     unsafe fn write(&self, address: u64, from: &[u8]) -> Result<()>;
 
     /// Adds to a 64-bit cell, after every earlier write and atomically among this process's adds.
     ///
     /// # Safety
-    /// `address` must be an aligned, live cell of this kind of memory.
+    /// `address` must be an aligned cell of this kind of memory, live until it is settled.
     unsafe fn add(&self, address: u64, addend: u64) -> Result<()>;
+
+    /// Writes and adds may be put off until this is called.
+    fn settle(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct HostMemory;
@@ -73,6 +87,28 @@ struct Table {
     last_id: RegionId,
 }
 
+impl Table {
+    /// The region's memory, and the address of `at` in it.
+    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Arc<dyn Memory>, u64)> {
+        let Location { region: id, offset } = at;
+        let region =
+            self.regions.get(&id).with_context(|| format!("region {id} is not registered"))?;
+        ensure!(
+            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
+            "{bytes} bytes at offset {offset:#x} are out of bounds in a region of {} bytes",
+            region.bytes
+        );
+        Ok((&region.memory, region.address + offset))
+    }
+
+    fn kinds(&self) -> Vec<&Arc<dyn Memory>> {
+        let mut kinds: Vec<_> = self.regions.values().map(|region| &region.memory).collect();
+        kinds.sort_by_key(|memory| Arc::as_ptr(memory).cast::<()>());
+        kinds.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        kinds
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Regions(RwLock<Table>);
 
@@ -88,8 +124,14 @@ impl Regions {
     }
 
     /// Waits for accesses under way, and says whether the region was there.
-    pub fn remove(&self, id: RegionId) -> bool {
-        self.0.write().regions.remove(&id).is_some()
+    pub fn remove(&self, id: RegionId) -> Result<bool> {
+        let removed = self.0.write().regions.remove(&id);
+        removed.map_or(Ok(false), |region| region.memory.settle().map(|()| true))
+    }
+
+    /// Completes every write and add so far.
+    pub fn settle(&self) -> Result<()> {
+        self.0.read().kinds().iter().try_for_each(|memory| memory.settle())
     }
 
     fn access(
@@ -98,36 +140,38 @@ impl Regions {
         bytes: u64,
         action: impl FnOnce(&dyn Memory, u64) -> Result<()>,
     ) -> Result<()> {
-        let Location { region: id, offset } = at;
         let table = self.0.read();
-        let region =
-            table.regions.get(&id).with_context(|| format!("region {id} is not registered"))?;
-        ensure!(
-            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
-            "{bytes} bytes at offset {offset:#x} are out of bounds in a region of {} bytes",
-            region.bytes
-        );
-        action(&*region.memory, region.address + offset)
+        let (memory, address) = table.resolve(at, bytes)?;
+        action(&**memory, address)
     }
 
     pub fn check(&self, at: Location, bytes: u64) -> Result<()> {
         self.access(at, bytes, |_, _| Ok(()))
     }
 
-    pub fn read(&self, at: Location, into: &mut [u8]) -> Result<()> {
-        // SAFETY: `access` checked the bounds and keeps the region registered meanwhile.
-        self.access(at, into.len() as u64, |memory, address| unsafe { memory.read(address, into) })
+    pub fn read_many(&self, reads: Vec<(Location, &mut [u8])>) -> Result<()> {
+        let table = self.0.read();
+        let mut by_memory: Vec<(&Arc<dyn Memory>, Vec<_>)> = Vec::new();
+        for (at, into) in reads {
+            let (memory, address) = table.resolve(at, into.len() as u64)?;
+            match by_memory.iter_mut().find(|(known, _)| Arc::ptr_eq(known, memory)) {
+                Some((_, reads)) => reads.push((address, into)),
+                None => by_memory.push((memory, vec![(address, into)])),
+            }
+        }
+        // SAFETY: the bounds are checked, and the lock keeps the regions registered meanwhile.
+        by_memory.iter_mut().try_for_each(|(memory, reads)| unsafe { memory.read_many(reads) })
     }
 
     pub fn write(&self, at: Location, from: &[u8]) -> Result<()> {
-        // SAFETY: as in `read`.
+        // SAFETY: `access` checked the bounds, and `remove` settles before the memory goes.
         self.access(at, from.len() as u64, |memory, address| unsafe { memory.write(address, from) })
     }
 
     pub fn add(&self, at: Location, addend: u64) -> Result<()> {
         self.access(at, 8, |memory, address| {
             ensure!(address % 8 == 0, "offset {:#x} is not aligned to 8 bytes", at.offset);
-            // SAFETY: as in `read`, and the cell is aligned.
+            // SAFETY: as in `write`, and the cell is aligned.
             unsafe { memory.add(address, addend) }
         })
     }

@@ -2,15 +2,27 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use gin_faults::Condition;
+use fastrand::Rng;
+use gin_faults::{Condition, Fault};
 use parking_lot::Mutex;
 
 /// The job's secret. Only peers that present it are admitted.
 pub type Token = [u8; 16];
 
+/// How the NIC departs from doing everything at once and right.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Behaviour {
+    pub fault: Option<Fault>,
+    /// Whether to use all the freedom that the contract allows.
+    pub chaos: bool,
+}
+
 pub struct Nic {
+    pub(crate) behaviour: Behaviour,
+    pub(crate) dice: Mutex<Rng>,
+    pub(crate) endpoints_made: AtomicU32,
     pub(crate) address: IpAddr,
     pub(crate) token: Token,
     pub(crate) registrations: AtomicUsize,
@@ -23,11 +35,15 @@ impl Nic {
     pub fn new(
         address: IpAddr,
         token: Token,
+        behaviour: Behaviour,
         on_violation: impl Fn(String) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
             address,
             token,
+            behaviour,
+            dice: Mutex::new(Rng::with_seed(0)),
+            endpoints_made: AtomicU32::new(0),
             registrations: AtomicUsize::new(0),
             condition: Mutex::default(),
             on_violation: Box::new(on_violation),
@@ -37,6 +53,11 @@ impl Nic {
     /// How many regions have been registered and not deregistered.
     pub fn registrations(&self) -> usize {
         self.registrations.load(Ordering::Relaxed)
+    }
+
+    /// Restarts the random choices of chaos.
+    pub fn seed(&self, seed: u64) {
+        self.dice.lock().seed(seed);
     }
 
     pub fn set_condition(&self, condition: Condition) {

@@ -1,6 +1,9 @@
 //! What can be asked of the NIC, and how the asker learns that it is done.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+
+use gin_trace::What;
 
 use crate::Location;
 
@@ -33,6 +36,24 @@ pub enum Operation {
     Get { from: Location, to: Location, bytes: u64 },
 }
 
+impl Operation {
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::Put { payload, .. } => payload.map_or(0, |payload| payload.bytes),
+            Self::Get { bytes, .. } => *bytes,
+        }
+    }
+
+    pub(crate) fn what(&self) -> What {
+        match self {
+            Self::Put { payload: None, .. } => What::Signal,
+            Self::Put { signal: None, .. } => What::Put,
+            Self::Put { .. } => What::PutWithSignal,
+            Self::Get { .. } => What::Get,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Pending,
@@ -40,16 +61,29 @@ pub enum Status {
     Failed,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Request(Arc<OnceLock<Status>>);
+#[derive(Clone, Debug)]
+pub struct Request {
+    id: u64,
+    outcome: Arc<OnceLock<Status>>,
+}
 
 impl Request {
+    pub(crate) fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self { id: MADE.fetch_add(1, Ordering::Relaxed) + 1, outcome: Arc::default() }
+    }
+
+    /// Its number in traces.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
     pub fn status(&self) -> Status {
-        self.0.get().copied().unwrap_or(Status::Pending)
+        self.outcome.get().copied().unwrap_or(Status::Pending)
     }
 
     /// The first outcome stands.
     pub(crate) fn finish(&self, status: Status) {
-        self.0.get_or_init(|| status);
+        self.outcome.get_or_init(|| status);
     }
 }

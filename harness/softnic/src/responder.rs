@@ -1,38 +1,65 @@
 //! Applies one peer's requests from one rail, and answers each.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail};
+use gin_trace::{Event, Kind, What};
 
 use crate::engine::Shared;
 use crate::link::{Link, Outbox};
 use crate::wire::{Class, Frame};
 
 /// How many frames of each class a peer may have unanswered, per rail.
-const CREDIT: Frame = Frame::Credit { small: 128, large: 4 };
+const CREDIT: Frame = Frame::Credit { small: 512, large: 4 };
+
+/// How many bytes have come of each put that is in segments, by connection and sequence number.
+pub(crate) type Arrivals = HashMap<(u32, u64), u64>;
 
 pub(crate) struct Responder {
-    peer: usize,
+    /// The device, rail, connection and peer of its events.
+    route: Event,
     pub link: Link,
 }
 
 impl Responder {
-    pub fn new(peer: usize, mut link: Link) -> Self {
-        link.outbox.push(CREDIT);
-        Self { peer, link }
+    pub fn new(route: Event, mut link: Link) -> Self {
+        link.outbox.push(CREDIT, &[]);
+        Event { what: What::Credit, ..route }.emit(Kind::ControlSent);
+        Self { route, link }
     }
 
-    pub fn receive(&mut self, shared: &Shared) -> Result<()> {
-        let peer = self.peer;
-        self.link.receive(|frame, payload, outbox| apply(frame, payload, peer, shared, outbox))
+    pub fn receive(&mut self, shared: &Shared, arrivals: &mut Arrivals) -> Result<()> {
+        let route = self.route;
+        self.link.receive(|frame, payload, outbox| {
+            trace(frame, Event { bytes: payload.len() as u64, ..route }, arrivals);
+            apply(frame, payload, route.peer, shared, outbox)
+        })
     }
 }
 
-fn apply(
-    frame: Frame,
-    payload: &[u8],
-    peer: usize,
-    shared: &Shared,
-    out: &mut Outbox,
-) -> Result<()> {
+fn trace(frame: Frame, event: Event, arrivals: &mut Arrivals) {
+    match frame {
+        Frame::Eager { seq, .. } => Event { seq, ..event }.emit(Kind::EagerReceive),
+        Frame::Signal { seq, .. } => {
+            Event { seq, what: What::Signal, ..event }.emit(Kind::ControlReceived)
+        }
+        Frame::Read { seq, bytes, .. } => {
+            Event { seq, bytes, what: What::Get, ..event }.emit(Kind::ControlReceived)
+        }
+        Frame::Segment { seq, total, .. } => {
+            Event { seq, ..event }.emit(Kind::SegmentReceived);
+            let arrived = arrivals.entry((event.connection, seq)).or_default();
+            *arrived += event.bytes;
+            if *arrived >= total {
+                arrivals.remove(&(event.connection, seq));
+                Event { seq, bytes: total, ..event }.emit(Kind::Receive);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn apply(frame: Frame, payload: &[u8], peer: u32, shared: &Shared, out: &mut Outbox) -> Result<()> {
     let regions = &shared.regions;
     let (seq, class, what, result) = match frame {
         Frame::Eager { seq, to } => (seq, Class::Small, "put", regions.write(to, payload)),
@@ -45,16 +72,22 @@ fn apply(
             let written = written.and_then(|()| regions.write(to.advanced(position), payload));
             (seq, Class::Large, "put", written)
         }
-        Frame::Read { seq, from, bytes, position } => {
-            let read = |into: &mut [u8]| regions.read(from.advanced(position), into);
-            match out.push_with(Frame::Reply { seq, position }, bytes as usize, read) {
-                Ok(()) => return Ok(()),
-                refused => (seq, Class::Large, "get", refused),
+        Frame::Read { seq, from, bytes, position, class } => {
+            match regions.check(from.advanced(position), bytes) {
+                Ok(()) => {
+                    out.push_from(
+                        Frame::Reply { seq, position, class },
+                        from.advanced(position),
+                        bytes as usize,
+                    );
+                    return Ok(());
+                }
+                refused => (seq, class, "get", refused),
             }
         }
         answer => bail!("{answer:?} from rank {peer} where a request belongs"),
     };
-    out.push(Frame::Ack { seq, class, applied: result.is_ok() });
+    out.push(Frame::Ack { seq, class, applied: result.is_ok() }, &[]);
     if let Err(error) = result.with_context(|| format!("a {what} from rank {peer}")) {
         shared.nic.report(&error);
     }

@@ -43,6 +43,7 @@ pub enum Frame {
         from: Location,
         bytes: u64,
         position: u64,
+        class: Class,
     },
     /// The receiver's first frame: how many frames of each class may be unanswered.
     Credit {
@@ -59,22 +60,27 @@ pub enum Frame {
     Reply {
         seq: u64,
         position: u64,
+        class: Class,
     },
 }
 
 impl Frame {
+    /// The first word holds the kind, then the class, then the payload's length from bit 16 on.
     pub fn header(self, payload_bytes: usize) -> [u8; HEADER_BYTES] {
-        let nowhere = Location::default();
-        let (kind, seq, at, a, b): (u64, _, _, _, _) = match self {
-            Self::Eager { seq, to } => (1, seq, to, 0, 0),
-            Self::Segment { seq, to, total, position } => (2, seq, to, total, position),
-            Self::Signal { seq, cell, addend } => (3, seq, cell, addend, 0),
-            Self::Read { seq, from, bytes, position } => (4, seq, from, bytes, position),
-            Self::Credit { small, large } => (5, 0, nowhere, small, large),
-            Self::Ack { seq, class, applied } => (6, seq, nowhere, class as u64, applied.into()),
-            Self::Reply { seq, position } => (7, seq, nowhere, 0, position),
+        let (nowhere, none) = (Location::default(), Class::Small);
+        let (kind, class, seq, at, a, b): (u64, _, _, _, _, _) = match self {
+            Self::Eager { seq, to } => (1, none, seq, to, 0, 0),
+            Self::Segment { seq, to, total, position } => (2, none, seq, to, total, position),
+            Self::Signal { seq, cell, addend } => (3, none, seq, cell, addend, 0),
+            Self::Read { seq, from, bytes, position, class } => {
+                (4, class, seq, from, bytes, position)
+            }
+            Self::Credit { small, large } => (5, none, 0, nowhere, small, large),
+            Self::Ack { seq, class, applied } => (6, class, seq, nowhere, 0, applied.into()),
+            Self::Reply { seq, position, class } => (7, class, seq, nowhere, 0, position),
         };
-        let words = [kind | (payload_bytes as u64) << 8, seq, at.region.into(), at.offset, a, b];
+        let first = kind | (class as u64) << 8 | (payload_bytes as u64) << 16;
+        let words = [first, seq, at.region.into(), at.offset, a, b];
         std::array::from_fn(|i| words[i / 8].to_le_bytes()[i % 8])
     }
 
@@ -86,19 +92,23 @@ impl Frame {
         let words: [u64; WORDS] =
             std::array::from_fn(|i| u64::from_le_bytes(header.as_chunks().0[i]));
         let [first, seq, region, offset, a, b] = words;
-        let (kind, length) = (first & 0xff, first >> 8);
+        let (kind, length) = (first & 0xff, first >> 16);
         let at = Location { region: region.try_into()?, offset };
-        let class = if a == 0 { Class::Small } else { Class::Large };
+        let (class, class_bytes) = match first >> 8 & 0xff {
+            0 => (Class::Small, EAGER_BYTES),
+            1 => (Class::Large, SEGMENT_BYTES),
+            other => bail!("a frame of class {other}"),
+        };
         let (frame, longest) = match kind {
             1 => (Self::Eager { seq, to: at }, EAGER_BYTES),
             2 => (Self::Segment { seq, to: at, total: a, position: b }, SEGMENT_BYTES),
             3 => (Self::Signal { seq, cell: at, addend: a }, 0),
-            4 if a <= SEGMENT_BYTES as u64 => {
-                (Self::Read { seq, from: at, bytes: a, position: b }, 0)
+            4 if a <= class_bytes as u64 => {
+                (Self::Read { seq, from: at, bytes: a, position: b, class }, 0)
             }
             5 => (Self::Credit { small: a, large: b }, 0),
-            6 if a <= 1 && b <= 1 => (Self::Ack { seq, class, applied: b == 1 }, 0),
-            7 => (Self::Reply { seq, position: b }, SEGMENT_BYTES),
+            6 if b <= 1 => (Self::Ack { seq, class, applied: b == 1 }, 0),
+            7 => (Self::Reply { seq, position: b, class }, class_bytes),
             _ => bail!("a malformed frame of kind {kind}"),
         };
         ensure!(length <= longest as u64, "a frame of kind {kind} with {length} bytes of payload");

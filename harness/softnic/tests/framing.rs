@@ -14,10 +14,16 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
             match kind {
                 0 => (Frame::Eager { seq, to: at }, payload),
                 1 => (Frame::Segment { seq, to: at, total: a, position: b }, payload),
-                2 => (Frame::Reply { seq, position: b }, payload),
+                2 => (Frame::Reply { seq, position: b, class }, payload),
                 3 => (Frame::Signal { seq, cell: at, addend: a }, vec![]),
                 4 => (
-                    Frame::Read { seq, from: at, bytes: a % SEGMENT_BYTES as u64, position: b },
+                    Frame::Read {
+                        seq,
+                        from: at,
+                        bytes: a % EAGER_BYTES as u64,
+                        position: b,
+                        class,
+                    },
                     vec![],
                 ),
                 5 => (Frame::Credit { small: a, large: b }, vec![]),

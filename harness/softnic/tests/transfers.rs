@@ -7,8 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use gin_softnic::{
-    Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload, Request, Signal, Source,
-    Status,
+    Behaviour, Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload, Request, Signal,
+    Source, Status,
 };
 
 const WORDS: usize = 1 << 20;
@@ -23,8 +23,9 @@ struct Rig {
 
 fn rig(before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>) -> Rig {
     let (sender, refusals) = mpsc::channel();
-    let nic =
-        Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], move |refusal| sender.send(refusal).unwrap());
+    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), move |refusal| {
+        sender.send(refusal).unwrap()
+    });
     let mut listener = Listener::new(&nic).unwrap();
     let _strangers = before_connecting(&listener);
     let address = listener.address();
@@ -119,7 +120,7 @@ fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
             socket.write_all(hello).unwrap();
             socket
         };
-        vec![call(&[]), call(&[7; 5]), call(&[8; 20]), call(&[9; 20])]
+        vec![call(&[]), call(&[7; 5]), call(&[8; 64]), call(&[9; 64])]
     });
     // Had the two with wrong tokens been admitted, they would have taken the rails' places.
     assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 0)))), Status::Done);

@@ -9,15 +9,20 @@ use anyhow::Result;
 use gin_api::name_of_cell;
 use gin_api::target::NOTES_BYTES;
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
+use gin_trace::{Event, Recorder};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
+
+const SHOWN_EVENTS: u64 = 6;
+const SHOWN_REQUESTS: usize = 4;
 
 #[repr(C)]
 struct Contents {
     notes: [AtomicU64; NOTES_BYTES / 8],
     /// Text up to the first zero.
     activity: [AtomicU8; 256],
+    recorder: Recorder,
 }
 
 /// What a block of a running kernel is doing.
@@ -35,6 +40,9 @@ pub struct BlockState {
 pub struct Snapshot {
     pub activity: String,
     pub blocks: Vec<BlockState>,
+    /// How many requests the soft NIC has not finished, and the oldest of them.
+    pub unfinished: (u64, Vec<Event>),
+    pub last_events: Vec<Event>,
 }
 
 pub struct BlackBox {
@@ -71,6 +79,10 @@ impl BlackBox {
         &self.contents().notes
     }
 
+    pub fn recorder(&self) -> &Recorder {
+        &self.contents().recorder
+    }
+
     pub(crate) fn set_activity(&self, text: &str) {
         for (cell, byte) in self.contents().activity.iter().zip(text.bytes().chain([0])) {
             cell.store(byte, Relaxed);
@@ -82,7 +94,13 @@ impl BlackBox {
         let text: Vec<u8> = text.take_while(|&byte| byte != 0).collect();
         let notes = self.notes().chunks_exact(size_of::<Note>() / 8).take(MAX_BLOCKS as usize);
         let blocks = notes.enumerate().filter_map(|(block, words)| read_note(block, words));
-        Snapshot { activity: String::from_utf8_lossy(&text).into_owned(), blocks: blocks.collect() }
+        let (recorder, recorded) = (self.recorder(), self.recorder().recorded());
+        Snapshot {
+            activity: String::from_utf8_lossy(&text).into_owned(),
+            blocks: blocks.collect(),
+            unfinished: recorder.unfinished(SHOWN_REQUESTS),
+            last_events: recorder.between(recorded.saturating_sub(SHOWN_EVENTS), recorded),
+        }
     }
 }
 

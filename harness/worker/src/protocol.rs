@@ -18,6 +18,7 @@ pub struct Config {
     pub soft_nic: Option<IpAddr>,
     pub token: Token,
     pub fault: Option<Fault>,
+    pub chaos: bool,
     /// For the executable that knows the target.
     pub target: serde_json::Value,
 }
@@ -37,6 +38,7 @@ pub enum Command {
         case: String,
         seed: u64,
     },
+    Fuzz(gin_fuzz::Program),
     Gathered(Vec<Bytes>),
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use gin_api::target::{Comm, Notes, Target};
 use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Score, Test};
-use gin_softnic::Nic;
+use gin_softnic::{Behaviour, Nic};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::protocol::{Command, Config, Message};
@@ -33,6 +33,7 @@ pub fn serve(
     }));
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let black_box: &BlackBox = Box::leak(Box::new(BlackBox::open(black_box)?));
+    gin_trace::install(black_box.recorder());
     let uplink = Arc::new(Uplink::on_stdin()?);
     let Command::Begin(config) = uplink.receive() else {
         bail!("a worker must be configured first")
@@ -41,9 +42,14 @@ pub fn serve(
     let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
-        Nic::new(address, config.token, move |refusal| {
-            uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
-        })
+        Nic::new(
+            address,
+            config.token,
+            Behaviour { fault: config.fault, chaos: config.chaos },
+            move |refusal| {
+                uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
+            },
+        )
     });
     let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
 
@@ -72,7 +78,14 @@ fn obey(
     job: &Arc<Rank>,
     comm: &mut Option<Box<dyn Comm>>,
 ) -> Score {
-    let seed = if let Command::Run { seed, .. } = command { seed } else { 0 };
+    let seed = match &command {
+        Command::Run { seed, .. } => *seed,
+        Command::Fuzz(program) => program.seed,
+        _ => 0,
+    };
+    if let Some(nic) = &job.nic {
+        nic.seed(seed ^ (job.placement.rank as u64) << 32);
+    }
     let mut test = Test::new(target, job.clone(), comm, seed);
     let done = match command {
         Command::Run { case, .. } => {
@@ -80,6 +93,7 @@ fn obey(
                 cases.iter().find(|known| known.id == case).context("this worker has no such case");
             case.and_then(|case| test.perform(case))
         }
+        Command::Fuzz(program) => test.perform(&program.into_case()),
         Command::Survey { rail_only } => {
             let connection = if rail_only { Connection::Rail } else { Connection::Full };
             let gin = test.dev_comm(Resources { connection, ..Resources::gin() });

@@ -1,0 +1,75 @@
+//! The latest events and the unfinished requests, in memory that another process may read.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::event::WORDS;
+use crate::{Event, Kind, What};
+
+const EVENTS: u64 = 1 << 16;
+const OPEN_SLOTS: u64 = 256;
+
+#[repr(C)]
+struct Slot([AtomicU64; WORDS]);
+
+impl Slot {
+    fn store(&self, words: [u64; WORDS]) {
+        self.0.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+    }
+
+    fn load(&self) -> Option<Event> {
+        Event::from_words(std::array::from_fn(|i| self.0[i].load(Relaxed)))
+    }
+}
+
+/// Only atomics, and empty when zeroed. An event that is being written may be read torn.
+#[repr(C)]
+pub struct Recorder {
+    recorded: AtomicU64,
+    open_count: AtomicU64,
+    /// A sample of the NIC's unfinished requests.
+    open: [Slot; OPEN_SLOTS as usize],
+    events: [Slot; EVENTS as usize],
+}
+
+impl Recorder {
+    pub(crate) fn record(&self, event: Event) {
+        let index = self.recorded.fetch_add(1, Relaxed) % EVENTS;
+        self.events[index as usize].store(event.to_words());
+        let open = &self.open[(event.request % OPEN_SLOTS) as usize];
+        match event.kind {
+            _ if event.what == What::Descriptor => {}
+            Kind::Send => {
+                self.open_count.fetch_add(1, Relaxed);
+                if open.load().is_none() {
+                    open.store(event.to_words());
+                }
+            }
+            Kind::Completion => {
+                self.open_count.fetch_sub(1, Relaxed);
+                if open.load().is_some_and(|sent| sent.request == event.request) {
+                    open.store([0; WORDS]);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// How many events there have been.
+    pub fn recorded(&self) -> u64 {
+        self.recorded.load(Relaxed)
+    }
+
+    /// Those of events `start..end` that have not been overwritten.
+    pub fn between(&self, start: u64, end: u64) -> Vec<Event> {
+        let kept = start.max(end.saturating_sub(EVENTS))..end;
+        kept.filter_map(|index| self.events[(index % EVENTS) as usize].load()).collect()
+    }
+
+    /// How many requests are unfinished, and the oldest of them.
+    pub fn unfinished(&self, at_most: usize) -> (u64, Vec<Event>) {
+        let mut sample: Vec<_> = self.open.iter().filter_map(Slot::load).collect();
+        sample.sort_by_key(|event| event.request);
+        sample.truncate(at_most);
+        (self.open_count.load(Relaxed), sample)
+    }
+}
