@@ -43,6 +43,7 @@ fn reduce_scatter_sum() -> Case {
     .alias("ReduceScatter_Symmetric")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))
 }
@@ -55,6 +56,7 @@ fn reduce_scatter_avg() -> Case {
     .alias("ReduceScatter_Symmetric_Avg")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Average))
 }
@@ -67,6 +69,7 @@ fn reduce_scatter_spread() -> Case {
     .nodes(2)
     .own_worker()
     .sweep("floats", [1, 1024, 65536])
+    .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))
 }

@@ -2,7 +2,7 @@
 
 use gin_api::{Case, Fault, Feature, Resources, Result, Sharing, Test, signal};
 
-use crate::scenario::{DONE, KI, SENT};
+use crate::scenario::{DONE, KI, SENT, plain_windows};
 
 pub fn cases() -> Vec<Case> {
     vec![four(), three(), same_id(), sharing_modes(), exclusive(), deep_ep()]
@@ -11,7 +11,7 @@ pub fn cases() -> Vec<Case> {
 /// Block `i` puts 1 KiB into its own 4 KiB slot on context `i`, with signal `i`.
 fn a_block_for_each_context(t: &mut Test, resources: Resources) -> Result<()> {
     let contexts = resources.contexts as usize;
-    let (src, dst) = t.src_and_dst(4 * KI * contexts as u64)?;
+    let (src, dst) = plain_windows(t, 4 * KI * contexts as u64)?;
     let gin = t.dev_comm(resources)?;
     let mut k = t.script(gin);
     for i in 0..contexts {
@@ -72,7 +72,7 @@ fn exclusive() -> Case {
 /// Every context that was granted sends its own number to the same signal id, and counts it.
 fn the_same_ids_on_every_context(t: &mut Test, resources: Resources) -> Result<()> {
     let gin = t.dev_comm(resources)?;
-    let (src, dst) = t.src_and_dst(64 * gin.contexts as u64)?;
+    let (src, dst) = plain_windows(t, 64 * gin.contexts as u64)?;
     let mut k = t.script(gin);
     for i in 0..gin.contexts {
         k.context(i)

@@ -51,6 +51,7 @@ pub fn cases() -> Vec<Case> {
 fn refused(id: &'static str, summary: &'static str, resources: Resources) -> Case {
     Case::new(id, summary)
         .own_worker()
+        .rules([11])
         .catches([Fault::AcceptAnything])
         .run(move |t| is_refused(t, "the request", resources))
 }
@@ -63,6 +64,7 @@ fn nic_failure() -> Case {
     )
     .needs(Feature::SoftNic)
     .own_worker()
+    .rules([11])
     .catches([Fault::SwallowError])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;

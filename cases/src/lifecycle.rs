@@ -1,6 +1,6 @@
 //! Setting up and tearing down.
 
-use gin_api::{Case, Fault, Resources, Result, Test};
+use gin_api::{Case, Fault, Resources, Result, Setting, Test};
 
 use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange};
 
@@ -44,8 +44,11 @@ fn leaks_nothing(t: &mut Test, cycle: fn(&mut Test) -> Result<()>) -> Result<()>
 fn no_leaks() -> Case {
     Case::new("lifecycle::no_leaks", "Threads, descriptors, device memory and NIC registrations return to their warmed-up level.")
         .alias("Teardown_NoLeaks")
+// Whether a plugin survives being unloaded is for `lifecycle::repeat` to find.
+.setting(Setting::AtLeast("NCCL_NET_PLUGIN_REF_COUNT", 1))
+.setting(Setting::AtLeast("NCCL_GIN_PLUGIN_REF_COUNT", 1))
         .own_worker()
-        .catches([Fault::LeakWindow]).run(|t| leaks_nothing(t, whole_life))
+        .rules([13]).catches([Fault::LeakWindow]).run(|t| leaks_nothing(t, whole_life))
 }
 
 fn repeat() -> Case {
@@ -54,7 +57,7 @@ fn repeat() -> Case {
         "Ten times over: communicator, windows, devComm, a put, teardown.",
     )
     .alias("Init_Destroy_Stress")
-    .rules([2])
+    .rules([2, 13])
     .own_worker()
     .catches([Fault::DropTail])
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
@@ -66,6 +69,7 @@ fn dev_comm_leaks() -> Case {
         "Windows and devComms give their resources back while the communicator lives on.",
     )
     .own_worker()
+    .rules([13])
     .catches([Fault::LeakWindow])
     .run(|t| {
         leaks_nothing(t, |t| {

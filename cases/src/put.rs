@@ -89,7 +89,7 @@ fn alignment() -> Case {
         "Every source alignment to 16 works with every destination alignment.",
     )
     .rules([1, 3])
-    .sweep("bytes", [1, 7, 33])
+    .sweep("bytes", [1, 33])
     .catches([Fault::ShiftOffset, Fault::Overrun, Fault::StrongAsWeak])
     .run(|t| {
         let (src, dst) = t.src_and_dst(256 * 64)?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gin_api::{
     Case, Cell, Coop, DevComm, Entry, Refusal, Resources, Result, Script, Setting, Span, Team,
-    Test, counter, signal,
+    Test, WindowFlags, counter, signal,
 };
 
 /// The cells that a case uses unless it is about others. Each has an untouched neighbour on both
@@ -99,4 +99,13 @@ pub fn every_barrier(count: i32) -> Resources {
         ownBarriers: count,
         ..Resources::gin()
     }
+}
+
+/// Windows named `src` and `dst` that are not for collectives. Registering one that is can make
+/// the library enable GIN for itself, and take contexts.
+pub fn plain_windows(t: &mut Test, bytes: u64) -> Result<(Span, Span)> {
+    Ok((
+        t.window_with("src", bytes, WindowFlags::Default)?,
+        t.window_with("dst", bytes, WindowFlags::Default)?,
+    ))
 }

@@ -20,6 +20,7 @@ fn disabled_is_rejected() -> Case {
     .uses(GinUse::Nothing)
     .setting(Setting::Forced("NCCL_GIN_ENABLE", 0))
     .own_worker()
+    .rules([11])
     .catches([Fault::AcceptAnything])
     .run(|t| is_refused(t, "a GIN devComm while GIN is disabled", Resources::gin()))
 }
@@ -39,6 +40,7 @@ fn properties() -> Case {
     .alias("Properties_NLsaTeams")
     .needs(Feature::TeamCount)
     .layout(Layout::Mixed)
+    .rules([11])
     .catches([Fault::WrongTeams])
     .run(|t| {
         let properties = t.comm()?.properties()?;
@@ -91,6 +93,7 @@ fn teams() -> Case {
         "Host and device agree with the layout on the world, node and rail teams.",
     )
     .layout(Layout::Mixed)
+    .rules([11])
     .catches([Fault::WrongTeams])
     .run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
@@ -109,6 +112,7 @@ fn teams() -> Case {
                 seen,
                 [size, me, stride, first],
             );
+            t.check_eq("this rank within its node", host.lsaRankOfSelf as u64, rank % node);
             k.query(Query::TeamSize).team(team).gives(size);
             k.query(Query::TeamRank).team(team).gives(me);
             k.query(Query::TeamStride).team(team).gives(stride);
@@ -150,7 +154,7 @@ fn resource_buffer() -> Case {
     Case::new("setup::resource_buffer", "A buffer from the resource list is aligned, apart from the barriers, and visible within the node.")
         .uses(GinUse::WindowsOnly)
         .layout(Layout::Mixed)
-        .catches([Fault::SkewPointer]).run(|t| {
+        .rules([12]).catches([Fault::SkewPointer]).run(|t| {
             let buffer = Resources { ownBufferBytes: 8 * WORDS as u64, ownBufferAlign: ALIGNMENT, ..Resources::default() };
             let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
             let node = t.comm()?.team(Team::Lsa);
@@ -201,9 +205,12 @@ fn custom_stride() -> Case {
     .layout(Layout::Mixed)
     .catches([Fault::DropTail])
     .run(|t| {
-        let (stride, least) =
-            (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?.minStride);
-        t.check_eq("ginMinStride, where every pair can connect,", least, 1);
+        let (stride, properties) = (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?);
+        t.check_eq("ginMinStride, where every pair can connect,", properties.minStride, 1);
+        t.check(
+            properties.fullyConnectable == 1,
+            "ginConnectionType is not FULL, though every pair can connect",
+        );
         put_within(
             t,
             Team::Rail,

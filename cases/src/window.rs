@@ -5,7 +5,7 @@ use gin_api::{
     Team, Test, WindowFlags,
 };
 
-use crate::scenario::{KI, carries_a_put, exchange};
+use crate::scenario::{KI, carries_a_put, exchange, plain_windows};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -32,7 +32,7 @@ fn before_dev_comm() -> Case {
     .own_worker()
     .catches([Fault::ShiftOffset])
     .run(|t| {
-        let (src, dst) = t.src_and_dst(4 * KI)?;
+        let (src, dst) = plain_windows(t, 4 * KI)?;
         one_exchange(t, dst, src)
     })
 }
@@ -114,6 +114,7 @@ fn null_handle() -> Case {
     )
     .uses(GinUse::WindowsOnly)
     .own_worker()
+    .rules([11])
     .catches([Fault::AcceptAnything])
     .run(|t| {
         let handle = t.comm()?.register(0, 0, WindowFlags::Symmetric).unwrap_or(0);
@@ -126,6 +127,7 @@ fn null_handle() -> Case {
 fn sym_ptr_arithmetic() -> Case {
     Case::new("window::sym_ptr_arithmetic", "ncclSymPtr moves, subtracts and compares in elements.")
         .uses(GinUse::WindowsOnly)
+        .rules([12])
         .catches([Fault::ByteSymPtr])
         .run(|t| {
             // Six compound assignments and one binary operator each move 3 elements of 4 bytes.
@@ -153,6 +155,7 @@ fn device_pointers() -> Case {
     )
     .uses(GinUse::WindowsOnly)
     .layout(Layout::Packed)
+    .rules([12])
     .catches([Fault::SkewPointer])
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * 64)?;
@@ -177,6 +180,7 @@ fn host_pointers() -> Case {
     .needs(Feature::HostPointers)
     .uses(GinUse::WindowsOnly)
     .layout(Layout::Mixed)
+    .rules([12])
     .catches([Fault::SkewPointer])
     .run(|t| {
         let place = t.window("window", KI)?.at(72, 8);

@@ -58,6 +58,7 @@ struct Properties {
   int32_t railBackend;
   int32_t lsaTeams;
   int32_t minStride;
+  int32_t fullyConnectable;
   int32_t backendListed;  // Whether the list of supported backends has `railBackend`.
 };
 
@@ -67,4 +68,5 @@ struct TeamShape {
   int32_t rank;
   int32_t stride;
   int32_t worldRankOfFirst;
+  int32_t lsaRankOfSelf;
 };

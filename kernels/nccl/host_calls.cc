@@ -155,7 +155,8 @@ extern "C" int gin_destroy_session(ncclComm_t comm, const Session* session) {
 extern "C" void gin_query_team(ncclComm_t comm, uint32_t which, TeamShape* shape) {
   const ncclTeam teams[] = {ncclTeamWorld(comm), ncclTeamLsa(comm), ncclTeamRail(comm)};
   const ncclTeam team = teams[which];
-  *shape = {team.nRanks, team.rank, team.stride, ncclTeamRankToWorld(comm, team, 0)};
+  *shape = {team.nRanks, team.rank, team.stride, ncclTeamRankToWorld(comm, team, 0),
+            ncclTeamRankToLsa(comm, team, team.rank)};
 }
 
 extern "C" int gin_query_properties(ncclComm_t comm, Properties* out) {
@@ -174,6 +175,7 @@ extern "C" int gin_query_properties(ncclComm_t comm, Properties* out) {
 #endif
 #if HAS_CUSTOM_STRIDE
   out->minStride = properties.ginMinStride;
+  out->fullyConnectable = properties.ginConnectionType == NCCL_GIN_CONNECTION_FULL;
   out->backendListed = properties.ginSupport[properties.railedGinType];
 #endif
   return ncclSuccess;

@@ -68,6 +68,7 @@ impl Comm for Communicator {
             railBackend: backend_if(gin_enabled),
             lsaTeams: self.team(Team::Rail).size,
             minStride: if cross_nic { 1 } else { placement.node_size as i32 },
+            fullyConnectable: (gin_enabled && cross_nic).into(),
             backendListed: gin_enabled.into(),
         })
     }
@@ -83,7 +84,13 @@ impl Comm for Communicator {
                 (ranks / node + i32::from(self.settings.has(Fault::WrongTeams)), rank / node, node)
             }
         };
-        TeamShape { size, rank: in_team, stride, worldRankOfFirst: rank - in_team * stride }
+        TeamShape {
+            size,
+            rank: in_team,
+            stride,
+            worldRankOfFirst: rank - in_team * stride,
+            lsaRankOfSelf: rank % node,
+        }
     }
 
     fn allocate(&mut self, bytes: u64) -> Result<Address> {

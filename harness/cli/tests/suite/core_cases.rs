@@ -48,6 +48,17 @@ fn every_case_passes_or_skips_for_its_layout() {
 }
 
 #[test]
+fn every_case_passes_under_chaos() {
+    for (ranks, seed) in [(2, 1), (3, 2), (4, 3)] {
+        let report = Job::new(ranks, &format!("--chaos --seed {seed}")).exits(0).report();
+        assert_eq!(report["run"]["chaos"], true);
+        let outcomes = &case(&report, "ordering::weak_signal")["outcomes"];
+        assert!(outcomes["weak signal first"].as_u64().unwrap() > 0, "{outcomes}");
+        assert_eq!(outcomes["strong signal first"], 0);
+    }
+}
+
+#[test]
 fn isolated_workers_give_the_same_verdicts() {
     let [shared, isolated] = ["", "--isolate"].map(|flag| core_job(2, flag).exits(0).report());
     assert_eq!(ids_with(&shared, "pass"), ids_with(&isolated, "pass"));

@@ -51,6 +51,44 @@ fn a_hang_says_what_the_other_rank_waited_for_and_how_to_rerun() {
 }
 
 #[test]
+fn a_lost_signal_names_the_waiting_rank_the_cell_and_the_nics_last_events() {
+    let report =
+        Job::new(2, "--fault drop-signal signal::no_payload --timeout 1").exits(1).report();
+    let findings = case(&report, "signal::no_payload")["findings"].as_array().unwrap();
+    assert_eq!([&findings[0]["rank"], &findings[0]["peer"]], [0, 1]);
+    assert!(
+        findings[0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("signal 1 of context 0: wanted 1, seen 0")
+    );
+    assert!(findings.last().unwrap()["message"].as_str().unwrap().contains("completion signal #0"));
+}
+
+#[test]
+fn a_hang_lists_unfinished_requests_and_the_value_last_seen() {
+    let stdout = Job::new(2, "put::offsets --fault hang --timeout 1").exits(1).read("stdout");
+    assert!(
+        stdout.contains("1 unfinished request\n      send put_with_signal #0, peer 1, 4096 bytes"),
+        "{stdout}"
+    );
+    let stdout =
+        Job::new(1, "signal::meet_shadow --fault ignore-bits --timeout 1").exits(1).read("stdout");
+    assert!(stdout.contains("seen 100"), "{stdout}");
+}
+
+#[test]
+fn a_mismatch_names_the_rank_the_round_and_the_byte() {
+    let stdout = Job::new(2, "ordering::strong_signal --fault flip-bit").exits(1).read("stdout");
+    let line = stdout.lines().find(|line| line.contains("[distance=0 bytes=4096] rank 0")).unwrap();
+    assert!(
+        line.contains("round 1, in the kernel: dst[1023] is 0x")
+            && line.contains("4 of 4096 bytes wrong"),
+        "{line}"
+    );
+}
+
+#[test]
 fn fail_fast_stops_and_says_so() {
     let report = core_job(2, "--fault crash --fail-fast").exits(1).report();
     assert_eq!(report["cases"].as_array().unwrap().len(), 1);

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Shared by the scripts that need a GPU.
+# shellcheck source=ci/lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
+
+prepare_for_gpu() {
+  if have cargo; then
+    want_build_tools
+    install_missing
+    build
+  fi
+  [ -x gin-tests-cuda ] || die "there is no CUDA worker; building one needs Rust and the CUDA toolkit"
+  logs=$(mktemp -d)
+  trap 'rm -rf "$logs"' EXIT
+}
+
+find_nccl() {
+  if [ -n "${NCCL_RELEASES:-}" ]; then echo "$NCCL_RELEASES/nccl-$1"; else fetch_nccl "$1"; fi
+}
+
+# run_on_gpu NAME RANKS LIBRARY ARGUMENTS...: prints the output in one piece, and notes a failure.
+run_on_gpu() {
+  local status=0
+  mpirun -np "$2" --bind-to none ./gin-tests --target nccl --lib "$3" --timeout 30 \
+    --json "${RESULTS:-results}/$1.json" "${@:4}" >"$logs/$1" 2>&1 </dev/null || status=$?
+  [ "$status" = "${expected_status:-0}" ] || echo "$1" >>"$logs/failed"
+  cat "$logs/$1"
+}
+
+finish_gpu_runs() {
+  wait
+  if [ -f "$logs/failed" ]; then
+    say "failed: $(xargs <"$logs/failed")"
+    exit 1
+  fi
+}
