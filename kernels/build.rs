@@ -1,5 +1,5 @@
 //! Compiles the kernel for the CPU, generates Rust's view of the shared structs, and lists the
-//! sources that are compiled against a vendor's headers at run time.
+//! sources that are compiled for a GPU at run time.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for folder in ["abi", "cpu", "device", "nccl", "reference"] {
+    for folder in ["abi", "cpu", "device", "heap", "nccl", "reference"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     cc::Build::new()
@@ -15,11 +15,12 @@ fn main() -> Result<(), Box<dyn Error>> {
         .std("c++17")
         .opt_level(2)
         .flag("-fno-strict-aliasing")
+        .flag("-Wno-missing-field-initializers")
         .include("reference")
         .files(["cpu/launch.cc", "cpu/threads.cc"])
         .compile("gin_cpu_kernels");
     generate_bindings(&out.join("abi.rs"))?;
-    list_vendor_sources(&out.join("sources.rs"))
+    list_sources(&out.join("sources.rs"))
 }
 
 fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
@@ -37,9 +38,9 @@ fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn list_vendor_sources(to: &Path) -> Result<(), Box<dyn Error>> {
+fn list_sources(to: &Path) -> Result<(), Box<dyn Error>> {
     let mut entries = Vec::new();
-    for folder in ["abi", "device", "nccl"] {
+    for folder in ["abi", "device", "heap", "nccl", "reference"] {
         for file in fs::read_dir(folder)? {
             let path = file?.path();
             entries.push(format!("({path:?}, include_str!({:?}))", path.canonicalize()?));

@@ -1,8 +1,8 @@
 //! Every rank sends to every rank, itself included.
 
 use gin_api::{
-    BarrierKind, Case, Fault, Feature, Form, Layout, Resources, Result, Script, Span, Team, Test,
-    signal,
+    BarrierKind, Case, DevComm, Fault, Feature, Form, Layout, NO_BLOCK, PointerKind, RECORD_BYTES,
+    Resources, Result, Script, Span, Team, Test, signal,
 };
 
 use crate::scenario::{DONE, KI, MI, REPLY};
@@ -141,14 +141,31 @@ fn blocks() -> Case {
     })
 }
 
+/// The heap, its records, and each block by the index of its size. A size of 0 gets none.
+type Messages = (Span, Span, Vec<(usize, Span)>);
+
+/// Has a kernel allocate a block of each of `sizes`, of which none is above `most`.
+fn take_messages(t: &mut Test, gin: DevComm, sizes: &[u64], most: u64) -> Result<Messages> {
+    let heap = t.heap(64 * KI + 3 * most * sizes.len() as u64)?;
+    let records = t.records(sizes.iter().map(|&size| [size, NO_BLOCK]))?;
+    let mut k = t.script(gin);
+    for (index, &size) in sizes.iter().enumerate() {
+        k.allocate(heap, records.slot(index, RECORD_BYTES)).gives((size == 0).into());
+    }
+    t.run(k)?;
+    let granted =
+        t.read_records(records)?.into_iter().enumerate().filter(|(_, [_, at])| *at != NO_BLOCK);
+    Ok((heap, records, granted.map(|(index, [size, at])| (index, heap.at(at, size))).collect()))
+}
+
 fn moe() -> Case {
     const TOKEN: u64 = 448;
     const MOST_TOKENS: u64 = 40;
     Case::new(
         "alltoall::moe",
-        "A dispatch of uneven numbers of tokens, some none, and the combine that returns them.",
+        "A dispatch of uneven numbers of tokens, some none, in messages from the heap, and the combine that returns them.",
     )
-    .rules([1, 2, 3])
+    .rules([1, 2, 3, 16])
     .catches([Fault::StrongAsWeak, Fault::DropTail])
     .run(|t| {
         let (rank, ranks, seed) = (t.rank(), t.ranks(), t.seed() % 1000);
@@ -165,10 +182,13 @@ fn moe() -> Case {
         let batch =
             |window: Span, slot, from, to| window.slot(slot, room).at(0, TOKEN * tokens(from, to));
         let gin = t.dev_comm(Resources::gin())?;
+        let sizes: Vec<_> = (0..ranks).map(|expert| TOKEN * tokens(rank, expert)).collect();
+        let (heap, records, messages) = take_messages(t, gin, &sizes, room)?;
         let mut k = t.script(gin);
-        for expert in (0..ranks).filter(|&expert| tokens(rank, expert) > 0) {
+        for (expert, message) in messages {
             let (count, dst) = (tokens(rank, expert), batch(inbox, rank, rank, expert));
-            k.put(expert, dst, batch(src, expert, rank, expert)).split(count as u32, 1);
+            k.store(rank, message, batch(src, expert, rank, expert)).through(PointerKind::World);
+            k.put(expert, dst, message).split(count as u32, 1);
             k.signal(expert, DONE).add(count);
         }
         k.wait(DONE, (0..ranks).map(|owner| tokens(owner, rank)).sum()).from_many();
@@ -181,6 +201,11 @@ fn moe() -> Case {
         for expert in 0..ranks {
             k.expect(batch(returned, expert, rank, expert), src.slot(expert, room).of(rank));
         }
+        k.context(0).flush();
+        for expert in 0..ranks {
+            k.free(heap, records.slot(expert, RECORD_BYTES));
+        }
+        k.count_blocks(heap, 0, 0);
         t.run(k)
     })
 }

@@ -8,9 +8,12 @@ mod context;
 mod counter;
 mod error;
 mod get;
+mod heap;
 mod lifecycle;
 mod ordering;
 mod proxy;
+mod proxy_atomic;
+mod proxy_channel;
 mod put;
 mod put_value;
 mod scenario;
@@ -33,6 +36,9 @@ pub fn all() -> Vec<Case> {
         counter::cases,
         ordering::cases,
         proxy::cases,
+        proxy_channel::cases,
+        proxy_atomic::cases,
+        heap::cases,
         barrier::cases,
         barrier_fence::cases,
         alltoall::cases,

@@ -42,13 +42,19 @@ fn leaks_nothing(t: &mut Test, cycle: fn(&mut Test) -> Result<()>) -> Result<()>
 }
 
 fn no_leaks() -> Case {
-    Case::new("lifecycle::no_leaks", "Threads, descriptors, device memory and NIC registrations return to their warmed-up level.")
-        .alias("Teardown_NoLeaks")
-// Whether a plugin survives being unloaded is for `lifecycle::repeat` to find.
-.setting(Setting::AtLeast("NCCL_NET_PLUGIN_REF_COUNT", 1))
-.setting(Setting::AtLeast("NCCL_GIN_PLUGIN_REF_COUNT", 1))
-        .own_worker()
-        .rules([13]).catches([Fault::LeakWindow]).run(|t| leaks_nothing(t, whole_life))
+    Case::new(
+        "lifecycle::no_leaks",
+        "Threads, descriptors, device memory and NIC registrations return to their warm level.",
+    )
+    .alias("Teardown_NoLeaks")
+    // Whether a plugin survives being unloaded is for `lifecycle::repeat` to find.
+    .setting(Setting::AtLeast("NCCL_NET_PLUGIN_REF_COUNT", 1))
+    .setting(Setting::AtLeast("NCCL_GIN_PLUGIN_REF_COUNT", 1))
+    .own_worker()
+    .undisturbed()
+    .rules([13])
+    .catches([Fault::LeakWindow])
+    .run(|t| leaks_nothing(t, whole_life))
 }
 
 fn repeat() -> Case {
@@ -69,6 +75,7 @@ fn dev_comm_leaks() -> Case {
         "Windows and devComms give their resources back while the communicator lives on.",
     )
     .own_worker()
+    .undisturbed()
     .rules([13])
     .catches([Fault::LeakWindow])
     .run(|t| {

@@ -31,7 +31,28 @@ pub fn cases() -> Vec<Case> {
             t.set_nic(Condition::SlowLink { peer: t.next(), delay: Duration::from_millis(50) });
             flood(t, 2, 256, 3)
         }),
+        many_gets(),
     ]
+}
+
+fn many_gets() -> Case {
+    Case::new("proxy::many_gets", "The gets of 1024 threads have all landed after a flush.")
+        .rules([1, 5])
+        .needs(Feature::ProxyBackend)
+        .needs(Feature::Get)
+        .catches([Fault::EarlyFlush, Fault::DropTail])
+        .run(|t| {
+            let share = 512 * 24;
+            let ((src, dst), gin) = (t.src_and_dst(2 * share)?, t.dev_comm(Resources::gin())?);
+            let mut k = t.script(gin);
+            for block in 0..2 {
+                let (dst, src) = (dst.slot(block, share), src.slot(block, share));
+                k.threads(512).block(block).get(t.next(), dst, src).split(512, 1);
+                k.flush();
+                k.expect(dst, src.of(t.next()));
+            }
+            t.run(k)
+        })
 }
 
 /// Every put has its own 16 bytes, a signal and a counter.
@@ -41,7 +62,7 @@ fn flood(t: &mut Test, blocks: usize, lanes: u32, repeats: u32) -> Result<()> {
     let (src, dst) = t.src_and_dst(16 * puts)?;
     let gin = t.dev_comm(Resources::gin())?;
     let mut k = t.script(gin);
-    k.threads(lanes.max(32));
+    k.threads(lanes.max(64));
     for block in 0..blocks {
         let (dst, src) = (dst.slot(block, share), src.slot(block, share));
         k.block(block).put(t.next(), dst, src).split(lanes, repeats).signal(DONE).counter(SENT);

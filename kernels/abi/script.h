@@ -28,6 +28,18 @@ enum class Code : uint32_t {
   Store,
   Delay,
   Query,
+  Atomic,
+  GetScalar,
+  Order,
+  Quiet,
+  MakeVisible,
+  Exit,
+  Allocate,
+  Free,
+  CountSmall,
+  CountLarge,
+  Trim,
+  Drill,
 };
 
 // The threads of a block that make a call together.
@@ -94,6 +106,28 @@ enum class Query : uint32_t {
   ReadBuffer,
 };
 
+// Swap is a Set that fetches.
+enum class AtomicOp : uint32_t { Add, Increment, Set, CompareSwap, And, Or, Xor };
+
+// One round of a timed loop.
+enum class Drill : uint32_t {
+  Ping,     // A put with a signal, then a wait for the answer.
+  Pong,     // That answer.
+  Counter,  // A put, and a wait for its counter.
+  Stream,   // Many puts and a flush; with a cell, also a signal and a wait for the answer.
+  Get,      // A get and a flush.
+  Barrier,
+  Alltoall,
+};
+
+// The arguments and results of one of a step's calls, in a window.
+struct Record {
+  uint64_t first;
+  uint64_t second;
+};
+
+const uint64_t NO_BLOCK = 0xFFFFFFFFFFFFFFFF;
+
 struct Place {
   uint64_t window;
   uint64_t offset;
@@ -141,6 +175,11 @@ struct Step {
   bool allContexts;
   uint32_t index;  // Of a barrier or a request.
 
+  Place records;
+  AtomicOp atomic;
+  bool fetch;
+  Drill drill;
+
   PointerKind pointer;
   Query query;
   uint64_t duration;  // Cycles for a Timed form, else nanoseconds.
@@ -172,6 +211,8 @@ struct Note {
 // Every block must be resident at once, since blocks wait for each other through their peers.
 const uint32_t MAX_BLOCKS = 32;
 const uint32_t MAX_THREADS = 512;
+// Blocks are whole warps on every device.
+const uint32_t WIDEST_WARP = 64;
 const uint32_t MAX_REQUESTS = 16;
 
 // Block b runs steps [starts[b], starts[b + 1]). One more block, the last, watches the others.

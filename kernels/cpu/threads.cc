@@ -23,6 +23,12 @@ struct Meeting {
   uint64_t held = 0;
 };
 
+struct Warp {
+  Meeting meeting;
+  // Two rows, because a quick lane offers its next value while a slow one still reads.
+  uint64_t offers[2][device::kWarpSize];
+};
+
 struct Coroutine {
   ucontext_t context;
   const Meeting* awaited = nullptr;
@@ -38,7 +44,7 @@ struct Block {
   void* argument;
   uint32_t index;
   std::vector<Coroutine> threads;
-  std::vector<Meeting> warps;
+  std::vector<Warp> warps;
   Meeting everyone{};
   uint32_t current = 0;
   ucontext_t scheduler{};
@@ -122,14 +128,23 @@ uint32_t thread() { return running->current; }
 uint32_t threads() { return running->threads.size(); }
 uint32_t block() { return running->index; }
 void syncBlock() { meet(running->everyone, threads()); }
-void syncWarp() { meet(running->warps[thread() / kWarpSize], kWarpSize); }
+void syncWarp() { meet(running->warps[thread() / kWarpSize].meeting, kWarpSize); }
+
+const uint64_t* gatherWarp(uint64_t value) {
+  Warp& warp = running->warps[thread() / kWarpSize];
+  uint64_t* row = warp.offers[warp.meeting.held % 2];
+  row[thread() % kWarpSize] = value;
+  syncWarp();
+  return row;
+}
+
 void Backoff::pause() { yield(++pauses); }
 
 void runGrid(uint32_t blocks, uint32_t threads, void (*body)(void*), void* argument) noexcept {
   std::vector<std::thread> workers;
   for (uint32_t index = 0; index < blocks; index++) {
     workers.emplace_back(runBlock, Block{body, argument, index, std::vector<Coroutine>(threads),
-                                         std::vector<Meeting>(threads / kWarpSize)});
+                                         std::vector<Warp>(threads / kWarpSize)});
   }
   for (std::thread& worker : workers) worker.join();
 }

@@ -9,9 +9,13 @@
 #define KERNEL_CONSTANT const
 #define BLOCK_SHARED static thread_local
 
+#ifndef CPU_WARP_SIZE
+#define CPU_WARP_SIZE 32
+#endif
+
 namespace device {
 
-constexpr uint32_t kWarpSize = 32;
+constexpr uint32_t kWarpSize = CPU_WARP_SIZE;
 // A page at a time, since threads run one after another.
 constexpr uint64_t kWordsPerTurn = 512;
 
@@ -20,6 +24,20 @@ uint32_t threads();
 uint32_t block();
 void syncBlock();
 void syncWarp();
+// Every lane's `value`, once the whole warp has called. Valid until the lane's next call.
+const uint64_t* gatherWarp(uint64_t value);
+
+inline uint64_t shuffle(uint32_t source, uint64_t value) { return gatherWarp(value)[source]; }
+
+inline uint64_t ballot(bool condition) {
+  const uint64_t* votes = gatherWarp(condition);
+  uint64_t mask = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; lane++) mask |= votes[lane] << lane;
+  return mask;
+}
+
+inline uint32_t countBits(uint64_t bits) { return __builtin_popcountll(bits); }
+inline uint32_t lowestBit(uint64_t bits) { return __builtin_ctzll(bits); }
 
 // Calls `body` on every thread of the grid and returns when all have finished.
 void runGrid(uint32_t blocks, uint32_t threads, void (*body)(void*), void* argument) noexcept;
@@ -38,10 +56,11 @@ struct Backoff {
   void pause();
 };
 
-template <typename T>
-inline T peek(const T* shared) {
-  return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
-}
+// Every access below orders memory by itself.
+inline void release() {}
+inline void fence() {}
+
+inline uint64_t peek(const uint64_t* shared) { return __atomic_load_n(shared, __ATOMIC_ACQUIRE); }
 
 inline void poke(uint64_t* shared, uint64_t value) {
   __atomic_store_n(shared, value, __ATOMIC_RELEASE);
@@ -51,11 +70,21 @@ inline uint64_t add(uint64_t* sum, uint64_t value) {
   return __atomic_fetch_add(sum, value, __ATOMIC_ACQ_REL);
 }
 
+inline uint64_t setBits(uint64_t* word, uint64_t bits) {
+  return __atomic_fetch_or(word, bits, __ATOMIC_ACQ_REL);
+}
+
+inline uint64_t clearBits(uint64_t* word, uint64_t bits) {
+  return __atomic_fetch_and(word, ~bits, __ATOMIC_ACQ_REL);
+}
+
+inline uint64_t replace(uint64_t* word, uint64_t expected, uint64_t value) {
+  __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+  return expected;
+}
+
 inline void raiseTo(uint64_t* greatest, uint64_t value) {
-  uint64_t seen = peek(greatest);
-  while (seen < value && !__atomic_compare_exchange_n(greatest, &seen, value, true,
-                                                      __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-  }
+  for (uint64_t seen = peek(greatest); seen < value;) seen = replace(greatest, seen, value);
 }
 
 }  // namespace device

@@ -65,6 +65,21 @@ struct Call {
 
   DEVICE void unsupported() const { outcome.unsupported = true; }
 
+  DEVICE Record* records() const { return symPtrTo<Record>(step.records).localPtr(); }
+
+  // Neighbouring threads get neighbouring records.
+  template <typename Body>
+  DEVICE void forEachRecord(Body body) const {
+    for (uint64_t i = 0; i < step.repeats && device::thread() < step.lanes; i++) {
+      const uint64_t index = i * step.lanes + device::thread();
+      body(index, records()[index]);
+    }
+  }
+
+  DEVICE device::Lanes lanes() const {
+    return step.coop == Coop::Warp ? device::Lanes::wholeWarp() : device::Lanes::alone();
+  }
+
   // Runs `body` on the threads that the step names, with their coop.
   template <typename Body>
   DEVICE void together(Body body) const {

@@ -1,55 +1,41 @@
-// Qualifiers, thread ids, clocks and atomics, for a GPU and for the CPU.
+// Qualifiers, thread ids, clocks and atomics, for CUDA, for HIP and for the CPU.
+//
+// `peek` acquires. On a GPU nothing else orders memory: `release` does so for the whole system, and
+// `fence` both ways within the device.
 #pragma once
 #include <stdint.h>
 
-#ifdef __CUDACC__
-
-#define DEVICE __device__ __forceinline__
-// A library call expands to every backend's code, so each is compiled once and called.
-#define DEVICE_OUTLINED __device__ __noinline__
-#define KERNEL extern "C" __global__ __launch_bounds__(MAX_THREADS) void
-#define KERNEL_CONSTANT const __grid_constant__
-#define BLOCK_SHARED __shared__
-
-namespace device {
-
-// Neighbouring threads touch neighbouring words.
-constexpr uint64_t kWordsPerTurn = 1;
-
-DEVICE uint32_t thread() { return threadIdx.x; }
-DEVICE uint32_t threads() { return blockDim.x; }
-DEVICE uint32_t block() { return blockIdx.x; }
-DEVICE void syncBlock() { __syncthreads(); }
-
-DEVICE uint64_t nanoseconds() {
-  uint64_t now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
-struct Backoff {
-  DEVICE void pause() { __nanosleep(2000); }
-};
-
-DEVICE void add(uint64_t* sum, uint64_t value) {
-  atomicAdd(reinterpret_cast<unsigned long long*>(sum), value);
-}
-
-DEVICE void raiseTo(uint64_t* greatest, uint64_t value) {
-  atomicMax(reinterpret_cast<unsigned long long*>(greatest), value);
-}
-
-template <typename T>
-DEVICE T peek(const T* shared) {
-  return *static_cast<const volatile T*>(shared);
-}
-
-DEVICE void poke(uint64_t* shared, uint64_t value) {
-  *static_cast<volatile uint64_t*>(shared) = value;
-}
-
-}  // namespace device
-
+#if defined(__CUDACC__) || defined(__HIP__)
+#include "gpu.h"
 #else
 #include "../cpu/threads.h"
 #endif
+
+namespace device {
+
+DEVICE uint32_t lane() { return thread() % kWarpSize; }
+
+// The threads of a warp that make a call together. All of them must reach each call on it.
+struct Lanes {
+  uint64_t mask;
+
+  DEVICE static Lanes alone() { return {uint64_t{1} << lane()}; }
+  DEVICE static Lanes wholeWarp() { return {UINT64_MAX >> (64 - kWarpSize)}; }
+
+  DEVICE uint64_t where(bool condition) const {
+    return isAlone() ? (condition ? mask : 0) : ballot(condition);
+  }
+  DEVICE uint64_t from(uint32_t source, uint64_t value) const {
+    return isAlone() ? value : shuffle(source, value);
+  }
+
+ private:
+  DEVICE bool isAlone() const { return (mask & (mask - 1)) == 0; }
+};
+
+// How many of `lanes` come before this thread.
+DEVICE uint32_t rankAmong(uint64_t lanes) {
+  return countBits(lanes & ((uint64_t{1} << lane()) - 1));
+}
+
+}  // namespace device

@@ -1,11 +1,21 @@
 // The library under test, and which parts of the API its release has.
 #pragma once
+#if __has_include(<nccl.h>)
 #include <nccl.h>
+#else
+#include <rccl/rccl.h>
+#endif
 #include <nccl_device.h>
 
 #include "../abi/session.h"
 
 #define SINCE(major, minor, patch) (NCCL_VERSION_CODE >= (major)*10000 + (minor)*100 + (patch))
+
+#ifdef GIN_TESTS_REFERENCE
+#define HAS_CHANNEL 1
+#else
+#define HAS_CHANNEL 0
+#endif
 
 #define HAS_PROPERTIES SINCE(2, 29, 2)
 // Earlier releases declare ncclBarrierSession, but its constructors do not compile.

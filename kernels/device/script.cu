@@ -1,9 +1,12 @@
 // The one kernel. Each block runs its own list of steps, each a call of the device API or a check.
+#include "allocations.h"
 #include "barriers.h"
 #include "bytes.h"
 #include "cells.h"
+#include "drills.h"
 #include "notes.h"
 #include "queries.h"
+#include "requests.h"
 #include "transfers.h"
 
 DEVICE void delay(uint64_t nanoseconds) {
@@ -23,6 +26,8 @@ DEVICE void performAlone(const Call& call) {
     case Code::ReadShadow: return call.give(*shadowOf(call));
     case Code::Delay: return delay(step.duration);
     case Code::Query: return call.give(answer(call));
+    case Code::Order: case Code::Quiet: case Code::MakeVisible: case Code::Exit: return control(call);
+    case Code::CountSmall: case Code::CountLarge: case Code::Trim: return call.give(surveyHeap(call));
     default: return call.unsupported();
   }
   // clang-format on
@@ -47,6 +52,10 @@ DEVICE void perform(const Call& call) {
     case Code::Fill: return fill(call);
     case Code::Verify: return verify(call);
     case Code::Store: return store(call);
+    case Code::Atomic: case Code::GetScalar: return request(call);
+    case Code::Allocate: return allocateBlocks(call);
+    case Code::Free: return freeBlocks(call);
+    case Code::Drill: return drill(call);
     default: if (device::thread() < call.step.lanes) performAlone(call);
   }
   // clang-format on

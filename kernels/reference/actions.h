@@ -1,19 +1,15 @@
 // The actions that a put can carry, and how each fills in a descriptor.
 #pragma once
-#include "../abi/script.h"
-#include "core.h"
+#include "channel.h"
 
 namespace reference {
 
 template <Strength S>
 DEVICE void attachSignal(const ncclDevComm& comm, Descriptor& d, ncclWindow_t window, size_t where,
                          uint64_t addend) {
-  d.hasSignal = true;
   d.strong = S == Strength::Default ? comm.strongByDefault : S == Strength::Strong;
-  d.indexed = window == nullptr;
-  d.signalRegion = window ? window->region : 0;
-  d.signalOffset = where;
-  d.addend = addend;
+  d[Operand::Cell] = window ? placeOf(window->region, where) : placeOf(0, where + 1);
+  d[Operand::Addend] = addend;
 }
 
 template <Strength S>
@@ -55,14 +51,13 @@ struct VaSignalInc {
 }  // namespace reference
 
 struct ncclGin_None {
-  DEVICE void attach(const ncclDevComm&, Descriptor&) const {}
+  DEVICE void attach(const ncclDevComm&, reference::Descriptor&) const {}
 };
 
 struct ncclGin_CounterInc {
   ncclGinCounter_t counter;
-  DEVICE void attach(const ncclDevComm&, Descriptor& d) const {
-    d.hasCounter = true;
-    d.counter = counter;
+  DEVICE void attach(const ncclDevComm&, reference::Descriptor& d) const {
+    d[Operand::Notify] = uint64_t{counter} + 1;
   }
 };
 

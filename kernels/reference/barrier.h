@@ -31,14 +31,17 @@ class ncclLsaBarrierSession {
       : ncclLsaBarrierSession(coop, comm, ncclTeamLsa(comm), comm.lsaBarrier, index) {}
 
   DEVICE void arrive(Coop coop, cuda::memory_order) {
-    reference::onLeader(coop, [&] { device::add(arrivals(team_.rank), 1); });
+    reference::onLeader(coop, [&] {
+      device::release();
+      device::add(arrivals(team_.rank), 1);
+    });
   }
 
   DEVICE ncclResult_t wait(Coop coop, cuda::memory_order, uint64_t timeoutCycles = UINT64_MAX) {
     return reference::waitOnLeader(comm_, coop, [&] {
       const uint64_t mine = device::peek(arrivals(team_.rank));
       int peer = 0;
-      return reference::Deadline(timeoutCycles).await([&] {
+      return reference::Deadline(comm_, timeoutCycles).await([&] {
         while (peer < team_.nRanks && device::peek(arrivals(peer)) >= mine) peer++;
         return peer == team_.nRanks || comm_.defects.noopBarrier;
       });
@@ -91,7 +94,9 @@ class ncclGinBarrierSession {
                            ncclGinFenceLevel fence = reference::kFullFence,
                            uint64_t timeoutCycles = UINT64_MAX) {
     return reference::waitOnLeader(gin_.comm, coop, [&] {
-      const reference::Deadline deadline(timeoutCycles);
+      const reference::Deadline deadline(gin_.comm, timeoutCycles);
+      // Stores to local peers are announced by these signals too.
+      device::release();
       if (gin_.comm.defects.noopFence) fence = ncclGinFenceLevel::None;
       ncclResult_t result = ncclSuccess;
       for (uint32_t i = 0; i < contexts_; i++) announce(context(i), fence);

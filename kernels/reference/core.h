@@ -6,7 +6,7 @@
 #include "layout.h"
 #include "nccl.h"
 
-// The reference always orders as strongly as the strongest of these.
+// The reference takes these and always acquires and releases.
 namespace cuda {
 enum memory_order { memory_order_acquire, memory_order_release, memory_order_acq_rel };
 enum thread_scope { thread_scope_system, thread_scope_device, thread_scope_thread };
@@ -32,21 +32,28 @@ struct ncclCoopCta {
 
 namespace reference {
 
-// When a wait gives up.
+// Looks only now and then, because the flag is across the bus.
+DEVICE bool hasExited(const ncclDevComm& comm, const device::Backoff& backoff) {
+  return backoff.pauses % 32 == 31 && device::peek(&comm.mailbox->exit) != 0;
+}
+
+// When a wait gives up: after `cycles`, or at a global exit.
 class Deadline {
  public:
-  DEVICE Deadline() : start_(0), cycles_(UINT64_MAX) {}
-  DEVICE explicit Deadline(uint64_t cycles) : start_(device::cycles()), cycles_(cycles) {}
+  DEVICE explicit Deadline(const ncclDevComm& comm, uint64_t cycles = UINT64_MAX)
+      : comm_(comm), start_(cycles == UINT64_MAX ? 0 : device::cycles()), cycles_(cycles) {}
 
   template <typename Condition>
   DEVICE ncclResult_t await(Condition met) const {
     for (device::Backoff backoff; !met(); backoff.pause()) {
-      if (device::cycles() - start_ >= cycles_) return ncclTimeout;
+      if (cycles_ != UINT64_MAX && device::cycles() - start_ >= cycles_) return ncclTimeout;
+      if (hasExited(comm_, backoff)) return ncclRemoteError;
     }
     return ncclSuccess;
   }
 
  private:
+  const ncclDevComm& comm_;
   uint64_t start_, cycles_;
 };
 

@@ -1,4 +1,4 @@
-// One GIN context. Calls become descriptors in a ring that the proxy thread drains.
+// One GIN context. Its calls become requests on the proxy channel.
 #pragma once
 #include <string.h>
 
@@ -19,12 +19,13 @@ enum ncclGinResourceSharingMode {
 };
 
 struct ncclGinRequest_t {
-  const Lane* lane;
+  const uint64_t* retired;
   uint64_t lastPosted;
 };
 
 class ncclGin {
   using Deadline = reference::Deadline;
+  using Descriptor = reference::Descriptor;
   using Order = cuda::memory_order;
   static constexpr Order kAcquire = cuda::memory_order_acquire;
 
@@ -40,7 +41,7 @@ class ncclGin {
   DEVICE void put(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, ncclWindow_t src,
                   size_t srcOffset, size_t bytes, Remote remote = {}, Local local = {},
                   Coop coop = {}, Hints... hints) const {
-    Descriptor d = transfer(Request::Put, dst, dstOffset, src->region, srcOffset, bytes);
+    Descriptor d = transfer(Request::Put, dst, dstOffset, src, srcOffset, bytes);
     remote.attach(comm, d);
     local.attach(comm, d);
     post(coop, team, peer, d, hints...);
@@ -57,9 +58,10 @@ class ncclGin {
   DEVICE void putValue(ncclTeam team, int peer, ncclWindow_t dst, size_t dstOffset, T value,
                        Remote remote = {}, Coop coop = {}, Hints... hints) const {
     static_assert(sizeof(T) <= sizeof(uint64_t));
-    uint64_t bits = 0;
-    memcpy(&bits, &value, sizeof value);
-    Descriptor d = transfer(Request::PutInline, dst, dstOffset, 0, bits, sizeof value);
+    Descriptor d{Request::PutInline};
+    d.width = sizeof value;
+    d[Operand::Remote] = reference::placeOf(dst->region, dstOffset);
+    memcpy(&d[Operand::Local], &value, sizeof value);
     remote.attach(comm, d);
     post(coop, team, peer, d, hints...);
   }
@@ -72,8 +74,7 @@ class ncclGin {
 
   template <typename Remote, typename Coop = ncclCoopThread, typename... Hints>
   DEVICE void signal(ncclTeam team, int peer, Remote remote, Coop coop = {}, Hints... hints) const {
-    Descriptor d{};
-    d.request = Request::Signal;
+    Descriptor d{Request::Signal};
     remote.attach(comm, d);
     post(coop, team, peer, d, hints...);
   }
@@ -82,14 +83,15 @@ class ncclGin {
   DEVICE void get(ncclTeam team, int peer, ncclWindow_t remote, size_t remoteOffset,
                   ncclWindow_t local, size_t localOffset, size_t bytes, Coop coop = {},
                   Hints... hints) const {
-    post(coop, team, peer,
-         transfer(Request::Get, remote, remoteOffset, local->region, localOffset, bytes), hints...);
+    post(coop, team, peer, transfer(Request::Get, remote, remoteOffset, local, localOffset, bytes),
+         hints...);
   }
 
   template <typename Coop, typename Smem = ncclGin_None>
   DEVICE ncclResult_t flush(Coop coop, Order = kAcquire, Smem = {},
                             uint64_t timeoutCycles = UINT64_MAX) const {
-    return reference::waitOnLeader(comm, coop, [&] { return drain(Deadline(timeoutCycles)); });
+    return reference::waitOnLeader(comm, coop,
+                                   [&] { return drain(Deadline(comm, timeoutCycles)); });
   }
 
   template <typename Coop = ncclCoopThread, typename... Hints>
@@ -102,7 +104,7 @@ class ncclGin {
   DEVICE ncclResult_t wait(ncclGinRequest_t& request, Coop coop = {}, Smem = {}, Order = kAcquire,
                            uint64_t timeoutCycles = UINT64_MAX) const {
     return reference::waitOnLeader(comm, coop,
-                                   [&] { return retire(request, Deadline(timeoutCycles)); });
+                                   [&] { return retire(request, Deadline(comm, timeoutCycles)); });
   }
 
   DEVICE uint64_t readCounter(ncclGinCounter_t id, int bits = 56, Order = kAcquire) const {
@@ -119,18 +121,18 @@ class ncclGin {
   template <typename Coop>
   DEVICE ncclResult_t waitCounter(Coop coop, ncclGinCounter_t id, uint64_t least, int bits = 56,
                                   Order = kAcquire, uint64_t timeoutCycles = UINT64_MAX) const {
-    return await(coop, counterCell(id), least, bits, Deadline(timeoutCycles));
+    return await(coop, counterCell(id), least, bits, Deadline(comm, timeoutCycles));
   }
   template <typename Coop>
   DEVICE ncclResult_t waitSignal(Coop coop, ncclGinSignal_t id, uint64_t least, int bits = 64,
                                  Order = kAcquire, uint64_t timeoutCycles = UINT64_MAX) const {
-    return await(coop, signalCell(id), least, bits, Deadline(timeoutCycles));
+    return await(coop, signalCell(id), least, bits, Deadline(comm, timeoutCycles));
   }
   template <typename Coop>
   DEVICE ncclResult_t waitSignal(Coop coop, ncclWindow_t window, size_t offset, uint64_t least,
                                  int bits = 64, Order = kAcquire,
                                  uint64_t timeoutCycles = UINT64_MAX) const {
-    return await(coop, vaCell(window, offset), least, bits, Deadline(timeoutCycles));
+    return await(coop, vaCell(window, offset), least, bits, Deadline(comm, timeoutCycles));
   }
 
   DEVICE uint64_t* getSignalShadowPtr(ncclGinSignal_t id) const {
@@ -184,6 +186,7 @@ class ncclGin {
 
   DEVICE void reset(uint64_t* cell) const {
     if (!comm.defects.noopReset) device::poke(cell, 0);
+    device::release();
   }
   DEVICE uint64_t mask(int bits) const {
     return comm.defects.ignoreBits ? UINT64_MAX : UINT64_MAX >> (64 - bits);
@@ -202,9 +205,7 @@ class ncclGin {
   DEVICE static uint64_t* vaCell(ncclWindow_t window, size_t offset) {
     return static_cast<uint64_t*>(ncclGetLocalPointer(window, offset));
   }
-  DEVICE Lane* laneTo(int worldRank) const {
-    return &comm.lanes[context_ * comm.nRanks + worldRank];
-  }
+  DEVICE reference::Channel channel() const { return {comm, context_}; }
 
   // The cell has reached `least` when it is less than half the range ahead of it.
   template <typename Coop>
@@ -219,23 +220,21 @@ class ncclGin {
   }
 
   DEVICE ncclGinRequest_t mark(int worldRank) const {
-    return {laneTo(worldRank), device::peek(&laneTo(worldRank)->lastPosted)};
+    const size_t lane = channel().lane(worldRank);
+    return {&comm.retired[lane], device::peek(&comm.lastPosted[lane])};
   }
 
   DEVICE static ncclResult_t retire(const ncclGinRequest_t& request, Deadline deadline) {
-    return deadline.await(
-        [&] { return device::peek(&request.lane->retired) >= request.lastPosted; });
+    if (request.lastPosted == 0) return ncclSuccess;
+    return deadline.await([&] { return device::peek(request.retired) >= request.lastPosted; });
   }
 
   DEVICE static Descriptor transfer(Request request, ncclWindow_t remote, size_t remoteOffset,
-                                    uint32_t localRegion, uint64_t localOffset, size_t bytes) {
-    Descriptor d{};
-    d.request = request;
-    d.remoteRegion = remote->region;
-    d.remoteOffset = remoteOffset;
-    d.localRegion = localRegion;
-    d.localOffset = localOffset;
-    d.bytes = bytes;
+                                    ncclWindow_t local, size_t localOffset, size_t bytes) {
+    Descriptor d{request};
+    d[Operand::Remote] = reference::placeOf(remote->region, remoteOffset);
+    d[Operand::Local] = reference::placeOf(local->region, localOffset);
+    d[Operand::Size] = bytes;
     return d;
   }
 
@@ -248,15 +247,6 @@ class ncclGin {
   template <typename Coop, typename... Hints>
   DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d, Hints... hints) const {
     (use(hints), ...);
-    d.context = context_;
-    d.peer = ncclTeamRankToWorld(comm, team, peer);
-    reference::onLeader(coop, [&] {
-      const uint64_t ticket = device::add(&comm.ring->nextTicket, 1);
-      Slot& slot = comm.ring->slots[ticket % RING_SLOTS];
-      Deadline().await([&] { return device::peek(&slot.turn) == ticket; });
-      slot.descriptor = d;
-      device::poke(&slot.turn, ticket + 1);
-      device::raiseTo(&laneTo(d.peer)->lastPosted, ticket + 1);
-    });
+    reference::onLeader(coop, [&] { channel().post(ncclTeamRankToWorld(comm, team, peer), d); });
   }
 };

@@ -3,6 +3,9 @@
 #pragma once
 #include <stdint.h>
 
+#include "../abi/heap.h"
+#include "../abi/script.h"
+
 typedef uint32_t ncclGinSignal_t;
 typedef uint32_t ncclGinCounter_t;
 typedef uint32_t ncclDevResourceHandle;  // A byte offset into the devComm's resource window.
@@ -10,7 +13,8 @@ typedef uint32_t ncclDevResourceHandle;  // A byte offset into the devComm's res
 // The planted faults that device code has to act out; see `Fault` in Rust.
 struct Defects {
   bool contextAlias, noopWait, noopBarrier, noopFence, noopReset, stuckShadow, ignoreBits;
-  bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr;
+  bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr, neverCombine;
+  HeapDefects heap;
 };
 
 struct ncclWindow_vidmem {
@@ -32,45 +36,62 @@ struct ncclLsaBarrierHandle {
   ncclDevResourceHandle buffer;
 };
 
-enum class Request : uint32_t { Put, PutInline, Signal, Get };
-
-// One request to the proxy.
-struct Descriptor {
-  Request request;
-  uint32_t context;
-  uint32_t peer;
-  uint32_t localRegion;
-  uint32_t remoteRegion;
-  uint64_t localOffset;  // For PutInline, the value.
-  uint64_t remoteOffset;
-  uint64_t bytes;
-  bool hasSignal;
-  bool strong;
-  bool indexed;  // Then signalOffset is a signal's id.
-  uint32_t signalRegion;
-  uint64_t signalOffset;
-  uint64_t addend;
-  bool hasCounter;
-  ncclGinCounter_t counter;
+// A request in the ring is a header and then those of its operands that are not 0. Bit 0 of each
+// word is 1 on even laps and 0 on odd ones, so the words themselves say that they have been
+// written.
+enum class Request : uint32_t {
+  Put,
+  PutInline,
+  Signal,
+  Get,
+  GetScalars,
+  Atomic,
+  Fence,
+  Quiet,
+  MakeVisible,
+  Exit,
 };
 
-// `turn` is the ticket that may write the slot, or that ticket plus 1 once it has.
-struct Slot {
-  uint64_t turn;
-  Descriptor descriptor;
+// A place is a region above OFFSET_BITS bits of offset.
+enum class Operand : uint32_t {
+  Remote,  // A place.
+  Local,   // A place, an inline value, an atomic's operand or an exit status.
+  Size,    // Bytes, a count of scalars, or what an atomic compares with.
+  Cell,    // The place of a signal; in region 0, the offset is its id plus 1.
+  Addend,
+  Notify,  // The counter to raise or the first reply ticket, plus 1.
+};
+const uint32_t OPERANDS = 6;
+const uint32_t OFFSET_BITS = 40;
+
+// Where each field of a header starts, after the request's kind. PRESENT has a bit for each operand
+// that follows, and TOPS its highest bit, which the lap flag has pushed out.
+const uint32_t HEADER_PRESENT = 4, HEADER_TOPS = 10, HEADER_CONTEXT = 16, HEADER_PEER = 32,
+               HEADER_WIDTH = 54, HEADER_ATOMIC = 58, HEADER_STRONG = 61;
+
+const uint64_t RING_WORDS = 2048;
+const uint64_t REPLY_SLOTS = 256;
+
+struct Reply {
+  uint64_t value;
+  uint64_t sharers;
+  uint64_t ticket;  // Plus 1, and written last.
 };
 
-// The requests of one context to one peer. Both values are a ticket plus 1.
-struct Lane {
-  uint64_t lastPosted;
-  uint64_t retired;  // Every request of the lane up to this one is complete.
+// In host memory that kernels can reach.
+struct Mailbox {
+  alignas(128) uint64_t exit;  // Not 0 once a rank has asked for a global exit.
+  alignas(128) uint64_t consumed;
+  alignas(128) uint64_t ring[RING_WORDS];
+  Reply replies[REPLY_SLOTS];
 };
 
-const uint64_t RING_SLOTS = 256;
-
-struct Ring {
-  uint64_t nextTicket;
-  Slot slots[RING_SLOTS];
+// In device memory, where atomics are quick.
+struct Producers {
+  alignas(128) uint64_t reserved;
+  alignas(128) uint64_t consumed;  // The mailbox's, as last read.
+  alignas(128) uint64_t replyTickets;
+  uint64_t replyLaps[REPLY_SLOTS];
 };
 
 struct ncclDevComm {
@@ -82,8 +103,12 @@ struct ncclDevComm {
   bool strongByDefault;
   Defects defects;
 
-  Ring* ring;
-  Lane* lanes;
+  Mailbox* mailbox;
+  Producers* producers;
+  // For each context and peer, the ring position after its last request, and after the last one up
+  // to which all are complete.
+  uint64_t* lastPosted;
+  const uint64_t* retired;
   uint64_t* signals;
   uint64_t* shadows;
   uint64_t* counters;

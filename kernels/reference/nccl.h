@@ -2,5 +2,6 @@
 #pragma once
 
 #define NCCL_VERSION_CODE 23207
+#define GIN_TESTS_REFERENCE 1
 
-enum ncclResult_t { ncclSuccess = 0, ncclTimeout = 8 };
+enum ncclResult_t { ncclSuccess = 0, ncclRemoteError = 6, ncclTimeout = 8 };

@@ -1,5 +1,5 @@
 //! The device code as Rust sees it: argument structs, the CPU build, and the sources to compile
-//! against a vendor's library.
+//! for a GPU.
 
 /// Generated from `abi/` and `reference/layout.h`, which document each field.
 #[allow(non_snake_case, non_camel_case_types, clippy::undocumented_unsafe_blocks)]
@@ -7,12 +7,12 @@ pub mod abi {
     include!(concat!(env!("OUT_DIR"), "/abi.rs"));
 }
 
-/// The path and text of every file that a build against a vendor's headers needs.
-pub const VENDOR_SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+/// The path and text of every file that a build for a GPU needs.
+pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
-/// The file of [`VENDOR_SOURCES`] that holds the kernel.
+/// The file of [`SOURCES`] that holds the kernel.
 pub const KERNEL_FILE: &str = "device/script.cu";
-/// The file of [`VENDOR_SOURCES`] that holds the release-dependent host calls.
+/// The file of [`SOURCES`] that holds the release-dependent host calls.
 pub const HOST_CALLS_FILE: &str = "nccl/host_calls.cc";
 /// The kernel's symbol.
 pub const KERNEL_NAME: &str = "gin_run_script";
@@ -22,8 +22,8 @@ unsafe extern "C" {
     ///
     /// # Safety
     /// Every pointer in `session`, in `launch` and in its steps must be valid until the call
-    /// returns, and `threads` must be a positive multiple of 32.
-    pub fn gin_run_script_on_cpu(session: &abi::Session, launch: &abi::Launch, threads: u32);
+    /// returns, and `threads` must be a positive multiple of [`abi::WIDEST_WARP`].
+    pub fn gin_run_script_on_cpu(session: *const abi::Session, launch: &abi::Launch, threads: u32);
 }
 
 impl abi::Resources {

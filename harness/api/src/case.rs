@@ -53,6 +53,8 @@ pub struct Needs {
     pub settings: Vec<Setting>,
     /// A worker that has run nothing before and runs nothing after.
     pub own_worker: bool,
+    /// No other worker may be starting or ending meanwhile.
+    pub undisturbed: bool,
     /// Runs only with `--include-ignored` or `--ignored`.
     pub opt_in: bool,
 }
@@ -141,6 +143,10 @@ impl Case {
 
     pub fn own_worker(self) -> Self {
         self.needing(|needs| needs.own_worker = true)
+    }
+
+    pub fn undisturbed(self) -> Self {
+        self.needing(|needs| needs.undisturbed = true)
     }
 
     pub fn opt_in(self) -> Self {

@@ -27,6 +27,7 @@ pub enum Feature {
     PoolVariables,
     ProxyBackend,
     SoftNic,
+    Channel,
 }
 
 impl fmt::Display for Feature {
@@ -55,6 +56,7 @@ impl fmt::Display for Feature {
             Self::PoolVariables => "NCCL_GIN_SIGNAL_POOL_SIZE and NCCL_GIN_COUNTER_POOL_SIZE",
             Self::ProxyBackend => "the proxy backend",
             Self::SoftNic => "the soft NIC",
+            Self::Channel => "the reference's proxy channel",
         })
     }
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 /// Why a case failed. Of several, the greatest is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     Leak,
     Error,
     /// Above an error, which ends a case and so can only have come after it.
+    #[default]
     Mismatch,
     Timeout,
     Crash,
@@ -25,6 +26,7 @@ impl std::fmt::Display for Cause {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub rank: usize,
+    #[serde(default)]
     pub cause: Cause,
     pub message: String,
     /// The rank whose data or signal was involved.
@@ -47,11 +49,24 @@ pub struct Score {
     pub checks: u64,
     /// How often each outcome of a litmus test was seen.
     pub outcomes: BTreeMap<String, u64>,
+    pub timings: Vec<Timing>,
+}
+
+/// How long one rank's rounds of a benchmark took, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Timing {
+    pub rank: usize,
+    pub peer: usize,
+    pub median: u64,
+    pub p99: u64,
+    /// From the start of the first to the end of the last, over their count.
+    pub mean: f64,
 }
 
 impl std::ops::AddAssign for Score {
     fn add_assign(&mut self, other: Self) {
         self.checks += other.checks;
+        self.timings.extend(other.timings);
         for (name, count) in other.outcomes {
             *self.outcomes.entry(name).or_default() += count;
         }

@@ -80,6 +80,11 @@ fn subject(step: &Step) -> String {
     let cell = name_of_cell(step.cell.kind, step.cell.index, step.context);
     match step.code {
         Code::Query => format!("the result of {:?} for the {:?} team", step.query, step.team),
+        Code::Allocate => "the count of allocations that gave null".into(),
+        Code::Free => "the count of blocks that were overwritten".into(),
+        Code::CountSmall => "the count of small blocks".into(),
+        Code::CountLarge => "the count of large blocks".into(),
+        Code::Trim => "the count of bytes that the trimmed heap holds".into(),
         Code::ReadShadow => format!("the shadow of {cell}"),
         _ => cell,
     }

@@ -15,6 +15,7 @@ mod judge;
 mod memory;
 mod modifiers;
 mod pattern;
+mod records;
 mod run;
 mod script;
 pub mod target;
@@ -27,15 +28,16 @@ pub use case::{Case, GinUse, Layout, Needs, Setting, number_in};
 pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
-pub use finding::{Cause, Finding, Score};
+pub use finding::{Cause, Finding, Score, Timing};
 pub use gin_faults::{Condition, Fault, Site};
 pub use gin_kernels::abi::{
-    BarrierKind, Cell, Connection, Coop, Fence, Form, PointerKind, Query, Resources, Sharing,
-    Strength, Team, ValueType,
+    AtomicOp, BarrierKind, Cell, Connection, Coop, Drill, Fence, Form, NO_BLOCK, PointerKind,
+    Query, Resources, Sharing, Strength, Team, ValueType,
 };
 pub use job::{Job, Placement};
 pub use modifiers::Entry;
 pub use pattern::Data;
+pub use records::RECORD_BYTES;
 pub use script::Script;
 pub use target::{Backend, Reduction, Refusal, WindowFlags};
 pub use test::Test;

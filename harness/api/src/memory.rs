@@ -84,7 +84,7 @@ impl Test<'_> {
     }
 
     /// Tells later checks of memory that `span` holds `data`.
-    pub(crate) fn assume(&mut self, span: Span, data: Data) -> Result<()> {
+    pub fn assume(&mut self, span: Span, data: Data) -> Result<()> {
         let image = self.images.iter_mut().find(|image| image.allocation == span.allocation);
         let image = image.with_context(|| format!("{} has been released", span.name))?;
         image.paint(span.start()..span.start() + span.bytes, data);
@@ -96,6 +96,11 @@ impl Test<'_> {
         let (range, seed) = (span.start()..span.start() + span.bytes, self.seed);
         upload(self.comm()?, span.allocation, range, &data, seed, 0)?;
         self.assume(span, data)
+    }
+
+    pub fn read(&mut self, span: Span) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; span.bytes as usize];
+        self.comm()?.read(span.allocation.address, span.start(), &mut bytes).map(|()| bytes)
     }
 
     /// The host API's pointer to `span` at `peer`; see [`Comm::peer_pointer`].
@@ -116,8 +121,7 @@ impl Test<'_> {
         // SAFETY: both are whole live windows of the sizes required.
         unsafe { self.comm()?.reduce_scatter(from, to, dst.bytes as usize / 4, op) }?;
         self.job.barrier();
-        let mut bytes = vec![0; dst.bytes as usize];
-        self.comm()?.read(dst.allocation.address, dst.start(), &mut bytes)?;
+        let bytes = self.read(dst)?;
         self.assume(dst, Data::Anything)?;
         self.check_memory(Duration::ZERO)?;
         Ok(bytes.as_chunks().0.iter().map(|bits| f32::from_le_bytes(*bits)).collect())

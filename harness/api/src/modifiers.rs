@@ -40,7 +40,7 @@ impl Entry {
         }
     }
 
-    fn with(&mut self, change: impl FnOnce(&mut Step)) -> &mut Self {
+    pub(crate) fn with(&mut self, change: impl FnOnce(&mut Step)) -> &mut Self {
         change(&mut self.step);
         self
     }
@@ -110,11 +110,12 @@ impl Entry {
 
     /// Splits the step into equal consecutive calls: `repeats` by each of `lanes` threads at once.
     pub fn split(&mut self, lanes: u32, repeats: u32) -> &mut Self {
-        self.with(|step| {
-            (step.lanes, step.repeats) = (lanes, repeats);
-            step.bytes /= u64::from(lanes * repeats);
-            step.stride = step.bytes;
-        })
+        self.with(|step| step.bytes /= u64::from(lanes * repeats)).times(lanes, repeats)
+    }
+
+    /// Makes the call `repeats` times by each of `lanes` threads, each time on the next bytes.
+    pub fn times(&mut self, lanes: u32, repeats: u32) -> &mut Self {
+        self.with(|step| (step.lanes, step.repeats, step.stride) = (lanes, repeats, step.bytes))
     }
 
     pub fn bits(&mut self, bits: u32) -> &mut Self {

@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use gin_kernels::abi::{CellKind, Code, MAX_REQUESTS, Outcome, Place, Step};
+use gin_kernels::abi::{CellKind, Code, Drill, MAX_REQUESTS, Outcome, Place, Step};
 
 use crate::image::{Difference, upload};
-use crate::{Allocation, DevComm, Script, Test};
+use crate::{Allocation, DevComm, RECORD_BYTES, Script, Test};
 
 /// How long the host waits for data that nothing announces.
 const ARRIVAL_PATIENCE: Duration = Duration::from_secs(3);
@@ -100,12 +100,18 @@ impl Test<'_> {
     }
 
     fn names_live_things(&self, step: &Step, gin: DevComm) -> bool {
-        let reach = step.stride * u64::from(step.lanes * step.repeats - 1) + step.bytes;
+        let (calls, drill) = (u64::from(step.lanes * step.repeats), step.code == Code::Drill);
+        let reach = match step.drill {
+            Drill::Alltoall if drill => step.bytes * self.ranks() as u64,
+            _ => step.stride * (calls - 1) + step.bytes,
+        };
+        let records = RECORD_BYTES * if drill { step.value } else { calls };
         let within = |place: Place, bytes: u64| {
             self.windows.iter().any(|w| w.handle == place.window && place.offset + bytes <= w.bytes)
         };
-        let places =
-            [step.dst, step.src].into_iter().all(|place| place.window == 0 || within(place, reach));
+        let places = [(step.dst, reach), (step.src, reach), (step.records, records)]
+            .into_iter()
+            .all(|(place, bytes)| place.window == 0 || within(place, bytes));
         let cells = [step.cell, step.counter].into_iter().all(|cell| match cell.kind {
             CellKind::None => true,
             CellKind::Signal => gin.signal_ids().iter().any(|ids| ids.contains(&cell.index)),

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use gin_kernels::abi::{
     BarrierKind, Cell, CellKind, Code, Coop, MAX_BLOCKS, MAX_THREADS, Query, Step, ValueType,
+    WIDEST_WARP,
 };
 
 use crate::judge::Expect;
 use crate::target::Program;
 use crate::{Data, DevComm, Entry, Span};
 
-const DEFAULT_THREADS: u32 = 64;
 /// How long [`Script::poll`] waits for something that should take microseconds.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -33,7 +33,7 @@ pub struct Script {
     seed: u64,
     rank: usize,
     prev: usize,
-    threads: u32,
+    pub(crate) threads: u32,
     block: usize,
     context: u32,
 }
@@ -48,7 +48,7 @@ impl Script {
             seed,
             rank,
             prev,
-            threads: DEFAULT_THREADS,
+            threads: WIDEST_WARP,
             block: 0,
             context: 0,
         }
@@ -56,7 +56,7 @@ impl Script {
 
     /// Sets the size of every block.
     pub fn threads(&mut self, threads: u32) -> &mut Self {
-        assert!((32..=MAX_THREADS).contains(&threads) && threads.is_multiple_of(32));
+        assert!((1..=MAX_THREADS).contains(&threads) && threads.is_multiple_of(WIDEST_WARP));
         self.threads = threads;
         self
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use gin_kernels::abi::{
@@ -23,6 +24,9 @@ pub trait Target {
 
     /// Bytes of device memory in use.
     fn device_bytes(&self) -> Result<u64>;
+
+    /// How long the device takes for a plain copy of `bytes` bytes from the host.
+    fn time_copy(&self, bytes: u64) -> Result<Duration>;
 }
 
 /// A communicator. Calls that the host API makes collective are collective here too.
@@ -177,10 +181,13 @@ impl Program {
 
     /// Whether any step reaches another rank.
     pub fn communicates(&self) -> bool {
-        use Code::{Barrier, Get, Put, PutValue, Signal, Store};
-        self.steps
-            .iter()
-            .any(|step| matches!(step.code, Put | PutValue | Signal | Get | Barrier | Store))
+        use Code::{Atomic, Barrier, Drill, Exit, Get, GetScalar, Put, PutValue, Signal, Store};
+        self.steps.iter().any(|step| {
+            matches!(
+                step.code,
+                Put | PutValue | Signal | Get | Barrier | Store | Atomic | GetScalar | Exit | Drill
+            )
+        })
     }
 }
 
@@ -188,31 +195,3 @@ impl Program {
 pub type Notes = &'static [std::sync::atomic::AtomicU64; NOTES_BYTES / 8];
 pub const NOTES_BYTES: usize = 4096;
 const _: () = assert!(size_of::<Note>() * MAX_BLOCKS as usize <= NOTES_BYTES);
-
-/// A GPU, for a target whose library brings its own device code.
-pub trait Gpu {
-    /// The compute capability, such as 90.
-    fn architecture(&self) -> u32;
-
-    /// Loads the compiled script kernel.
-    fn load(&mut self, image: &[u8]) -> Result<()>;
-
-    /// Runs the script kernel to its end.
-    ///
-    /// # Safety
-    /// `session` must be the `Session` that the loaded kernel takes; see also [`Comm::launch`].
-    unsafe fn launch(&self, session: &[u64], program: &Program) -> Result<Vec<Outcome>>;
-
-    /// # Safety
-    /// The range must be live device memory.
-    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()>;
-
-    /// # Safety
-    /// The range must be live device memory.
-    unsafe fn write(&self, address: Address, from: &[u8]) -> Result<()>;
-
-    /// The stream for the library's collectives.
-    fn stream(&self) -> *mut std::ffi::c_void;
-    fn synchronize(&self) -> Result<()>;
-    fn used_bytes(&self) -> Result<u64>;
-}

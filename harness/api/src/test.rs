@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_faults::Condition;
@@ -10,7 +11,9 @@ use crate::audit::CellModel;
 use crate::image::Image;
 use crate::judge::Verdict;
 use crate::target::{Comm, Target};
-use crate::{Backend, Case, Cause, DevComm, Finding, Job, Placement, Score, Window, number_in};
+use crate::{
+    Backend, Case, Cause, DevComm, Finding, Job, Placement, Score, Timing, Window, number_in,
+};
 
 const MAX_FINDINGS: usize = 8;
 
@@ -132,6 +135,20 @@ impl<'a> Test<'a> {
 
     pub fn host_barrier(&self) {
         self.job.barrier();
+    }
+
+    /// Every rank's bytes, by rank.
+    pub fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        self.job.all_gather(mine)
+    }
+
+    pub fn report_timing(&mut self, timing: Timing) {
+        self.score.timings.push(timing);
+    }
+
+    /// How long the device takes for a plain copy of `bytes` bytes from the host.
+    pub fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.target.time_copy(bytes)
     }
 
     pub fn set_nic(&self, condition: Condition) {

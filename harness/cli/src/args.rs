@@ -3,15 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Parser, Subcommand, ValueEnum, value_parser};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, value_parser};
 use gin_api::Fault;
+use gin_device::Vendor;
+use gin_runner::launcher::mpi_name;
 use gin_runner::rig::Options;
 use gin_runner::select::Selection;
+use gin_runner::store::events_path;
 use strum::{Display, VariantNames};
 
-const MAX_TIMEOUT_SECONDS: f64 = 1e6;
-const MAX_REPEATS: u64 = 1_000_000;
+use crate::subcommands::Task;
+use crate::values::{MAX_REPEATS, gtest_output, gtest_repeats, seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Display)]
 #[strum(serialize_all = "lowercase")]
@@ -39,7 +43,7 @@ pub enum NicName {
     Soft,
 }
 
-#[derive(Debug, Parser)]
+#[derive(Clone, Debug, Parser)]
 #[command(
     name = "gin-tests",
     version,
@@ -51,7 +55,7 @@ pub enum NicName {
     disable_help_subcommand = true,
     help_template = "{about}\n\n{all-args}{after-help}",
     after_help = "Exit status: 0 passed, 1 a case failed, 2 bad usage or set-up, 3 nothing ran.",
-    mut_arg("filter", |arg| arg.help("Run the cases whose id or RCCL name contains any filter")),
+    mut_arg("filter", |arg| arg.index(1).help("Run the cases whose id or RCCL name contains any filter")),
     mut_arg("include_ignored", |arg| arg.help("Also run the opt-in cases")),
     mut_arg("ignored", |arg| arg.help("Run only the opt-in cases")),
     mut_arg("list", |arg| arg.help("List the selected cases")),
@@ -75,7 +79,7 @@ pub struct Args {
     /// The machine's own network, or the suite's software NIC
     #[arg(long, global = true, default_value_t = NicName::Auto)]
     pub nic: NicName,
-    /// The NCCL to test [default: NCCL_HOME, the active Python's wheel, the system's]
+    /// The NCCL or RCCL to test [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
     #[arg(long, global = true, value_name = "DIR")]
     pub lib: Option<PathBuf>,
     /// Split hosts into the nodes that each case asks for, on the system NIC too
@@ -83,9 +87,15 @@ pub struct Args {
     pub virtual_nodes: bool,
 
     /// The report, with the events beside it as .jsonl; - is standard output
-    /// [default: results/latest.json, or latest-mutants.json or latest-fuzz.json there]
-    #[arg(long, global = true, value_name = "PATH")]
-    json: Option<PathBuf>,
+    /// [default: results/latest.json, or latest-SUBCOMMAND.json there; for doctor, none]
+    #[arg(long, global = true, value_name = "PATH", num_args = 0..=1, default_missing_value = "-")]
+    pub json: Option<PathBuf>,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "PATH")]
+    pub junit: Option<PathBuf>,
+    /// Also write a web page
+    #[arg(long, value_name = "PATH")]
+    pub html: Option<PathBuf>,
     /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
     #[arg(long, global = true, value_name = "PATH")]
     pub trace: Option<PathBuf>,
@@ -120,49 +130,25 @@ pub struct Args {
     #[arg(long, global = true)]
     pub chaos: bool,
 
+    /// Select cases as googletest does, by names such as GinMPIDeviceTests.Put_BasicAndOffsets
+    #[arg(long = "gtest_filter", value_name = "PATTERNS", allow_hyphen_values = true)]
+    gtest_filter: Option<String>,
+    /// List the selected cases as googletest does
+    #[arg(long = "gtest_list_tests")]
+    pub gtest_list_tests: bool,
+    /// The same as --repeat
+    #[arg(long = "gtest_repeat", value_name = "N", allow_hyphen_values = true, value_parser = gtest_repeats)]
+    gtest_repeat: Option<u64>,
+    /// Write JUnit XML under googletest's names
+    #[arg(long = "gtest_output", value_name = "xml:PATH", value_parser = gtest_output)]
+    pub gtest_output: Option<PathBuf>,
+    #[arg(long = "gtest_color", hide = true)]
+    _gtest_color: Option<String>,
+
     #[command(flatten)]
     pub libtest: libtest_mimic::Arguments,
-    #[arg(hide = true)]
+    #[arg(hide = true, index = 2)]
     more_filters: Vec<String>,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Task {
-    /// Check that each case fails under the faults that it claims to catch
-    Mutants {
-        /// Only the cases whose id contains any filter
-        #[arg(value_name = "FILTER")]
-        filters: Vec<String>,
-    },
-    /// Run random programs that are valid under the contract, and shrink one that fails
-    Fuzz(FuzzArgs),
-    /// Compile the kernels for --lib and --nic into the cache; needs no GPU and no launcher
-    Compile {
-        /// The GPU's compute capability, such as 90
-        #[arg(long, value_name = "N")]
-        arch: u32,
-    },
-}
-
-#[derive(Debug, clap::Args)]
-pub struct FuzzArgs {
-    /// How long to search
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    pub seconds: Duration,
-    /// Where a failing program goes [default: fuzz-SEED.json beside the report]
-    #[arg(long, value_name = "FILE")]
-    pub save: Option<PathBuf>,
-    /// Run a saved program instead
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["seconds", "save"])]
-    pub replay: Option<PathBuf>,
-}
-
-fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds =
-        text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS);
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or(format!("expected seconds above 0 and up to {MAX_TIMEOUT_SECONDS}"))
 }
 
 fn fault_name() -> impl TypedValueParser<Value = Fault> {
@@ -170,18 +156,75 @@ fn fault_name() -> impl TypedValueParser<Value = Fault> {
 }
 
 impl Args {
+    pub fn definition() -> clap::Command {
+        let own = std::env::current_exe().unwrap_or_default();
+        let is_there = |device: &&str| own.with_file_name(format!("gin-tests-{device}")).is_file();
+        let workers: Vec<_> =
+            ["host"].into_iter().chain(["cuda", "hip"].into_iter().filter(is_there)).collect();
+        let version = format!(
+            "{}\nworkers: {}\nMPI: {}",
+            env!("CARGO_PKG_VERSION"),
+            workers.join(", "),
+            mpi_name()
+        );
+        Self::command().version(&*version.leak())
+    }
+
     pub fn read() -> Result<Self, clap::Error> {
-        Self::try_parse()
+        Self::from_arg_matches(&Self::definition().try_get_matches()?)
+    }
+
+    /// Refuses what would otherwise be ignored, or overwrite one output with another.
+    pub fn check(&self) -> Result<()> {
+        let for_cases = [&self.junit, &self.html, &self.gtest_output];
+        ensure!(
+            self.task.is_none() || for_cases.iter().all(|path| path.is_none()),
+            "--junit, --html and --gtest_output report the cases, and do not apply to a subcommand"
+        );
+        if let Some(Task::Bench(bench)) = &self.task {
+            bench.sizes().and(bench.chosen_measures())?;
+        }
+        let report = self.report_path();
+        let others =
+            [Some(events_path(&report)), Some(report), self.trace.clone(), self.plot_path()];
+        let named = for_cases.into_iter().cloned().chain(others).flatten();
+        let paths: Vec<_> = named.map(|path| std::path::absolute(&path).unwrap_or(path)).collect();
+        let twice = (1..)
+            .zip(&paths)
+            .find(|(next, path)| paths[*next..].contains(path) && !path.ends_with("dev/null"));
+        twice.map_or(Ok(()), |(_, path)| bail!("two outputs would go to {}", path.display()))
+    }
+
+    /// The vendor that `--target` or `--device` names.
+    pub fn named_vendor(&self) -> Option<Vendor> {
+        match (self.target, self.device) {
+            (TargetName::Nccl, _) | (_, DeviceName::Cuda) => Some(Vendor::Nvidia),
+            (TargetName::Rccl, _) | (_, DeviceName::Hip) => Some(Vendor::Amd),
+            _ => None,
+        }
+    }
+
+    /// Where `bench` draws its results.
+    pub fn plot_path(&self) -> Option<PathBuf> {
+        let Some(Task::Bench(bench)) = &self.task else { return None };
+        let report =
+            Some(self.report_path()).filter(|path| path.extension().is_some_and(|it| it == "json"));
+        bench.svg.clone().or(report.map(|path| path.with_extension("svg")))
     }
 
     pub fn needs_ranks(&self) -> bool {
-        !matches!(self.task, Some(Task::Compile { .. })) && !self.libtest.list
+        let alone = matches!(
+            self.task,
+            Some(Task::Compile { .. } | Task::Compare { .. } | Task::Completions { .. })
+        );
+        !alone && !self.libtest.list && !self.gtest_list_tests
     }
 
     pub fn report_path(&self) -> PathBuf {
         let default = match self.task {
             Some(Task::Mutants { .. }) => "results/latest-mutants.json",
             Some(Task::Fuzz(_)) => "results/latest-fuzz.json",
+            Some(Task::Bench(_)) => "results/latest-bench.json",
             _ => "results/latest.json",
         };
         self.json.clone().unwrap_or(default.into())
@@ -201,6 +244,7 @@ impl Args {
                 .collect(),
             skips: self.libtest.skip.clone(),
             required: self.require.clone(),
+            gtest_filter: self.gtest_filter.clone(),
             exact: self.libtest.exact,
             include_opt_in: self.libtest.include_ignored,
             only_opt_in: self.libtest.ignored,
@@ -209,7 +253,14 @@ impl Args {
 
     pub fn options(&self) -> Options {
         let Self { timeout, seed, repeat, fail_fast, isolate, strict, .. } = *self;
-        Options { timeout, seed, repeat, fail_fast, isolate, strict }
+        Options {
+            timeout,
+            seed,
+            repeat: self.gtest_repeat.unwrap_or(repeat),
+            fail_fast,
+            isolate,
+            strict,
+        }
     }
 
     /// The flags that a rerun of one case has to repeat, each after a space.

@@ -1,28 +1,41 @@
 //! `gin-tests`: the supervisor on each rank, and also its keeper and its `host` worker.
 
+mod alone;
 mod args;
+mod bench;
 mod choose;
+mod doctor;
+mod environment;
+mod exec;
 mod lead;
 mod network;
+mod outputs;
 mod probe;
 mod setup;
+mod subcommands;
+mod survey;
 mod tasks;
+mod values;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gin_api::target::Target;
+use gin_device::Host;
 use gin_reference::Reference;
 use gin_runner::exit::Exit;
 use gin_runner::fleet::{Fleet, exit_after};
 use gin_runner::keeper::{self, KEEPER_ARGUMENT};
 use gin_runner::launcher::Launcher;
+use gin_runner::words::printable;
 use gin_worker::{Equipment, WORKER_ARGUMENT};
 
 use crate::args::Args;
 use crate::probe::Probe;
+use crate::subcommands::Task;
 
 fn main() -> ExitCode {
     let words: Vec<_> =
@@ -32,23 +45,32 @@ fn main() -> ExitCode {
         [role, black_box] if role == WORKER_ARGUMENT => {
             gin_worker::serve(black_box, &gin_cases::all(), load_reference).map(|()| Exit::Passed)
         }
-        _ => supervise(words),
+        _ => match Args::read() {
+            Ok(ref args @ Args { task: Some(Task::Exec(ref options)), .. }) => {
+                match exec::exec(args, options) {
+                    Ok(status) => return status,
+                    Err(error) => Err(error),
+                }
+            }
+            args => supervise(words, args),
+        },
     };
     ExitCode::from(result.unwrap_or_else(|error| complain(&error)).code())
 }
 
 fn complain(error: &anyhow::Error) -> Exit {
-    eprintln!("error: {error:#}");
+    eprintln!("error: {}", printable(&format!("{error:#}")));
     exit_after(error)
 }
 
 fn load_reference(equipment: Equipment) -> Result<Box<dyn Target>> {
     let nic = equipment.nic.context("the reference needs the soft NIC")?;
-    Ok(Box::new(Reference { nic, notes: equipment.notes, fault: equipment.config.fault }))
+    Ok(Box::new(Reference { nic, device: Rc::new(Host { notes: equipment.notes }) }))
 }
 
-/// Alone, `mutants` and `fuzz` would cover too little, so they become a job of four ranks.
-fn start_own_job() -> anyhow::Error {
+/// Alone, a subcommand would cover too little, so it becomes a job of its own.
+fn start_own_job(task: &Task) -> anyhow::Error {
+    let ranks = if matches!(task, Task::Doctor(_) | Task::Bench(_)) { "2" } else { "4" };
     let mut mpirun = Command::new("mpirun");
     // Open MPI otherwise refuses a small machine, or the root user of a container.
     let permissions = [
@@ -58,23 +80,23 @@ fn start_own_job() -> anyhow::Error {
     ];
     mpirun
         .envs(permissions.map(|name| (name, "1")))
+        .env("OMPI_MCA_orte_execute_quiet", "1")
         .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
     let error = match std::env::current_exe() {
-        Ok(own) => mpirun.args(["-np", "4"]).arg(own).args(std::env::args_os().skip(1)).exec(),
+        Ok(own) => mpirun.args(["-np", ranks]).arg(own).args(std::env::args_os().skip(1)).exec(),
         Err(error) => error,
     };
     anyhow::Error::new(error).context("cannot start mpirun; start gin-tests under your launcher")
 }
 
-fn supervise(words: Vec<String>) -> Result<Exit> {
-    let args = Args::read();
+fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit> {
     let launcher = Launcher::detect();
     let needs_ranks = args.as_ref().is_ok_and(Args::needs_ranks);
     if launcher.is_none() && !needs_ranks {
-        return lead::answer_alone(args);
+        return alone::answer(args);
     }
-    if launcher.is_none() && args.as_ref().is_ok_and(|args| args.task.is_some()) {
-        return Err(start_own_job());
+    if let (None, Ok(Args { task: Some(task), .. })) = (&launcher, &args) {
+        return Err(start_own_job(task));
     }
     // Unwinding would finalise MPI, which waits for the other ranks for ever.
     let print = std::panic::take_hook();

@@ -6,33 +6,60 @@ use std::net::IpAddr;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Feature, Placement, Site};
-use gin_nccl::Build;
+use gin_device::Vendor;
+use gin_doctor::Kit;
+use gin_nccl::Install;
 use gin_runner::crew::Recipe;
-use gin_runner::events::Run;
+use gin_runner::events::{MachineSummary, Run};
 use gin_runner::gates::{self, Gates};
+use gin_runner::keeper::CPUS_WANTED;
 use gin_runner::layout::Topology;
 use gin_runner::plan::{Capabilities, WorkerSpec};
+use gin_runner::words::group_ranks;
+use gin_softnic::{Behaviour, Token};
+use gin_tests::gpu_worker::Assignment;
 use gin_worker::protocol::Config;
-use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::args::Args;
 use crate::choose::{Choice, choose};
+use crate::environment::{self, HOST_ID, Situation};
 use crate::network::soft_nic_addresses;
-use crate::probe::{NcclKit, Probe};
+use crate::probe::Probe;
+use crate::subcommands::Task;
 
-const HOST_ID: &str = "NCCL_HOSTID";
+const MAX_RANKS: usize = 1 << 16;
+/// It connects every rank to every other.
+const MAX_SOFT_NIC_RANKS: usize = 1024;
 
-pub struct Setup {
+pub struct Setup<'a> {
     pub run: Run,
     pub capabilities: Capabilities,
-    probes: Vec<Probe>,
-    /// Empty unless the target is `nccl`.
-    kits: Vec<NcclKit>,
+    pub probes: &'a [Probe],
+    /// Whether some ranks take turns on one GPU.
+    pub shares_gpus: bool,
+    /// Empty on the CPU.
+    kits: Vec<Kit>,
     /// Which of its visible GPUs each rank takes.
     gpus: Vec<usize>,
+    /// For each host, how many ranks it has.
+    crowds: Vec<usize>,
     soft_nic: Option<Vec<IpAddr>>,
-    token: [u8; 16],
+    token: Token,
+    behaviour: Behaviour,
+    with_kernel: bool,
     host_stride: usize,
+}
+
+fn summarise(probe: &Probe) -> MachineSummary {
+    let nodes = &probe.machine.locality.nodes;
+    MachineSummary {
+        host: probe.host.clone(),
+        cpus: nodes.iter().flat_map(|node| &node.cpus).collect::<HashSet<_>>().len(),
+        numa_nodes: nodes.len(),
+        memory_bytes: nodes.iter().map(|node| node.bytes).sum(),
+        gpus: probe.gpus().iter().map(|gpu| gpu.model.clone()).collect(),
+        nics: probe.machine.rdma.iter().map(|nic| nic.name.clone()).collect(),
+    }
 }
 
 /// A number for each value, the same for equal ones.
@@ -45,12 +72,17 @@ fn number<T: Hash + Eq>(values: impl Iterator<Item = T>) -> Vec<usize> {
     values.map(assign).collect()
 }
 
-impl Setup {
-    pub fn new(args: &Args, probes: Vec<Probe>) -> Result<Self> {
-        let (kits, soft) = match choose(args, &probes)? {
-            Choice::Reference => (Vec::new(), true),
-            Choice::Nccl { kits, soft_nic } => (kits, soft_nic),
-        };
+impl<'a> Setup<'a> {
+    pub fn new(args: &Args, probes: &'a [Probe]) -> Result<Self> {
+        let Choice { kits, soft_nic: soft } = choose(args, probes)?;
+        let (most, what) =
+            if soft { (MAX_SOFT_NIC_RANKS, "the soft NIC") } else { (MAX_RANKS, "gin-tests") };
+        ensure!(
+            probes.len() <= most,
+            "{what} takes at most {most} ranks, and the job has {}",
+            probes.len()
+        );
+        let by_host = group_ranks(probes.iter().map(|probe| &probe.host).enumerate());
         let values = gates::parse(&probes[0].variables).map_err(|error| anyhow!(error))?;
         let hosts = number(probes.iter().map(|probe| &probe.host));
         let own_ids = probes.iter().any(|probe| probe.variables.contains_key(HOST_ID));
@@ -77,24 +109,39 @@ impl Setup {
             rank_hosts: probes.iter().map(|probe| probe.host.clone()).collect(),
             virtual_nodes: topology.virtual_nodes,
             gates: values.iter().map(|(name, value)| (name.to_string(), *value)).collect(),
+            variables: probes[0].variables.clone(),
+            machines: by_host.iter().map(|(_, ranks)| summarise(&probes[ranks[0]])).collect(),
             ..Run::default()
         };
-        let mut token = [0; 16];
-        getrandom(&mut token, GetRandomFlags::empty())?;
-        let gates =
-            Gates { values, backends: vec![Backend::PROXY.0.into()], needs_intranet: false };
+        let behaviour = Behaviour {
+            chaos: args.chaos,
+            inert: matches!(&args.task, Some(Task::Bench(bench)) if bench.inert),
+            sockets_only: environment::forbids_shared_memory(&probes[0].variables),
+            ..Behaviour::default()
+        };
+        let gates = Gates {
+            values,
+            backends: vec![Backend::PROXY.0.into()],
+            nccl_numbers: true,
+            needs_intranet: false,
+        };
         let mut setup = Self {
             run,
             host_stride: topology.host_stride(),
             capabilities: Capabilities { topology, gates, lacks: BTreeMap::new() },
-            soft_nic: soft.then(|| soft_nic_addresses(&probes)).transpose()?,
+            soft_nic: soft.then(|| soft_nic_addresses(probes)).transpose()?,
             probes,
             kits,
             gpus: Vec::new(),
-            token,
+            shares_gpus: false,
+            crowds: by_host.iter().map(|(_, ranks)| ranks.len()).collect(),
+            token: gin_softnic::new_token()?,
+            behaviour,
+            with_kernel: !matches!(args.task, Some(Task::Doctor(_))),
         };
-        if !setup.kits.is_empty() {
-            setup.adapt_to_nccl();
+        setup.assign_gpus();
+        if let Some(install) = setup.install().cloned() {
+            setup.adapt_to(&install);
         }
         if let Some(fault) = args.fault {
             ensure!(
@@ -104,8 +151,8 @@ impl Setup {
             );
         }
         ensure!(
-            soft || !args.chaos && args.trace.is_none(),
-            "--chaos and --trace need the soft NIC; pass --nic soft"
+            soft || !args.chaos && args.trace.is_none() && !behaviour.inert,
+            "--chaos, --trace and --inert need the soft NIC; pass --nic soft"
         );
         Ok(setup)
     }
@@ -113,85 +160,102 @@ impl Setup {
     pub fn can_plant(&self, fault: Fault) -> bool {
         match fault.site() {
             Site::SoftNic => self.soft_nic.is_some(),
-            Site::Reference => self.kits.is_empty(),
+            Site::Reference => self.install().is_none(),
             Site::Worker => true,
         }
     }
 
-    fn adapt_to_nccl(&mut self) {
-        let release = self.kits[0].install.release;
-        let (soft, capabilities) = (self.soft_nic.is_some(), &mut self.capabilities);
-        let mut ranks_seen = vec![0; self.run.hosts];
-        for (kit, &host) in self.kits.iter().zip(&capabilities.topology.hosts) {
-            self.gpus.push(ranks_seen[host] % kit.gpus.len());
+    fn install(&self) -> Option<&Install> {
+        self.kits.first()?.install.as_ref()
+    }
+
+    /// How many crews may be started ahead. On a GPU each takes over a second to start.
+    pub fn spare_crews(&self) -> usize {
+        if self.kits.is_empty() { 1 } else { 4 }
+    }
+
+    fn assign_gpus(&mut self) {
+        let Some(first) = self.kits.first() else { return };
+        let (mut ranks_seen, mut in_use) = (vec![0; self.run.hosts], HashSet::new());
+        for (kit, &host) in self.kits.iter().zip(&self.capabilities.topology.hosts) {
+            let gpu = ranks_seen[host] % kit.gpus.len();
             ranks_seen[host] += 1;
+            self.gpus.push(gpu);
+            self.shares_gpus |= !in_use.insert((host, &kit.gpus[gpu].bus_id));
         }
-        let in_use: HashSet<_> =
-            self.kits.iter().zip(&self.gpus).map(|(kit, &gpu)| &kit.gpus[gpu]).collect();
-        let shares_gpus = in_use.len() < self.kits.len();
-        capabilities.topology.cannot_share_node =
-            release.objection_to_sharing().filter(|_| shares_gpus);
-        capabilities.lacks.extend(release.lacks());
-        if !soft {
-            capabilities.gates.backends = release.backends();
-            capabilities
-                .lacks
-                .insert(Feature::SoftNic, "needs the soft NIC, to control the network".into());
+        self.run.gpu = Some(first.gpus[0].model.clone());
+        self.run.device = first.compiler.vendor.device().into();
+    }
+
+    fn adapt_to(&mut self, install: &Install) {
+        let situation = Situation {
+            soft_nic: self.soft_nic.is_some(),
+            virtual_nodes: self.run.virtual_nodes,
+            shares_gpus: self.shares_gpus,
+            one_host: self.run.hosts == 1,
+        };
+        let Capabilities { topology, gates, lacks } = &mut self.capabilities;
+        topology.cannot_share_node =
+            install.release.objection_to_sharing().filter(|_| self.shares_gpus);
+        gates.nccl_numbers = install.vendor == Vendor::Nvidia;
+        gates.needs_intranet = install.vendor == Vendor::Amd && situation.one_host;
+        lacks.extend(install.release.lacks());
+        lacks.insert(Feature::Channel, format!("needs {}", Feature::Channel));
+        if !situation.soft_nic {
+            gates.backends = install.backends().into_keys().collect();
+            lacks.insert(Feature::SoftNic, "needs the soft NIC, to control the network".into());
         }
-        let defaults = [
-            (true, "NCCL_CUMEM_ENABLE", "1"),
-            (true, "NCCL_DEBUG", "WARN"),
-            // Its one port per host would be fought over by virtual nodes.
-            (self.run.virtual_nodes, "NCCL_RAS_ENABLE", "0"),
-            (shares_gpus, "NCCL_MULTI_RANK_GPU_ENABLE", "1"),
-            (soft && self.run.hosts == 1, "NCCL_SOCKET_IFNAME", "lo"),
-            (soft, "NCCL_GIN_TYPE", "2"),
-            (soft, release.plugin_variable(), "STATIC_PLUGIN"),
-        ];
         let unset =
             |name: &str| !self.probes.iter().any(|probe| probe.variables.contains_key(name));
-        let applied = defaults.iter().filter(|(applies, name, _)| *applies && unset(name));
-        self.run.environment =
-            applied.map(|(_, name, value)| (name.to_string(), value.to_string())).collect();
-        self.run.gpu = self.kits[0].gpus[0].rsplit_once(' ').map(|(model, _)| model.into());
-        (self.run.target, self.run.device) = ("nccl".into(), "cuda".into());
-        self.run.target_version = release.to_string();
+        let applied = environment::defaults(install, situation).filter(|(name, _)| unset(name));
+        self.run.environment = applied.map(|(name, value)| (name.into(), value.into())).collect();
+        self.run.target = install.name().to_lowercase();
+        self.run.target_version = install.release.to_string();
     }
 
     /// Takes in the backend that the library gave a first devComm.
     pub fn learn_backend(&mut self, backend: Backend) {
-        self.run.backend = Some(backend.to_string());
+        let listed =
+            self.install().and_then(|install| install.backends().remove(&backend.0.into()));
+        let name = self.run.backend.insert(listed.unwrap_or_else(|| backend.to_string()));
         if backend != Backend::PROXY {
-            let reason = format!("needs {}; this is {backend}", Feature::ProxyBackend);
+            let reason = format!("needs {}; this is {name}", Feature::ProxyBackend);
             self.capabilities.lacks.insert(Feature::ProxyBackend, reason);
         }
     }
 
     pub fn recipe(&self, spec: &WorkerSpec, fault: Option<Fault>, rank: usize) -> Recipe {
-        let mut environment = self.run.environment.clone();
+        let (probe, mut environment) = (&self.probes[rank], self.run.environment.clone());
         environment.extend(spec.environment());
+        if self.run.virtual_nodes && self.install().is_some() {
+            environment.insert(HOST_ID.into(), environment::node_name(rank / spec.node_size));
+        }
         let (executable, target) = match self.kits.get(rank).cloned() {
-            Some(NcclKit { install, nvcc, worker, .. }) => {
-                if self.run.virtual_nodes {
-                    environment.insert(
-                        HOST_ID.into(),
-                        format!("gin-tests-node-{}", rank / spec.node_size),
-                    );
-                }
-                let build = Build { install, nvcc, proxy_only: self.soft_nic.is_some() };
-                (worker, serde_json::json!([build, self.gpus[rank]]))
+            Some(Kit { worker, gpus, compiler, install }) => {
+                let (gpu, with_kernel) = (self.gpus[rank], self.with_kernel);
+                let architecture = gpus[gpu].architecture.clone();
+                (
+                    worker,
+                    serde_json::json!(Assignment {
+                        gpu,
+                        architecture,
+                        compiler,
+                        install,
+                        with_kernel
+                    }),
+                )
             }
-            None => (self.probes[rank].executable.clone(), serde_json::Value::Null),
+            None => (probe.executable.clone(), serde_json::Value::Null),
         };
-        let placement = Placement {
-            rank,
-            ranks: self.run.ranks,
-            node_size: spec.node_size,
-            host_stride: self.host_stride,
+        let (ranks, node_size, host_stride) = (self.run.ranks, spec.node_size, self.host_stride);
+        let spin = probe.cpus >= CPUS_WANTED * self.crowds[self.capabilities.topology.hosts[rank]];
+        let config = Config {
+            placement: Placement { rank, ranks, node_size, host_stride },
+            soft_nic: self.soft_nic.as_ref().map(|addresses| addresses[rank]),
+            token: self.token,
+            behaviour: Behaviour { fault, spin, ..self.behaviour },
+            target,
         };
-        let soft_nic = self.soft_nic.as_ref().map(|addresses| addresses[rank]);
-        let config =
-            Config { placement, soft_nic, token: self.token, fault, chaos: self.run.chaos, target };
         Recipe { executable, environment, config }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use gin_api::{Case, Fault};
 use gin_fuzz::Program;
+use gin_reports::{View, annotations};
 use gin_runner::conclusion::conclude;
 use gin_runner::console::{Console, describe_findings};
 use gin_runner::events::{Run, seconds};
@@ -21,20 +22,23 @@ use gin_runner::suite::run_suite;
 use gin_runner::words::count;
 use strum::VariantArray;
 
-use crate::args::{Args, FuzzArgs};
+use crate::args::Args;
+use crate::outputs::Outputs;
 use crate::setup::Setup;
+use crate::subcommands::FuzzArgs;
 
 pub struct Session<'a> {
     pub args: &'a Args,
-    pub setup: &'a Setup,
+    pub setup: &'a Setup<'a>,
     pub cases: &'a [Case],
     pub known: KnownDefects,
     pub console: Console,
     pub store: Store,
+    pub outputs: Outputs,
     pub rig: Rig<'a>,
 }
 
-fn close(run: &mut Run, start: Instant, result: &Result<()>) {
+pub fn close(run: &mut Run, start: Instant, result: &Result<()>) {
     (run.seconds, run.complete) = (seconds(start.elapsed()), result.is_ok());
     run.cut_short = result.as_ref().err().map(|error| format!("{error:#}"));
 }
@@ -46,12 +50,19 @@ impl<'a> Session<'a> {
 
     pub fn suite(&mut self) -> Result<Exit> {
         let (plan, selection, mut report) = (self.plan(), self.args.selection(), Report::default());
+        let (rerun_flags, strict) = (self.args.rerun_flags(), self.args.strict);
         run_suite(&mut self.rig, &self.setup.run, &plan, &self.known, &mut |event| {
             report.apply(&event);
             let stored = self.store.record(&event, &report).context("cannot write the report");
+            let view = View { report: &report, rerun_flags: &rerun_flags, strict };
+            let stored = stored.and_then(|()| self.outputs.update(&event, view, self.cases));
             self.console.show(&event);
             stored
         })?;
+        if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
+            let view = View { report: &report, rerun_flags: &rerun_flags, strict };
+            annotations::lines(view).iter().for_each(|line| self.console.say(line));
+        }
         let required = plan.iter().filter(|planned| selection.requires(planned.case));
         let required: Vec<_> = required.map(|planned| planned.case.id).collect();
         Ok(conclude(&report, &required, self.args.strict, &self.console, self.store.path()))

@@ -1,25 +1,20 @@
-//! The `cuda` device.
+//! NVIDIA's driver.
 
-mod copier;
+mod query;
+mod stream;
 
-use std::cell::OnceCell;
 use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail};
-use cust::context::Context;
-use cust::device::{Device, DeviceAttribute};
-use cust::memory::DeviceBuffer;
+use cust::context::{Context, CurrentContext};
+use cust::device::Device;
 use cust::module::Module;
-use cust::stream::{Stream, StreamFlags};
 use cust::{CudaFlags, sys};
-use gin_api::target::{Address, Gpu, NOTES_BYTES, Notes, Program};
-use gin_kernels::KERNEL_NAME;
-use gin_kernels::abi::{Outcome, Step};
-use gin_softnic::Memory;
+use gin_device::{Driver, IpcHandle, Stream};
 use nvml_wrapper::Nvml;
-use nvml_wrapper::enums::device::UsedGpuMemory;
 
-pub use copier::Copier;
+pub use query::gpus;
 
 fn check(call: &str, result: sys::CUresult) -> Result<()> {
     match result {
@@ -28,138 +23,138 @@ fn check(call: &str, result: sys::CUresult) -> Result<()> {
     }
 }
 
-/// The model and UUID of each GPU that this process may use.
-pub fn visible_gpus() -> Result<Vec<String>> {
-    cust::init(CudaFlags::empty()).context("the CUDA driver does not start")?;
-    let uuid = |device: cust::error::CudaResult<Device>| {
-        let mut uuid = sys::CUuuid { bytes: [0; 16] };
-        // SAFETY: it only writes `uuid`.
-        check("cuDeviceGetUuid", unsafe { sys::cuDeviceGetUuid(&mut uuid, device?.as_raw()) })?;
-        Ok(format!("{} {}", device?.name()?, hex::encode(uuid.bytes.map(|byte| byte as u8))))
-    };
-    Device::devices()?.map(uuid).collect()
+fn start() -> Result<()> {
+    cust::init(CudaFlags::empty()).context("the CUDA driver does not start")
 }
 
-/// The device memory that this process holds.
-fn own_bytes(nvml: &Nvml) -> Option<u64> {
-    let gpus = (0..nvml.device_count().ok()?).filter_map(|index| nvml.device_by_index(index).ok());
-    let users = gpus.flat_map(|gpu| gpu.running_compute_processes().unwrap_or_default());
-    let own = users.filter(|user| user.pid == std::process::id()).filter_map(|user| {
-        match user.used_gpu_memory {
-            UsedGpuMemory::Used(bytes) => Some(bytes),
-            UsedGpuMemory::Unavailable => None,
-        }
-    });
-    own.reduce(|a, b| a + b)
-}
-
-pub struct Cuda {
-    module: Option<Module>,
-    stream: Stream,
-    copier: Copier,
-    notes: Address,
-    architecture: u32,
-    nvml: OnceCell<Option<Nvml>>,
+struct Cuda {
     context: Context,
+    nvml: OnceLock<Option<Nvml>>,
+}
+
+/// Makes GPU `index` this thread's, in the primary context that the library uses too.
+pub fn open(index: usize) -> Result<Arc<dyn Driver>> {
+    start()?;
+    let context = Context::new(Device::get_device(index.try_into()?)?);
+    let context = context.context("cannot create a CUDA context")?;
+    Ok(Arc::new(Cuda { context, nvml: OnceLock::new() }))
+}
+
+/// The index of the GPU that holds `address`.
+pub fn gpu_of(address: u64) -> Result<usize> {
+    let (mut index, ordinal) =
+        (0i32, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+    // SAFETY: the driver looks the address up, and writes one int.
+    check("cuPointerGetAttribute", unsafe {
+        sys::cuPointerGetAttribute((&raw mut index).cast(), ordinal, address)
+    })?;
+    Ok(index.try_into()?)
+}
+
+/// Makes `call` in `context`, and gives what it wrote.
+fn within<T>(
+    context: &Context,
+    name: &str,
+    mut result: T,
+    call: impl FnOnce(&mut T) -> sys::CUresult,
+) -> Result<T> {
+    CurrentContext::set_current(context)?;
+    check(name, call(&mut result)).map(|()| result)
 }
 
 impl Cuda {
-    /// Makes GPU `index` this thread's, in the primary context that the library uses too.
-    pub fn open(index: u32, notes: Notes) -> Result<Self> {
-        cust::init(CudaFlags::empty()).context("the CUDA driver does not start")?;
-        let device = Device::get_device(index)?;
-        let context = Context::new(device).context("cannot create a CUDA context")?;
-        let major = device.get_attribute(DeviceAttribute::ComputeCapabilityMajor)?;
-        let minor = device.get_attribute(DeviceAttribute::ComputeCapabilityMinor)?;
-        let (on_host, mut on_device) = (notes.as_ptr() as *mut c_void, 0);
-        // SAFETY: the notes are page-aligned, live for good, and made of atomics.
-        unsafe {
-            let mapped = sys::CU_MEMHOSTREGISTER_DEVICEMAP;
-            check("cuMemHostRegister", sys::cuMemHostRegister_v2(on_host, NOTES_BYTES, mapped))?;
-            check(
-                "cuMemHostGetDevicePointer",
-                sys::cuMemHostGetDevicePointer_v2(&mut on_device, on_host, 0),
-            )?;
-        }
-        Ok(Self {
-            module: None,
-            stream: Stream::new(StreamFlags::NON_BLOCKING, None)?,
-            copier: Copier::new(&context)?,
-            notes: on_device,
-            architecture: (10 * major + minor).try_into()?,
-            nvml: OnceCell::new(),
-            context,
-        })
-    }
-
-    /// A way into this GPU's memory for other threads.
-    pub fn copier(&self) -> Result<Copier> {
-        Copier::new(&self.context)
+    /// Releasing fails only in a context that is already broken, which other calls report.
+    fn release(&self, call: impl FnOnce() -> sys::CUresult) {
+        let _ = within(&self.context, "a release", (), |()| call());
     }
 }
 
-impl Gpu for Cuda {
-    fn architecture(&self) -> u32 {
-        self.architecture
+impl Driver for Cuda {
+    fn allocate(&self, bytes: u64) -> Result<u64> {
+        // SAFETY: it only writes the address.
+        within(&self.context, "cuMemAlloc", 0, |at| unsafe {
+            sys::cuMemAlloc_v2(at, bytes as usize)
+        })
     }
 
-    fn load(&mut self, image: &[u8]) -> Result<()> {
-        self.module =
-            Some(Module::from_cubin(image, &[]).context("the driver cannot load the kernel")?);
-        Ok(())
+    fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
+        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: it only writes the address.
+        let allocate = |at: &mut _| unsafe { sys::cuMemHostAlloc(at, bytes as usize, flags) };
+        Ok(within(&self.context, "cuMemHostAlloc", std::ptr::null_mut(), allocate)? as u64)
     }
 
-    unsafe fn launch(&self, session: &[u64], program: &Program) -> Result<Vec<Outcome>> {
-        let kernel =
-            self.module.as_ref().context("no kernel is loaded")?.get_function(KERNEL_NAME)?;
-        let count = program.steps.len();
-        let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
-        let mut outcomes = vec![Outcome::default(); count];
-        // SAFETY: the buffer holds the steps, the outcomes and the count of finished blocks, each
-        // written before the kernel starts and kept until it ends. The kernel writes only valid
-        // outcomes, and the caller vouches for the session and for what the steps name.
+    fn export(&self, allocation: u64) -> Result<IpcHandle> {
+        let empty = sys::CUipcMemHandle { reserved: [0; 64] };
+        // SAFETY: the driver looks the address up, and only writes the handle.
+        let export = |handle: &mut _| unsafe { sys::cuIpcGetMemHandle(handle, allocation) };
+        let handle = within(&self.context, "cuIpcGetMemHandle", empty, export)?;
+        Ok(handle.reserved.map(|byte| byte as u8))
+    }
+
+    fn import(&self, handle: IpcHandle) -> Result<u64> {
+        let handle = sys::CUipcMemHandle { reserved: handle.map(|byte| byte as _) };
+        let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
+        // SAFETY: the driver checks the handle, and only writes the address.
+        let import = |at: &mut _| unsafe { sys::cuIpcOpenMemHandle_v2(at, handle, flags) };
+        within(&self.context, "cuIpcOpenMemHandle", 0, import)
+    }
+
+    unsafe fn pin(&self, address: u64, bytes: usize) -> Result<u64> {
+        let (on_host, mapped) = (address as *mut c_void, sys::CU_MEMHOSTREGISTER_DEVICEMAP);
+        // SAFETY: the caller's promise.
         unsafe {
-            let buffer = DeviceBuffer::<u8>::uninitialized(step_bytes + outcome_bytes + 8)?;
-            let steps = buffer.as_device_ptr().as_raw();
-            let results = steps + step_bytes as u64;
-            self.copier.write_raw(steps, program.steps.as_ptr().cast(), step_bytes)?;
-            self.copier.write(results, &vec![0; outcome_bytes + 8])?;
-            self.copier.settle()?;
-            let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
-            let arguments = [session.as_ptr() as *mut c_void, &raw const launch as *mut c_void];
-            self.stream.launch(&kernel, launch.blocks + 1, program.threads, 0, &arguments)?;
-            self.synchronize()?;
-            let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), outcome_bytes);
-            self.copier.read(results, bytes)?;
+            let register = |_: &mut _| sys::cuMemHostRegister_v2(on_host, bytes, mapped);
+            within(&self.context, "cuMemHostRegister", (), register)?;
+            let find = |at: &mut _| sys::cuMemHostGetDevicePointer_v2(at, on_host, 0);
+            within(&self.context, "cuMemHostGetDevicePointer", 0, find)
         }
-        Ok(outcomes)
     }
 
-    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()> {
+    unsafe fn free(&self, address: u64) {
         // SAFETY: the caller's promise.
-        unsafe { self.copier.read(address, into) }
+        self.release(|| unsafe { sys::cuMemFree_v2(address) });
     }
 
-    unsafe fn write(&self, address: Address, from: &[u8]) -> Result<()> {
+    unsafe fn free_pinned(&self, address: u64) {
         // SAFETY: the caller's promise.
-        unsafe { self.copier.write(address, from) }?;
-        self.copier.settle()
+        self.release(|| unsafe { sys::cuMemFreeHost(address as *mut c_void) });
     }
 
-    fn stream(&self) -> *mut c_void {
-        self.stream.as_inner().cast()
+    unsafe fn close_import(&self, address: u64) {
+        // SAFETY: the caller's promise.
+        self.release(|| unsafe { sys::cuIpcCloseMemHandle(address) });
     }
 
-    fn synchronize(&self) -> Result<()> {
-        self.stream.synchronize().context("a kernel failed")
+    fn unpin(&self, address: u64) {
+        // SAFETY: the driver looks the address up, and the memory itself stays.
+        self.release(|| unsafe { sys::cuMemHostUnregister(address as *mut c_void) });
+    }
+
+    fn enable_peer(&self, other: usize) -> Result<()> {
+        let other = Context::new(Device::get_device(other.try_into()?)?)?;
+        // SAFETY: both contexts are live.
+        let enable = |_: &mut _| unsafe { sys::cuCtxEnablePeerAccess(other.as_raw(), 0) };
+        within(&self.context, "cuCtxEnablePeerAccess", (), enable)
+    }
+
+    fn stream(&self) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(stream::CudaStream::new(&self.context)?))
+    }
+
+    fn load(&self, image: &[u8], name: &str) -> Result<usize> {
+        CurrentContext::set_current(&self.context)?;
+        let module = Box::leak(Box::new(Module::from_cubin(image, &[])?));
+        Ok(module.get_function(name)?.to_raw() as usize)
     }
 
     fn used_bytes(&self) -> Result<u64> {
-        if let Some(own) = self.nvml.get_or_init(|| Nvml::init().ok()).as_ref().and_then(own_bytes)
-        {
+        let nvml = self.nvml.get_or_init(|| Nvml::init().ok());
+        if let Some(own) = nvml.as_ref().and_then(query::own_bytes) {
             return Ok(own);
         }
         // In a container NVML may not know this process's id, which leaves the whole GPU's figure.
+        CurrentContext::set_current(&self.context)?;
         let (free, total) = cust::memory::mem_get_info()?;
         Ok((total - free) as u64)
     }

@@ -89,6 +89,26 @@ pub enum Fault {
     WrongTeams,
     /// A request that fails in the NIC counts as complete.
     SwallowError,
+    /// An atomic leaves its cell as it was.
+    LoseAtomic,
+    /// A fetching atomic gives the cell's new value.
+    FetchNew,
+    /// A warp's scalar gets are answered in reverse.
+    SwapReplies,
+    /// A warp's scalar gets never share a transfer.
+    NeverCombine,
+    /// The channel's fence orders nothing.
+    NoopOrder,
+    /// The channel's quiet returns at once.
+    NoopQuiet,
+    /// A global exit reaches only the rank that asked for it.
+    LocalExit,
+    /// The heap gives blocks of a class too small.
+    HeapOverlap,
+    /// Freeing a block of the heap does nothing.
+    HeapLeak,
+    /// The heap's blocks are 4 bytes off.
+    HeapMisalign,
     /// The last rank's worker stops when it is about to move data.
     Hang,
     /// The last rank's worker dies by SIGSEGV when it is about to move data.

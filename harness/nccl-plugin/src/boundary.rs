@@ -1,10 +1,10 @@
-//! What every entry point shares: results, panics and the address in a handle.
+//! What every entry point shares: results, panics and the contact in a handle.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context, Result};
+use gin_softnic::{Contact, Token};
 
 /// An `ncclResult_t`.
 pub type Code = c_int;
@@ -39,14 +39,17 @@ pub fn entry(body: impl FnOnce() -> Result<()>) -> Code {
     }
 }
 
-pub fn handle_of(address: SocketAddr) -> Handle {
-    let text = address.to_string();
-    std::array::from_fn(|i| text.as_bytes().get(i).copied().unwrap_or(0))
+/// The token, and then the address as text.
+pub fn handle_of(Contact { address, token }: Contact) -> Handle {
+    let bytes = [&token[..], address.to_string().as_bytes()].concat();
+    std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0))
 }
 
-pub fn address_in(handle: &Handle) -> Result<SocketAddr> {
-    let text = std::ffi::CStr::from_bytes_until_nul(handle)?.to_str()?;
-    text.parse().context("a handle that is not the soft NIC's")
+pub fn contact_in(handle: &Handle) -> Result<Contact> {
+    let (token, text) = handle.split_at(size_of::<Token>());
+    let text = std::ffi::CStr::from_bytes_until_nul(text)?.to_str()?;
+    let address = text.parse().context("a handle that is not the soft NIC's")?;
+    Ok(Contact { address, token: token.try_into()? })
 }
 
 /// Frees an object that an earlier call handed to NCCL.

@@ -12,7 +12,7 @@ use gin_softnic::{
     Signal, Source, Status,
 };
 
-use crate::boundary::{Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, address_in, entry, handle_of};
+use crate::boundary::{Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, contact_in, entry, handle_of};
 use crate::installed;
 use crate::properties::{CUDA_POINTER, HOST_POINTER};
 
@@ -34,7 +34,7 @@ pub extern "C" fn listen(
 ) -> Code {
     entry(|| {
         let listener = Listener::new(&installed()?.nic)?;
-        handle.write(handle_of(listener.address()));
+        handle.write(handle_of(listener.contact()));
         out.write(Box::new(listener));
         Ok(())
     })
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn connect(
     entry(|| {
         // SAFETY: the caller's promise.
         let handles = unsafe { std::slice::from_raw_parts(handles, ranks.try_into()?) };
-        let peers = handles.iter().map(|handle| address_in(handle)).collect::<Result<Vec<_>>>()?;
+        let peers = handles.iter().map(|handle| contact_in(handle)).collect::<Result<Vec<_>>>()?;
         out.write(Box::new(Endpoint::connect(listener, rank.try_into()?, &peers)?));
         Ok(())
     })
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn register(
     entry(|| {
         let memory: Arc<dyn Memory> = match kind {
             HOST_POINTER => Arc::new(HostMemory),
-            CUDA_POINTER => installed()?.gpu_memory.clone(),
+            CUDA_POINTER => (installed()?.gpu_memory)(address as u64)?,
             other => bail!("cannot register memory of kind {other}"),
         };
         // SAFETY: the caller's promise.

@@ -1,7 +1,7 @@
 //! The soft NIC as a network plugin of real NCCL.
 //!
-//! An executable that links this crate exports its tables, calls [`install`], and names itself as
-//! the plugin through `STATIC_PLUGIN`.
+//! Whatever links this crate exports its tables and calls [`install`]. A worker names itself as the
+//! plugin through `STATIC_PLUGIN`.
 
 mod boundary;
 mod gin_v11_v12;
@@ -19,15 +19,18 @@ pub use gin_v11_v12::{ncclGinPlugin_v11, ncclGinPlugin_v12};
 pub use net_v11::ncclNetPlugin_v11;
 pub use rma_v14::ncclRmaPlugin_v14;
 
+/// Gives the way into the GPU that holds an address.
+pub type GpuMemory = Box<dyn Fn(u64) -> Result<Arc<dyn Memory>> + Send + Sync>;
+
 struct Installed {
     nic: Arc<Nic>,
-    gpu_memory: Arc<dyn Memory>,
+    gpu_memory: GpuMemory,
 }
 
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
 /// Gives the plugin its NIC and a way into GPU memory. Until then it refuses to start.
-pub fn install(nic: Arc<Nic>, gpu_memory: Arc<dyn Memory>) {
+pub fn install(nic: Arc<Nic>, gpu_memory: GpuMemory) {
     INSTALLED.get_or_init(|| Installed { nic, gpu_memory });
 }
 

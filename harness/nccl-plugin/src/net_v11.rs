@@ -12,10 +12,9 @@ use gin_softnic::{Caller, Listener};
 use parking_lot::Mutex;
 
 use crate::boundary::{
-    Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, address_in, close, entry, ignore,
+    Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, contact_in, entry, ignore,
 };
 use crate::group::{self, Out};
-use crate::installed;
 use crate::properties::{self, PropertiesV11};
 
 const LENGTH_BYTES: usize = size_of::<usize>();
@@ -130,10 +129,7 @@ extern "C" fn connect(
     _: Opaque,
 ) -> Code {
     entry(|| {
-        out.write(Stream::open(
-            installed()?.nic.dial(address_in(handle)?, Caller::default())?,
-            true,
-        )?);
+        out.write(Stream::open(contact_in(handle)?.dial(Caller::default())?, true)?);
         Ok(())
     })
 }

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use gin_api::target::{Address, Comm, DevCommId, Gpu, Program, WindowHandle};
+use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Job, Reduction, WindowFlags};
+use gin_device::{Device, Gpu};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
 use crate::library::{CommHandle, Library, UniqueId};
 
 pub(crate) struct Communicator {
     library: Rc<Library>,
-    gpu: Rc<dyn Gpu>,
+    gpu: Rc<Gpu>,
     handle: CommHandle,
     allocation_sizes: HashMap<Address, u64>,
     /// Each devComm's `Session`, as opaque words.
@@ -21,7 +22,7 @@ pub(crate) struct Communicator {
 }
 
 impl Communicator {
-    pub fn connect(library: Rc<Library>, gpu: Rc<dyn Gpu>, job: &dyn Job) -> Result<Self> {
+    pub fn connect(library: Rc<Library>, gpu: Rc<Gpu>, job: &dyn Job) -> Result<Self> {
         let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
         let mut id = UniqueId([0; 128]);
         if rank == 0 {
@@ -88,7 +89,9 @@ impl Comm for Communicator {
 
     fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
         // SAFETY: as in `read`.
-        unsafe { self.gpu.write(self.range(allocation, offset, from.len())?, from) }
+        unsafe {
+            self.gpu.write(self.range(allocation, offset, from.len())?, from.as_ptr(), from.len())
+        }
     }
 
     fn register(
@@ -159,7 +162,7 @@ impl Comm for Communicator {
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
         let session = self.sessions.get(&dev_comm).context("no such devComm")?;
         // SAFETY: the session and the kernel come from the same headers; the rest is the caller's.
-        unsafe { self.gpu.launch(session, program) }
+        unsafe { self.gpu.launch(session.as_ptr().cast(), program) }
     }
 
     unsafe fn reduce_scatter(
@@ -183,11 +186,11 @@ impl Comm for Communicator {
                 FLOAT32,
                 op,
                 self.handle,
-                self.gpu.stream(),
+                self.gpu.stream().raw(),
             )
         };
         self.check("ncclReduceScatter", code)?;
-        self.gpu.synchronize()
+        self.gpu.stream().synchronize()
     }
 
     fn async_error(&self) -> Result<Option<String>> {

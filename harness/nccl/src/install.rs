@@ -1,75 +1,141 @@
-//! Finding NCCL's library and headers.
+//! Finding NCCL's or RCCL's library and headers.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use gin_api::Backend;
+use gin_device::Vendor;
 use serde::{Deserialize, Serialize};
 
 use crate::Release;
 
-const LIBRARY: &str = "libnccl.so.2";
-const HOW_TO_GET: &str =
-    "`pip install nvidia-nccl-cu13` has both, or name a directory with --lib or NCCL_HOME";
+/// How a vendor lays its library out.
+struct Layout {
+    name: &'static str,
+    library: &'static str,
+    header: &'static str,
+    home: &'static str,
+    how_to_get: &'static str,
+}
+
+fn layout(vendor: Vendor) -> Layout {
+    match vendor {
+        Vendor::Nvidia => Layout {
+            name: "NCCL",
+            library: "libnccl.so.2",
+            header: "nccl.h",
+            home: "NCCL_HOME",
+            how_to_get: "`pip install nvidia-nccl-cu13` has both, or name a directory with --lib or NCCL_HOME",
+        },
+        Vendor::Amd => Layout {
+            name: "RCCL",
+            library: "librccl.so.1",
+            header: "rccl/rccl.h",
+            home: "RCCL_HOME",
+            how_to_get: "ROCm's rccl-dev has both, or name a directory with --lib or RCCL_HOME",
+        },
+    }
+}
+
+/// The name of `vendor`'s library, such as `NCCL`.
+pub fn library_name(vendor: Vendor) -> &'static str {
+    layout(vendor).name
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Install {
+    pub vendor: Vendor,
     pub library: PathBuf,
+    pub header: PathBuf,
+    /// Where the device headers are.
     pub include: PathBuf,
     /// As the headers state it.
     pub release: Release,
 }
 
 impl Install {
-    /// The one in `named`, else in `NCCL_HOME`, else the active Python's, else the system's.
-    pub fn find(named: Option<&Path>) -> Result<Self> {
-        let home = env::var_os("NCCL_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
+    /// The one in `named`, else in the vendor's variable, else the active Python's, else the
+    /// system's.
+    pub fn find(vendor: Vendor, named: Option<&Path>) -> Result<Self> {
+        let files = layout(vendor);
+        let Layout { name, how_to_get, .. } = files;
+        let home = env::var_os(files.home).filter(|home| !home.is_empty()).map(PathBuf::from);
         let chosen =
-            named.map(|root| ("--lib", root)).or(home.as_deref().map(|root| ("NCCL_HOME", root)));
+            named.map(|root| ("--lib", root)).or(home.as_deref().map(|root| (files.home, root)));
         let (library, include) = match chosen {
-            Some((how, root)) => files_under(root).with_context(|| {
+            Some((how, root)) => files.under(root).with_context(|| {
+                let (root, Layout { library, header, .. }) = (root.display(), &files);
                 format!(
-                    "{how} names {}, which does not hold {LIBRARY} and nccl.h; {HOW_TO_GET}",
-                    root.display()
+                    "{how} names {root}, which does not hold {library} and {header}; {how_to_get}"
                 )
             })?,
-            None => usual_roots().find_map(|root| files_under(&root)).with_context(|| {
-                format!("no NCCL library with its headers was found; {HOW_TO_GET}")
+            None => usual_roots().find_map(|root| files.under(&root)).with_context(|| {
+                format!("no {name} library with its headers was found; {how_to_get}")
             })?,
         };
-        let release = release_in(&include.join("nccl.h"))?;
+        let (library, include) = (std::path::absolute(library)?, std::path::absolute(include)?);
+        let header = include.join(files.header);
+        let release = release_in(&header)?;
         ensure!(
             release >= Release::FIRST_WITH_GIN,
-            "{} is NCCL {release}, and GIN came in {}; name a newer one with --lib",
+            "{} is {name} {release}, and GIN came in {}; name a newer one with --lib",
             library.display(),
             Release::FIRST_WITH_GIN
         );
-        ensure!(
-            include.join("nccl_device.h").is_file(),
-            "{} lacks the device header nccl_device.h; {HOW_TO_GET}",
-            include.display()
-        );
-        Ok(Self {
-            library: std::path::absolute(library)?,
-            include: std::path::absolute(include)?,
-            release,
-        })
+        let places = [header.with_file_name(""), include.clone()];
+        let with_device = places.into_iter().find(|folder| folder.join("nccl_device.h").is_file());
+        let include = with_device.with_context(|| {
+            format!("{} lacks the device header nccl_device.h; {how_to_get}", include.display())
+        })?;
+        Ok(Self { vendor, library, header, include, release })
+    }
+
+    pub fn name(&self) -> &'static str {
+        library_name(self.vendor)
+    }
+
+    pub(crate) fn search_path(&self) -> Vec<PathBuf> {
+        let mut folders = vec![self.include.clone()];
+        if self.vendor == Vendor::Amd {
+            folders.extend(self.header.ancestors().skip(1).take(2).map(Path::to_owned));
+        }
+        folders
+    }
+
+    /// The name of each backend, by its `NCCL_GIN_TYPE`. RCCL's numbers change between its
+    /// releases, so they are read from its headers.
+    pub fn backends(&self) -> BTreeMap<i64, String> {
+        if self.vendor == Vendor::Nvidia {
+            let numbers = self.release.backends().into_iter();
+            return numbers.map(|number| (number, Backend(number as i32).to_string())).collect();
+        }
+        let text = fs::read_to_string(self.include.join("nccl_device/net_device.h"));
+        let backend = |line: &str| {
+            let (name, rest) = line.trim().strip_prefix("NCCL_NET_DEVICE_GIN_")?.split_once('=')?;
+            let number = rest.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+            Some((number, name.trim().to_lowercase().replace('_', "-")))
+        };
+        text.unwrap_or_default().lines().filter_map(backend).collect()
     }
 }
 
-/// `root` may be a prefix, a source tree with its build, or the library's own directory.
-fn files_under(root: &Path) -> Option<(PathBuf, PathBuf)> {
-    let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
-    let library = ["lib", "lib64", &multiarch, "build/lib", ""]
-        .iter()
-        .map(|folder| root.join(folder).join(LIBRARY))
-        .find(|path| path.is_file())?;
-    let include = ["include", "build/include", "../include", "../../include"]
-        .iter()
-        .map(|folder| root.join(folder))
-        .find(|folder| folder.join("nccl.h").is_file())?;
-    Some((library, include))
+impl Layout {
+    /// `root` may be a prefix, a source tree with its build, or the library's own directory.
+    fn under(&self, root: &Path) -> Option<(PathBuf, PathBuf)> {
+        let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
+        let library = ["lib", "lib64", &multiarch, "build/lib", ""]
+            .iter()
+            .map(|folder| root.join(folder).join(self.library))
+            .find(|path| path.is_file())?;
+        let include = ["include", "build/include", "../include", "../../include"]
+            .iter()
+            .map(|folder| root.join(folder))
+            .find(|folder| folder.join(self.header).is_file())?;
+        Some((library, include))
+    }
 }
 
 fn usual_roots() -> impl Iterator<Item = PathBuf> {
@@ -79,8 +145,10 @@ fn usual_roots() -> impl Iterator<Item = PathBuf> {
     let wheel = wheel.and_then(|run| String::from_utf8(run.stdout).ok()).map(PathBuf::from);
     let searched: Vec<_> =
         env::split_paths(&env::var_os("LD_LIBRARY_PATH").unwrap_or_default()).collect();
-    let system = ["/usr/local", "/usr/local/cuda", "/usr"].map(PathBuf::from);
-    wheel.into_iter().chain(searched.into_iter().filter(|path| path.is_absolute())).chain(system)
+    let rocm = env::var_os("ROCM_PATH").map(PathBuf::from);
+    let system = ["/usr/local", "/usr/local/cuda", "/opt/rocm", "/usr"].map(PathBuf::from);
+    let named = wheel.into_iter().chain(searched).chain(rocm).filter(|path| path.is_absolute());
+    named.chain(system)
 }
 
 fn release_in(header: &Path) -> Result<Release> {

@@ -1,6 +1,5 @@
-//! NVIDIA's NCCL as a target.
+//! NVIDIA's NCCL as a target, and AMD's RCCL, which has the same interface.
 
-mod cache;
 mod comm;
 mod compile;
 mod conf;
@@ -8,32 +7,35 @@ mod install;
 mod library;
 mod release;
 
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::Job;
-use gin_api::target::{Comm, Gpu, Target};
+use gin_api::target::{Comm, Target};
+use gin_device::{Device, Gpu};
 
-pub use compile::{Build, find_nvcc};
 pub use conf::configured_variables;
-pub use install::Install;
+pub use install::{Install, library_name};
 pub use release::Release;
 
 /// The defects of released NCCL, in the format of `--expect`.
 pub const KNOWN_DEFECTS: &str = include_str!("../known-defects.toml");
 
+/// The variables that can name a network plugin.
+pub const PLUGIN_VARIABLES: [&str; 3] = ["NCCL_NET_PLUGIN", "NCCL_GIN_PLUGIN", "NCCL_RMA_PLUGIN"];
+
 pub struct Nccl {
     library: Rc<library::Library>,
-    gpu: Rc<dyn Gpu>,
+    gpu: Rc<Gpu>,
 }
 
 impl Nccl {
-    /// Compiles the kernel if it is not cached, and loads it and the library.
-    pub fn load(build: &Build, mut gpu: impl Gpu + 'static) -> Result<Self> {
-        let compiled = build.compile(gpu.architecture())?;
-        gpu.load(&std::fs::read(&compiled.kernel)?)?;
-        let library = library::Library::load(&build.install, &compiled.host_calls)?;
+    /// `host_calls` and the kernel in `gpu` were compiled against `install`.
+    pub fn load(install: &Install, host_calls: &Path, gpu: Gpu) -> Result<Self> {
+        let library = library::Library::load(install, host_calls)?;
         Ok(Self { library: Rc::new(library), gpu: Rc::new(gpu) })
     }
 }
@@ -45,5 +47,9 @@ impl Target for Nccl {
 
     fn device_bytes(&self) -> Result<u64> {
         self.gpu.used_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.gpu.time_copy(bytes)
     }
 }

@@ -58,20 +58,37 @@ unsafe fn function<F: Copy>(library: &Loaded, name: &str) -> Result<F> {
     Ok(*unsafe { library.get::<F>(name) }.with_context(|| format!("the library has no {name}"))?)
 }
 
+impl Install {
+    /// Loads the library for good, and fails unless it is the release that its headers are of.
+    pub fn matches_its_headers(&self) -> Result<()> {
+        self.open().map(drop)
+    }
+
+    fn open(&self) -> Result<&'static Loaded> {
+        let mut code = 0;
+        // SAFETY: the user chose this library to be run, and the function's type follows nccl.h.
+        let library = unsafe {
+            let library = open(&self.library)?;
+            function::<extern "C" fn(&mut c_int) -> Code>(library, "ncclGetVersion")?(&mut code);
+            library
+        };
+        let (actual, headers, path) =
+            (Release::from_code(code as u32), self.release, self.library.display());
+        ensure!(
+            actual == headers,
+            "{path} is {} {actual}, but its headers are of {headers}",
+            self.name()
+        );
+        Ok(library)
+    }
+}
+
 impl Library {
     pub fn load(install: &Install, host_calls: &Path) -> Result<Self> {
         // SAFETY: the user chose this library to be run, the host calls are the suite's own, and
         // the fields' types follow nccl.h and host_calls.cc.
         unsafe {
-            let nccl = open(&install.library)?;
-            let mut code = 0;
-            function::<extern "C" fn(&mut c_int) -> Code>(nccl, "ncclGetVersion")?(&mut code);
-            let (actual, headers) = (Release::from_code(code as u32), install.release);
-            ensure!(
-                actual == headers,
-                "{} is NCCL {actual}, but its headers are of {headers}",
-                install.library.display()
-            );
+            let nccl = install.open()?;
             let ours = open(host_calls)?;
             Ok(Self {
                 unique_id: function(nccl, "ncclGetUniqueId")?,

@@ -1,14 +1,13 @@
 //! Reduce-scatter: loads from the ranks of this node, and gets from all others.
 
-use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_api::{Job, Reduction};
-use gin_softnic::{Endpoint, HostMemory, Location, Memory, Operation, Status};
+use gin_api::Reduction;
+use gin_softnic::{Location, Operation, Status};
 
-use crate::memory::SharedMemory;
+use crate::Fabric;
 use crate::window::{Registration, Window};
 
 /// Collective.
@@ -16,8 +15,7 @@ use crate::window::{Registration, Window};
 /// # Safety
 /// `src` must hold `count` floats for each rank, and `dst` must hold `count`.
 pub(crate) unsafe fn reduce_scatter(
-    job: &dyn Job,
-    endpoint: &Arc<Endpoint>,
+    Fabric { job, device, endpoint, .. }: &Fabric,
     (src, dst): (&Window, &Window),
     count: usize,
     op: Reduction,
@@ -25,8 +23,8 @@ pub(crate) unsafe fn reduce_scatter(
     let placement = job.placement();
     let bytes = 4 * count as u64;
     let my_part = placement.rank as u64 * bytes;
-    let inbox = Arc::new(SharedMemory::new(bytes)?);
-    let registration = Registration::new(endpoint, &inbox, 0, bytes)?;
+    let inbox = device.allocate(bytes)?;
+    let registration = Registration::new(endpoint, (&inbox, device.memory()), 0, bytes)?;
     let (mut sums, mut part) = (vec![0f32; count], vec![0; 4 * count]);
     job.barrier();
     for peer in 0..placement.ranks {
@@ -36,14 +34,15 @@ pub(crate) unsafe fn reduce_scatter(
             let from = Location { region: src.registration.region, offset: my_part };
             let to = Location { region: registration.region, offset: 0 };
             let request = endpoint.post(peer, 0, Operation::Get { from, to, bytes });
-            while request.status() == Status::Pending {
+            while !request.is_over() {
                 thread::sleep(Duration::from_micros(50));
             }
             ensure!(request.status() == Status::Done, "a get from rank {peer} failed in the NIC");
+            endpoint.settle()?;
             inbox.address()
         };
         // SAFETY: the inbox, or a part of `src` that the caller vouches for.
-        unsafe { HostMemory.read(address, &mut part) }?;
+        unsafe { device.read(address, &mut part) }?;
         for (sum, bits) in sums.iter_mut().zip(part.as_chunks().0) {
             *sum += f32::from_ne_bytes(*bits);
         }
@@ -51,7 +50,7 @@ pub(crate) unsafe fn reduce_scatter(
     let divisor = if op == Reduction::Average { placement.ranks as f32 } else { 1.0 };
     let result: Vec<u8> = sums.iter().flat_map(|sum| (sum / divisor).to_ne_bytes()).collect();
     // SAFETY: the caller vouches for the size of `dst`.
-    unsafe { HostMemory.write(dst.address, &result) }?;
+    unsafe { device.write(dst.address, result.as_ptr(), result.len()) }?;
     job.barrier();
     Ok(())
 }

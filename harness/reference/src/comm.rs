@@ -4,23 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use gin_api::target::{Address, Comm, DevCommId, Notes, Program, WindowHandle};
+use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Backend, Fault, Job, Reduction, WindowFlags};
+use gin_device::Buffer;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
-use gin_softnic::{Endpoint, HostMemory, Listener, Memory};
+use gin_softnic::{Endpoint, Listener};
 
 use crate::dev_comm::DevComm;
-use crate::memory::SharedMemory;
 use crate::settings::Settings;
 use crate::window::Window;
-use crate::{Reference, collective, exchange, invalid};
+use crate::{Fabric, Reference, collective, exchange, invalid};
 
 pub(crate) struct Communicator {
-    job: Arc<dyn Job>,
-    settings: Settings,
-    notes: Notes,
-    endpoint: Arc<Endpoint>,
-    allocations: BTreeMap<Address, Arc<SharedMemory>>,
+    fabric: Fabric,
+    allocations: BTreeMap<Address, Arc<dyn Buffer>>,
     windows: HashMap<WindowHandle, Window>,
     dev_comms: HashMap<DevCommId, DevComm>,
     dev_comms_made: u64,
@@ -31,13 +28,11 @@ pub(crate) struct Communicator {
 impl Communicator {
     pub fn connect(reference: &Reference, job: Arc<dyn Job>) -> Result<Self> {
         let mut listener = Listener::new(&reference.nic)?;
-        let peers = exchange(&*job, &listener.address())?;
+        let peers = exchange(&*job, &listener.contact())?;
         let endpoint = Arc::new(Endpoint::connect(&mut listener, job.placement().rank, &peers)?);
+        let (device, settings) = (reference.device.clone(), Settings::new(reference.nic.behaviour));
         Ok(Self {
-            job,
-            settings: Settings::new(reference.fault),
-            notes: reference.notes,
-            endpoint,
+            fabric: Fabric { job, device, endpoint, settings },
             allocations: BTreeMap::new(),
             windows: HashMap::new(),
             dev_comms: HashMap::new(),
@@ -57,8 +52,8 @@ impl Communicator {
 
 impl Comm for Communicator {
     fn properties(&self) -> Result<Properties> {
-        let placement = self.job.placement();
-        let Settings { gin_enabled, cross_nic, .. } = self.settings;
+        let placement = self.fabric.job.placement();
+        let Settings { gin_enabled, cross_nic, .. } = self.fabric.settings;
         let backend_if = |available| if available { Backend::PROXY.0 } else { Backend::NONE.0 };
         Ok(Properties {
             rank: placement.rank as i32,
@@ -74,15 +69,17 @@ impl Comm for Communicator {
     }
 
     fn team(&self, team: Team) -> TeamShape {
-        let placement = self.job.placement();
+        let placement = self.fabric.job.placement();
         let [rank, ranks, node] =
             [placement.rank, placement.ranks, placement.node_size].map(|n| n as i32);
         let (size, in_team, stride) = match team {
             Team::World => (ranks, rank, 1),
             Team::Lsa => (node, rank % node, 1),
-            Team::Rail => {
-                (ranks / node + i32::from(self.settings.has(Fault::WrongTeams)), rank / node, node)
-            }
+            Team::Rail => (
+                ranks / node + i32::from(self.fabric.settings.has(Fault::WrongTeams)),
+                rank / node,
+                node,
+            ),
         };
         TeamShape {
             size,
@@ -94,9 +91,9 @@ impl Comm for Communicator {
     }
 
     fn allocate(&mut self, bytes: u64) -> Result<Address> {
-        let memory = SharedMemory::new(bytes)?;
+        let memory = self.fabric.device.allocate(bytes)?;
         let address = memory.address();
-        self.allocations.insert(address, Arc::new(memory));
+        self.allocations.insert(address, memory);
         Ok(address)
     }
 
@@ -106,36 +103,36 @@ impl Comm for Communicator {
 
     fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
         // SAFETY: `range` has found the bytes inside a live allocation.
-        unsafe { HostMemory.read(self.range(allocation, offset, into.len())?, into) }
+        unsafe { self.fabric.device.read(self.range(allocation, offset, into.len())?, into) }
     }
 
     fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
         // SAFETY: as in `read`.
-        unsafe { HostMemory.write(self.range(allocation, offset, from.len())?, from) }
+        unsafe {
+            self.fabric.device.write(
+                self.range(allocation, offset, from.len())?,
+                from.as_ptr(),
+                from.len(),
+            )
+        }
     }
 
     fn register(&mut self, address: Address, bytes: u64, _: WindowFlags) -> Result<WindowHandle> {
-        if bytes == 0 && self.settings.has(Fault::AcceptAnything) {
+        if bytes == 0 && self.fabric.settings.has(Fault::AcceptAnything) {
             return Ok(WindowHandle::MAX);
         }
         let found = self.allocations.range(..=address).next_back().filter(|_| bytes > 0);
         let (base, memory) =
             found.ok_or_else(|| invalid("ncclCommWindowRegister", "no memory to register"))?;
-        let window = Window::new(
-            &*self.job,
-            &self.endpoint,
-            memory,
-            address - base,
-            bytes,
-            self.settings.device_defects(),
-        )?;
+        let window = Window::new(&self.fabric, memory, address - base, bytes)?;
         let handle = window.handle();
         self.windows.insert(handle, window);
         Ok(handle)
     }
 
     fn deregister(&mut self, window: WindowHandle) -> Result<()> {
-        self.windows.remove(&window).map(drop).context("no such window")
+        self.windows.remove(&window).context("no such window")?.unmap(&self.fabric);
+        Ok(())
     }
 
     fn peer_pointer(
@@ -155,32 +152,25 @@ impl Comm for Communicator {
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
         self.dev_comms_made += 1;
         let id = self.dev_comms_made;
-        let dev_comm = DevComm::new(&*self.job, &self.endpoint, &self.settings, resources, id)?;
-        self.last_destroyed.iter().try_for_each(|old| dev_comm.inherit(old))?;
+        let dev_comm = DevComm::new(&self.fabric, resources, id)?;
+        self.last_destroyed.iter().try_for_each(|old| dev_comm.inherit(&self.fabric, old))?;
         let granted = dev_comm.granted;
         self.dev_comms.insert(id, dev_comm);
         Ok((id, granted))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
-        let destroyed = self.dev_comms.remove(&dev_comm).context("no such devComm")?;
-        self.last_destroyed = self.settings.has(Fault::StaleCells).then_some(destroyed);
+        let mut destroyed = self.dev_comms.remove(&dev_comm).context("no such devComm")?;
+        destroyed.resource_window.unmap(&self.fabric);
+        self.last_destroyed = self.fabric.settings.has(Fault::StaleCells).then_some(destroyed);
         Ok(())
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
         let session = &self.dev_comms.get(&dev_comm).context("no such devComm")?.session;
-        let (mut outcomes, mut finished) = (vec![Outcome::default(); program.steps.len()], 0u64);
-        let launch = program.launch(
-            program.steps.as_ptr() as Address,
-            outcomes.as_mut_ptr() as Address,
-            self.notes.as_ptr() as Address,
-            &raw mut finished as Address,
-        );
-        // SAFETY: the arrays above and the devComm outlive the call, and the caller vouches for
-        // what the steps name.
-        unsafe { gin_kernels::gin_run_script_on_cpu(session, &launch, program.threads) };
-        Ok(outcomes)
+        // SAFETY: the device's kernel was built against the reference's header, from which
+        // `Session` comes too. The rest is the caller's promise.
+        unsafe { self.fabric.device.launch(std::ptr::from_ref(session).cast(), program) }
     }
 
     unsafe fn reduce_scatter(
@@ -192,7 +182,7 @@ impl Comm for Communicator {
     ) -> Result<()> {
         let windows = (self.window_at(src)?, self.window_at(dst)?);
         // SAFETY: the caller vouches for the windows' sizes.
-        unsafe { collective::reduce_scatter(&*self.job, &self.endpoint, windows, count, op) }
+        unsafe { collective::reduce_scatter(&self.fabric, windows, count, op) }
     }
 
     fn async_error(&self) -> Result<Option<String>> {

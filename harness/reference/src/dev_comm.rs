@@ -3,28 +3,33 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::{Backend, Fault, Job, Placement};
+use gin_api::{Backend, Fault, Placement};
+use gin_device::Buffer;
 use gin_kernels::abi::{
-    Connection, Granted, Resources, Session, ncclDevComm, ncclGinBarrierHandle,
-    ncclLsaBarrierHandle,
+    Connection, Granted, HEADER_CONTEXT, HEADER_PEER, Producers, Resources, Session, ncclDevComm,
+    ncclGinBarrierHandle, ncclLsaBarrierHandle,
 };
-use gin_softnic::{Endpoint, HostMemory, Memory};
+use gin_softnic::HostMemory;
 
-use crate::invalid;
-use crate::memory::SharedMemory;
-use crate::proxy::{Channel, Proxy, Routes};
+use crate::mailbox::Mailbox;
+use crate::proxy::Proxy;
+use crate::routes::Routes;
 use crate::settings::Settings;
 use crate::window::{Registration, Window};
+use crate::{Fabric, invalid};
+
+/// What fits in a request's header.
+const MAX_CONTEXTS: i32 = 1 << (HEADER_PEER - HEADER_CONTEXT);
 
 /// Fields drop in this order, so the proxy stops before its memory goes.
 pub(crate) struct DevComm {
     pub proxy: Proxy,
     pub session: Session,
     pub granted: Granted,
-    signals: Arc<SharedMemory>,
-    _registration: Registration,
-    _shadows: SharedMemory,
-    _resource_window: Window,
+    pub resource_window: Window,
+    _registrations: [Registration; 2],
+    /// The producers' state, the lanes, the signals and their shadows.
+    _state: Arc<dyn Buffer>,
 }
 
 /// Hands out consecutive signal ids and bytes of the resource window.
@@ -56,13 +61,8 @@ impl Cursor {
 
 impl DevComm {
     /// Collective. `serial` keeps this devComm's contexts apart from all others.
-    pub fn new(
-        job: &dyn Job,
-        endpoint: &Arc<Endpoint>,
-        settings: &Settings,
-        wanted: &Resources,
-        serial: u64,
-    ) -> Result<Self> {
+    pub fn new(fabric: &Fabric, wanted: &Resources, serial: u64) -> Result<Self> {
+        let Fabric { job, device, endpoint, settings } = fabric;
         let placement = job.placement();
         if let Some(reason) = objection(wanted, settings, placement)
             && !settings.has(Fault::AcceptAnything)
@@ -71,41 +71,55 @@ impl DevComm {
         }
         let contexts = match wanted.connection {
             Connection::None => 0,
-            _ => wanted.contexts.clamp(1, settings.max_contexts.unwrap_or(i32::MAX)),
+            _ => wanted
+                .contexts
+                .clamp(1, settings.max_contexts.unwrap_or(i32::MAX).min(MAX_CONTEXTS)),
         };
         let (mut session, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
         granted.backend = if contexts > 0 { Backend::PROXY } else { Backend::NONE }.0;
         let comm = &mut session.comm;
+        let lane_bytes = 8 * contexts as u64 * placement.ranks as u64;
         let cell_bytes = 8 * (contexts as u64 * comm.ginSignalCount as u64).max(1);
-        let (signal_memory, shadows) =
-            (Arc::new(SharedMemory::new(cell_bytes)?), SharedMemory::new(cell_bytes)?);
-        let signals = Registration::new(endpoint, &signal_memory, 0, cell_bytes)?;
-        let resources = Arc::new(SharedMemory::new(resource_bytes)?);
+        let lanes = size_of::<Producers>() as u64;
+        let (signals, shadows) = (lanes + lane_bytes, lanes + lane_bytes + cell_bytes);
+        let state = device.allocate(shadows + cell_bytes)?;
+        comm.producers = state.address() as _;
+        [comm.lastPosted, comm.signals, comm.shadows] =
+            [lanes, signals, shadows].map(|offset| (state.address() + offset) as _);
+        let mailbox = Mailbox::new(&**device, comm)?;
+        let registrations = [
+            Registration::new(endpoint, (&state, device.memory()), signals, cell_bytes)?,
+            Registration::new(
+                endpoint,
+                (&mailbox.buffer, Arc::new(HostMemory)),
+                0,
+                mailbox.buffer.bytes(),
+            )?,
+        ];
+        // Being collective, this also makes every rank's registrations ready for use.
         let resource_window =
-            Window::new(job, endpoint, &resources, 0, resource_bytes, settings.device_defects())?;
-        comm.defects = settings.device_defects();
-        comm.signals = signal_memory.address() as *mut u64;
-        comm.shadows = shadows.address() as *mut u64;
+            Window::new(fabric, &device.allocate(resource_bytes)?, 0, resource_bytes)?;
         comm.resourceWindow = resource_window.handle() as _;
+        comm.defects = settings.device_defects();
         let routes = Routes {
             fault: settings.fault,
-            ranks: placement.ranks,
+            rank: placement.rank,
             connected: (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect(),
             first_context: serial << 32,
-            signal_region: signals.region,
+            signal_region: registrations[0].region,
+            mailbox_region: registrations[1].region,
             signals_per_context: comm.ginSignalCount as u64,
             counters_per_context: comm.ginCounterCount as usize,
         };
-        let channel = Channel::new(comm);
-        let proxy = Proxy::start(channel, routes, endpoint.clone())?;
+        let proxy =
+            Proxy::start(mailbox, routes, contexts as usize, endpoint.clone(), settings.spin)?;
         Ok(Self {
             proxy,
             session,
             granted,
-            signals: signal_memory,
-            _registration: signals,
-            _shadows: shadows,
-            _resource_window: resource_window,
+            resource_window,
+            _registrations: registrations,
+            _state: state,
         })
     }
 
@@ -114,12 +128,12 @@ impl DevComm {
     }
 
     /// Takes over the signals of `old`, as a library that forgets to clear them would.
-    pub fn inherit(&self, old: &Self) -> Result<()> {
+    pub fn inherit(&self, Fabric { device, .. }: &Fabric, old: &Self) -> Result<()> {
         let mut cells = vec![0; self.signal_bytes().min(old.signal_bytes())];
         // SAFETY: both memories hold at least that many bytes, and no kernel is running.
         unsafe {
-            HostMemory.read(old.signals.address(), &mut cells)?;
-            HostMemory.write(self.signals.address(), &cells)
+            device.read(old.session.comm.signals as u64, &mut cells)?;
+            device.write(self.session.comm.signals as u64, cells.as_ptr(), cells.len())
         }
     }
 }

@@ -1,26 +1,37 @@
-//! The reference implementation of GIN. Kernels run on CPU threads and post descriptors to a ring,
-//! a proxy thread drains the ring into the soft NIC, and the ranks of a node map each other's
+//! The reference implementation of GIN. Kernels, on the CPU or a GPU, post requests to a ring, a
+//! proxy thread drains the ring into the soft NIC, and the ranks of a node map each other's
 //! windows. Its device side is `kernels/reference`.
 
 mod collective;
 mod comm;
 mod dev_comm;
-mod memory;
+mod mailbox;
 mod proxy;
+mod routes;
 mod settings;
 mod window;
 
+use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
-use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Fault, Job, Refusal};
-use gin_softnic::Nic;
+use gin_api::target::{Comm, Target};
+use gin_api::{Job, Refusal};
+use gin_device::Device;
+use gin_softnic::{Endpoint, Nic};
 
 pub struct Reference {
     pub nic: Arc<Nic>,
-    pub notes: Notes,
-    pub fault: Option<Fault>,
+    pub device: Rc<dyn Device>,
+}
+
+/// What everything in a communicator is made with.
+struct Fabric {
+    job: Arc<dyn Job>,
+    device: Rc<dyn Device>,
+    endpoint: Arc<Endpoint>,
+    settings: settings::Settings,
 }
 
 impl Target for Reference {
@@ -29,7 +40,11 @@ impl Target for Reference {
     }
 
     fn device_bytes(&self) -> Result<u64> {
-        memory::mapped_bytes()
+        self.device.used_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.device.time_copy(bytes)
     }
 }
 

@@ -1,271 +1,255 @@
 //! The thread that drains a devComm's ring into the soft NIC and tells kernels what is complete.
 
-use std::cell::UnsafeCell;
-use std::collections::{HashMap, VecDeque};
-use std::mem::offset_of;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use gin_api::Fault;
-use gin_kernels::abi::{self, Descriptor, RING_SLOTS, ncclDevComm};
-use gin_softnic::{
-    Endpoint, Location, Operation, Payload, RegionId, Request, Signal, Source, Status,
-};
+use gin_kernels::abi::{Operand, Request as Asked};
+use gin_softnic::{Atomic, Change, Endpoint, Location, Operation, Request, Status};
 use gin_trace::{Event, Kind, What};
+
+use crate::mailbox::{Descriptor, EXIT, Mailbox};
+use crate::routes::Routes;
 
 /// Past this many unfinished requests the ring is left to fill, and producers wait.
 const MAX_IN_FLIGHT: usize = 512;
+/// Producers hear of room after at most this many requests.
+const BATCH: usize = 64;
+const SPIN: Duration = Duration::from_millis(50);
 const LONGEST_SLEEP: Duration = Duration::from_micros(400);
 
-#[repr(C)]
-struct Slot {
-    turn: AtomicU64,
-    descriptor: UnsafeCell<Descriptor>,
-}
-
-// SAFETY: `turn` says who may touch the descriptor, and is passed on with release and acquire.
-unsafe impl Sync for Slot {}
-
-#[repr(C)]
-struct Ring {
-    next_ticket: AtomicU64,
-    slots: [Slot; RING_SLOTS as usize],
-}
-
-#[repr(C)]
 #[derive(Default)]
-struct Lane {
-    last_posted: AtomicU64,
-    retired: AtomicU64,
-}
-
-const _: () = assert!(
-    size_of::<Ring>() == size_of::<abi::Ring>()
-        && offset_of!(Ring, slots) == offset_of!(abi::Ring, slots)
-        && offset_of!(Lane, retired) == offset_of!(abi::Lane, retired)
-);
-
-/// What kernels and the proxy share.
-pub(crate) struct Channel {
-    ring: Ring,
-    lanes: Vec<Lane>,
-    counters: Vec<AtomicU64>,
+struct Control {
     stop: AtomicBool,
     error: OnceLock<String>,
 }
 
-impl Channel {
-    /// A channel of the size that `comm` describes, with `comm` pointed at it.
-    pub fn new(comm: &mut ncclDevComm) -> Arc<Self> {
-        let contexts = comm.ginContextCount as usize;
-        let slot = |ticket| Slot {
-            turn: AtomicU64::new(ticket as u64),
-            descriptor: UnsafeCell::default(),
-        };
-        let channel = Arc::new(Self {
-            ring: Ring { next_ticket: AtomicU64::new(0), slots: std::array::from_fn(slot) },
-            lanes: (0..contexts * comm.nRanks as usize).map(|_| Lane::default()).collect(),
-            counters: (0..contexts * comm.ginCounterCount as usize).map(|_| 0.into()).collect(),
-            stop: AtomicBool::new(false),
-            error: OnceLock::new(),
-        });
-        comm.ring = std::ptr::from_ref(&channel.ring) as _;
-        comm.lanes = channel.lanes.as_ptr() as _;
-        comm.counters = channel.counters.as_ptr() as _;
-        channel
-    }
-
-    fn raise(&self, counter: Option<usize>) {
-        if let Some(counter) = counter {
-            self.counters[counter].fetch_add(1, Ordering::AcqRel);
-        }
-    }
-
-    fn take(&self, ticket: u64) -> Option<Descriptor> {
-        let slot = &self.ring.slots[(ticket % RING_SLOTS) as usize];
-        (slot.turn.load(Ordering::Acquire) == ticket + 1).then(|| {
-            // SAFETY: it is the proxy's turn, so no producer writes the slot until the store below.
-            let descriptor = unsafe { *slot.descriptor.get() };
-            slot.turn.store(ticket + RING_SLOTS, Ordering::Release);
-            descriptor
-        })
-    }
-}
-
-/// How a descriptor's numbers become the NIC's.
-pub(crate) struct Routes {
-    pub fault: Option<Fault>,
-    pub ranks: usize,
-    pub connected: Vec<bool>,
-    pub first_context: u64,
-    pub signal_region: RegionId,
-    pub signals_per_context: u64,
-    pub counters_per_context: usize,
-}
-
-impl Routes {
-    /// The descriptor as the planted fault leaves it.
-    fn distort(&self, mut d: Descriptor) -> Descriptor {
-        match self.fault {
-            Some(Fault::TruncateInline) if d.request == abi::Request::PutInline => {
-                d.localOffset &= (1 << (4 * d.bytes)) - 1
-            }
-            Some(Fault::ShortSignalId) if d.indexed => d.signalOffset &= 0xffff,
-            Some(Fault::ShortCounterId) => d.counter &= 0xffff,
-            _ => {}
-        }
-        d
-    }
-
-    fn cell_row(&self, d: &Descriptor) -> u32 {
-        if self.fault == Some(Fault::ContextAlias) { 0 } else { d.context }
-    }
-
-    fn operation(&self, d: &Descriptor) -> Operation {
-        let local = Location { region: d.localRegion, offset: d.localOffset };
-        let remote = Location { region: d.remoteRegion, offset: d.remoteOffset };
-        let from = match d.request {
-            abi::Request::Get => return Operation::Get { from: remote, to: local, bytes: d.bytes },
-            abi::Request::Put => Some(Source::Region(local)),
-            abi::Request::PutInline => Some(Source::Inline(d.localOffset)),
-            abi::Request::Signal => None,
-        };
-        let cell = if d.indexed {
-            let index = u64::from(self.cell_row(d)) * self.signals_per_context + d.signalOffset;
-            Location { region: self.signal_region, offset: 8 * index }
-        } else {
-            Location { region: d.signalRegion, offset: d.signalOffset }
-        };
-        Operation::Put {
-            payload: from.map(|from| Payload { from, to: remote, bytes: d.bytes }),
-            signal: d.hasSignal.then_some(Signal { cell, addend: d.addend, strong: d.strong }),
-        }
-    }
-
-    fn counter(&self, d: &Descriptor) -> Option<usize> {
-        d.hasCounter
-            .then(|| self.cell_row(d) as usize * self.counters_per_context + d.counter as usize)
-    }
-}
-
 struct InFlight {
-    /// Its `seq` is the ticket.
+    descriptor: Descriptor,
+    /// `None` once it is complete.
+    request: Option<Request>,
+    /// Its `seq` is the ring's position after it.
     trace: Event,
-    request: Request,
-    /// The counter still to be raised.
-    counter: Option<usize>,
-    done: bool,
 }
 
 struct Progress {
-    channel: Arc<Channel>,
+    mailbox: Mailbox,
     routes: Routes,
     endpoint: Arc<Endpoint>,
-    next_ticket: u64,
-    /// By lane, oldest first.
-    in_flight: HashMap<usize, VecDeque<InFlight>>,
+    position: u64,
+    /// For each context and peer, oldest first.
+    lanes: Vec<VecDeque<InFlight>>,
+    busy_lanes: Vec<usize>,
+    in_flight: usize,
+    /// Requests that are complete here and may not have reached their peer.
+    unapplied: Vec<Request>,
 }
 
 impl Progress {
-    fn run(mut self) {
-        let mut idle_rounds = 0;
-        while !self.channel.stop.load(Ordering::Acquire) {
-            match self.submit().and_then(|submitted| Ok(submitted | self.retire()?)) {
-                Ok(true) => idle_rounds = 0,
-                Ok(false) => {
-                    idle_rounds = u32::saturating_add(idle_rounds, 1);
-                    thread::sleep((Duration::from_micros(5) * idle_rounds).min(LONGEST_SLEEP));
+    fn run(mut self, control: &Control, spin: Duration) -> Result<()> {
+        let (mut idle_since, mut naps) = (None, 0u32);
+        while !control.stop.load(Ordering::Acquire) {
+            if self.submit()? | self.retire()? {
+                (idle_since, naps) = (None, 0);
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() >= spin {
+                naps = naps.saturating_add(1);
+                thread::sleep((Duration::from_micros(5) * naps).min(LONGEST_SLEEP));
+            }
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self) -> Result<bool> {
+        let first = self.position;
+        for _ in 0..BATCH.min(MAX_IN_FLIGHT - self.in_flight) {
+            let Some(descriptor) = self.mailbox.read(self.position)? else { break };
+            if self.holds_up_the_ring(&descriptor) {
+                break;
+            }
+            self.start(descriptor)?;
+            self.position = descriptor.end;
+        }
+        if self.position > first {
+            self.mailbox.consume(self.position);
+        }
+        Ok(self.position > first)
+    }
+
+    /// A fence or a quiet stays in the ring until everything before it has been applied.
+    fn holds_up_the_ring(&self, d: &Descriptor) -> bool {
+        let waits = match d.request {
+            Asked::Fence => !self.routes.has(Fault::NoopOrder),
+            Asked::Quiet => !self.routes.has(Fault::NoopQuiet),
+            _ => false,
+        };
+        waits && (self.in_flight > 0 || !self.unapplied.is_empty())
+    }
+
+    fn start(&mut self, mut d: Descriptor) -> Result<()> {
+        let lane = d.context as usize * self.routes.connected.len() + d.peer;
+        ensure!(
+            self.routes.connected.get(d.peer) == Some(&true) && lane < self.lanes.len(),
+            "a request to rank {} on context {}, which is not connected",
+            d.peer,
+            d.context
+        );
+        let operation = self.routes.operation(&d);
+        let context = self.routes.first_context + u64::from(d.context);
+        let request = operation.map(|operation| self.endpoint.post(d.peer, context, operation));
+        match d.request {
+            Asked::MakeVisible => self.endpoint.settle()?,
+            Asked::Exit => self.announce_exit(d[Operand::Local]),
+            _ => {}
+        }
+        if request.is_none() || d.request == Asked::Put && self.routes.has(Fault::EarlyCounter) {
+            self.notify(&d, 0);
+            d[Operand::Notify] = 0;
+        }
+        let trace = Event {
+            what: What::Descriptor,
+            connection: d.context,
+            peer: d.peer as u32,
+            seq: d.end,
+            bytes: operation.map_or(0, |operation| operation.bytes()),
+            request: request.as_ref().map_or(0, Request::id),
+            ..Event::default()
+        };
+        trace.emit(Kind::Send);
+        if self.lanes[lane].is_empty() {
+            self.busy_lanes.push(lane);
+        }
+        self.lanes[lane].push_back(InFlight { descriptor: d, request, trace });
+        self.in_flight += 1;
+        Ok(())
+    }
+
+    /// The first exit to reach a rank is the one that it keeps.
+    fn announce_exit(&mut self, status: u64) {
+        let Routes { rank, mailbox_region, first_context, .. } = self.routes;
+        let operand = Mailbox::exit_word(rank, status);
+        let operation = Operation::Atomic {
+            cell: Location { region: mailbox_region, offset: EXIT },
+            atomic: Atomic { change: Change::SetIfEqual, wide: true, operand, expected: 0 },
+        };
+        let told = (0..self.routes.connected.len())
+            .filter(|&peer| peer == rank || !self.routes.has(Fault::LocalExit));
+        self.unapplied.extend(told.map(|peer| self.endpoint.post(peer, first_context, operation)));
+    }
+
+    /// Raises the request's counter or answers its tickets, if it has any.
+    fn notify(&self, d: &Descriptor, fetched: u64) {
+        let Some(id) = d[Operand::Notify].checked_sub(1) else { return };
+        match d.request {
+            Asked::Put => self.mailbox.raise_counter(self.routes.counter(d, id)),
+            Asked::GetScalars => {
+                // A slot that is answered may be used again at once, and its landing place with it.
+                let count = d[Operand::Size];
+                let mut values: Vec<_> =
+                    (0..count).map(|i| self.mailbox.scalar(id, i, d.width)).collect();
+                if self.routes.has(Fault::SwapReplies) {
+                    values.reverse();
                 }
-                Err(error) => return drop(self.channel.error.set(error)),
+                (id..).zip(values).for_each(|(id, value)| self.mailbox.reply(id, value, count));
             }
+            Asked::Atomic if self.routes.has(Fault::FetchNew) => {
+                self.mailbox.reply(id, self.routes.atomic(d).applied_to(fetched), 1)
+            }
+            _ => self.mailbox.reply(id, fetched, 1),
         }
     }
 
-    fn submit(&mut self) -> Result<bool, String> {
-        let first = self.next_ticket;
-        for _ in self.in_flight.values().map(VecDeque::len).sum()..MAX_IN_FLIGHT {
-            let Some(descriptor) = self.channel.take(self.next_ticket) else { break };
-            let descriptor = self.routes.distort(descriptor);
-            let (peer, context) = (descriptor.peer as usize, descriptor.context);
-            if self.routes.connected.get(peer) != Some(&true) {
-                return Err(format!("a request to rank {peer}, which is not connected"));
-            }
-            let operation = self.routes.operation(&descriptor);
-            let request =
-                self.endpoint.post(peer, self.routes.first_context + u64::from(context), operation);
-            let mut counter = self.routes.counter(&descriptor);
-            if self.routes.fault == Some(Fault::EarlyCounter) {
-                self.channel.raise(counter.take());
-            }
-            let (what, seq, bytes) = (What::Descriptor, self.next_ticket, descriptor.bytes);
-            let trace = Event {
-                what,
-                connection: context,
-                peer: descriptor.peer,
-                seq,
-                bytes,
-                request: request.id(),
-                ..Event::default()
-            };
-            trace.emit(Kind::Send);
-            let lane = self.in_flight.entry(context as usize * self.routes.ranks + peer);
-            lane.or_default().push_back(InFlight { trace, request, counter, done: false });
-            self.next_ticket += 1;
-        }
-        Ok(self.next_ticket > first)
-    }
-
-    fn retire(&mut self) -> Result<bool, String> {
+    fn retire(&mut self) -> Result<bool> {
+        self.unapplied.retain(|request| !request.is_over());
         let mut progressed = false;
-        for (&lane, requests) in &mut self.in_flight {
-            for flight in requests.iter_mut().filter(|flight| !flight.done) {
-                match flight.request.status() {
-                    Status::Pending => continue,
-                    Status::Failed if self.routes.fault != Some(Fault::SwallowError) => {
-                        return Err("a request failed in the NIC".into());
-                    }
-                    Status::Done | Status::Failed => (flight.done, progressed) = (true, true),
-                }
-                flight.trace.emit(Kind::Completion);
-                self.channel.raise(flight.counter);
+        for index in 0..self.busy_lanes.len() {
+            let lane = self.busy_lanes[index];
+            let mut flights = std::mem::take(&mut self.lanes[lane]);
+            for flight in &mut flights {
+                progressed |= self.complete(flight)?;
             }
-            while let Some(flight) = requests.front().filter(|flight| flight.done) {
-                self.channel.lanes[lane].retired.store(flight.trace.seq + 1, Ordering::Release);
-                flight.trace.emit(Kind::Flush);
-                requests.pop_front();
+            let mut last = None;
+            while let Some(flight) = flights.pop_front_if(|flight| flight.request.is_none()) {
+                self.in_flight -= 1;
+                last = Some(flight.trace);
             }
+            if let Some(last) = last {
+                self.mailbox.retire(lane, last.seq);
+                last.emit(Kind::Flush);
+            }
+            self.lanes[lane] = flights;
         }
-        self.in_flight.retain(|_, requests| !requests.is_empty());
+        self.busy_lanes.retain(|&lane| !self.lanes[lane].is_empty());
         Ok(progressed)
+    }
+
+    /// Says whether `flight` has just completed.
+    fn complete(&mut self, flight: &mut InFlight) -> Result<bool> {
+        let Some(request) = flight.request.take_if(|it| it.status() != Status::Pending) else {
+            return Ok(false);
+        };
+        if request.status() == Status::Failed && !self.routes.has(Fault::SwallowError) {
+            bail!("a request failed in the NIC");
+        }
+        self.notify(&flight.descriptor, request.fetched());
+        flight.trace.emit(Kind::Completion);
+        if !request.is_over() {
+            self.unapplied.push(request);
+        }
+        Ok(true)
     }
 }
 
 pub(crate) struct Proxy {
-    channel: Arc<Channel>,
+    mailbox: Mailbox,
+    control: Arc<Control>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Proxy {
-    pub fn start(channel: Arc<Channel>, routes: Routes, endpoint: Arc<Endpoint>) -> Result<Self> {
-        let in_flight = HashMap::new();
-        let progress =
-            Progress { channel: channel.clone(), routes, endpoint, next_ticket: 0, in_flight };
-        let thread = thread::Builder::new().name("proxy".into()).spawn(|| progress.run())?;
-        Ok(Self { channel, thread: Some(thread) })
+    /// With `spin`, it stays awake for a while after each request.
+    pub fn start(
+        mailbox: Mailbox,
+        routes: Routes,
+        contexts: usize,
+        endpoint: Arc<Endpoint>,
+        spin: bool,
+    ) -> Result<Self> {
+        let progress = Progress {
+            mailbox: mailbox.clone(),
+            lanes: (0..contexts * routes.connected.len()).map(|_| VecDeque::new()).collect(),
+            routes,
+            endpoint,
+            position: 0,
+            busy_lanes: Vec::new(),
+            in_flight: 0,
+            unapplied: Vec::new(),
+        };
+        let control = Arc::<Control>::default();
+        let shared = control.clone();
+        let thread = thread::Builder::new().name("proxy".into()).spawn(move || {
+            if let Err(error) = progress.run(&shared, if spin { SPIN } else { Duration::ZERO }) {
+                shared.error.get_or_init(|| format!("{error:#}"));
+            }
+        })?;
+        Ok(Self { mailbox, control, thread: Some(thread) })
     }
 
-    /// Why the proxy has stopped, if it has.
+    /// Why the proxy has stopped, or the global exit that it has heard of.
     pub fn error(&self) -> Option<String> {
-        self.channel.error.get().cloned()
+        self.control.error.get().cloned().or_else(|| {
+            let (rank, status) = self.mailbox.exit()?;
+            Some(format!("rank {rank} asked for a global exit with status {status}"))
+        })
     }
 }
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.channel.stop.store(true, Ordering::Release);
+        self.control.stop.store(true, Ordering::Release);
         if let Some(thread) = self.thread.take() {
             // A panic there has already been printed.
             let _ = thread.join();

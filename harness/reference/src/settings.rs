@@ -1,7 +1,8 @@
 //! The NCCL environment variables that the reference honours, and the fault planted in it.
 
 use gin_api::Fault;
-use gin_kernels::abi::Defects;
+use gin_kernels::abi::{Defects, HeapDefects};
+use gin_softnic::Behaviour;
 
 const DEFAULT_POOL: i32 = 1 << 19;
 /// A pool size at or above this is clamped to the default.
@@ -9,6 +10,7 @@ const POOL_LIMIT: i64 = 1 << 24;
 
 pub(crate) struct Settings {
     pub fault: Option<Fault>,
+    pub spin: bool,
     pub gin_enabled: bool,
     pub cross_nic: bool,
     pub max_contexts: Option<i32>,
@@ -17,7 +19,7 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(fault: Option<Fault>) -> Self {
+    pub fn new(Behaviour { fault, spin, .. }: Behaviour) -> Self {
         let number = |name| std::env::var(name).ok().and_then(|text| gin_api::number_in(&text));
         let pool = |name| match number(name) {
             Some(size @ 0..POOL_LIMIT) => size as i32,
@@ -26,6 +28,7 @@ impl Settings {
         };
         Self {
             fault,
+            spin,
             gin_enabled: number("NCCL_GIN_ENABLE") != Some(0),
             cross_nic: number("NCCL_CROSS_NIC") != Some(0),
             max_contexts: number("NCCL_GIN_NCONTEXTS")
@@ -53,6 +56,12 @@ impl Settings {
             spillDescriptor: self.has(Fault::SpillDescriptor),
             skewPointer: self.has(Fault::SkewPointer),
             byteSymPtr: self.has(Fault::ByteSymPtr),
+            neverCombine: self.has(Fault::NeverCombine),
+            heap: HeapDefects {
+                overlap: self.has(Fault::HeapOverlap),
+                leak: self.has(Fault::HeapLeak),
+                misalign: self.has(Fault::HeapMisalign),
+            },
         }
     }
 }

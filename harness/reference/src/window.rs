@@ -1,42 +1,43 @@
 //! A symmetric window: registered with the NIC, and mapped by every rank of the node.
 
-use std::ffi::c_char;
 use std::sync::Arc;
 
-use anyhow::Result;
-use gin_api::Job;
+use anyhow::{Result, ensure};
 use gin_api::target::{Address, WindowHandle};
-use gin_kernels::abi::{Defects, ncclWindow_vidmem};
-use gin_softnic::{Endpoint, HostMemory, RegionId};
+use gin_device::Buffer;
+use gin_kernels::abi::{OFFSET_BITS, ncclWindow_vidmem};
+use gin_softnic::{Endpoint, Memory, RegionId};
 
-use crate::exchange;
-use crate::memory::SharedMemory;
+use crate::{Fabric, exchange};
 
 /// Memory that the NIC may reach for as long as this lives.
 pub(crate) struct Registration {
     pub region: RegionId,
     endpoint: Arc<Endpoint>,
-    _memory: Arc<SharedMemory>,
+    _buffer: Arc<dyn Buffer>,
 }
 
 impl Registration {
+    /// `kind` is the NIC's way into `buffer`.
     pub fn new(
         endpoint: &Arc<Endpoint>,
-        memory: &Arc<SharedMemory>,
+        (buffer, kind): (&Arc<dyn Buffer>, Arc<dyn Memory>),
         offset: u64,
         bytes: u64,
     ) -> Result<Self> {
-        let address = memory.range(offset, bytes)?;
-        // SAFETY: the range is inside `memory`, which is kept until `drop` has deregistered it and
-        // is only ever reached through raw pointers.
-        let region = unsafe { endpoint.register(address, bytes, Arc::new(HostMemory)) };
-        Ok(Self { region, endpoint: endpoint.clone(), _memory: memory.clone() })
+        let address = buffer.range(offset, bytes)?;
+        // SAFETY: the range is inside `buffer`, which is kept until `drop` has deregistered it and
+        // is only ever reached through raw pointers and atomics.
+        let region = unsafe { endpoint.register(address, bytes, kind) };
+        let registration = Self { region, endpoint: endpoint.clone(), _buffer: buffer.clone() };
+        ensure!(region >> (64 - OFFSET_BITS) == 0, "too many registrations for one communicator");
+        Ok(registration)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // Host memory has nothing to settle, which is all that could fail.
+        // It fails only on a broken device, which the next call reports.
         let _ = self.endpoint.deregister(self.region);
     }
 }
@@ -46,50 +47,53 @@ pub(crate) struct Window {
     pub address: Address,
     /// Where each rank of the node has the window, in this process.
     pub lsa_bases: Vec<Address>,
-    _mappings: Vec<SharedMemory>,
-    device_view: Box<ncclWindow_vidmem>,
+    mappings: Vec<Arc<dyn Buffer>>,
+    /// An `ncclWindow_vidmem`, and then the bases.
+    device_view: Arc<dyn Buffer>,
 }
 
 impl Window {
     /// Collective. No rank returns before all have registered.
-    pub fn new(
-        job: &dyn Job,
-        endpoint: &Arc<Endpoint>,
-        memory: &Arc<SharedMemory>,
-        offset: u64,
-        bytes: u64,
-        defects: Defects,
-    ) -> Result<Self> {
-        let registration = Registration::new(endpoint, memory, offset, bytes)?;
+    pub fn new(fabric: &Fabric, buffer: &Arc<dyn Buffer>, offset: u64, bytes: u64) -> Result<Self> {
+        let Fabric { job, device, endpoint, settings } = fabric;
+        let registration = Registration::new(endpoint, (buffer, device.memory()), offset, bytes)?;
         let (rank, node_size) = (job.placement().rank, job.placement().node_size);
         let lsa_rank = rank % node_size;
-        let everyone = exchange(job, &(memory.path(), offset))?;
+        let key = if node_size > 1 { buffer.key()? } else { String::new() };
+        let everyone = exchange(&**job, &(key, offset))?;
         let (mut lsa_bases, mut mappings) = (Vec::new(), Vec::new());
-        for (peer, (path, offset)) in everyone[rank - lsa_rank..][..node_size].iter().enumerate() {
-            if peer == lsa_rank {
-                lsa_bases.push(memory.range(*offset, bytes)?);
-            } else {
-                let mapping = SharedMemory::open(path)?;
-                lsa_bases.push(mapping.range(*offset, bytes)?);
-                mappings.push(mapping);
-            }
+        for (peer, (key, offset)) in everyone[rank - lsa_rank..][..node_size].iter().enumerate() {
+            let mapping = if peer == lsa_rank { buffer.clone() } else { device.import(key)? };
+            lsa_bases.push(mapping.range(*offset, bytes)?);
+            mappings.push(mapping);
         }
-        if node_size > 1 {
-            // A path works only while its owner keeps the memory.
-            job.barrier();
-        }
-        let device_view = Box::new(ncclWindow_vidmem {
-            lsaBases: lsa_bases.as_ptr().cast::<*mut c_char>(),
+        let (view_bytes, base_bytes) =
+            (size_of::<ncclWindow_vidmem>(), size_of_val(&lsa_bases[..]));
+        let device_view = device.allocate((view_bytes + base_bytes) as u64)?;
+        let view = ncclWindow_vidmem {
+            lsaBases: (device_view.address() + view_bytes as u64) as _,
             lsaRank: lsa_rank as i32,
             worldRank: rank as i32,
             region: registration.region,
-            defects,
-        });
-        let address = lsa_bases[lsa_rank];
-        Ok(Self { registration, address, lsa_bases, _mappings: mappings, device_view })
+            defects: settings.device_defects(),
+        };
+        // SAFETY: the buffer was allocated for exactly these two.
+        unsafe {
+            device.write(device_view.address(), (&raw const view).cast(), view_bytes)?;
+            device.write(view.lsaBases as Address, lsa_bases.as_ptr().cast(), base_bytes)?;
+        }
+        Ok(Self { registration, address: lsa_bases[lsa_rank], lsa_bases, mappings, device_view })
     }
 
     pub fn handle(&self) -> WindowHandle {
-        std::ptr::from_ref(&*self.device_view) as WindowHandle
+        self.device_view.address()
+    }
+
+    /// Collective. Afterwards no peer maps this rank's memory, so it may be freed.
+    pub fn unmap(&mut self, fabric: &Fabric) {
+        self.mappings.clear();
+        if self.lsa_bases.len() > 1 {
+            fabric.job.barrier();
+        }
     }
 }

@@ -10,7 +10,7 @@ use libtest_mimic::{Arguments, ColorSetting, Completion, Failed, FormatSetting, 
 
 use crate::events::{CaseResult, Event, Run, Status};
 use crate::launcher::Launcher;
-use crate::words::{count, group_ranks, name_ranks};
+use crate::words::{count, group_ranks, name_ranks, printable};
 
 const SHOWN_FINDINGS: usize = 16;
 const SHOWN_OUTPUT_LINES: usize = 8;
@@ -43,6 +43,7 @@ impl Console {
 
     /// Prints a line of the suite's own, out of the way of a program that reads JSON lines.
     pub fn say(&self, line: &str) {
+        let line = printable(line);
         if self.arguments.format == Some(FormatSetting::Json) {
             eprintln!("{line}")
         } else {
@@ -119,7 +120,8 @@ pub fn headline(run: &Run) -> String {
     )
 }
 
-fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
+/// The findings, the output and the command that repeats the case.
+pub fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
     let Run { target, target_version, nic, ranks, .. } = run;
     let (id, cause) = (&case.id, case.cause.unwrap_or(Cause::Error));
     let backend = run.backend.as_deref().unwrap_or("no backend");
@@ -141,7 +143,9 @@ fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
         let _ = writeln!(text, "  known defect: {defect}");
     }
     let seed = case.seed.unwrap_or(run.seed);
-    text + &format!("  rerun: mpirun -np {ranks} gin-tests --exact {id} --seed {seed}{rerun_flags}")
+    printable(&format!(
+        "{text}  rerun: mpirun -np {ranks} gin-tests --exact {id} --seed {seed}{rerun_flags}"
+    ))
 }
 
 /// The last lines of a worker's output, indented.
@@ -154,17 +158,23 @@ pub fn quote_end(output: &str) -> String {
 /// A line for each finding. One that several ranks made appears once.
 pub fn describe_findings(findings: &[Finding], run: &Run) -> String {
     let mut text = String::new();
-    let keyed =
-        findings.iter().map(|found| (found.rank, (&found.params, found.peer, &found.message)));
+    let size = run.ranks.max(1);
+    let keyed = findings.iter().map(|found| {
+        let behind = found.peer.map(|peer| (found.rank + size - peer % size) % size);
+        (found.rank, (&found.params, behind, &found.message))
+    });
     let groups = group_ranks(keyed);
-    for ((params, peer, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
+    for ((params, behind, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
         let params = if params.is_empty() { String::new() } else { format!("[{params}] ") };
-        let host = if let [rank] = ranks[..] {
-            format!(" ({})", run.rank_hosts[rank])
-        } else {
-            String::new()
+        let host = run.rank_hosts.get(ranks[0]).filter(|_| ranks.len() == 1);
+        let host = host.map_or(String::new(), |host| format!(" ({})", host.escape_debug()));
+        let peer = match (behind, &ranks[..]) {
+            (None, _) => String::new(),
+            (Some(behind), [rank]) => format!(", from rank {}", (rank + size - behind) % size),
+            (Some(0), _) => ", each from itself".into(),
+            (Some(1), _) => ", each from the rank before".into(),
+            (Some(behind), _) => format!(", each from {behind} ranks before"),
         };
-        let peer = peer.map_or(String::new(), |peer| format!(", from rank {peer}"));
         let _ = writeln!(text, "  {params}{}{host}{peer}: {message}", name_ranks(ranks));
     }
     if groups.len() > SHOWN_FINDINGS {

@@ -14,7 +14,21 @@ pub enum Event {
     RunFinished { elapsed: f64, cut_short: Option<String> },
 }
 
+/// What one host has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MachineSummary {
+    pub host: String,
+    pub cpus: usize,
+    pub numa_nodes: usize,
+    pub memory_bytes: u64,
+    /// The model of each GPU that the run could use.
+    pub gpus: Vec<String>,
+    /// The name of each RDMA device.
+    pub nics: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Run {
     pub target: String,
     pub target_version: String,
@@ -40,6 +54,9 @@ pub struct Run {
     pub virtual_nodes: bool,
     /// The gates that the user set.
     pub gates: BTreeMap<String, i64>,
+    /// All of the user's `NCCL_*` and `RCCL_*` settings on rank 0.
+    pub variables: BTreeMap<String, String>,
+    pub machines: Vec<MachineSummary>,
     /// What the suite set in every worker, because the user had not.
     pub environment: BTreeMap<String, String>,
 }

@@ -11,12 +11,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use gin_worker::protocol;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::exit::Exit;
-use crate::keeper::{KEEPER_ARGUMENT, forward, spawn_connected};
+use crate::keeper::KEEPER_ARGUMENT;
 use crate::mesh::Mesh;
-use crate::orders::{Notice, Order};
+use crate::orders::{CrewId, Notice, Order};
+use crate::process::{forward, spawn_connected};
 
 /// MPI has nothing to sleep on, so it is polled, less often the longer it has been quiet.
 const LONGEST_NAP: Duration = Duration::from_millis(2);
@@ -39,8 +41,23 @@ pub fn exit_after(error: &anyhow::Error) -> Exit {
     error.downcast_ref().map_or(Exit::SetUp, |Interrupted(signal)| Exit::Interrupted(*signal))
 }
 
+/// From rank 0 to another supervisor.
+#[derive(Serialize, Deserialize)]
+enum Down<O> {
+    Keeper(CrewId, O),
+    Finish(Exit),
+}
+
+/// From another supervisor to rank 0.
+#[derive(Serialize, Deserialize)]
+enum Up {
+    /// Its first message, which the executable composes.
+    Introduction(serde_json::Value),
+    Keeper(CrewId, Notice),
+}
+
 enum Heard<T> {
-    Keeper(Notice),
+    Keeper(CrewId, Notice),
     Supervisor(usize, T),
 }
 
@@ -48,7 +65,7 @@ pub struct Fleet {
     mesh: Mesh,
     keeper: Child,
     to_keeper: UnixStream,
-    from_keeper: Receiver<Option<Notice>>,
+    from_keeper: Receiver<Option<(CrewId, Notice)>>,
     signal: Arc<AtomicUsize>,
 }
 
@@ -91,7 +108,8 @@ impl Fleet {
             let nap = (start.elapsed() / 8).clamp(Duration::from_micros(20), LONGEST_NAP);
             if let Ok(notice) = self.from_keeper.recv_timeout(nap) {
                 let dead = || format!("the keeper process of rank {} has died", self.rank());
-                return Ok(Some(Heard::Keeper(notice.with_context(dead)?)));
+                let (crew, notice) = notice.with_context(dead)?;
+                return Ok(Some(Heard::Keeper(crew, notice)));
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(None);
@@ -99,17 +117,21 @@ impl Fleet {
         }
     }
 
-    /// On rank 0: the next notice and its rank, or `None` at the deadline.
-    pub fn receive(&mut self, deadline: Instant) -> Result<Option<(usize, Notice)>> {
-        Ok(self.listen(Some(deadline))?.map(|heard| match heard {
-            Heard::Keeper(notice) => (0, notice),
-            Heard::Supervisor(rank, notice) => (rank, notice),
-        }))
+    /// On rank 0: the next notice with its rank and crew, or `None` at the deadline.
+    pub fn receive(&mut self, deadline: Instant) -> Result<Option<(usize, CrewId, Notice)>> {
+        Ok(match self.listen(Some(deadline))? {
+            Some(Heard::Keeper(crew, notice)) => Some((0, crew, notice)),
+            Some(Heard::Supervisor(rank, Up::Keeper(crew, notice))) => Some((rank, crew, notice)),
+            Some(Heard::Supervisor(_, Up::Introduction(_))) | None => None,
+        })
     }
 
     /// On rank 0.
-    pub fn send(&mut self, rank: usize, order: &Order) -> Result<()> {
-        if rank == 0 { protocol::send(&self.to_keeper, order) } else { self.mesh.send(rank, order) }
+    pub fn send(&mut self, rank: usize, crew: CrewId, order: &Order) -> Result<()> {
+        match rank {
+            0 => protocol::send(&self.to_keeper, &(crew, order)),
+            _ => self.mesh.send(rank, &Down::Keeper(crew, order)),
+        }
     }
 
     /// On rank 0: every rank's introduction.
@@ -118,7 +140,7 @@ impl Fleet {
         all[0] = mine;
         for _ in 1..self.ranks() {
             match self.listen(None)? {
-                Some(Heard::Supervisor(rank, Notice::Introduction(theirs))) => all[rank] = theirs,
+                Some(Heard::Supervisor(rank, Up::Introduction(theirs))) => all[rank] = theirs,
                 _ => bail!("a rank did not introduce itself; do all run the same gin-tests?"),
             }
         }
@@ -127,12 +149,16 @@ impl Fleet {
 
     /// On every other rank: passes messages between rank 0 and the keeper until the run is over.
     pub fn relay(&mut self, introduction: serde_json::Value) -> Result<Exit> {
-        self.mesh.send(0, &Notice::Introduction(introduction))?;
+        self.mesh.send(0, &Up::Introduction(introduction))?;
         loop {
             match self.listen(None)? {
-                Some(Heard::Keeper(notice)) => self.mesh.send(0, &notice)?,
-                Some(Heard::Supervisor(_, Order::Finish(exit))) => return Ok(exit),
-                Some(Heard::Supervisor(_, order)) => protocol::send(&self.to_keeper, &order)?,
+                Some(Heard::Keeper(crew, notice)) => {
+                    self.mesh.send(0, &Up::Keeper(crew, notice))?
+                }
+                Some(Heard::Supervisor(_, Down::Finish(exit))) => return Ok(exit),
+                Some(Heard::Supervisor(_, Down::<Order>::Keeper(crew, order))) => {
+                    protocol::send(&self.to_keeper, &(crew, order))?
+                }
                 None => {}
             }
         }
@@ -143,7 +169,9 @@ impl Fleet {
         let together = !matches!(exit, Exit::Interrupted(_));
         if together && self.rank() == 0 {
             for rank in 1..self.ranks() {
-                self.mesh.send(rank, &Order::Finish(exit)).expect("an exit code can be serialised");
+                self.mesh
+                    .send(rank, &Down::<Order>::Finish(exit))
+                    .expect("an exit code can be serialised");
             }
         }
         self.dismiss_keeper();

@@ -12,6 +12,7 @@ use crate::events::Run;
 use crate::plan::Capabilities;
 use crate::report::SCHEMA;
 use crate::rig::Rig;
+use crate::roster::Booking;
 
 /// After this long, shrinking settles for what it has.
 const SHRINK_LIMIT: Duration = Duration::from_secs(120);
@@ -60,8 +61,11 @@ impl Fuzzer<'_, '_> {
         let spec = self.capabilities.worker_for(&program.clone().into_case().needs);
         let spec = spec.map_err(|reason| anyhow!("the program cannot run here: {reason}"))?;
         let limit = self.rig.options.timeout;
-        let (outcome, _) =
-            self.rig.run(Command::Fuzz(program.clone()), false, (spec, self.fault), limit)?;
+        let (outcome, _) = self.rig.run(
+            Command::Fuzz(program.clone()),
+            Booking::shared(spec, self.fault),
+            limit,
+        )?;
         self.campaign.programs += 1;
         self.campaign.operations += program.ops.len() as u64;
         self.campaign.checks += outcome.score.checks;

@@ -22,6 +22,8 @@ pub struct Gates {
     pub values: BTreeMap<&'static str, i64>,
     /// The values of `NCCL_GIN_TYPE` that this target can honour on this NIC.
     pub backends: Vec<i64>,
+    /// Whether other values mean what they do in NCCL.
+    pub nccl_numbers: bool,
     /// Whether GIN within one host needs `RCCL_ENABLE_INTRANET`, and the job is on one.
     pub needs_intranet: bool,
 }
@@ -61,9 +63,13 @@ impl Gates {
         let closed =
             zero_rules_out.iter().find(|(name, applies, _)| *applies && self.is_zero(name));
         closed.map(|(name, _, effect)| format!("{name}=0 {effect}")).or_else(|| {
-            let lacking = self.backend().filter(|backend| connects && !self.backends.contains(backend))?;
-            let name = Backend(lacking.try_into().unwrap_or(i32::MAX));
-            Some(format!("NCCL_GIN_TYPE={lacking} asks for the {name} backend, which this target and NIC lack"))
+            let lacking =
+                self.backend().filter(|backend| connects && !self.backends.contains(backend))?;
+            let known = lacking.try_into().ok().filter(|_| self.nccl_numbers).map(Backend);
+            let name = known.map_or("a".into(), |name| format!("the {name}"));
+            Some(format!(
+                "NCCL_GIN_TYPE={lacking} asks for {name} backend, which this target and NIC lack"
+            ))
         })
     }
 

@@ -14,7 +14,7 @@ use crate::text::read_text;
 const FORMAT: u32 = 1;
 const FEWEST_WORDS: usize = 4;
 const TARGETS: [&str; 3] = ["nccl", "rccl", "reference"];
-const BACKENDS: [&str; 4] = ["proxy", "gdaki", "gpi", "efa"];
+const BACKENDS: [&str; 6] = ["proxy", "gdaki", "gpi", "efa", "rocshmem-gda", "anvil-sdma"];
 const NICS: [&str; 2] = ["soft", "system"];
 
 #[derive(Deserialize)]
@@ -64,12 +64,12 @@ pub struct Defect {
     nic: Option<Spanned<String>>,
     #[serde(default)]
     min_ranks: usize,
-    cause: Option<Cause>,
+    pub(crate) cause: Option<Cause>,
     /// Text that one of the findings contains.
     finding: Option<String>,
     /// Whether the case may pass all the same.
     #[serde(default)]
-    intermittent: bool,
+    pub(crate) intermittent: bool,
 }
 
 impl Defect {

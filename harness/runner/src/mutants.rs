@@ -56,7 +56,7 @@ pub struct Mutants<'a> {
 impl Mutants<'_> {
     /// Fills in `matrix`, which holds what was done even if an error cuts it short.
     pub fn run(&self, rig: &mut Rig, plan: &[Planned], matrix: &mut Matrix) -> Result<()> {
-        rig.crew.hasty = true;
+        rig.dispatcher.hasty = true;
         for planned in plan {
             let case = planned.case;
             let mut row = Row { id: case.id, not_run: None, faults: BTreeMap::new() };

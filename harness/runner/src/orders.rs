@@ -7,7 +7,8 @@ use gin_worker::Snapshot;
 use gin_worker::protocol::{Command, Message};
 use serde::{Deserialize, Serialize};
 
-use crate::exit::Exit;
+/// Orders and notices go with the number of the crew whose worker they are about.
+pub type CrewId = u64;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
@@ -22,14 +23,10 @@ pub enum Order {
     Inspect,
     /// Kill the worker, if it still lives.
     Stop,
-    /// The run is over; for the supervisor itself.
-    Finish(Exit),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// A supervisor's first message, which the executable composes.
-    Introduction(serde_json::Value),
     Said(Message),
     /// The end of what the worker has printed since the last such notice.
     Printed(String),

@@ -1,6 +1,7 @@
 //! Choosing cases by id or alias.
 
 use gin_api::Case;
+use wildmatch::WildMatch;
 
 const SUGGESTIONS: usize = 3;
 
@@ -10,6 +11,8 @@ pub struct Selection {
     pub skips: Vec<String>,
     /// Filters for the cases that may not skip.
     pub required: Vec<String>,
+    /// In googletest's syntax.
+    pub gtest_filter: Option<String>,
     pub exact: bool,
     pub include_opt_in: bool,
     pub only_opt_in: bool,
@@ -17,6 +20,22 @@ pub struct Selection {
 
 fn names(case: &Case) -> impl Iterator<Item = &'static str> {
     [Some(case.id), case.alias].into_iter().flatten()
+}
+
+/// The suite and the name that googletest's flags know a case by.
+pub fn gtest_name(case: &Case) -> (&'static str, &'static str) {
+    let own = || case.id.split_once("::").unwrap_or(("", case.id));
+    case.alias.map_or_else(own, |alias| ("GinMPIDeviceTests", alias))
+}
+
+/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude.
+fn gtest_selects(filter: &str, case: &Case) -> bool {
+    let (suite, name) = gtest_name(case);
+    let any = |list: &str| {
+        list.split(':').any(|it| WildMatch::new(it).matches(&format!("{suite}.{name}")))
+    };
+    let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
+    (wanted.is_empty() || any(wanted)) && !any(unwanted)
 }
 
 impl Selection {
@@ -28,6 +47,7 @@ impl Selection {
         let any = |filters: &[String]| filters.iter().any(|filter| self.matches(filter, case));
         (self.filters.is_empty() || any(&self.filters))
             && !any(&self.skips)
+            && self.gtest_filter.as_ref().is_none_or(|filter| gtest_selects(filter, case))
             && (case.needs.opt_in || !self.only_opt_in)
     }
 
@@ -53,7 +73,10 @@ impl Selection {
         match idle {
             Some(filter) => Some(format!("no case matches {filter:?}; {}", suggest(filter, cases))),
             None => (!cases.iter().any(|case| self.includes(case)))
-                .then(|| "the filters leave no case".into()),
+                .then(|| match &self.gtest_filter {
+    Some(filter) => format!("the filters leave no case; --gtest_list_tests shows the names that {filter:?} is matched against"),
+    None => "the filters leave no case".into(),
+}),
         }
     }
 }

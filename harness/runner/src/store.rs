@@ -4,17 +4,24 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use gin_worker::protocol;
+use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
 use crate::events::Event;
 use crate::report::Report;
 
+/// A report that takes longer than this to write is not rewritten after every case.
+const CHEAP_WRITE: Duration = Duration::from_millis(10);
+/// It then takes about one part in this many of the run's time.
+const WRITING_SHARE: u32 = 20;
+
 pub enum Store {
     /// The report is replaced whole after each event, and events are appended beside it.
-    Files { report: PathBuf, events: Option<File> },
+    Files { report: PathBuf, events: Option<File>, busy_until: Instant },
     /// Standard output, a pipe or a device: the report is written once, at the end.
     Stream(File),
 }
@@ -25,11 +32,15 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-fn events_path(report: &Path) -> PathBuf {
+pub fn events_path(report: &Path) -> PathBuf {
     match report.extension() {
         Some(extension) if extension == "json" => report.with_extension("jsonl"),
         _ => with_suffix(report, ".jsonl"),
     }
+}
+
+fn to_text(report: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(report)? + "\n")
 }
 
 fn draft_path(report: &Path) -> PathBuf {
@@ -66,7 +77,7 @@ impl Store {
                 .open(existing)
                 .with_context(|| existing.display().to_string())?;
         }
-        Ok(Self::Files { report, events: None })
+        Ok(Self::Files { report, events: None, busy_until: Instant::now() })
     }
 
     /// Where the report can be found afterwards.
@@ -90,20 +101,37 @@ impl Store {
     }
 
     pub fn write(&mut self, report: &impl Serialize) -> Result<()> {
-        self.write_text(&(serde_json::to_string_pretty(report)? + "\n"))
+        self.write_text(&to_text(report)?)
+    }
+
+    /// Replaces the report with what `render` makes, if `event` calls for that.
+    pub fn update(&mut self, event: &Event, render: impl FnOnce() -> Result<String>) -> Result<()> {
+        let start = Instant::now();
+        match (event, &self) {
+            (Event::RunFinished { .. }, _) => {}
+            (Event::CaseStarted { .. }, _) | (_, Self::Stream(_)) => return Ok(()),
+            (_, Self::Files { busy_until, .. }) if start < *busy_until => return Ok(()),
+            _ => {}
+        }
+        let cpu_time =
+            || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+        let before = cpu_time();
+        self.write_text(&render()?)?;
+        if let (Self::Files { busy_until, .. }, cost) = (self, cpu_time() - before)
+            && cost > CHEAP_WRITE
+        {
+            *busy_until = start + WRITING_SHARE * cost;
+        }
+        Ok(())
     }
 
     /// Records `event`, which `report` already includes.
     pub fn record(&mut self, event: &Event, report: &Report) -> Result<()> {
-        match (event, &self) {
-            (Event::CaseStarted { .. }, _) => {}
-            (Event::RunFinished { .. }, _) | (_, Self::Files { .. }) => self.write(report)?,
-            _ => {}
-        }
+        self.update(event, || to_text(report))?;
         match self {
             Self::Stream(_) => Ok(()),
             Self::Files { events: Some(events), .. } => protocol::send(events, event),
-            Self::Files { report, events } => {
+            Self::Files { report, events, .. } => {
                 protocol::send(events.insert(File::create(events_path(report))?), event)
             }
         }

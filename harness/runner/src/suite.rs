@@ -3,13 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::Score;
+use gin_api::{Cause, Score};
 
 use crate::events::{CaseResult, Event, Run, Status, seconds};
 use crate::known::KnownDefects;
 use crate::plan::Planned;
 use crate::report::SCHEMA;
 use crate::rig::Rig;
+use crate::roster::Booking;
+
+/// The deadline of a case that a known defect hangs, which would otherwise take most of the run.
+const KNOWN_HANG_LIMIT: Duration = Duration::from_secs(5);
 
 /// Emits a whole stream, even if it then returns the error that cut it short.
 pub fn run_suite(
@@ -20,12 +24,22 @@ pub fn run_suite(
     emit: &mut dyn FnMut(Event) -> Result<()>,
 ) -> Result<()> {
     let start = Instant::now();
+    let predictions = |id| known.0.iter().filter(move |defect| defect.applies(run, id));
+    let book = |planned: &Planned| {
+        let booking = Booking::of(planned.case, planned.worker.as_ref().ok()?, run.fault);
+        Some(Booking { last: booking.last || predictions(planned.case.id).count() > 0, ..booking })
+    };
+    rig.upcoming = plan.iter().filter_map(book).collect();
     let mut run_cases = || {
         let cases = plan.iter().map(|planned| planned.case.id.to_owned()).collect();
         emit(Event::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
         for (index, planned) in plan.iter().enumerate() {
             emit(Event::CaseStarted { id: planned.case.id.into() })?;
-            let mut case = run_case(rig, run, planned)?;
+            let hangs = predictions(planned.case.id)
+                .any(|it| it.cause == Some(Cause::Timeout) && !it.intermittent);
+            let limit =
+                rig.options.timeout.min(if hangs { KNOWN_HANG_LIMIT } else { Duration::MAX });
+            let mut case = run_case(rig, run, planned, limit)?;
             known.judge(run, &mut case);
             let stop = rig.options.fail_fast && case.fails_the_run(rig.options.strict);
             emit(Event::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
@@ -41,17 +55,17 @@ pub fn run_suite(
     result.and(finished)
 }
 
-fn run_case(rig: &mut Rig, run: &Run, planned: &Planned) -> Result<CaseResult> {
+fn run_case(rig: &mut Rig, run: &Run, planned: &Planned, limit: Duration) -> Result<CaseResult> {
     let mut result = CaseResult { id: planned.case.id.into(), ..CaseResult::default() };
     let spec = match &planned.worker {
         Ok(spec) => spec,
         Err(reason) => return Ok(CaseResult { reason: Some(reason.clone()), ..result }),
     };
+    rig.upcoming.pop_front();
     let (mut score, mut spent) = (Score::default(), Duration::ZERO);
     for repeat in 0..rig.options.repeat {
         let seed = run.seed.wrapping_add(repeat);
-        let (outcome, took) =
-            rig.run_case(planned.case, spec, run.fault, seed, rig.options.timeout)?;
+        let (outcome, took) = rig.run_case(planned.case, spec, run.fault, seed, limit)?;
         score += outcome.score;
         spent += took;
         (result.findings, result.output) = (outcome.findings, outcome.output);

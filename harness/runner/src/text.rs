@@ -10,9 +10,17 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// UTF-8, or whichever encoding a byte-order mark announces, with plain line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than {MAX_FILE_BYTES} bytes");
+    read_up_to(path, MAX_FILE_BYTES)
+}
+
+/// As [`read_text`], with another limit.
+pub fn read_up_to(path: &Path, limit: u64) -> Result<String> {
+    let (file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    let stated = file.metadata()?.len();
+    if stated <= limit {
+        file.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    ensure!(stated.max(bytes.len() as u64) <= limit, "it is larger than {limit} bytes");
     let wide = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
     };

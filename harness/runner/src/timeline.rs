@@ -1,8 +1,9 @@
 //! `--trace`: all ranks' events as one timeline, in the JSON trace format that Perfetto opens.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::fs::{File, TryLockError};
+use std::io::{BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -11,38 +12,44 @@ use serde_json::{Value, json};
 
 const TRACKS: [&str; 4] = ["cases", "proxy", "NIC out", "NIC in"];
 
+const START_KEY: &str = "start_ns";
+const END: &[u8] = b"\n]\n";
+
 /// Written as it comes. The format does not need its closing bracket, so a killed run's opens too.
+///
+/// Several processes may write one file. Each holds a shared lock, so whoever gets an exclusive one
+/// is the first or the last.
 pub struct Timeline {
-    file: BufWriter<File>,
+    file: File,
+    pending: Vec<u8>,
     start: u64,
     /// The requests whose arrow has ended, by connection and sequence number.
     arrived: HashSet<(u32, u64)>,
 }
 
 impl Timeline {
-    pub fn create(path: &Path, rank_hosts: &[String]) -> Result<Self> {
-        let file =
-            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| File::create(path));
-        let mut file = BufWriter::new(
-            file.with_context(|| format!("cannot write the trace to {}", path.display()))?,
-        );
-        write!(
-            file,
-            "[{}",
-            json!({ "ph": "M", "name": "generator", "pid": 0, "args": { "name": "gin-tests" } })
-        )?;
-        let mut timeline = Self { file, start: gin_trace::now(), arrived: HashSet::new() };
-        for (rank, host) in rank_hosts.iter().enumerate() {
+    /// Starts the timeline at `path`, or joins the one that is being written there, and names
+    /// `ranks` with their hosts.
+    pub fn open<'a>(path: &Path, ranks: impl Iterator<Item = (usize, &'a String)>) -> Result<Self> {
+        let (file, start) =
+            join(path).with_context(|| format!("cannot write the trace to {}", path.display()))?;
+        let mut timeline = Self { file, pending: Vec::new(), start, arrived: HashSet::new() };
+        for (rank, host) in ranks {
             timeline.push(json!({ "ph": "M", "name": "process_name", "pid": pid(rank), "args": { "name": format!("rank {rank} ({host})") } }))?;
             for (track, name) in TRACKS.iter().enumerate() {
                 timeline.push(json!({ "ph": "M", "name": "thread_name", "pid": pid(rank), "tid": tid(rank, track), "args": { "name": name } }))?;
             }
         }
-        Ok(timeline)
+        timeline.flush().map(|()| timeline)
+    }
+
+    /// In one write, which the other writers' cannot split.
+    fn flush(&mut self) -> Result<()> {
+        self.file.write_all(&std::mem::take(&mut self.pending)).context("cannot write the trace")
     }
 
     fn push(&mut self, record: Value) -> Result<()> {
-        write!(self.file, ",\n{record}").context("cannot write the trace")
+        Ok(write!(self.pending, ",\n{record}")?)
     }
 
     fn micros(&self, time: u64) -> f64 {
@@ -54,11 +61,11 @@ impl Timeline {
         let (ts, end) = (self.micros(start), self.micros(gin_trace::now()));
         self.arrived.clear();
         self.push(json!({ "ph": "X", "name": name, "pid": pid(0), "tid": tid(0, 0), "ts": ts, "dur": end - ts }))?;
-        Ok(self.file.flush()?)
+        self.flush()
     }
 
     /// `lost` events before these were overwritten before they could be read.
-    pub(crate) fn events(&mut self, rank: usize, events: &[Event], lost: u64) -> Result<()> {
+    pub fn events(&mut self, rank: usize, events: &[Event], lost: u64) -> Result<()> {
         if let Some(first) = events.first().filter(|_| lost > 0) {
             let (name, ts) = (format!("{lost} events lost"), self.micros(first.time));
             self.push(
@@ -69,7 +76,8 @@ impl Timeline {
             let Event { kind, what, device, rail, connection, peer, seq, bytes, request, .. } =
                 *event;
             let arrives = matches!(kind, Kind::Receive | Kind::EagerReceive)
-                || kind == Kind::ControlReceived && matches!(what, What::Signal | What::Get);
+                || kind == Kind::ControlReceived
+                    && matches!(what, What::Signal | What::Get | What::Atomic);
             let track = if what == What::Descriptor {
                 1
             } else if arrives || kind == Kind::SegmentReceived {
@@ -87,14 +95,47 @@ impl Timeline {
                 self.push(json!({ "ph": phase, "bp": "e", "name": "request", "cat": "nic", "id": id, "pid": pid, "tid": tid, "ts": ts }))?;
             }
         }
-        Ok(())
+        self.flush()
     }
+}
+
+/// The file, and the time from which its records count.
+fn join(path: &Path) -> Result<(File, u64)> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let mut file = File::options().read(true).append(true).create(true).open(path)?;
+    let mut start = gin_trace::now();
+    // A file system without locks has one writer.
+    let is_first = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    if is_first {
+        if file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
+        let args = json!({ "name": "gin-tests", START_KEY: start.to_string() });
+        write!(file, "[{}", json!({ "ph": "M", "name": "generator", "pid": 0, "args": args }))?;
+    }
+    let _ = file.lock_shared();
+    if !is_first {
+        file.seek(SeekFrom::Start(1))?;
+        let mut records =
+            serde_json::Deserializer::from_reader(BufReader::new(&file)).into_iter::<Value>();
+        let first = records.next().context("another program is using it")??;
+        start = first["args"][START_KEY].as_str().unwrap_or_default().parse()?;
+    }
+    Ok((file, start))
 }
 
 impl Drop for Timeline {
     fn drop(&mut self) {
-        // The file opens without it.
-        let _ = self.file.write_all(b"\n]\n");
+        let _ = self.file.unlock();
+        if matches!(self.file.try_lock(), Err(TryLockError::WouldBlock)) {
+            return;
+        }
+        let (length, mut tail) = (self.file.metadata().map_or(0, |it| it.len()), [0; END.len()]);
+        let _ = self.file.read_exact_at(&mut tail, length.saturating_sub(END.len() as u64));
+        if tail != END {
+            // The file opens without it.
+            let _ = self.file.write_all(END);
+        }
     }
 }
 

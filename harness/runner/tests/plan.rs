@@ -28,7 +28,7 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                     virtual_nodes,
                     cannot_share_node,
                 },
-                gates: Gates { values, backends: vec![2], needs_intranet },
+                gates: Gates { nccl_numbers: true, values, backends: vec![2], needs_intranet },
                 lacks: lacking
                     .into_iter()
                     .map(|feature| (feature, format!("needs {feature}")))

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Deserialize, Serialize};
 
-use crate::link::is_transient;
+use crate::pipe::is_transient;
 use crate::{Nic, Token};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
@@ -36,6 +38,13 @@ pub struct Admission {
     pub caller: Caller,
 }
 
+/// What a peer has to be told in order to call a listener.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Contact {
+    pub address: SocketAddr,
+    pub token: Token,
+}
+
 pub struct Listener {
     pub(crate) nic: Arc<Nic>,
     socket: TcpListener,
@@ -52,8 +61,16 @@ impl Listener {
         Ok(Self { nic: nic.clone(), socket, address, strangers: VecDeque::new() })
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
+    pub fn contact(&self) -> Contact {
+        Contact { address: self.address, token: self.nic.token }
+    }
+
+    /// Sleeps until a caller has come or has sent something, or for `limit`.
+    pub(crate) fn wait(&self, limit: Duration) {
+        let strangers = self.strangers.iter().map(|s| PollFd::new(&s.socket, PollFlags::IN));
+        let mut all: Vec<_> = strangers.chain([PollFd::new(&self.socket, PollFlags::IN)]).collect();
+        // An interrupted wait is only a short one.
+        let _ = poll(&mut all, Timespec::try_from(limit).ok().as_ref());
     }
 
     /// The next caller that has presented the token, if there is one. Never blocks.
@@ -92,11 +109,12 @@ fn same_token(given: &[u8], token: &Token) -> bool {
     given.iter().zip(token).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
 }
 
-impl Nic {
-    /// Connects to a listener of the same job.
-    pub fn dial(&self, address: SocketAddr, caller: Caller) -> Result<TcpStream> {
+impl Contact {
+    pub fn dial(&self, caller: Caller) -> Result<TcpStream> {
+        let address = self.address;
         let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
             .with_context(|| format!("the soft NIC cannot reach {address}"))?;
+        socket.set_nodelay(true)?;
         let words = [caller.rank, caller.connection, caller.rail].map(u32::to_le_bytes);
         socket.write_all(&[&self.token[..], words.as_flattened()].concat())?;
         Ok(socket)

@@ -1,25 +1,19 @@
 //! One rank's end of a fully connected group.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use gin_faults::{Condition, Fault};
-use gin_trace::Event;
 
 use crate::engine::{Engine, Shared};
 use crate::flight::Flight;
-use crate::initiator::Initiator;
-use crate::link::Link;
 use crate::mischief::{self, Handling};
-use crate::responder::{Arrivals, Responder};
-use crate::{Admission, Behaviour, Caller, Listener, Memory, Operation, RegionId, Request, Status};
-
-const RAILS: usize = 2;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+use crate::regions::Regions;
+use crate::responder::Arrivals;
+use crate::wiring::{Wiring, wire};
+use crate::{Behaviour, Contact, Listener, Memory, Operation, RegionId, Request, Status};
 
 pub struct Endpoint {
     shared: Arc<Shared>,
@@ -30,29 +24,10 @@ pub struct Endpoint {
 impl Endpoint {
     /// Connects to every listener in `peers`, of which `peers[rank]` is `listener`. Every rank
     /// must call this.
-    pub fn connect(listener: &mut Listener, rank: usize, peers: &[SocketAddr]) -> Result<Self> {
+    pub fn connect(listener: &mut Listener, rank: usize, peers: &[Contact]) -> Result<Self> {
         let nic = listener.nic.clone();
-        let device = nic.endpoints_made.fetch_add(1, Ordering::Relaxed);
-        let dial = |(peer, address): (usize, &SocketAddr)| {
-            let caller = Caller { rank: rank as u32, connection: fastrand::u32(..), rail: 0 };
-            let rails = (0..RAILS as u32)
-                .map(|rail| Ok(Link::new(nic.dial(*address, Caller { rail, ..caller })?)?));
-            let route = Event {
-                device,
-                connection: caller.connection,
-                peer: peer as u32,
-                ..Event::default()
-            };
-            Ok(Initiator::new(route, rails.collect::<Result<_>>()?))
-        };
-        // Dialling and admitting overlap, or a large job would fill the listeners' backlogs.
-        let (initiators, responders) = thread::scope(|scope| {
-            let dialler = scope.spawn(|| peers.iter().enumerate().map(dial).collect::<Result<_>>());
-            let responders = admit_all(listener, peers.len(), device);
-            let initiators = dialler.join().map_err(|_| anyhow!("the dialling thread panicked"))?;
-            anyhow::Ok((initiators?, responders?))
-        })?;
-        let shared = Arc::new(Shared::new(nic)?);
+        let Wiring { initiators, responders, arenas } = wire(listener, rank, peers)?;
+        let shared = Arc::new(Shared::new(nic, Regions::new(arenas))?);
         let engine =
             Engine { shared: shared.clone(), initiators, responders, arrivals: Arrivals::new() };
         let thread = thread::Builder::new().name("soft-nic".into()).spawn(|| engine.run())?;
@@ -79,10 +54,19 @@ impl Endpoint {
         Ok(())
     }
 
+    /// Completes every write that has reached this rank, so that its kernels can see them.
+    pub fn settle(&self) -> Result<()> {
+        self.shared.regions.settle()
+    }
+
     /// Queues `operation`. Only strong signals order requests, and only within `context`.
     pub fn post(&self, peer: usize, context: u64, mut operation: Operation) -> Request {
-        let (request, nic) = (Request::new(), &self.shared.nic);
-        let (condition, Behaviour { fault, chaos }) = (nic.condition(), nic.behaviour);
+        let nic = &self.shared.nic;
+        let Behaviour { fault, chaos, inert, .. } = nic.behaviour;
+        if inert {
+            return Request::ignored();
+        }
+        let (request, condition) = (Request::new(), nic.condition());
         let mut handling = if chaos {
             mischief::chaos(&mut nic.dice.lock(), &operation)
         } else {
@@ -98,9 +82,9 @@ impl Endpoint {
         }
         if peer >= self.ranks {
             nic.report(&anyhow!("a request to rank {peer} in a group of {}", self.ranks));
-            request.finish(Status::Failed);
+            request.end(Status::Failed);
         } else if condition == Condition::Broken {
-            request.finish(Status::Failed);
+            request.end(Status::Failed);
         } else {
             let peer = (peer + usize::from(fault == Some(Fault::WrongPeer))) % self.ranks;
             self.shared.submit(peer, Flight::new(context, operation, handling, request.clone()));
@@ -117,28 +101,4 @@ impl Drop for Endpoint {
             let _ = thread.join();
         }
     }
-}
-
-fn admit_all(listener: &mut Listener, ranks: usize, device: u32) -> Result<Vec<Responder>> {
-    let deadline = Instant::now() + CONNECT_TIMEOUT;
-    let mut responders = Vec::new();
-    while responders.len() < ranks * RAILS {
-        if let Some(Admission { socket, caller: Caller { rank, connection, rail } }) =
-            listener.admit()?
-        {
-            let route =
-                Event { device, rail: rail as u16, connection, peer: rank, ..Event::default() };
-            responders.push(Responder::new(route, Link::new(socket)?));
-            continue;
-        }
-        ensure!(
-            Instant::now() < deadline,
-            "only {} of {} connections reached the soft NIC at {}",
-            responders.len(),
-            ranks * RAILS,
-            listener.address()
-        );
-        thread::sleep(Duration::from_micros(200));
-    }
-    Ok(responders)
 }

@@ -13,26 +13,35 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use crate::Nic;
 use crate::flight::Flight;
 use crate::initiator::Initiator;
-use crate::memory::Regions;
+use crate::link::Link;
+use crate::regions::Regions;
 use crate::responder::{Arrivals, Responder};
 
 /// How often a stalled NIC looks whether it still is.
 const STALL_CHECK: Duration = Duration::from_millis(1);
+/// How long the thread spins for more work, where it may.
+const SPIN: Duration = Duration::from_millis(5);
 
 /// What the endpoint's users and its thread both touch.
 pub(crate) struct Shared {
     pub nic: Arc<Nic>,
     pub regions: Regions,
     submitted: Mutex<Vec<(usize, Flight)>>,
+    /// Whether something was submitted since the thread last looked.
+    called: AtomicBool,
+    /// Whether the thread needs the doorbell to notice that.
+    asleep: AtomicBool,
     doorbell: OwnedFd,
     closing: AtomicBool,
 }
 
 impl Shared {
-    pub fn new(nic: Arc<Nic>) -> Result<Self> {
+    pub fn new(nic: Arc<Nic>, regions: Regions) -> Result<Self> {
         Ok(Self {
             nic,
-            regions: Regions::default(),
+            regions,
+            called: AtomicBool::new(false),
+            asleep: AtomicBool::new(false),
             submitted: Mutex::default(),
             doorbell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             closing: AtomicBool::new(false),
@@ -40,22 +49,21 @@ impl Shared {
     }
 
     pub fn submit(&self, peer: usize, flight: Flight) {
-        let mut submitted = self.submitted.lock();
-        submitted.push((peer, flight));
-        if submitted.len() == 1 {
-            drop(submitted);
-            self.ring();
-        }
+        self.submitted.lock().push((peer, flight));
+        self.ring();
     }
 
     pub fn close(&self) {
-        self.closing.store(true, Ordering::Release);
+        self.closing.store(true, Ordering::SeqCst);
         self.ring();
     }
 
     fn ring(&self) {
-        // It fails only when it is already ringing.
-        let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
+        self.called.store(true, Ordering::SeqCst);
+        if self.asleep.swap(false, Ordering::SeqCst) {
+            // It fails only when it is already ringing.
+            let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
+        }
     }
 }
 
@@ -68,10 +76,14 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn run(mut self) {
-        while !self.shared.closing.load(Ordering::Acquire) {
+        loop {
+            self.shared.called.store(false, Ordering::SeqCst);
+            if self.shared.closing.load(Ordering::SeqCst) {
+                return;
+            }
             let wake_at = self.send();
-            let ready = self.wait(wake_at);
-            self.receive(ready);
+            self.wait(wake_at);
+            self.receive();
         }
     }
 
@@ -88,14 +100,46 @@ impl Engine {
         self.initiators.iter_mut().filter_map(|initiator| initiator.advance(shared)).min()
     }
 
-    /// Sleeps until something happens, and says of each open link whether it was there.
-    fn wait(&self, until: Option<Instant>) -> Vec<bool> {
-        let links = self.initiators.iter().flat_map(|initiator| &initiator.rails);
-        let links = links.chain(self.responders.iter().map(|responder| &responder.link));
-        let mut interests: Vec<_> = links.filter_map(|link| link.interest()).collect();
-        interests.push(PollFd::new(&self.shared.doorbell, PollFlags::IN));
+    fn links(&self) -> impl Iterator<Item = &Link> {
+        let rails = self.initiators.iter().flat_map(|initiator| &initiator.rails);
+        rails.chain(self.responders.iter().map(|responder| &responder.link))
+    }
+
+    fn has_news(&self) -> bool {
+        self.shared.called.load(Ordering::SeqCst) || self.links().any(Link::has_news)
+    }
+
+    fn set_asleep(&self, asleep: bool) {
+        self.shared.asleep.store(asleep, Ordering::SeqCst);
+        self.links().for_each(|link| link.set_asleep(asleep));
+    }
+
+    /// Returns when something has happened, or at `until`.
+    fn wait(&mut self, until: Option<Instant>) {
+        if self.links().all(|link| link.arena().is_some() || !link.is_open()) {
+            let spin = if self.shared.nic.behaviour.spin { SPIN } else { Duration::ZERO };
+            let end = Instant::now() + spin;
+            while !self.has_news() && Instant::now() < until.map_or(end, |until| until.min(end)) {
+                std::hint::spin_loop();
+            }
+            if self.has_news() {
+                return;
+            }
+        }
+        self.set_asleep(true);
         let left = until.map(|until| until.saturating_duration_since(Instant::now()));
-        let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+        let ready = self.poll(if self.has_news() { Some(Duration::ZERO) } else { left });
+        self.set_asleep(false);
+        let rails = self.initiators.iter_mut().flat_map(|initiator| &mut initiator.rails);
+        let links = rails.chain(self.responders.iter_mut().map(|responder| &mut responder.link));
+        links.filter(|link| link.is_open()).zip(ready).for_each(|(link, it)| link.polled = it);
+    }
+
+    /// Says of each open link whether its socket is readable.
+    fn poll(&self, limit: Option<Duration>) -> Vec<bool> {
+        let mut interests: Vec<_> = self.links().filter_map(Link::interest).collect();
+        interests.push(PollFd::new(&self.shared.doorbell, PollFlags::IN));
+        let timeout = limit.and_then(|limit| Timespec::try_from(limit).ok());
         // An interrupted poll reports nothing ready, and the loop comes round again.
         let _ = poll(&mut interests, timeout.as_ref());
         if interests.pop().is_some_and(|doorbell| !doorbell.revents().is_empty()) {
@@ -104,21 +148,14 @@ impl Engine {
         interests.iter().map(|interest| !(interest.revents() - PollFlags::OUT).is_empty()).collect()
     }
 
-    fn receive(&mut self, ready: Vec<bool>) {
+    fn receive(&mut self) {
         let shared = &*self.shared;
-        let mut ready = ready.into_iter();
         let report = |result: Result<()>| result.unwrap_or_else(|error| shared.nic.report(&error));
         for initiator in &mut self.initiators {
-            for rail in 0..initiator.rails.len() {
-                if initiator.rails[rail].is_open() && ready.next() == Some(true) {
-                    report(initiator.receive(rail, shared));
-                }
-            }
+            (0..initiator.rails.len()).for_each(|rail| report(initiator.receive(rail, shared)));
         }
         for responder in &mut self.responders {
-            if responder.link.is_open() && ready.next() == Some(true) {
-                report(responder.receive(shared, &mut self.arrivals));
-            }
+            report(responder.receive(shared, &mut self.arrivals));
         }
         // Answers go out, and gets complete, only after this.
         report(shared.regions.settle());

@@ -5,8 +5,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use gin_trace::{Event, Kind};
 
-use crate::memory::Regions;
 use crate::mischief::{Completion, Handling};
+use crate::regions::Regions;
 use crate::wire::Class;
 use crate::{Operation, Payload, Request, Signal, Source, Status};
 
@@ -34,7 +34,7 @@ impl Flight {
         }
         let signal_unsent = match operation {
             Operation::Put { signal, .. } => signal,
-            Operation::Get { .. } => None,
+            Operation::Get { .. } | Operation::Atomic { .. } => None,
         };
         Self {
             context,
@@ -81,7 +81,7 @@ impl Flight {
         match self.operation {
             _ if self.copy.is_some() || self.bytes_sent > 0 => {}
             Operation::Get { to, bytes, .. } => regions.check(to, bytes)?,
-            Operation::Put { payload: None, .. } => {}
+            Operation::Put { payload: None, .. } | Operation::Atomic { .. } => {}
             Operation::Put {
                 payload: Some(Payload { from: Source::Inline(value), bytes, .. }),
                 ..
@@ -123,7 +123,7 @@ impl Flight {
         let over = self.is_all_sent() && self.unanswered == [0; 2];
         if over {
             self.trace.emit(Kind::Completion);
-            self.request.finish(Status::Done);
+            self.request.end(Status::Done);
         }
         over
     }

@@ -9,11 +9,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail};
 use gin_trace::{Event, Kind, What};
 
+use crate::arena::Slot;
 use crate::engine::Shared;
 use crate::flight::Flight;
 use crate::link::{Link, WRONG_BIT};
-use crate::wire::{Class, EAGER_BYTES, Frame, SEGMENT_BYTES};
-use crate::{Operation, Payload, Signal, Source};
+use crate::wire::{Class, EAGER_BYTES, Frame, SEGMENT_BYTES, SLOT_BYTES};
+use crate::{Operation, Payload, Signal, Source, Status};
 
 pub(crate) struct Initiator {
     /// The device, connection and peer of its events.
@@ -24,12 +25,14 @@ pub(crate) struct Initiator {
     /// The pending queue and what is under way, by sequence number.
     flights: BTreeMap<u64, Flight>,
     next_seq: u64,
+    /// The slots that the peer is reading.
+    lent: Vec<Slot>,
 }
 
 impl Initiator {
     pub fn new(route: Event, rails: Vec<Link>) -> Self {
         let credits = vec![[0; 2]; rails.len()];
-        Self { route, rails, credits, flights: BTreeMap::new(), next_seq: 0 }
+        Self { route, rails, credits, flights: BTreeMap::new(), next_seq: 0, lent: Vec::new() }
     }
 
     pub fn enqueue(&mut self, mut flight: Flight) {
@@ -43,6 +46,10 @@ impl Initiator {
     /// Sends what credits and ordering allow, retires what is over, and says when the next flight
     /// that has not started is due.
     pub fn advance(&mut self, shared: &Shared) -> Option<Instant> {
+        if self.flights.is_empty() {
+            self.rails.iter_mut().for_each(|rail| rail.transmit(shared));
+            return None;
+        }
         let now = Instant::now();
         let mut held_contexts = HashSet::new();
         let mut flights = std::mem::take(&mut self.flights);
@@ -54,7 +61,7 @@ impl Initiator {
                 flight.fail();
             }
             let started = flight.starts_at <= now;
-            if started {
+            if started && !self.send_staged(seq, flight, shared) {
                 self.send_data(seq, flight);
             }
             if started && flight.data_is_ahead() || flight.handling.signal_overtakes {
@@ -71,7 +78,9 @@ impl Initiator {
             for mut flight in std::mem::take(&mut self.flights).into_values() {
                 flight.fail();
                 flight.trace.emit(Kind::Completion);
+                flight.request.end(Status::Failed);
             }
+            self.lent.clear();
         }
         self.flights.values().map(|flight| flight.starts_at).filter(|&due| due > now).min()
     }
@@ -84,6 +93,48 @@ impl Initiator {
         *credit = credit.checked_sub(1)?;
         flight.unanswered[class as usize] += 1;
         Some(rail)
+    }
+
+    /// Sends a large put through the staging slots, so that the peer reads one while the next is
+    /// filled. Says whether that is the way for this flight.
+    fn send_staged(&mut self, seq: u64, flight: &mut Flight, shared: &Shared) -> bool {
+        let (Some(arena), Operation::Put { payload: Some(payload), .. }) =
+            (self.rails[0].arena().cloned(), flight.operation)
+        else {
+            return false;
+        };
+        let Payload { from: Source::Region(from), to, bytes: total } = payload else {
+            return false;
+        };
+        if total <= EAGER_BYTES as u64 || flight.copy.is_some() {
+            return false;
+        }
+        while flight.bytes_unsent() > 0 {
+            // Slots that other peers hold may be long in coming back.
+            let Some(mut slot) = arena.take_slot() else { return !self.lent.is_empty() };
+            let Some(rail) = self.take_credit(Class::Large, flight) else { break };
+            let (position, bytes) =
+                (flight.bytes_sent, flight.bytes_unsent().min(SLOT_BYTES as u64));
+            flight.bytes_sent += bytes;
+            let staged = slot.bytes(bytes as usize);
+            if let Err(error) = shared.regions.read_many(vec![(from.advanced(position), staged)]) {
+                shared.nic.report(&error.context("a transfer whose source could not be read"));
+                self.credits[rail][Class::Large as usize] += 1;
+                flight.unanswered[Class::Large as usize] -= 1;
+                flight.fail();
+                break;
+            }
+            if flight.handling.corrupt && flight.bytes_unsent() == 0 {
+                staged[staged.len() - 1] ^= WRONG_BIT;
+            }
+            let frame =
+                Frame::Staged { seq, to, total, position, slot: slot.index, bytes: bytes as u32 };
+            Event { bytes, ..flight.trace }.emit(Kind::SegmentStarted);
+            self.lent.push(slot);
+            self.rails[rail].outbox.push(frame, &[]);
+            self.rails[rail].transmit(shared);
+        }
+        true
     }
 
     fn send_data(&mut self, seq: u64, flight: &mut Flight) {
@@ -99,6 +150,10 @@ impl Initiator {
             flight.bytes_sent += bytes;
             match flight.operation {
                 Operation::Put { payload: None, .. } => {}
+                Operation::Atomic { cell, atomic } => {
+                    outbox.push(Frame::Atomic { seq, cell, atomic }, &[]);
+                    event.emit(Kind::ControlSent);
+                }
                 Operation::Get { from, .. } => {
                     outbox.push(Frame::Read { seq, from, bytes, position, class }, &[]);
                     event.emit(Kind::ControlSent);
@@ -143,7 +198,11 @@ impl Initiator {
     /// Takes in the peer's answers on `rail`.
     pub fn receive(&mut self, rail: usize, shared: &Shared) -> Result<()> {
         let (credits, flights, route) = (&mut self.credits[rail], &mut self.flights, self.route);
+        let lent = &mut self.lent;
         self.rails[rail].receive(|frame, payload, _| {
+            if let Frame::Ack { class: Class::Large, value, .. } = frame {
+                lent.retain(|slot| u64::from(slot.index) + 1 != value);
+            }
             let (seq, class) = match frame {
                 Frame::Credit { small, large } => {
                     *credits = [small, large];
@@ -171,6 +230,10 @@ impl Initiator {
                         shared.regions.write(to.advanced(bytes - 1), &[last ^ WRONG_BIT])?;
                     }
                     event.emit(Kind::SegmentReceived);
+                }
+                (Frame::Ack { value, .. }, Operation::Atomic { .. }) => {
+                    flight.request.set_fetched(value);
+                    Event { what: What::Ack, ..event }.emit(Kind::ControlReceived);
                 }
                 _ if class == Class::Large => event.emit(Kind::SegmentCompleted),
                 _ => Event { what: What::Ack, ..event }.emit(Kind::ControlReceived),

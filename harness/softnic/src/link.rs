@@ -1,21 +1,22 @@
-//! One rail: a non-blocking socket with a buffer of frames in each direction.
+//! One rail: a pipe with a buffer of frames in each direction.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::PollFd;
 
 use crate::Location;
+use crate::arena::Arena;
 use crate::engine::Shared;
-use crate::memory::Regions;
+use crate::pipe::{Pipe, is_transient};
+use crate::regions::Regions;
 use crate::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
 
 /// The bit that a corrupted byte has wrong.
 pub(crate) const WRONG_BIT: u8 = 0x10;
 
-/// Frames waiting for room in the socket.
+/// Frames waiting for room in the pipe.
 #[derive(Default)]
 pub(crate) struct Outbox {
     bytes: Vec<u8>,
@@ -57,44 +58,59 @@ impl Outbox {
 
 pub(crate) struct Link {
     /// `None` once the peer has gone.
-    socket: Option<TcpStream>,
+    pipe: Option<Pipe>,
     pub outbox: Outbox,
     inbox: Vec<u8>,
     filled: usize,
+    /// Whether the last poll found the socket readable.
+    pub polled: bool,
 }
 
 impl Link {
-    pub fn new(socket: TcpStream) -> io::Result<Self> {
-        socket.set_nodelay(true)?;
-        socket.set_nonblocking(true)?;
+    pub fn new(pipe: Pipe) -> Self {
         let inbox = vec![0; HEADER_BYTES + SEGMENT_BYTES];
-        Ok(Self { socket: Some(socket), outbox: Outbox::default(), inbox, filled: 0 })
+        Self { pipe: Some(pipe), outbox: Outbox::default(), inbox, filled: 0, polled: false }
     }
 
     pub fn is_open(&self) -> bool {
-        self.socket.is_some()
+        self.pipe.is_some()
+    }
+
+    /// The dialler's arena, if the link goes through it.
+    pub fn arena(&self) -> Option<&Arc<Arena>> {
+        Some(&self.pipe.as_ref()?.shortcut.as_ref()?.arena)
     }
 
     pub fn interest(&self) -> Option<PollFd<'_>> {
-        let writing =
-            if self.outbox.bytes.is_empty() { PollFlags::empty() } else { PollFlags::OUT };
-        self.socket.as_ref().map(|socket| PollFd::new(socket, PollFlags::IN | writing))
+        self.pipe.as_ref().map(|pipe| pipe.interest(!self.outbox.bytes.is_empty()))
     }
 
-    /// Writes as much of the outbox as the socket takes.
+    /// Whether there is work that shows without a poll.
+    pub fn has_news(&self) -> bool {
+        self.pipe.as_ref().is_some_and(|pipe| pipe.has_news(!self.outbox.bytes.is_empty()))
+    }
+
+    pub fn set_asleep(&self, asleep: bool) {
+        self.pipe.iter().for_each(|pipe| pipe.set_asleep(asleep));
+    }
+
+    /// Writes as much of the outbox as the pipe takes.
     pub fn transmit(&mut self, shared: &Shared) {
+        if self.outbox.bytes.is_empty() {
+            return;
+        }
         if let Err(error) = self.outbox.read_payloads(&shared.regions) {
             shared.nic.report(&error.context("a transfer whose source could not be read"));
-            self.socket = None;
+            self.pipe = None;
         }
         let Outbox { bytes, written, .. } = &mut self.outbox;
-        while let Some(socket) = &mut self.socket
+        while let Some(pipe) = &self.pipe
             && *written < bytes.len()
         {
-            match socket.write(&bytes[*written..]) {
+            match pipe.write(&bytes[*written..]) {
                 Ok(count) => *written += count,
                 Err(error) if is_transient(&error) => break,
-                Err(_) => self.socket = None,
+                Err(_) => self.pipe = None,
             }
         }
         if *written * 2 >= bytes.len() {
@@ -102,13 +118,17 @@ impl Link {
         }
     }
 
-    /// Reads once and hands each whole frame to `handle`. An error closes the link.
+    /// Reads once, if there is reason to, and hands each whole frame to `handle`. An error closes
+    /// the link.
     pub fn receive(
         &mut self,
         mut handle: impl FnMut(Frame, &[u8], &mut Outbox) -> Result<()>,
     ) -> Result<()> {
-        let Some(mut socket) = self.socket.take() else { return Ok(()) };
-        match socket.read(&mut self.inbox[self.filled..]) {
+        let polled = std::mem::take(&mut self.polled);
+        let Some(pipe) = self.pipe.take_if(|pipe| polled || pipe.has_news(false)) else {
+            return Ok(());
+        };
+        match pipe.read(&mut self.inbox[self.filled..], polled) {
             Ok(count @ 1..) => self.filled += count,
             Err(error) if is_transient(&error) => {}
             _ => return Ok(()),
@@ -122,11 +142,7 @@ impl Link {
             self.inbox.copy_within(consumed..self.filled, 0);
             self.filled -= consumed;
         }
-        self.socket = Some(socket);
+        self.pipe = Some(pipe);
         Ok(())
     }
-}
-
-pub(crate) fn is_transient(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }

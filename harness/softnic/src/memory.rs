@@ -1,11 +1,10 @@
-//! Registered regions, and bounds-checked access to them.
+//! The kinds of memory that the NIC can reach.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use anyhow::{Context, Result, ensure};
-use parking_lot::RwLock;
+use anyhow::Result;
+
+use crate::Atomic;
 
 /// A kind of memory that the NIC can reach.
 pub trait Memory: Send + Sync {
@@ -32,7 +31,28 @@ pub trait Memory: Send + Sync {
     /// `address` must be an aligned cell of this kind of memory, live until it is settled.
     unsafe fn add(&self, address: u64, addend: u64) -> Result<()>;
 
-    /// Writes and adds may be put off until this is called.
+    /// Applies `atomic` after every earlier write, and gives what the cell held. It is atomic among
+    /// this process's calls.
+    ///
+    /// # Safety
+    /// As for [`Memory::add`].
+    unsafe fn modify(&self, address: u64, atomic: Atomic) -> Result<u64>;
+
+    /// Offers host memory that will be copied to and from often. A write may then read it at any
+    /// time until it is settled.
+    ///
+    /// # Safety
+    /// The range must be page-aligned, and stay mapped until it is unpinned.
+    unsafe fn pin(&self, _address: u64, _bytes: usize) {}
+
+    fn unpin(&self, _address: u64) {}
+
+    /// Whether it is reached by copies that are put off until [`Memory::settle`].
+    fn defers(&self) -> bool {
+        false
+    }
+
+    /// Completes every write, add and atomic so far.
     fn settle(&self) -> Result<()> {
         Ok(())
     }
@@ -58,121 +78,18 @@ impl Memory for HostMemory {
         unsafe { AtomicU64::from_ptr(address as *mut u64) }.fetch_add(addend, Ordering::AcqRel);
         Ok(())
     }
-}
 
-/// Ranks register in the same order, so a region has the same id on each.
-pub type RegionId = u32;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Location {
-    pub region: RegionId,
-    pub offset: u64,
-}
-
-impl Location {
-    pub(crate) fn advanced(self, bytes: u64) -> Self {
-        Self { offset: self.offset.wrapping_add(bytes), ..self }
-    }
-}
-
-struct Region {
-    address: u64,
-    bytes: u64,
-    memory: Arc<dyn Memory>,
-}
-
-#[derive(Default)]
-struct Table {
-    regions: HashMap<RegionId, Region>,
-    last_id: RegionId,
-}
-
-impl Table {
-    /// The region's memory, and the address of `at` in it.
-    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Arc<dyn Memory>, u64)> {
-        let Location { region: id, offset } = at;
-        let region =
-            self.regions.get(&id).with_context(|| format!("region {id} is not registered"))?;
-        ensure!(
-            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
-            "{bytes} bytes at offset {offset:#x} are out of bounds in a region of {} bytes",
-            region.bytes
-        );
-        Ok((&region.memory, region.address + offset))
-    }
-
-    fn kinds(&self) -> Vec<&Arc<dyn Memory>> {
-        let mut kinds: Vec<_> = self.regions.values().map(|region| &region.memory).collect();
-        kinds.sort_by_key(|memory| Arc::as_ptr(memory).cast::<()>());
-        kinds.dedup_by(|a, b| Arc::ptr_eq(a, b));
-        kinds
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Regions(RwLock<Table>);
-
-impl Regions {
-    /// # Safety
-    /// The range must stay live memory of `memory`'s kind until it is removed.
-    pub unsafe fn insert(&self, address: u64, bytes: u64, memory: Arc<dyn Memory>) -> RegionId {
-        let mut table = self.0.write();
-        table.last_id += 1;
-        let id = table.last_id;
-        table.regions.insert(id, Region { address, bytes, memory });
-        id
-    }
-
-    /// Waits for accesses under way, and says whether the region was there.
-    pub fn remove(&self, id: RegionId) -> Result<bool> {
-        let removed = self.0.write().regions.remove(&id);
-        removed.map_or(Ok(false), |region| region.memory.settle().map(|()| true))
-    }
-
-    /// Completes every write and add so far.
-    pub fn settle(&self) -> Result<()> {
-        self.0.read().kinds().iter().try_for_each(|memory| memory.settle())
-    }
-
-    fn access(
-        &self,
-        at: Location,
-        bytes: u64,
-        action: impl FnOnce(&dyn Memory, u64) -> Result<()>,
-    ) -> Result<()> {
-        let table = self.0.read();
-        let (memory, address) = table.resolve(at, bytes)?;
-        action(&**memory, address)
-    }
-
-    pub fn check(&self, at: Location, bytes: u64) -> Result<()> {
-        self.access(at, bytes, |_, _| Ok(()))
-    }
-
-    pub fn read_many(&self, reads: Vec<(Location, &mut [u8])>) -> Result<()> {
-        let table = self.0.read();
-        let mut by_memory: Vec<(&Arc<dyn Memory>, Vec<_>)> = Vec::new();
-        for (at, into) in reads {
-            let (memory, address) = table.resolve(at, into.len() as u64)?;
-            match by_memory.iter_mut().find(|(known, _)| Arc::ptr_eq(known, memory)) {
-                Some((_, reads)) => reads.push((address, into)),
-                None => by_memory.push((memory, vec![(address, into)])),
+    unsafe fn modify(&self, address: u64, atomic: Atomic) -> Result<u64> {
+        let (set, get) = (Ordering::AcqRel, Ordering::Acquire);
+        // SAFETY: the caller vouches for the cell's alignment and life.
+        Ok(unsafe {
+            if atomic.wide {
+                AtomicU64::from_ptr(address as *mut u64)
+                    .update(set, get, |old| atomic.applied_to(old))
+            } else {
+                let change = |old: u32| atomic.applied_to(old.into()) as u32;
+                AtomicU32::from_ptr(address as *mut u32).update(set, get, change).into()
             }
-        }
-        // SAFETY: the bounds are checked, and the lock keeps the regions registered meanwhile.
-        by_memory.iter_mut().try_for_each(|(memory, reads)| unsafe { memory.read_many(reads) })
-    }
-
-    pub fn write(&self, at: Location, from: &[u8]) -> Result<()> {
-        // SAFETY: `access` checked the bounds, and `remove` settles before the memory goes.
-        self.access(at, from.len() as u64, |memory, address| unsafe { memory.write(address, from) })
-    }
-
-    pub fn add(&self, at: Location, addend: u64) -> Result<()> {
-        self.access(at, 8, |memory, address| {
-            ensure!(address % 8 == 0, "offset {:#x} is not aligned to 8 bytes", at.offset);
-            // SAFETY: as in `write`, and the cell is aligned.
-            unsafe { memory.add(address, addend) }
         })
     }
 }

@@ -91,7 +91,9 @@ pub(crate) fn sabotage(fault: Fault, operation: &mut Operation, handling: &mut H
     }
     let late = match fault {
         Fault::SignalBeforeData => is_signalled,
-        Fault::StrongAsWeak | Fault::NoopFence => !is_signalled,
+        Fault::StrongAsWeak | Fault::NoopFence | Fault::NoopOrder | Fault::NoopQuiet => {
+            !is_signalled
+        }
         Fault::EarlyFlush | Fault::EarlyCounter => true,
         _ => false,
     };

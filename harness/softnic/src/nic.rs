@@ -7,20 +7,34 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use fastrand::Rng;
 use gin_faults::{Condition, Fault};
 use parking_lot::Mutex;
+use rustix::rand::{GetRandomFlags, getrandom};
+use serde::{Deserialize, Serialize};
 
 /// The job's secret. Only peers that present it are admitted.
 pub type Token = [u8; 16];
 
+pub fn new_token() -> anyhow::Result<Token> {
+    let mut token = Token::default();
+    getrandom(&mut token, GetRandomFlags::empty())?;
+    Ok(token)
+}
+
 /// How the NIC departs from doing everything at once and right.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Behaviour {
     pub fault: Option<Fault>,
     /// Whether to use all the freedom that the contract allows.
     pub chaos: bool,
+    /// Every request completes at once and moves nothing, which leaves the library's own cost.
+    pub inert: bool,
+    /// No shared memory, even within a host.
+    pub sockets_only: bool,
+    /// There are CPUs to spare, so threads spin for a while before they sleep.
+    pub spin: bool,
 }
 
 pub struct Nic {
-    pub(crate) behaviour: Behaviour,
+    pub behaviour: Behaviour,
     pub(crate) dice: Mutex<Rng>,
     pub(crate) endpoints_made: AtomicU32,
     pub(crate) address: IpAddr,

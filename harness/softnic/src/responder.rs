@@ -1,10 +1,13 @@
 //! Applies one peer's requests from one rail, and answers each.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use gin_trace::{Event, Kind, What};
 
+use crate::Location;
+use crate::arena::Arena;
 use crate::engine::Shared;
 use crate::link::{Link, Outbox};
 use crate::wire::{Class, Frame};
@@ -19,18 +22,24 @@ pub(crate) struct Responder {
     /// The device, rail, connection and peer of its events.
     route: Event,
     pub link: Link,
+    arena: Option<Arc<Arena>>,
 }
 
 impl Responder {
     pub fn new(route: Event, mut link: Link) -> Self {
         link.outbox.push(CREDIT, &[]);
         Event { what: What::Credit, ..route }.emit(Kind::ControlSent);
-        Self { route, link }
+        Self { route, arena: link.arena().cloned(), link }
     }
 
     pub fn receive(&mut self, shared: &Shared, arrivals: &mut Arrivals) -> Result<()> {
-        let route = self.route;
-        self.link.receive(|frame, payload, outbox| {
+        let (route, arena) = (self.route, &self.arena);
+        self.link.receive(|frame, mut payload, outbox| {
+            if let Frame::Staged { slot, bytes, .. } = frame {
+                let arena = arena.as_ref().context("a staged put without shared memory")?;
+                // SAFETY: the sender leaves the slot alone until this frame is answered.
+                payload = unsafe { &*arena.slot(slot, bytes as usize) };
+            }
             trace(frame, Event { bytes: payload.len() as u64, ..route }, arrivals);
             apply(frame, payload, route.peer, shared, outbox)
         })
@@ -46,7 +55,10 @@ fn trace(frame: Frame, event: Event, arrivals: &mut Arrivals) {
         Frame::Read { seq, bytes, .. } => {
             Event { seq, bytes, what: What::Get, ..event }.emit(Kind::ControlReceived)
         }
-        Frame::Segment { seq, total, .. } => {
+        Frame::Atomic { seq, .. } => {
+            Event { seq, what: What::Atomic, ..event }.emit(Kind::ControlReceived)
+        }
+        Frame::Segment { seq, total, .. } | Frame::Staged { seq, total, .. } => {
             Event { seq, ..event }.emit(Kind::SegmentReceived);
             let arrived = arrivals.entry((event.connection, seq)).or_default();
             *arrived += event.bytes;
@@ -61,34 +73,40 @@ fn trace(frame: Frame, event: Event, arrivals: &mut Arrivals) {
 
 fn apply(frame: Frame, payload: &[u8], peer: u32, shared: &Shared, out: &mut Outbox) -> Result<()> {
     let regions = &shared.regions;
+    // No part of a put is written unless all of it fits.
+    let write_part = |to: Location, total, position| {
+        regions.check(to, total).and_then(|()| regions.write(to.advanced(position), payload))
+    };
+    let mut value = 0;
     let (seq, class, what, result) = match frame {
-        Frame::Eager { seq, to } => (seq, Class::Small, "put", regions.write(to, payload)),
+        Frame::Eager { seq, to } => (seq, Class::Small, "a put", regions.write(to, payload)),
         Frame::Signal { seq, cell, addend } => {
-            (seq, Class::Small, "signal", regions.add(cell, addend))
+            (seq, Class::Small, "a signal", regions.add(cell, addend))
+        }
+        Frame::Atomic { seq, cell, atomic } => {
+            (seq, Class::Small, "an atomic", regions.modify(cell, atomic).map(|old| value = old))
         }
         Frame::Segment { seq, to, total, position } => {
-            // No part of a put is written unless all of it fits.
-            let written = regions.check(to, total);
-            let written = written.and_then(|()| regions.write(to.advanced(position), payload));
-            (seq, Class::Large, "put", written)
+            (seq, Class::Large, "a put", write_part(to, total, position))
+        }
+        Frame::Staged { seq, to, total, position, slot, .. } => {
+            value = u64::from(slot) + 1;
+            (seq, Class::Large, "a put", write_part(to, total, position))
         }
         Frame::Read { seq, from, bytes, position, class } => {
-            match regions.check(from.advanced(position), bytes) {
+            let from = from.advanced(position);
+            match regions.check(from, bytes) {
                 Ok(()) => {
-                    out.push_from(
-                        Frame::Reply { seq, position, class },
-                        from.advanced(position),
-                        bytes as usize,
-                    );
+                    out.push_from(Frame::Reply { seq, position, class }, from, bytes as usize);
                     return Ok(());
                 }
-                refused => (seq, class, "get", refused),
+                refused => (seq, class, "a get", refused),
             }
         }
         answer => bail!("{answer:?} from rank {peer} where a request belongs"),
     };
-    out.push(Frame::Ack { seq, class, applied: result.is_ok() }, &[]);
-    if let Err(error) = result.with_context(|| format!("a {what} from rank {peer}")) {
+    out.push(Frame::Ack { seq, class, applied: result.is_ok(), value }, &[]);
+    if let Err(error) = result.with_context(|| format!("{what} from rank {peer}")) {
         shared.nic.report(&error);
     }
     Ok(())

@@ -1,13 +1,15 @@
 //! Properties of the wire format.
 
-use gin_softnic::Location;
-use gin_softnic::wire::{Class, EAGER_BYTES, Frame, HEADER_BYTES, SEGMENT_BYTES};
+use gin_softnic::wire::{
+    Class, EAGER_BYTES, Frame, HEADER_BYTES, SEGMENT_BYTES, SLOT_BYTES, SLOTS,
+};
+use gin_softnic::{Atomic, Change, Location};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
-    (0..7, any::<(u64, u32, u64, u64, u64)>(), vec(any::<u8>(), 0..300)).prop_map(
+    (0..9, any::<(u64, u32, u64, u64, u64)>(), vec(any::<u8>(), 0..300)).prop_map(
         |(kind, (seq, region, offset, a, b), payload)| {
             let at = Location { region, offset };
             let class = if a % 2 == 0 { Class::Small } else { Class::Large };
@@ -27,7 +29,16 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
                     vec![],
                 ),
                 5 => (Frame::Credit { small: a, large: b }, vec![]),
-                _ => (Frame::Ack { seq, class, applied: b % 2 == 0 }, vec![]),
+                6 => {
+                    let (slot, bytes) = (a as u8 % SLOTS, b as u32 % SLOT_BYTES as u32);
+                    (Frame::Staged { seq, to: at, total: a, position: b, slot, bytes }, vec![])
+                }
+                7 => {
+                    let change = Change::from_repr(seq as u8 % 6).unwrap();
+                    let atomic = Atomic { change, wide: a % 2 == 0, operand: a, expected: b };
+                    (Frame::Atomic { seq, cell: at, atomic }, vec![])
+                }
+                _ => (Frame::Ack { seq, class, applied: b % 2 == 0, value: a }, vec![]),
             }
         },
     )
@@ -65,6 +76,7 @@ proptest! {
             Ok(None) => prop_assert!(false, "it waits for more than a link's buffer holds"),
             Ok(Some((Frame::Read { bytes, .. }, _))) => prop_assert!(bytes <= SEGMENT_BYTES as u64),
             Ok(Some((Frame::Eager { .. }, payload))) => prop_assert!(payload.len() <= EAGER_BYTES),
+Ok(Some((Frame::Staged { slot, bytes, .. }, _))) => prop_assert!(slot < SLOTS && bytes as usize <= SLOT_BYTES),
             _ => {}
         }
     }

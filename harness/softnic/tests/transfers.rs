@@ -7,12 +7,14 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use gin_softnic::{
-    Behaviour, Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload, Request, Signal,
-    Source, Status,
+    Atomic, Behaviour, Change, Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload,
+    Request, Signal, Source, Status,
 };
 
 const WORDS: usize = 1 << 20;
 const BYTES: u64 = 8 * WORDS as u64;
+
+const INCREMENT: Atomic = Atomic { change: Change::Add, wide: false, operand: 1, expected: 0 };
 
 struct Rig {
     endpoint: Endpoint,
@@ -21,15 +23,21 @@ struct Rig {
     memory: [Vec<AtomicU64>; 3],
 }
 
-fn rig(before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>) -> Rig {
+/// Through shared memory, and through sockets.
+fn rigs() -> [Rig; 2] {
+    [false, true].map(|sockets_only| rig(sockets_only, |_| vec![]))
+}
+
+fn rig(sockets_only: bool, before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>) -> Rig {
+    let behaviour = Behaviour { sockets_only, ..Behaviour::default() };
     let (sender, refusals) = mpsc::channel();
-    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), move |refusal| {
+    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], behaviour, move |refusal| {
         sender.send(refusal).unwrap()
     });
     let mut listener = Listener::new(&nic).unwrap();
     let _strangers = before_connecting(&listener);
-    let address = listener.address();
-    let endpoint = Endpoint::connect(&mut listener, 0, &[address]).unwrap();
+    let contact = listener.contact();
+    let endpoint = Endpoint::connect(&mut listener, 0, &[contact]).unwrap();
     let memory = [1, 0, 0]
         .map(|step| (1..=WORDS as u64).map(|i| AtomicU64::new(i * step)).collect::<Vec<_>>());
     for words in &memory {
@@ -74,23 +82,25 @@ impl Rig {
 
 #[test]
 fn a_strong_signal_follows_more_traffic_than_the_credits_allow() {
-    let rig = rig(|_| vec![]);
-    let small = 2000;
-    rig.endpoint.post(0, 0, put(at(1, 8 * small), at(2, 8 * small), BYTES - 8 * small));
-    for i in 0..small {
-        rig.endpoint.post(0, 0, put(at(1, 8 * i), at(2, 8 * i), 8));
+    for rig in rigs() {
+        let small = 2000;
+        rig.endpoint.post(0, 0, put(at(1, 8 * small), at(2, 8 * small), BYTES - 8 * small));
+        for i in 0..small {
+            rig.endpoint.post(0, 0, put(at(1, 8 * i), at(2, 8 * i), 8));
+        }
+        assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 8)))), Status::Done);
+        assert_eq!(rig.words_arrived(), WORDS);
+        assert_eq!(rig.memory[2][1].load(Ordering::Acquire), 1);
     }
-    assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 8)))), Status::Done);
-    assert_eq!(rig.words_arrived(), WORDS);
-    assert_eq!(rig.memory[2][1].load(Ordering::Acquire), 1);
 }
 
 #[test]
 fn a_get_has_landed_when_it_is_done() {
-    let rig = rig(|_| vec![]);
-    let get = Operation::Get { from: at(1, 0), to: at(2, 0), bytes: BYTES };
-    assert_eq!(outcome(&rig.endpoint.post(0, 0, get)), Status::Done);
-    assert_eq!(rig.words_arrived(), WORDS);
+    for rig in rigs() {
+        let get = Operation::Get { from: at(1, 0), to: at(2, 0), bytes: BYTES };
+        assert_eq!(outcome(&rig.endpoint.post(0, 0, get)), Status::Done);
+        assert_eq!(rig.words_arrived(), WORDS);
+    }
 }
 
 #[test]
@@ -103,20 +113,27 @@ fn an_access_out_of_bounds_is_a_finding_and_writes_nothing() {
         (signal(at(2, BYTES)), "out of bounds"),
         (signal(at(2, 4)), "not aligned"),
         (Operation::Get { from: at(1, BYTES), to: at(2, 0), bytes: 8 }, "out of bounds"),
+        (Operation::Atomic { cell: at(2, BYTES), atomic: INCREMENT }, "out of bounds"),
+        (Operation::Atomic { cell: at(2, 2), atomic: INCREMENT }, "not aligned"),
     ] {
-        let rig = rig(|_| vec![]);
-        assert_eq!(outcome(&rig.endpoint.post(0, 0, operation)), Status::Failed, "{operation:?}");
-        let refusal = rig.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
-        assert!(refusal.contains(reason), "{refusal}");
-        assert!(rig.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
+        for rig in rigs() {
+            assert_eq!(
+                outcome(&rig.endpoint.post(0, 0, operation)),
+                Status::Failed,
+                "{operation:?}"
+            );
+            let refusal = rig.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
+            assert!(refusal.contains(reason), "{refusal}");
+            assert!(rig.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
+        }
     }
 }
 
 #[test]
 fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
-    let rig = rig(|listener| {
+    let rig = rig(true, |listener| {
         let call = |hello: &[u8]| {
-            let mut socket = TcpStream::connect(listener.address()).unwrap();
+            let mut socket = TcpStream::connect(listener.contact().address).unwrap();
             socket.write_all(hello).unwrap();
             socket
         };

@@ -65,6 +65,7 @@ pub enum What {
     Credit,
     /// A descriptor in a proxy's ring. Its `seq` is the ticket and its `connection` the context.
     Descriptor,
+    Atomic,
 }
 
 /// Fields that do not apply are 0.

@@ -25,6 +25,9 @@ pub fn now() -> u64 {
 impl Event {
     /// Records this event as one of `kind`, now.
     pub fn emit(self, kind: Kind) {
+        if RECORDER.get().is_none() && !cfg!(feature = "lttng") {
+            return;
+        }
         let event = Self { kind, time: now(), ..self };
         if let Some(recorder) = RECORDER.get() {
             recorder.record(event);

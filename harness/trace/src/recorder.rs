@@ -65,6 +65,14 @@ impl Recorder {
         kept.filter_map(|index| self.events[(index % EVENTS) as usize].load()).collect()
     }
 
+    /// The events from `next` on, and how many of them were overwritten. Moves `next` past them.
+    pub fn since(&self, next: &mut u64) -> (Vec<Event>, u64) {
+        let start = std::mem::replace(next, self.recorded());
+        let events = self.between(start, *next);
+        let lost = *next - start - events.len() as u64;
+        (events, lost)
+    }
+
     /// How many requests are unfinished, and the oldest of them.
     pub fn unfinished(&self, at_most: usize) -> (u64, Vec<Event>) {
         let mut sample: Vec<_> = self.open.iter().filter_map(Slot::load).collect();

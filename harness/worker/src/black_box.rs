@@ -56,7 +56,7 @@ impl BlackBox {
     }
 
     /// Maps the box that another process has at `path`.
-    pub(crate) fn open(path: &str) -> Result<Self> {
+    pub fn open(path: &str) -> Result<Self> {
         Self::map(File::options().read(true).write(true).open(path)?)
     }
 
@@ -123,6 +123,8 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         format!("waiting for {cell}: wanted {wanted} more than its shadow, seen {seen}")
     } else if is(Code::Flush) || is(Code::WaitRequest) {
         format!("waiting for its requests on context {context} to complete")
+    } else if [Code::Atomic, Code::GetScalar, Code::Quiet, Code::MakeVisible].into_iter().any(is) {
+        format!("waiting for the proxy's reply on context {context}")
     } else if is(Code::Barrier) {
         format!("waiting in a barrier on context {context}")
     } else if [Code::Put, Code::PutValue, Code::Signal, Code::Get].into_iter().any(is) {

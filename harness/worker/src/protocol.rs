@@ -4,8 +4,8 @@ use std::io::{BufRead, Read, Write};
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use gin_api::{Fault, Finding, Placement, Score};
-use gin_softnic::Token;
+use gin_api::{Finding, Placement, Score};
+use gin_softnic::{Behaviour, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,8 +17,7 @@ pub struct Config {
     /// Where the soft NIC listens, if it is in use.
     pub soft_nic: Option<IpAddr>,
     pub token: Token,
-    pub fault: Option<Fault>,
-    pub chaos: bool,
+    pub behaviour: Behaviour,
     /// For the executable that knows the target.
     pub target: serde_json::Value,
 }
@@ -39,6 +38,8 @@ pub enum Command {
         seed: u64,
     },
     Fuzz(gin_fuzz::Program),
+    Bench(gin_bench::Trial),
+    /// Ranks past the end brought nothing.
     Gathered(Vec<Bytes>),
 }
 

@@ -1,6 +1,7 @@
 //! The faults that strike a whole worker, on any target and any NIC.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
@@ -40,6 +41,10 @@ impl Target for Sabotaged<dyn Target> {
 
     fn device_bytes(&self) -> Result<u64> {
         self.inner.device_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.inner.time_copy(bytes)
     }
 }
 

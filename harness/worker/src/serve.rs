@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use gin_api::target::{Comm, Notes, Target};
 use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Score, Test};
-use gin_softnic::{Behaviour, Nic};
+use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::protocol::{Command, Config, Message};
@@ -33,28 +33,25 @@ pub fn serve(
     }));
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let black_box: &BlackBox = Box::leak(Box::new(BlackBox::open(black_box)?));
-    gin_trace::install(black_box.recorder());
     let uplink = Arc::new(Uplink::on_stdin()?);
     let Command::Begin(config) = uplink.receive() else {
         bail!("a worker must be configured first")
     };
+    if !config.behaviour.inert {
+        gin_trace::install(black_box.recorder());
+    }
     let placement = config.placement.clone();
     let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
-        Nic::new(
-            address,
-            config.token,
-            Behaviour { fault: config.fault, chaos: config.chaos },
-            move |refusal| {
-                uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
-            },
-        )
+        Nic::new(address, config.token, config.behaviour, move |refusal| {
+            uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
+        })
     });
     let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
 
     job.doing("loading the library and the kernels");
-    let fault = config.fault.filter(|_| is_last);
+    let fault = config.behaviour.fault.filter(|_| is_last);
     let target = load(Equipment { config, nic, notes: black_box.notes() });
     let target =
         sabotage::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
@@ -94,6 +91,7 @@ fn obey(
             case.and_then(|case| test.perform(case))
         }
         Command::Fuzz(program) => test.perform(&program.into_case()),
+        Command::Bench(trial) => test.perform(&trial.into_case()),
         Command::Survey { rail_only } => {
             let connection = if rail_only { Connection::Rail } else { Connection::Full };
             let gin = test.dev_comm(Resources { connection, ..Resources::gin() });

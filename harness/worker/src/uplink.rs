@@ -57,7 +57,11 @@ impl Job for Rank {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         self.uplink.send(&Message::Gather(Bytes(mine.to_vec())));
         match self.uplink.receive() {
-            Command::Gathered(all) => all.into_iter().map(|bytes| bytes.0).collect(),
+            Command::Gathered(all) => {
+                let mut all: Vec<_> = all.into_iter().map(|bytes| bytes.0).collect();
+                all.resize(self.placement.ranks, Vec::new());
+                all
+            }
             other => panic!("{other:?} in the middle of an all-gather"),
         }
     }

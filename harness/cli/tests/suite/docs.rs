@@ -1,5 +1,6 @@
 //! The generated pages are current. `UPDATE_DOCS=1 ci/test docs` rewrites them.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
 
@@ -9,7 +10,7 @@ use gin_runner::known::{Defect, KnownDefects};
 use gin_runner::report::Report;
 use strum::{EnumMessage, VariantArray};
 
-use crate::job::project_file;
+use crate::job::{project_file, recorded_reports};
 
 const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 ci/test docs -->\n";
 const RELEASES: [&str; 6] = ["2.28.9", "2.29.3", "2.29.7", "2.30.7", "2.31.2", "2.32.7"];
@@ -99,11 +100,8 @@ fn coverage_names_only_cases_that_exist() {
     }
 }
 
-fn recorded(name: &str) -> Report {
-    serde_json::from_str(
-        &fs::read_to_string(project_file(&format!("results/nccl-{name}.json"))).unwrap(),
-    )
-    .unwrap()
+fn recorded() -> BTreeMap<String, Report> {
+    recorded_reports().map(|(name, text)| (name, serde_json::from_str(&text).unwrap())).collect()
 }
 
 fn built_in() -> Vec<Defect> {
@@ -128,12 +126,7 @@ fn evidence<'a>(defect: &'a Defect, report: &'a Report) -> Option<&'a CaseResult
 #[test]
 fn the_built_in_list_explains_every_recorded_failure_and_predicts_no_other() {
     let known = KnownDefects(built_in());
-    let names = RELEASES
-        .iter()
-        .map(|release| format!("{release}-np2"))
-        .chain(["2.32.7-np4".into(), "2.32.7-np2-chaos".into()]);
-    for name in names {
-        let report = recorded(&name);
+    for (name, report) in recorded().into_iter().filter(|(_, report)| report.run.fault.is_none()) {
         for mut result in report.cases {
             known.judge(&report.run, &mut result);
             assert!(
@@ -148,8 +141,8 @@ fn the_built_in_list_explains_every_recorded_failure_and_predicts_no_other() {
 
 #[test]
 fn defects() {
-    let (defects, reports) =
-        (built_in(), RELEASES.map(|release| recorded(&format!("{release}-np2"))));
+    let (defects, recorded) = (built_in(), recorded());
+    let reports = RELEASES.map(|release| recorded.get(&format!("nccl-{release}-np2.json")));
     let mut page = format!(
         "\n| defect | {} |\n| --- |{}\n",
         RELEASES.join(" | "),
@@ -165,19 +158,22 @@ fn defects() {
             page,
             "| {number}. {} | {} |",
             defect.reason.get_ref(),
-            reports.each_ref().map(cell).join(" | ")
+            reports.map(|report| report.map_or("no report", cell)).join(" | ")
         )
         .unwrap();
     }
     for (number, defect) in (1..).zip(&defects) {
-        let (report, result) = reports
-            .iter()
-            .rev()
-            .find_map(|report| Some((report, evidence(defect, report)?)))
-            .unwrap();
-        let (reason, details, release) =
-            (defect.reason.get_ref(), defect.details.as_ref().unwrap(), &report.run.target_version);
-        writeln!(page, "\n## {number}. {reason}\n\n{details}\nOn {release}:\n\n```").unwrap();
+        let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
+        let ids = joined(defect.cases.get_ref().iter().map(|id| format!("`{id}`")));
+        writeln!(page, "\n## {number}. {reason}\n\n{details}\nCases: {ids}.").unwrap();
+        let mut newest_first = reports.iter().rev().flatten();
+        let shown = newest_first.find_map(|report| Some((report, evidence(defect, report)?)));
+        let Some((report, result)) = shown else {
+            assert!(reports.iter().any(Option::is_none), "no report shows that {reason}");
+            continue;
+        };
+        let release = &report.run.target_version;
+        writeln!(page, "\nOn {release}:\n\n```").unwrap();
         writeln!(
             page,
             "$ mpirun -np 2 gin-tests --nic soft --lib nccl-{release} --strict --exact {}",

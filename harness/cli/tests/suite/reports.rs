@@ -1,10 +1,8 @@
 //! Where reports go, and that they agree with each other.
 
-use std::fs;
-
 use gin_runner::report::Report;
 
-use crate::job::{Job, ids_with, project_file, valid_report};
+use crate::job::{Job, ids_with, recorded_reports, valid_report};
 
 #[test]
 fn standard_output_can_hold_the_report_and_nothing_else() {
@@ -50,17 +48,8 @@ fn libtests_json_format_is_only_json() {
 
 #[test]
 fn the_recorded_reports_are_valid_and_complete() {
-    let names = fs::read_dir(project_file("results")).unwrap().map(|entry| entry.unwrap().path());
-    let recorded: Vec<_> = names
-        .filter(|path| path.file_name().unwrap().to_str().unwrap().starts_with("nccl-"))
-        .filter(|path| path.extension().unwrap() == "json")
-        .collect();
-    assert!(!recorded.is_empty());
-    for path in recorded {
-        assert_eq!(
-            valid_report(&fs::read_to_string(&path).unwrap())["run"]["complete"],
-            true,
-            "{path:?}"
-        );
+    assert!(recorded_reports().count() > 0);
+    for (name, text) in recorded_reports() {
+        assert_eq!(valid_report(&text)["run"]["complete"], true, "{name}");
     }
 }

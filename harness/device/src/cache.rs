@@ -19,15 +19,15 @@ fn root() -> Result<PathBuf> {
         .join("gin-tests"))
 }
 
-/// The directory of entry `key`, in which `build` has made `products`, now or earlier.
+/// The directory of entry `key`, in which `build` has made `product`, now or earlier.
 pub(crate) fn entry(
     key: &str,
-    products: &[&str],
+    product: &str,
     build: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let root = root()?;
     let entry = root.join(key);
-    if is_whole(&entry, products) {
+    if is_whole(&entry, product) {
         return Ok(entry);
     }
     let unwritable =
@@ -43,7 +43,7 @@ pub(crate) fn entry(
             }
         }
     }
-    if is_whole(&entry, products) {
+    if is_whole(&entry, product) {
         return Ok(entry);
     }
     let _ = fs::remove_dir_all(&entry);
@@ -52,24 +52,20 @@ pub(crate) fn entry(
         .tempdir_in(&root)
         .with_context(unwritable)?;
     build(staging.path())?;
-    fs::write(staging.path().join(CHECKSUM), checksum(staging.path(), products)?)?;
+    fs::write(staging.path().join(CHECKSUM), checksum(staging.path(), product)?)?;
     match fs::rename(staging.path(), &entry) {
-        Err(error) if !is_whole(&entry, products) => Err(error).with_context(unwritable),
+        Err(error) if !is_whole(&entry, product) => Err(error).with_context(unwritable),
         _ => Ok(entry),
     }
 }
 
-fn checksum(folder: &Path, products: &[&str]) -> Result<String> {
-    let mut hash = Sha256::new();
-    for product in products {
-        hash.update(
-            fs::read(folder.join(product)).with_context(|| format!("{product} was not built"))?,
-        );
-    }
-    Ok(hex::encode(hash.finalize()))
+fn checksum(folder: &Path, product: &str) -> Result<String> {
+    let bytes =
+        fs::read(folder.join(product)).with_context(|| format!("{product} was not built"))?;
+    Ok(hex::encode(Sha256::digest(bytes)))
 }
 
-fn is_whole(entry: &Path, products: &[&str]) -> bool {
+fn is_whole(entry: &Path, product: &str) -> bool {
     let recorded = fs::read_to_string(entry.join(CHECKSUM));
-    recorded.is_ok_and(|recorded| checksum(entry, products).is_ok_and(|actual| actual == recorded))
+    recorded.is_ok_and(|recorded| checksum(entry, product).is_ok_and(|actual| actual == recorded))
 }

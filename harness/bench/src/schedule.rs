@@ -1,0 +1,109 @@
+//! Which trials a run makes.
+
+use crate::{Measure, Trial};
+
+/// Large enough that the start of a copy does not count.
+const CEILING_BYTES: u64 = 64 << 20;
+
+pub struct Sweep {
+    pub measures: Vec<Measure>,
+    pub sizes: Vec<u64>,
+    pub contexts: Vec<usize>,
+    pub threads: Vec<u32>,
+    pub warm_up: u64,
+    pub rounds: u64,
+    pub ranks: usize,
+    /// The rank that rank 0 sends to.
+    pub partner: usize,
+    /// Whether ranks take turns on a GPU, so that latency is also wanted from a rank to itself.
+    pub shared_gpu: bool,
+    pub inert: bool,
+}
+
+impl Sweep {
+    fn trial(&self, measure: Measure, bytes: u64, pairs: Vec<(usize, usize)>) -> Trial {
+        let Self { warm_up, rounds, inert, .. } = *self;
+        Trial {
+            measure,
+            bytes,
+            contexts: 1,
+            threads: self.threads[0],
+            warm_up,
+            rounds,
+            pairs,
+            inert,
+        }
+    }
+
+    fn ceiling(&self) -> Option<Trial> {
+        (!self.inert).then(|| self.trial(Measure::Copy, CEILING_BYTES, Vec::new()))
+    }
+
+    /// The ceiling first, then each measure at each size.
+    pub fn trials(&self) -> Vec<Trial> {
+        let mut trials = Vec::from_iter(self.ceiling());
+        for &measure in &self.measures {
+            let is_latency =
+                matches!(measure, Measure::RoundTrip | Measure::Counter | Measure::Get);
+            let own_too = is_latency && self.shared_gpu && self.partner != 0;
+            let peers = if self.inert {
+                vec![0]
+            } else {
+                [self.partner].into_iter().chain(own_too.then_some(0)).collect()
+            };
+            let shapes: Vec<_> = match measure {
+                Measure::Stream => self
+                    .contexts
+                    .iter()
+                    .flat_map(|&c| self.threads.iter().map(move |&t| (c, t)))
+                    .collect(),
+                _ => vec![(1, 1)],
+            };
+            let sizes = match measure {
+                Measure::Copy => &[][..],
+                Measure::Barrier => &[0],
+                _ => &self.sizes,
+            };
+            for (&peer, &(contexts, threads)) in
+                peers.iter().flat_map(|peer| shapes.iter().map(move |it| (peer, it)))
+            {
+                let at = |&bytes| Trial {
+                    contexts,
+                    threads,
+                    ..self.trial(measure, bytes, vec![(0, peer)])
+                };
+                trials.extend(sizes.iter().map(at));
+            }
+        }
+        trials
+    }
+
+    /// For every pair of ranks: the round trip at the smallest size, and the stream at the largest
+    /// in each direction.
+    pub fn pair_trials(&self) -> Vec<Trial> {
+        let (least, most) = (self.sizes[0], self.sizes[self.sizes.len() - 1]);
+        let of_round = |pairs: Vec<(usize, usize)>| {
+            let back = pairs.iter().map(|&(from, to)| (to, from)).collect();
+            [
+                self.trial(Measure::RoundTrip, least, pairs.clone()),
+                self.trial(Measure::Stream, most, pairs),
+                self.trial(Measure::Stream, most, back),
+            ]
+        };
+        self.ceiling().into_iter().chain(all_pairs(self.ranks).flat_map(of_round)).collect()
+    }
+}
+
+/// The rounds of a tournament in which every rank meets every other once.
+pub fn all_pairs(ranks: usize) -> impl Iterator<Item = Vec<(usize, usize)>> {
+    let circle = ranks.next_multiple_of(2) - 1;
+    let round = move |round: usize| {
+        let opposite = |rank: usize| match (2 * round + circle - rank) % circle {
+            other if other == rank => circle,
+            other => other,
+        };
+        let pairs = (0..circle).map(|rank| (rank, opposite(rank)));
+        pairs.filter(|&(rank, other)| rank < other && other < ranks).collect::<Vec<_>>()
+    };
+    (0..circle).map(round).filter(|pairs| !pairs.is_empty())
+}

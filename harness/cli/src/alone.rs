@@ -1,0 +1,111 @@
+//! The command lines that need no other rank: help, a mistake, a list, and some subcommands.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use gin_api::Case;
+use gin_device::{Compiler, Vendor};
+use gin_nccl::Install;
+use gin_reports::compare::Changes;
+use gin_runner::console::Console;
+use gin_runner::exit::Exit;
+use gin_runner::select::gtest_name;
+
+use crate::args::{Args, NicName, TargetName};
+use crate::subcommands::Task;
+
+pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
+    let args = match args {
+        Ok(args) => args,
+        Err(message) => {
+            let _ = message.print();
+            return Ok(if message.use_stderr() { Exit::SetUp } else { Exit::Passed });
+        }
+    };
+    match &args.task {
+        Some(Task::Compile { arch }) => print(&format!("{}\n", compile(&args, arch)?.display())),
+        Some(Task::Compare { reports, markdown }) => compare(reports, *markdown, args.strict),
+        Some(Task::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);
+            print(&String::from_utf8(script)?)
+        }
+        _ => list(&args),
+    }
+}
+
+/// A reader that has seen enough is no error.
+fn print(text: &str) -> Result<Exit> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(Exit::Passed),
+    }
+}
+
+fn compile(args: &Args, architecture: &str) -> Result<PathBuf> {
+    let vendor = if architecture.starts_with("gfx") { Vendor::Amd } else { Vendor::Nvidia };
+    let named = args.named_vendor().unwrap_or(vendor);
+    ensure!(named == vendor, "{architecture} is not an architecture of {named} GPUs");
+    if args.target == TargetName::Reference {
+        return Compiler::find(vendor)?.kernel(architecture, None);
+    }
+    let (install, compiler) =
+        (Install::find(vendor, args.lib.as_deref())?, Compiler::find(vendor)?);
+    install.host_calls(&compiler, architecture)?;
+    install.kernel(&compiler, architecture, args.nic == NicName::Soft)
+}
+
+fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
+    let load = |path: &PathBuf| {
+        Ok((path.display().to_string(), gin_reports::load::load(Path::new(path))?))
+    };
+    let reports = paths.iter().map(load).collect::<Result<Vec<_>>>()?;
+    let steps: Vec<_> =
+        reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();
+    print(&steps.iter().map(|step| step.render(markdown)).collect::<Vec<_>>().join("\n"))?;
+    Ok(if steps.iter().any(|step| step.is_regression(strict)) {
+        Exit::Failed
+    } else {
+        Exit::Passed
+    })
+}
+
+fn list(args: &Args) -> Result<Exit> {
+    let (cases, selection) = (gin_cases::all(), args.selection());
+    if selects_nothing(args, &cases) {
+        return Ok(Exit::NothingRan);
+    }
+    let selected = cases.iter().filter(|case| selection.includes(case));
+    if !args.gtest_list_tests {
+        console(args)?.list(selected.map(|case| case.id));
+        return Ok(Exit::Passed);
+    }
+    let mut names: Vec<_> = selected.map(gtest_name).collect();
+    names.sort_by_key(|(suite, _)| *suite);
+    let suite = |names: &[(&str, &str)]| {
+        format!(
+            "{}.\n{}",
+            names[0].0,
+            names.iter().map(|(_, name)| format!("  {name}\n")).collect::<String>()
+        )
+    };
+    print(&names.chunk_by(|a, b| a.0 == b.0).map(suite).collect::<String>())
+}
+
+pub fn selects_nothing(args: &Args, cases: &[Case]) -> bool {
+    args.selection().objection(cases).inspect(|objection| eprintln!("error: {objection}")).is_some()
+}
+
+pub fn console(args: &Args) -> Result<Console> {
+    ensure!(
+        !args.libtest.bench,
+        "--bench does not apply to the cases; see `gin-tests bench --help`"
+    );
+    if let Some(path) = &args.libtest.logfile {
+        let log = File::options().create(true).append(true).open(path);
+        log.with_context(|| format!("cannot write the log to {path}"))?;
+    }
+    Ok(Console::new(&args.libtest, args.rerun_flags(), args.strict))
+}

@@ -1,0 +1,5 @@
+//! The worker for AMD GPUs.
+
+fn main() -> std::process::ExitCode {
+    gin_tests::gpu_worker::Runtime { gpus: gin_hip::gpus, open: gin_hip::open }.main()
+}

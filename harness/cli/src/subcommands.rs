@@ -1,0 +1,120 @@
+//! The subcommands' part of the command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Subcommand, value_parser};
+use gin_bench::Measure;
+use strum::VariantNames;
+
+use crate::values::{bytes, seconds};
+
+const MAX_ROUNDS: u64 = 100_000;
+
+#[derive(Clone, Debug, Subcommand)]
+pub enum Task {
+    /// Show each host's hardware, check GIN's preconditions, and say which backend the library chooses
+    Doctor(DoctorArgs),
+    /// Measure latency, bandwidth and message rate
+    Bench(BenchArgs),
+    /// Check that each case fails under the faults that it claims to catch
+    Mutants {
+        /// Only the cases whose id contains any filter
+        #[arg(value_name = "FILTER")]
+        filters: Vec<String>,
+    },
+    /// Run random programs that are valid under the contract, and shrink one that fails
+    Fuzz(FuzzArgs),
+    /// Show new failures, fixes and new skips from each report to the next
+    Compare {
+        /// Reports or their .jsonl streams, oldest first
+        #[arg(value_name = "REPORT", num_args = 2.., required = true)]
+        reports: Vec<PathBuf>,
+        /// Print Markdown
+        #[arg(long)]
+        markdown: bool,
+    },
+    /// Run any NCCL program with the soft NIC as its network
+    Exec(ExecArgs),
+    /// Compile the kernels for --target, --lib and --nic into the cache; needs no GPU
+    Compile {
+        /// The GPU's architecture, such as 90, sm_90 or gfx90a
+        #[arg(long, value_name = "NAME", value_parser = crate::values::architecture)]
+        arch: String,
+    },
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct DoctorArgs {
+    /// Time verified copies between each reachable pair, at these sizes [default: 64K,1M,64M]
+    #[arg(long, value_name = "SIZES", num_args = 0..=1, value_delimiter = ',', default_missing_value = "64K,1M,64M", value_parser = bytes)]
+    pub copy: Vec<u64>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct BenchArgs {
+    /// What to measure [default: all]
+    #[arg(value_name = "MEASURE", value_parser = measure(), conflicts_with = "pairs")]
+    pub measures: Vec<Measure>,
+    /// The smallest size; K, M and G are powers of 1024
+    #[arg(short = 'b', long, value_name = "SIZE", default_value = "8", value_parser = bytes)]
+    pub minbytes: u64,
+    /// The largest size
+    #[arg(short = 'e', long, value_name = "SIZE", default_value = "2M", value_parser = bytes)]
+    pub maxbytes: u64,
+    /// From one size to the next
+    #[arg(short = 'f', long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u64).range(2..=1 << 32))]
+    pub stepfactor: u64,
+    /// Timed rounds
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..=MAX_ROUNDS))]
+    pub iters: u64,
+    /// Rounds before those
+    #[arg(short = 'w', long, alias = "warmup_iters", value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(0..=MAX_ROUNDS))]
+    pub warmup_iters: u64,
+    /// The numbers of contexts that a stream uses
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1,4", value_parser = value_parser!(u8).range(1..=32))]
+    pub contexts: Vec<u8>,
+    /// The numbers of threads that post a stream, on each context
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "32", value_parser = value_parser!(u32).range(1..=512))]
+    pub threads: Vec<u32>,
+    /// Measure every pair of ranks, in parallel rounds, and name the slow ones
+    #[arg(long)]
+    pub pairs: bool,
+    /// Make the soft NIC do nothing, which leaves the library's own cost
+    #[arg(long, conflicts_with = "pairs")]
+    pub inert: bool,
+    /// The plot [default: beside the report]
+    #[arg(long, value_name = "PATH")]
+    pub svg: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct FuzzArgs {
+    /// How long to search
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub seconds: Duration,
+    /// Where a failing program goes [default: fuzz-SEED.json beside the report]
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Run a saved program instead
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seconds", "save"])]
+    pub replay: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ExecArgs {
+    /// How many consecutive ranks form one virtual node
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    pub node_size: u32,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+fn measure() -> impl TypedValueParser<Value = Measure> {
+    PossibleValuesParser::new(Measure::VARIANTS).try_map(|name| name.parse::<Measure>())
+}

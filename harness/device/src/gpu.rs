@@ -1,0 +1,166 @@
+//! A GPU as a [`Device`].
+
+use std::ffi::c_void;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gin_api::target::{Address, NOTES_BYTES, Notes, Program};
+use gin_kernels::KERNEL_NAME;
+use gin_kernels::abi::{Outcome, Step};
+use gin_softnic::Memory;
+
+use crate::{Buffer, Copier, Device, Driver, Stream, TIMED_COPIES};
+
+/// Drivers pack smaller allocations together, and would export them together.
+const GRANULE: u64 = 2 << 20;
+
+/// Memory from the driver, and the call that gives it back.
+pub(crate) struct Held {
+    driver: Arc<dyn Driver>,
+    address: Address,
+    bytes: u64,
+    release: unsafe fn(&(dyn Driver + 'static), Address),
+}
+
+impl Held {
+    pub fn device(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Self> {
+        let address = driver.allocate(bytes.next_multiple_of(GRANULE))?;
+        Ok(Self { driver: driver.clone(), address, bytes, release: <dyn Driver>::free })
+    }
+
+    /// Zeroed.
+    pub fn pinned(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Self> {
+        let address = driver.allocate_pinned(bytes)?;
+        // SAFETY: it is host memory of that size, which nothing else knows yet.
+        unsafe { (address as *mut u8).write_bytes(0, bytes as usize) };
+        Ok(Self { driver: driver.clone(), address, bytes, release: <dyn Driver>::free_pinned })
+    }
+}
+
+impl Buffer for Held {
+    fn address(&self) -> Address {
+        self.address
+    }
+
+    fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    fn key(&self) -> Result<String> {
+        Ok(format!("{} {}", self.bytes, hex::encode(self.driver.export(self.address)?)))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        // SAFETY: `release` matches how the memory was had, and its users have dropped this.
+        unsafe { (self.release)(&*self.driver, self.address) }
+    }
+}
+
+pub struct Gpu {
+    driver: Arc<dyn Driver>,
+    kernel: Option<usize>,
+    stream: Box<dyn Stream>,
+    copier: Copier,
+    for_nic: Arc<Copier>,
+    notes: Address,
+}
+
+impl Gpu {
+    /// `kernel` is the compiled script kernel, without which nothing can be launched.
+    pub fn open(driver: Arc<dyn Driver>, kernel: Option<&Path>, notes: Notes) -> Result<Self> {
+        let kernel = kernel.map(|path| driver.load(&std::fs::read(path)?, KERNEL_NAME)).transpose();
+        Ok(Self {
+            kernel: kernel.context("the driver cannot load the kernel")?,
+            // SAFETY: the notes are whole pages, live for good, and made of atomics.
+            notes: unsafe { driver.pin(notes.as_ptr() as Address, NOTES_BYTES) }?,
+            stream: driver.stream()?,
+            copier: Copier::new(driver.clone())?,
+            for_nic: Arc::new(Copier::new(driver.clone())?),
+            driver,
+        })
+    }
+
+    /// The stream that kernels run on.
+    pub fn stream(&self) -> &dyn Stream {
+        &*self.stream
+    }
+}
+
+impl Device for Gpu {
+    fn allocate(&self, bytes: u64) -> Result<Arc<dyn Buffer>> {
+        let buffer = Held::device(&self.driver, bytes)?;
+        // SAFETY: it has just been allocated, and lives past the synchronisation.
+        unsafe { self.stream.clear(buffer.address, bytes as usize) }?;
+        self.stream.synchronize()?;
+        Ok(Arc::new(buffer))
+    }
+
+    fn allocate_mailbox(&self, bytes: u64) -> Result<Arc<dyn Buffer>> {
+        Ok(Arc::new(Held::pinned(&self.driver, bytes.next_multiple_of(4096))?))
+    }
+
+    fn import(&self, key: &str) -> Result<Arc<dyn Buffer>> {
+        let (bytes, handle) = key.split_once(' ').context("a peer's window is not on a GPU")?;
+        let (bytes, handle) = (bytes.parse()?, hex::FromHex::from_hex(handle)?);
+        let address = self.driver.import(handle).context("cannot map a local peer's window")?;
+        let driver = self.driver.clone();
+        Ok(Arc::new(Held { driver, address, bytes, release: <dyn Driver>::close_import }))
+    }
+
+    fn memory(&self) -> Arc<dyn Memory> {
+        self.for_nic.clone()
+    }
+
+    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copier.read(address, into) }
+    }
+
+    unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copier.write_raw(address, from, bytes) }?;
+        self.copier.settle()
+    }
+
+    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>> {
+        let (kernel, count) = (self.kernel.context("no kernel is loaded")?, program.steps.len());
+        let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
+        let mut outcomes = vec![Outcome::default(); count];
+        let buffer = Held::device(&self.driver, (step_bytes + outcome_bytes + 8) as u64)?;
+        let (steps, results) = (buffer.address, buffer.address + step_bytes as u64);
+        let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
+        // SAFETY: the buffer holds the steps, the outcomes and the count of finished blocks, each
+        // written before the kernel starts and kept until it ends. The kernel writes only valid
+        // outcomes, and the caller vouches for the session and for what the steps name.
+        unsafe {
+            self.copier.write_raw(steps, program.steps.as_ptr().cast(), step_bytes)?;
+            self.copier.write(results, &vec![0; outcome_bytes + 8])?;
+            self.copier.settle()?;
+            let mut arguments = [session as *mut c_void, &raw const launch as *mut c_void];
+            self.stream.launch(kernel, launch.blocks + 1, program.threads, &mut arguments)?;
+            self.stream.synchronize().context("a kernel failed")?;
+            let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), outcome_bytes);
+            self.copier.read(results, bytes)?;
+        }
+        Ok(outcomes)
+    }
+
+    fn used_bytes(&self) -> Result<u64> {
+        self.driver.used_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        let (from, to) = (Held::pinned(&self.driver, bytes)?, Held::device(&self.driver, bytes)?);
+        (0..TIMED_COPIES).try_fold(Duration::MAX, |best, _| {
+            self.stream.start_clock()?;
+            // SAFETY: both have that size, and reading the clock waits for the copy.
+            unsafe { self.stream.copy(to.address, from.address, bytes as usize) }?;
+            self.stream.stop_clock()?;
+            Ok(best.min(self.stream.read_clock()?))
+        })
+    }
+}

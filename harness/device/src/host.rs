@@ -1,0 +1,111 @@
+//! The CPU as a [`Device`]. Its memory has no name in any file system, so nothing is left behind
+//! however a process ends.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use gin_api::target::{Address, Notes, Program};
+use gin_kernels::abi::Outcome;
+use gin_softnic::{HostMemory, Memory};
+use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::{Buffer, Device, TIMED_COPIES};
+
+const NAME: &str = "gin-tests-window";
+
+struct SharedMemory {
+    file: File,
+    map: MmapRaw,
+}
+
+impl Buffer for SharedMemory {
+    fn address(&self) -> Address {
+        self.map.as_ptr() as Address
+    }
+
+    fn bytes(&self) -> u64 {
+        self.map.len() as u64
+    }
+
+    fn key(&self) -> Result<String> {
+        Ok(format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()))
+    }
+}
+
+fn map(file: File) -> Result<Arc<dyn Buffer>> {
+    Ok(Arc::new(SharedMemory { map: MmapRaw::map_raw(&file)?, file }))
+}
+
+/// Runs the kernel that was built against the reference's header.
+pub struct Host {
+    pub notes: Notes,
+}
+
+impl Device for Host {
+    fn allocate(&self, bytes: u64) -> Result<Arc<dyn Buffer>> {
+        let file = File::from(memfd_create(NAME, MemfdFlags::CLOEXEC)?);
+        file.set_len(bytes)?;
+        map(file)
+    }
+
+    fn allocate_mailbox(&self, bytes: u64) -> Result<Arc<dyn Buffer>> {
+        self.allocate(bytes)
+    }
+
+    fn import(&self, key: &str) -> Result<Arc<dyn Buffer>> {
+        let file = File::options().read(true).write(true).open(key);
+        map(file.with_context(|| format!("cannot map a local peer's window at {key}"))?)
+    }
+
+    fn memory(&self) -> Arc<dyn Memory> {
+        Arc::new(HostMemory)
+    }
+
+    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { HostMemory.read(address, into) }
+    }
+
+    unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { from.copy_to(address as *mut u8, bytes) };
+        Ok(())
+    }
+
+    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>> {
+        let (mut outcomes, mut finished) = (vec![Outcome::default(); program.steps.len()], 0u64);
+        let launch = program.launch(
+            program.steps.as_ptr() as Address,
+            outcomes.as_mut_ptr() as Address,
+            self.notes.as_ptr() as Address,
+            &raw mut finished as Address,
+        );
+        // SAFETY: the arrays above outlive the call, and the caller vouches for the rest.
+        unsafe { gin_kernels::gin_run_script_on_cpu(session.cast(), &launch, program.threads) };
+        Ok(outcomes)
+    }
+
+    /// By the kernel's account.
+    fn used_bytes(&self) -> Result<u64> {
+        let length = |line: &str| {
+            let (start, end) = line.split(' ').next()?.split_once('-')?;
+            Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
+        };
+        let maps = fs::read_to_string("/proc/self/maps")?;
+        Ok(maps.lines().filter(|line| line.contains(NAME)).filter_map(length).sum())
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        let (from, mut to) = (vec![1u8; bytes as usize], vec![2u8; bytes as usize]);
+        let time = |_| {
+            let start = Instant::now();
+            std::hint::black_box(&mut to).copy_from_slice(&from);
+            start.elapsed()
+        };
+        Ok((0..TIMED_COPIES).map(time).fold(Duration::MAX, Duration::min))
+    }
+}

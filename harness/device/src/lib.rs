@@ -1,0 +1,76 @@
+//! Where kernels run: the CPU, or a GPU behind a vendor's [`Driver`].
+
+mod cache;
+mod compiler;
+mod copier;
+pub mod copies;
+mod driver;
+mod gpu;
+mod host;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use gin_api::target::{Address, Program};
+use gin_kernels::abi::Outcome;
+use gin_softnic::Memory;
+
+pub use compiler::{Compiler, Headers, Vendor};
+pub use copier::Copier;
+pub use driver::{Driver, GpuInfo, IpcHandle, PeerLink, Stream};
+pub use gpu::Gpu;
+pub use host::Host;
+
+const TIMED_COPIES: usize = 5;
+
+/// Memory that kernels can reach for as long as this lives.
+pub trait Buffer: Send + Sync {
+    fn address(&self) -> Address;
+    fn bytes(&self) -> u64;
+
+    /// What another process of this host needs for [`Device::import`].
+    fn key(&self) -> Result<String>;
+
+    /// The address of `bytes` bytes at `offset`, if they are all inside.
+    fn range(&self, offset: u64, bytes: u64) -> Result<Address> {
+        let inside = offset.checked_add(bytes).is_some_and(|end| end <= self.bytes());
+        ensure!(inside, "{bytes} bytes at offset {offset} are outside the allocation");
+        Ok(self.address() + offset)
+    }
+}
+
+pub trait Device {
+    /// Zeroed device memory.
+    fn allocate(&self, bytes: u64) -> Result<Arc<dyn Buffer>>;
+
+    /// Zeroed, page-aligned host memory, which kernels reach at the same address.
+    fn allocate_mailbox(&self, bytes: u64) -> Result<Arc<dyn Buffer>>;
+
+    /// Maps another process's buffer, which must outlive the mapping.
+    fn import(&self, key: &str) -> Result<Arc<dyn Buffer>>;
+
+    /// The NIC's way into device memory.
+    fn memory(&self) -> Arc<dyn Memory>;
+
+    /// # Safety
+    /// The range must be live device memory.
+    unsafe fn read(&self, address: Address, into: &mut [u8]) -> Result<()>;
+
+    /// # Safety
+    /// `bytes` bytes at `from` must be readable, and as many at `address` live device memory.
+    unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()>;
+
+    /// Runs the script kernel to its end.
+    ///
+    /// # Safety
+    /// `session` must point to the `Session` that this device's kernel takes, and every window,
+    /// range, context and cell that `program` names must exist.
+    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>>;
+
+    /// Bytes of device memory in use.
+    fn used_bytes(&self) -> Result<u64>;
+
+    /// The shortest of a few plain copies of `bytes` bytes from pinned host memory.
+    fn time_copy(&self, bytes: u64) -> Result<Duration>;
+}
