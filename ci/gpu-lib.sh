@@ -18,13 +18,19 @@ find_nccl() {
   if [ -n "${NCCL_RELEASES:-}" ]; then echo "$NCCL_RELEASES/nccl-$1"; else fetch_nccl "$1"; fi
 }
 
-# run_on_gpu NAME RANKS LIBRARY ARGUMENTS...: prints the output in one piece, and notes a failure.
-run_on_gpu() {
+# record NAME RANKS ARGUMENTS...: writes report NAME, prints the output in one piece, and notes a
+# failure.
+record() {
   local status=0
-  mpirun -np "$2" --bind-to none ./gin-tests --target nccl --lib "$3" --timeout 30 \
-    --json "${RESULTS:-results}/$1.json" "${@:4}" >"$logs/$1" 2>&1 </dev/null || status=$?
+  mpirun -np "$2" --bind-to none ./gin-tests --timeout 30 --json "${RESULTS:-results}/$1.json" \
+    "${@:3}" >"$logs/$1" 2>&1 </dev/null || status=$?
   [ "$status" = "${expected_status:-0}" ] || echo "$1" >>"$logs/failed"
   cat "$logs/$1"
+}
+
+# run_on_gpu NAME RANKS LIBRARY ARGUMENTS...
+run_on_gpu() {
+  record "$1" "$2" --target nccl --lib "$3" "${@:4}"
 }
 
 finish_gpu_runs() {

@@ -22,6 +22,12 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+# Sets `scratch` to a directory that goes when the script ends.
+make_scratch() {
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+}
+
 missing_packages=()
 missing_things=()
 
@@ -64,6 +70,8 @@ want_build_tools() {
   want "a C++17 compiler" g++ have c++
   want "pkg-config" pkg-config have pkg-config
   want "libclang, with its headers" libclang-dev have_libclang
+  want "hwloc's headers" libhwloc-dev pkg-config --exists hwloc
+  want "udev's headers, for hwloc" libudev-dev pkg-config --exists libudev
   want "an MPI's mpicc and headers" libopenmpi-dev have_mpi_headers
   want "that MPI's mpirun" openmpi-bin have mpirun
 }
@@ -85,12 +93,41 @@ find_cuda() {
   return 1
 }
 
-# Builds, with the CUDA worker where CUDA is present, and leaves the executables in the root.
+# The same for the HIP runtime.
+find_hip() {
+  local root
+  for root in "${HIP_PATH:-}" "${ROCM_PATH:-}" /opt/rocm /usr; do
+    if [ -f "$root/include/hip/hip_runtime_api.h" ]; then
+      export HIP_PATH=$root
+      return 0
+    fi
+  done
+  return 1
+}
+
+has_plugin_tables() {
+  [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 4 ] || die "$1 lacks a plugin table"
+}
+
+# build_programs NCCL ARCHITECTURE FOLDER: builds the example and the yardsticks there.
+build_programs() {
+  local nvcc=("${CUDA_HOME:+$CUDA_HOME/bin/}nvcc" -std=c++17 -arch="$2" ${CUDA_HOME:+"-L$CUDA_HOME/lib"})
+  "${nvcc[@]}" kernels/speed/yardsticks.cu -o "$3/yardsticks"
+  "${nvcc[@]}" -ccbin mpicxx --expt-relaxed-constexpr -I"$1/include" examples/ring.cu \
+    -L"$1/lib" -l:libnccl.so.2 -o "$3/ring"
+}
+
+# Builds, with the worker of each vendor that is present, and leaves the executables in the root.
 build() {
-  local executables=(gin-tests) features=()
+  local features=()
+  executables=(gin-tests gin-tests-plugin)
   if find_cuda; then
     executables+=(gin-tests-cuda)
-    features=(--features cuda)
+    features+=(--features cuda)
+  fi
+  if find_hip; then
+    executables+=(gin-tests-hip)
+    features+=(--features hip)
   fi
   say "building ${executables[*]}"
   cargo build --release --locked -p gin-tests "${features[@]}"

@@ -65,7 +65,7 @@ pub struct Timing {
 
 impl std::ops::AddAssign for Score {
     fn add_assign(&mut self, other: Self) {
-        self.checks += other.checks;
+        self.checks = self.checks.saturating_add(other.checks);
         self.timings.extend(other.timings);
         for (name, count) in other.outcomes {
             *self.outcomes.entry(name).or_default() += count;

@@ -42,6 +42,8 @@ pub struct Headers {
     pub include: Vec<PathBuf>,
     pub contents: Vec<PathBuf>,
     pub defines: &'static [&'static str],
+    /// Whether it includes the hardware backends, whose code is huge.
+    pub is_heavy: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,7 +74,11 @@ impl Compiler {
 
     /// What it prints for `--version`.
     pub fn version(&self) -> Result<String> {
-        let run = Command::new(&self.path).arg("--version").stdin(Stdio::null()).output();
+        self.answer_to("--version")
+    }
+
+    fn answer_to(&self, flag: &str) -> Result<String> {
+        let run = Command::new(&self.path).arg(flag).stdin(Stdio::null()).output();
         let run = run.with_context(|| format!("cannot run {}", self.path.display()))?;
         Ok(String::from_utf8_lossy(&run.stdout).into_owned())
     }
@@ -84,7 +90,15 @@ impl Compiler {
             Vendor::Amd => format!("--genco -O3 --offload-arch={architecture}"),
         };
         let defines = headers.map_or("-Ireference".into(), |headers| headers.defines.join(" "));
-        self.product(KERNEL, &format!("{flags} {defines} {KERNEL_FILE}"), headers)
+        let is_heavy = self.vendor == Vendor::Nvidia && headers.is_some_and(|it| it.is_heavy);
+        let restraint = if is_heavy { self.restraint()? } else { "" };
+        self.product(KERNEL, &format!("{flags} {restraint} {defines} {KERNEL_FILE}"), headers)
+    }
+
+    /// Leaves out the optimisations that would take tens of gigabytes for the hardware backends.
+    fn restraint(&self) -> Result<&'static str> {
+        let has_levels = self.answer_to("--help")?.contains("--Ofast-compile");
+        Ok(if has_levels { "--Ofast-compile=min" } else { "-Xptxas=-O0" })
     }
 
     /// The shared library of the host calls whose structs change between releases.

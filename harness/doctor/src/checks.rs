@@ -145,7 +145,12 @@ impl Patient<'_> {
         let text = match self.thorough.then(|| compiler.version()).transpose() {
             Ok(text) => text.unwrap_or_default(),
             Err(error) => {
-                return Check::new("compiler", Level::Blocker, format!("{error:#}"), "reinstall it");
+                return Check::new(
+                    "compiler",
+                    Level::Blocker,
+                    format!("{error:#}"),
+                    "reinstall it",
+                );
             }
         };
         let after = text.split_once("release ").or(text.split_once("HIP version: "));

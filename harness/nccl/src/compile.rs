@@ -26,7 +26,7 @@ impl Install {
             Vendor::Nvidia => &WITHOUT_NVIDIA_BACKENDS,
             Vendor::Amd => &WITHOUT_AMD_BACKENDS,
         };
-        let headers = Headers { defines, ..self.headers() };
+        let headers = Headers { defines, is_heavy: !proxy_only, ..self.headers() };
         compiler.kernel(architecture, Some(&headers)).with_context(|| self.failure())
     }
 
@@ -41,6 +41,7 @@ impl Install {
             include: self.search_path(),
             contents: [self.header.clone()].into_iter().chain(device).collect(),
             defines: &[],
+            is_heavy: false,
         }
     }
 

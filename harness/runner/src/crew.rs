@@ -74,14 +74,16 @@ impl Crew {
             Notice::Said(Message::Gather(bytes)) => {
                 self.gathering += usize::from(member.gathering.replace(bytes).is_none())
             }
-            Notice::Said(Message::Found(finding)) => outcome.findings.push(finding),
+            Notice::Said(Message::Found(finding)) => {
+                outcome.findings.push(Finding { rank, ..finding })
+            }
             Notice::Said(Message::Backend(backend)) => outcome.backend = backend,
             Notice::Said(Message::Done(score)) => {
                 self.done += usize::from(!std::mem::replace(&mut member.done, true));
                 outcome.score += score;
             }
             Notice::Said(Message::Failed(finding)) => {
-                outcome.findings.push(finding);
+                outcome.findings.push(Finding { rank, ..finding });
                 self.broken = true;
             }
             Notice::Ended(ending) => {

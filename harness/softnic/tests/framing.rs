@@ -68,6 +68,16 @@ proptest! {
     }
 
     #[test]
+    fn any_bytes_decode_to_a_frame_that_encodes_back_or_to_an_error(kind in 0..11u8, class in 0..3u8, length in 0..40u8, words in vec(prop_oneof![0..300u64, any::<u64>()], 10)) {
+        let first = u64::from_le_bytes([kind, class, length / 2 * (length % 2), 0, 0, 0, 0, 0]);
+        let bytes: Vec<u8> = [first].iter().chain(&words).flat_map(|word| word.to_le_bytes()).collect();
+        if let Ok(Some((frame, payload))) = Frame::decode(&bytes) {
+            let again = encode(&(frame, payload.to_vec()));
+            prop_assert_eq!(Frame::decode(&again).unwrap(), Some((frame, payload)));
+        }
+    }
+
+    #[test]
     fn a_damaged_frame_never_asks_for_more_than_a_segment(message in message(), at in 0..HEADER_BYTES, byte: u8) {
         let mut bytes = encode(&message);
         bytes[at] = byte;

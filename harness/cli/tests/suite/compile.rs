@@ -1,7 +1,6 @@
 //! The kernel cache, with a stand-in for nvcc that logs each kernel build.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
@@ -9,12 +8,12 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::job::{EXECUTABLE, Job, wait_until};
 
-const NVCC: &str = r#"#!/bin/sh
-[ "$1" = --version ] && exit
+const NVCC: &str = r#"
+[ $# = 1 ] && exit
 [ -e "$GIN_TESTS_SYSROOT/broken" ] && { echo "gin.h(7): error: no such member" >&2; exit 1; }
 while [ "$1" != -o ]; do shift; done
 printf half > "$2"
-if [ "$2" = script.cubin ]; then
+if [ "$2" = script.bin ]; then
   echo built >> "$GIN_TESTS_SYSROOT/log"
   sleep "${PAUSE:-0.3}"
 fi
@@ -22,17 +21,15 @@ printf whole > "$2"
 "#;
 
 fn machine(minor: u32) -> Job {
-    let job = Job::new(1, "")
-        .file("bin/nvcc", NVCC)
+    Job::new(1, "")
+        .script("bin/nvcc", NVCC)
         .file("nccl/lib/libnccl.so.2", "")
         .file(
             "nccl/include/nccl.h",
             format!("#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH 7\n"),
         )
         .file("nccl/include/nccl_device.h", "")
-        .file("nccl/include/nccl_device/gin.h", "");
-    fs::set_permissions(job.path("bin/nvcc"), fs::Permissions::from_mode(0o755)).unwrap();
-    job
+        .file("nccl/include/nccl_device/gin.h", "")
 }
 
 fn compiler(job: &Job) -> Command {
@@ -100,4 +97,28 @@ fn releases_outside_the_known_range() {
         assert_eq!(output.status.code(), Some(2));
         assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
     }
+}
+
+#[test]
+fn rccl_is_found_in_its_own_layout_and_compiled_by_hipcc() {
+    let header = "#define NCCL_MAJOR 2\n#define NCCL_MINOR 30\n#define NCCL_PATCH 7\n";
+    let backends = "  NCCL_NET_DEVICE_GIN_PROXY=2,\n  NCCL_NET_DEVICE_GIN_ANVIL_SDMA = 6, // new\n";
+    let job = Job::new(1, "")
+        .script("bin/hipcc", &format!("echo \"$@\" >> $GIN_TESTS_SYSROOT/flags\n{NVCC}"));
+    let job = job
+        .file("lib/librccl.so.1", "")
+        .file("include/rccl/rccl.h", header)
+        .file("include/nccl_device.h", "");
+    let job = job.file("include/nccl_device/net_device.h", backends);
+    let mut command = job.command(EXECUTABLE);
+    kernel_of(
+        command
+            .args(["compile", "--arch", "gfx942"])
+            .env("ROCM_PATH", job.path(""))
+            .output()
+            .unwrap(),
+    );
+    assert!(job.read("flags").contains("--genco -O3 --offload-arch=gfx942"));
+    let install = gin_nccl::Install::find(gin_device::Vendor::Amd, Some(&job.path(""))).unwrap();
+    assert_eq!(install.backends(), [(2, "proxy".into()), (6, "anvil-sdma".into())].into());
 }

@@ -79,3 +79,29 @@ fn rccl_names_select_cases() {
     assert_eq!(ids_with(&report, "pass"), ["put::offsets"]);
     assert_eq!(ids_with(&report, "skip"), [COLLECTIVE[0]]);
 }
+
+#[test]
+fn sockets_alone_carry_the_core_cases_too() {
+    assert_eq!(
+        ids_with(&core_job(2, "").env("NCCL_SHM_DISABLE", "1").exits(0).report(), "pass").len(),
+        25
+    );
+}
+
+#[test]
+fn a_failure_does_not_reach_the_cases_that_share_its_worker() {
+    let [shared, isolated] = ["", "--isolate"].map(|flag| {
+        Job::new(2, &format!("signal:: counter:: lifecycle::fresh --fault stale-cells {flag}"))
+            .exits(1)
+            .report()
+    });
+    assert_eq!(ids_with(&shared, "fail"), ["lifecycle::fresh_state"]);
+    assert_eq!(ids_with(&shared, "pass"), ids_with(&isolated, "pass"));
+}
+
+#[test]
+fn the_same_finding_on_many_ranks_prints_once() {
+    let stdout = Job::new(4, "--exact put::offsets --fault double-signal").exits(1).read("stdout");
+    assert_eq!(stdout.matches("is 2, expected 1").count(), 1, "{stdout}");
+    assert!(stdout.contains("ranks 0-3: signal 1"), "{stdout}");
+}

@@ -1,6 +1,7 @@
 //! Starting jobs, and reading what they leave.
 
 use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
@@ -9,6 +10,15 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_gin-tests");
+
+/// That of the MPI that gin-tests was built for.
+pub fn launcher() -> &'static str {
+    if gin_runner::launcher::mpi_name().contains("MPICH") {
+        "mpirun.mpich"
+    } else {
+        "mpirun.openmpi"
+    }
+}
 
 pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
@@ -69,7 +79,7 @@ pub struct Job {
 impl Job {
     pub fn new(ranks: usize, args: &str) -> Self {
         let args = args.split_whitespace().map(str::to_owned).collect();
-        let (folder, launcher) = (TempDir::new().unwrap(), "mpirun".into());
+        let (folder, launcher) = (TempDir::new().unwrap(), launcher().into());
         Self { folder, ranks, launcher, args, environment: Vec::new(), prologue: String::new() }
     }
 
@@ -93,6 +103,12 @@ impl Job {
         self
     }
 
+    pub fn script(self, path: &str, body: &str) -> Self {
+        let job = self.file(path, format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(job.path(path), fs::Permissions::from_mode(0o755)).unwrap();
+        job
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -111,7 +127,7 @@ impl Job {
             command.env_remove(name);
         }
         fs::create_dir_all(self.path("tmp")).unwrap();
-        command.current_dir(self.folder.path());
+        command.env_remove("GITHUB_ACTIONS").current_dir(self.folder.path());
         command.env("GIN_TESTS_SYSROOT", self.folder.path()).env("TMPDIR", self.path("tmp"));
         command.env("XDG_CACHE_HOME", self.path("cache"));
         for name in

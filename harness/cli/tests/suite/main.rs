@@ -1,15 +1,22 @@
 //! The product as its users run it: through a real `mpirun`.
 
+mod bench;
+mod compare;
 mod compile;
 mod core_cases;
 mod docs;
+mod doctor;
+mod exec;
+mod formats;
 mod fuzz;
 mod gates;
 mod hangs;
+mod hardware;
 mod interruption;
 mod job;
 mod known_defects;
 mod mutants;
 mod reports;
+mod simulated_gpu;
 mod trace;
 mod usage;

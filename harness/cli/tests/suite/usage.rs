@@ -1,8 +1,6 @@
 //! Mistakes in the command line or the set-up get one message and the same status on every rank.
 
-use std::fs;
-
-use crate::job::{EXECUTABLE, Job};
+use crate::job::{EXECUTABLE, Job, launcher};
 
 #[test]
 fn unknown_flags_and_values() {
@@ -17,6 +15,17 @@ fn unknown_flags_and_values() {
         ("--target reference --nic system", "soft NIC"),
         ("--target rccl", "AMD"),
         ("--logfile /proc/log", "/proc/log"),
+        ("--target reference --device cuda", "no NVIDIA GPU"),
+        ("--target reference --device hip", "no AMD GPU"),
+        ("--junit /proc/j.xml", "/proc/j.xml"),
+        ("--html same --junit same", "two outputs"),
+        ("--gtest_output=json:out", "xml:PATH"),
+        ("--repeat 1000001", "--repeat"),
+        ("bench -e 5G", "4G"),
+        ("bench -b 1M -e 1K", "-e"),
+        ("bench -n 100001", "--iters"),
+        ("bench --inert get", "--inert"),
+        ("--junit j.xml bench", "subcommand"),
     ] {
         Job::new(2, args).exits(2).complains(&[named]);
     }
@@ -60,12 +69,8 @@ fn a_gpu_without_its_software_does_not_fall_back_to_the_reference() {
 
 #[test]
 fn the_other_mpis_launcher() {
-    let resolve = |name: &str| fs::canonicalize(format!("/usr/bin/{name}")).unwrap();
-    let other = ["mpirun.mpich", "mpirun.openmpi"]
-        .into_iter()
-        .find(|name| resolve(name) != resolve("mpirun"));
     let job = Job::new(2, "")
-        .launcher(other.unwrap())
+        .launcher(if launcher() == "mpirun.mpich" { "mpirun.openmpi" } else { "mpirun.mpich" })
         .exits(2)
         .complains(&["started 2 ranks", "built for"]);
     assert!(!job.path("results").exists());
@@ -98,7 +103,11 @@ fn a_filter_that_matches_nothing_suggests_near_ids() {
 
 #[test]
 fn help_and_list_need_no_launcher_and_print_once_under_one() {
-    for (flag, line) in [("--help", "--timeout <SECONDS>"), ("--list", "put::offsets: test")] {
+    for (flag, line) in [
+        ("--help", "--timeout <SECONDS>"),
+        ("--version", "workers: host"),
+        ("--list", "put::offsets: test"),
+    ] {
         let alone = Job::new(1, "").command(EXECUTABLE).arg(flag).output().unwrap();
         assert!(alone.status.success());
         for text in

@@ -1,0 +1,89 @@
+//! `gin-tests compare`.
+
+use crate::job::{EXECUTABLE, Job};
+
+fn compare(job: &Job, args: &str) -> (i32, String) {
+    let output = job.command(EXECUTABLE).arg("compare").args(args.split(' ')).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+/// `good` passes three cases; in `bad` one fails, and in `gated` two skip.
+fn runs() -> Job {
+    let cases = "--exact put::offsets signal::no_payload barrier::lsa";
+    let mut all = Job::new(1, "");
+    for (name, job, exit) in [
+        ("good", Job::new(2, cases), 0),
+        ("bad", Job::new(2, &format!("{cases} --fault drop-tail")), 1),
+        ("gated", Job::new(2, cases).env("NCCL_GIN_ENABLE", "0"), 0),
+    ] {
+        let job = job.exits(exit);
+        for kind in ["json", "jsonl"] {
+            all = all.file(&format!("{name}.{kind}"), job.read(&format!("results/latest.{kind}")));
+        }
+    }
+    all
+}
+
+#[test]
+fn failures_fixes_and_skips_from_reports_and_streams() {
+    let job = runs();
+    let stream = job.read("bad.jsonl");
+    let job = job.file(
+        "cut.jsonl",
+        &stream[..stream.find("\"id\":\"signal::no_payload\",\"status\"").unwrap()],
+    );
+    for (args, exit, parts) in [
+        ("good.json good.jsonl", 0, &["No new failures"][..]),
+        ("good.json bad.json", 1, &["New failures (1):\n  put::offsets: rank 0: "]),
+        ("bad.jsonl good.json", 0, &["Fixes (1):\n  put::offsets\n"]),
+        ("good.json gated.json", 0, &["New skips (2):", "NCCL_GIN_ENABLE=0 turns GIN off"]),
+        ("good.json gated.json --strict", 1, &[]),
+        (
+            "good.json bad.json good.json --markdown",
+            1,
+            &["### New failures (1)\n\n- put::offsets", "### Fixes", r"dst\["],
+        ),
+        (
+            "good.json cut.jsonl",
+            1,
+            &["cut short", "New failures (1)", "No longer in the report (2)"],
+        ),
+    ] {
+        let (status, text) = compare(&job, args);
+        assert!(
+            status == exit && parts.iter().all(|part| text.contains(part)),
+            "{args}: {status}, {text}"
+        );
+    }
+}
+
+#[test]
+fn what_is_not_a_report_gets_a_clear_message() {
+    let minimal = r#"{"schema": 1, "run": {"target": "nccl"}, "summary": {"pass": 0, "fail": 0, "skip": 0, "known": 0}, "cases": []}"#;
+    let job = Job::new(1, "").file("ok.json", format!("\u{feff}{minimal}\r\n"));
+    assert_eq!(compare(&job, "ok.json ok.json").0, 0);
+    std::fs::File::create(job.path("huge")).unwrap().set_len(1 << 40).unwrap();
+    let job = job
+        .file("empty", "")
+        .file("text", "hello")
+        .file("other", "[1]")
+        .file("half", &minimal[..30]);
+    let job =
+        job.file("newer", r#"{"schema": 2}"#).file("fuzz", r#"{"schema": 1, "kind": "fuzz"}"#);
+    for (file, reason) in [
+        ("absent", "No such file"),
+        ("empty", "it is empty"),
+        ("text", "not JSON"),
+        ("half", "not JSON"),
+        ("other", "no `schema`"),
+        ("newer", "schema 2"),
+        ("fuzz", "gin-tests fuzz"),
+        ("huge", "larger than"),
+    ] {
+        let (status, text) = compare(&job, &format!("ok.json {file}"));
+        assert!(status == 2 && text.contains(file) && text.contains(reason), "{text}");
+    }
+}

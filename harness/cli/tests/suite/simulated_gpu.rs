@@ -1,0 +1,208 @@
+//! The code above a GPU's driver, on a driver whose streams do nothing until they are waited for.
+
+use std::collections::HashMap;
+use std::ffi::c_void;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use gin_api::target::Target;
+use gin_api::{Condition, Finding, Job, Layout, Placement, Test};
+use gin_device::{Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
+use gin_reference::Reference;
+use gin_softnic::{Behaviour, Nic};
+
+#[derive(Default)]
+struct State {
+    allocations: HashMap<u64, Vec<u64>>,
+    pinned: HashMap<u64, usize>,
+    /// Copies that went straight to or from memory that was pinned afterwards.
+    direct_copies: usize,
+    drops_last_byte: bool,
+}
+
+#[derive(Clone, Default)]
+struct Simulated(Arc<Mutex<State>>);
+
+impl Driver for Simulated {
+    fn allocate(&self, bytes: u64) -> Result<u64> {
+        let memory = vec![0x5a5a_5a5a_5a5a_5a5a; (bytes as usize + 4096).div_ceil(8)];
+        let address = (memory.as_ptr() as u64).next_multiple_of(4096);
+        self.0.lock().unwrap().allocations.insert(address, memory);
+        Ok(address)
+    }
+    fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
+        self.allocate(bytes)
+    }
+    fn export(&self, _: u64) -> Result<IpcHandle> {
+        bail!("there is one process")
+    }
+    fn import(&self, _: IpcHandle) -> Result<u64> {
+        bail!("there is one process")
+    }
+    unsafe fn pin(&self, address: u64, bytes: usize) -> Result<u64> {
+        assert_eq!(self.0.lock().unwrap().pinned.insert(address, bytes), None);
+        Ok(address)
+    }
+    unsafe fn free(&self, address: u64) {
+        self.0.lock().unwrap().allocations.remove(&address).unwrap();
+    }
+    unsafe fn free_pinned(&self, address: u64) {
+        self.0.lock().unwrap().allocations.remove(&address).unwrap();
+    }
+    unsafe fn close_import(&self, _: u64) {}
+    fn unpin(&self, address: u64) {
+        self.0.lock().unwrap().pinned.remove(&address).unwrap();
+    }
+    fn enable_peer(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
+    fn stream(&self) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(Lazy { driver: self.clone(), copies: Mutex::default() }))
+    }
+    fn load(&self, _: &[u8], _: &str) -> Result<usize> {
+        Ok(1)
+    }
+    fn used_bytes(&self) -> Result<u64> {
+        Ok(self.0.lock().unwrap().allocations.values().map(|words| 8 * words.len() as u64).sum())
+    }
+}
+
+struct Lazy {
+    driver: Simulated,
+    copies: Mutex<Vec<(u64, u64, usize)>>,
+}
+
+impl Stream for Lazy {
+    unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        let mut state = self.driver.0.lock().unwrap();
+        let within = |start: u64, length: usize, at: u64| {
+            start <= at && at + bytes as u64 <= start + length as u64
+        };
+        for end in [to, from] {
+            if state.pinned.iter().any(|(start, length)| within(*start, *length, end)) {
+                state.direct_copies += 1;
+            } else {
+                let known = state
+                    .allocations
+                    .iter()
+                    .any(|(start, words)| within(*start, 8 * words.len(), end));
+                assert!(known, "a copy touches pageable memory");
+            }
+        }
+        self.copies.lock().unwrap().push((
+            to,
+            from,
+            bytes - usize::from(state.drops_last_byte && bytes > 0),
+        ));
+        Ok(())
+    }
+    unsafe fn clear(&self, address: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *mut u8).write_bytes(0, bytes) };
+        Ok(())
+    }
+    unsafe fn launch(
+        &self,
+        _: usize,
+        _: u32,
+        threads: u32,
+        with: &mut [*mut c_void],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { gin_kernels::gin_run_script_on_cpu(with[0].cast(), &*with[1].cast(), threads) };
+        Ok(())
+    }
+    fn synchronize(&self) -> Result<()> {
+        for (to, from, bytes) in self.copies.lock().unwrap().drain(..) {
+            // SAFETY: whoever queued the copy keeps its memory until now.
+            unsafe { (from as *const u8).copy_to(to as *mut u8, bytes) };
+        }
+        Ok(())
+    }
+    fn start_clock(&self) -> Result<()> {
+        Ok(())
+    }
+    fn stop_clock(&self) -> Result<()> {
+        Ok(())
+    }
+    fn read_clock(&self) -> Result<Duration> {
+        self.synchronize().map(|()| Duration::from_micros(1))
+    }
+    fn raw(&self) -> *mut c_void {
+        std::ptr::null_mut()
+    }
+}
+
+struct Alone(Placement, Arc<Nic>, Mutex<Vec<Finding>>);
+
+impl Job for Alone {
+    fn placement(&self) -> &Placement {
+        &self.0
+    }
+    fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        vec![mine.to_vec()]
+    }
+    fn doing(&self, _: &str) {}
+    fn record(&self, finding: Finding) {
+        self.2.lock().unwrap().push(finding);
+    }
+    fn nic_registrations(&self) -> usize {
+        self.1.registrations()
+    }
+    fn set_nic_condition(&self, condition: Condition) {
+        self.1.set_condition(condition);
+    }
+}
+
+#[test]
+fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
+    let driver = Simulated::default();
+    let notes = Box::leak(Box::new(std::array::from_fn(|_| AtomicU64::new(0))));
+    let gpu = Gpu::open(Arc::new(driver.clone()), Some("/dev/null".as_ref()), notes).unwrap();
+    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [1; 16], Behaviour::default(), |refusal| {
+        panic!("{refusal}")
+    });
+    let placement = Placement { rank: 0, ranks: 1, node_size: 1, host_stride: 1 };
+    let job = Arc::new(Alone(placement, nic.clone(), Mutex::default()));
+    let target = Reference { nic, device: Rc::new(gpu) };
+    let (mut comm, mut ran) = (Some(target.connect(job.clone()).unwrap()), 0);
+    for case in gin_cases::all() {
+        let needs = &case.needs;
+        let is_plain = !needs.own_worker && !needs.opt_in && needs.settings.is_empty();
+        if is_plain
+            && needs.ranks.max(needs.nodes).max(needs.hosts) < 2
+            && needs.layout == Layout::Spread
+        {
+            let score = Test::new(&target, job.clone(), &mut comm, 7).perform(&case).unwrap();
+            assert_eq!(*job.2.lock().unwrap(), [], "{}", case.id);
+            ran += usize::from(score.checks > 0);
+        }
+    }
+    drop((comm, target));
+    let state = driver.0.lock().unwrap();
+    assert!(ran > 80 && state.direct_copies > 0, "{ran} cases");
+    assert_eq!((state.allocations.len(), state.pinned.len()), (0, 1), "only the notes stay pinned");
+}
+
+#[test]
+fn timed_copies_cover_each_reachable_pair_and_are_verified() {
+    let driver = Simulated::default();
+    let gpu = |reaches: &[usize]| -> (_, Arc<dyn Driver>) {
+        (GpuInfo { reaches: reaches.into(), ..GpuInfo::default() }, Arc::new(driver.clone()))
+    };
+    let gpus = [gpu(&[1]), gpu(&[0]), gpu(&[])];
+    let timed = copies::time_all(&gpus, &[4000]).unwrap();
+    let pairs: Vec<_> = timed.iter().map(|it| format!("{}>{}", it.from, it.to)).collect();
+    assert_eq!(
+        pairs.join(" "),
+        "host>gpu0 gpu0>host host>gpu1 gpu1>host gpu0>gpu1 gpu1>gpu0 host>gpu2 gpu2>host"
+    );
+    assert_eq!((timed[0].one_way, timed[0].both_ways), (4.0, 8.0));
+    driver.0.lock().unwrap().drops_last_byte = true;
+    let error = copies::time_all(&gpus, &[4000]).unwrap_err().to_string();
+    assert!(error.contains("host and gpu0") && error.contains("wrong data"), "{error}");
+}
