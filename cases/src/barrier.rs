@@ -325,16 +325,25 @@ fn lsa() -> Case {
 }
 
 fn lsa_forms() -> Case {
-    within_node("barrier::lsa_forms", "A node's barrier works as arrive and wait, for each coop, at any index, and from a program's own handle.")
-        .uses(GinUse::WindowsOnly)
-        .run(|t| {
-            stamps_are_visible(t, Resources { lsaBarriers: 3, ownBarriers: 2, ..Resources::default() }, ROUNDS, &[
+    within_node(
+        "barrier::lsa_forms",
+        "A node's barrier works as arrive and wait, for each coop, at any index, and from a \
+         program's own handle.",
+    )
+    .uses(GinUse::WindowsOnly)
+    .run(|t| {
+        stamps_are_visible(
+            t,
+            Resources { lsaBarriers: 3, ownBarriers: 2, ..Resources::default() },
+            ROUNDS,
+            &[
                 |k| k.barrier(Lsa).form(Form::Split),
                 |k| k.barrier(Lsa).by(Coop::Thread).index(1),
                 |k| k.barrier(Lsa).by(Coop::Warp).index(2),
                 |k| k.barrier(OwnLsa).index(1),
-            ])
-        })
+            ],
+        )
+    })
 }
 
 fn lsa_through_hybrid() -> Case {

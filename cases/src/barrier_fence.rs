@@ -13,33 +13,56 @@ const ROUNDS: u64 = 3;
 pub fn cases() -> Vec<Case> {
     let fenced = |id, summary| Case::new(id, summary).rules([9]).needs(Feature::Fences);
     vec![
-        fenced("barrier::fence_put", "After a barrier with a Put fence, the puts of all ranks, oneself included, are visible.")
-            .catches([Fault::NoopFence, Fault::StrongAsWeak]).run(|t| puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))),
-        fenced("barrier::fence_get", "After a barrier with a Get fence, the caller's gets have landed.")
-            .catches([Fault::NoopFence, Fault::EarlyFlush]).run(|t| gets_have_landed(t, 1, |k| k.barrier(World).fence(Fence::Get))),
-        fenced("barrier::fence_both", "Put | Get, and the default fence, cover puts and gets.").catches([Fault::NoopFence]).run(|t| {
-            covers_both(t, 1, |k| k.barrier(World).fence(Fence::PutAndGet))?;
-            covers_both(t, 1, |k| k.barrier(World).form(Form::DefaultFence))
-        }),
-        fenced("barrier::all_contexts", "With ncclGinAllContexts, the fence covers every context.").catches([Fault::NoopFence]).run(|t| {
-            covers_both(t, 2, |k| k.barrier(World).fence(Fence::PutAndGet).all_contexts())?;
-            covers_both(t, 2, |k| k.barrier(World).form(Form::Function).fence(Fence::PutAndGet).all_contexts())
-        }),
-        fenced("barrier::slow_link", "A Put fence holds when one link is far slower than the way round it.")
-            .needs(Feature::SoftNic)
-            .ranks(3)
-            .catches([Fault::NoopFence, Fault::NoopBarrier]).run(|t| {
-                if t.rank() == 0 {
-                    t.set_nic(Condition::SlowLink { peer: 2, delay: Duration::from_millis(40) });
-                }
-                puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))
+        fenced(
+            "barrier::fence_put",
+            "After a barrier with a Put fence, the puts of all ranks, oneself included, are \
+             visible.",
+        )
+        .catches([Fault::NoopFence, Fault::StrongAsWeak])
+        .run(|t| puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))),
+        fenced(
+            "barrier::fence_get",
+            "After a barrier with a Get fence, the caller's gets have landed.",
+        )
+        .catches([Fault::NoopFence, Fault::EarlyFlush])
+        .run(|t| gets_have_landed(t, 1, |k| k.barrier(World).fence(Fence::Get))),
+        fenced("barrier::fence_both", "Put | Get, and the default fence, cover puts and gets.")
+            .catches([Fault::NoopFence])
+            .run(|t| {
+                covers_both(t, 1, |k| k.barrier(World).fence(Fence::PutAndGet))?;
+                covers_both(t, 1, |k| k.barrier(World).form(Form::DefaultFence))
             }),
-        fenced("barrier::hybrid_fence", "A hybrid barrier's fence covers puts from every rail, and gets.")
-            .layout(Layout::Mixed)
-            .catches([Fault::NoopFence]).run(|t| {
-                covers_both(t, 1, |k| k.barrier(Hybrid).form(Form::DefaultFence))?;
-                gets_have_landed(t, 1, |k| k.barrier(Hybrid).fence(Fence::Get))
+        fenced("barrier::all_contexts", "With ncclGinAllContexts, the fence covers every context.")
+            .catches([Fault::NoopFence])
+            .run(|t| {
+                covers_both(t, 2, |k| k.barrier(World).fence(Fence::PutAndGet).all_contexts())?;
+                covers_both(t, 2, |k| {
+                    k.barrier(World).form(Form::Function).fence(Fence::PutAndGet).all_contexts()
+                })
             }),
+        fenced(
+            "barrier::slow_link",
+            "A Put fence holds when one link is far slower than the way round it.",
+        )
+        .needs(Feature::SoftNic)
+        .ranks(3)
+        .catches([Fault::NoopFence, Fault::NoopBarrier])
+        .run(|t| {
+            if t.rank() == 0 {
+                t.set_nic(Condition::SlowLink { peer: 2, delay: Duration::from_millis(40) });
+            }
+            puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))
+        }),
+        fenced(
+            "barrier::hybrid_fence",
+            "A hybrid barrier's fence covers puts from every rail, and gets.",
+        )
+        .layout(Layout::Mixed)
+        .catches([Fault::NoopFence])
+        .run(|t| {
+            covers_both(t, 1, |k| k.barrier(Hybrid).form(Form::DefaultFence))?;
+            gets_have_landed(t, 1, |k| k.barrier(Hybrid).fence(Fence::Get))
+        }),
     ]
 }
 

@@ -13,21 +13,26 @@ fn case(id: &'static str, summary: &'static str) -> Case {
 }
 
 fn sizes() -> Case {
-    case("get::sizes", "Gets of 0 bytes to 4 MiB + 1, at offsets, from a peer and from oneself, have landed after a flush.")
-        .sweep("bytes", [0, 1, 4097, MI, 4 * MI + 1])
-        .catches([Fault::DropTail, Fault::Overrun, Fault::EarlyFlush, Fault::WrongPeer]).run(|t| {
-            let bytes = t.param("bytes");
-            let (src, dst) = t.src_and_dst(2 * bytes + KI)?;
-            let (src, theirs, own) = (src.at(40, bytes), dst.at(8, bytes), dst.at(bytes + 512, bytes));
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            k.threads(256).get(t.next(), theirs, src);
-            k.get(t.rank(), own, src);
-            k.flush();
-            k.expect(theirs, src.of(t.next()));
-            k.expect(own, src.of(t.rank()));
-            t.run(k)
-        })
+    case(
+        "get::sizes",
+        "Gets of 0 bytes to 4 MiB + 1, at offsets, from a peer and from oneself, have landed \
+         after a flush.",
+    )
+    .sweep("bytes", [0, 1, 4097, MI, 4 * MI + 1])
+    .catches([Fault::DropTail, Fault::Overrun, Fault::EarlyFlush, Fault::WrongPeer])
+    .run(|t| {
+        let bytes = t.param("bytes");
+        let (src, dst) = t.src_and_dst(2 * bytes + KI)?;
+        let (src, theirs, own) = (src.at(40, bytes), dst.at(8, bytes), dst.at(bytes + 512, bytes));
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        k.threads(256).get(t.next(), theirs, src);
+        k.get(t.rank(), own, src);
+        k.flush();
+        k.expect(theirs, src.of(t.next()));
+        k.expect(own, src.of(t.rank()));
+        t.run(k)
+    })
 }
 
 fn alignment() -> Case {
@@ -67,7 +72,13 @@ fn cooperation() -> Case {
 }
 
 fn flush_async() -> Case {
-    case("get::flush_async", "Waiting for a flushAsync lands the gets before it, with several requests open and for each coop.").catches([Fault::EarlyFlush, Fault::FlipBit]).run(|t| {
+    case(
+        "get::flush_async",
+        "Waiting for a flushAsync lands the gets before it, with several requests open and for \
+         each coop.",
+    )
+    .catches([Fault::EarlyFlush, Fault::FlipBit])
+    .run(|t| {
         let (src, dst) = t.src_and_dst(3 * MI)?;
         let gin = t.dev_comm(Resources::gin())?;
         let calls = || COOPS.into_iter().zip([t.next(), t.rank(), t.prev()]).enumerate();
@@ -85,24 +96,29 @@ fn flush_async() -> Case {
 }
 
 fn all_arguments() -> Case {
-    case("get::all_arguments", "get, flush, flushAsync and wait work with every optional argument given, and keep within their descriptor.")
-        .needs(Feature::Strengths)
-        .catches([Fault::SpillDescriptor, Fault::EarlyFlush]).run(|t| {
-            let (src, dst) = t.src_and_dst(6 * KI)?;
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            for (i, coop) in COOPS.into_iter().cycle().take(6).enumerate() {
-                k.get(t.next(), dst.slot(i, KI), src.slot(i, KI)).by(coop).form(Form::AllArguments);
-                if i < COOPS.len() {
-                    k.flush().by(coop).form(Form::AllArguments);
-                } else {
-                    k.flush_async(t.next(), 0).by(coop).form(Form::AllArguments);
-                    k.wait_request(0).by(coop).form(Form::AllArguments);
-                }
-                k.expect(dst.slot(i, KI), src.slot(i, KI).of(t.next()));
+    case(
+        "get::all_arguments",
+        "get, flush, flushAsync and wait work with every optional argument given, and keep within \
+         their descriptor.",
+    )
+    .needs(Feature::Strengths)
+    .catches([Fault::SpillDescriptor, Fault::EarlyFlush])
+    .run(|t| {
+        let (src, dst) = t.src_and_dst(6 * KI)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        for (i, coop) in COOPS.into_iter().cycle().take(6).enumerate() {
+            k.get(t.next(), dst.slot(i, KI), src.slot(i, KI)).by(coop).form(Form::AllArguments);
+            if i < COOPS.len() {
+                k.flush().by(coop).form(Form::AllArguments);
+            } else {
+                k.flush_async(t.next(), 0).by(coop).form(Form::AllArguments);
+                k.wait_request(0).by(coop).form(Form::AllArguments);
             }
-            t.run(k)
-        })
+            k.expect(dst.slot(i, KI), src.slot(i, KI).of(t.next()));
+        }
+        t.run(k)
+    })
 }
 
 fn many_blocks() -> Case {

@@ -13,41 +13,84 @@ pub fn cases() -> Vec<Case> {
     let earlier_puts = |id, summary| litmus(id, summary).rules([3]);
     let source_reuse = |id, summary| litmus(id, summary).rules([5]);
     vec![
-        own_put("ordering::own_put", "A weak signal is seen only after the put that it is attached to.")
-            .catches([Fault::SignalBeforeData]).run(|t| signal_follows_own_put(t, DONE)),
-        own_put("ordering::own_put_va", "A weak VA signal is seen only after the put that it is attached to.").catches([Fault::SignalBeforeData]).run(|t| {
+        own_put(
+            "ordering::own_put",
+            "A weak signal is seen only after the put that it is attached to.",
+        )
+        .catches([Fault::SignalBeforeData])
+        .run(|t| signal_follows_own_put(t, DONE)),
+        own_put(
+            "ordering::own_put_va",
+            "A weak VA signal is seen only after the put that it is attached to.",
+        )
+        .catches([Fault::SignalBeforeData])
+        .run(|t| {
             let cell = t.signal_window(4, 0)?.cell(1);
             signal_follows_own_put(t, cell)
         }),
-        earlier_puts("ordering::default_signal", "A signal with no prefix is seen only after every earlier put to that peer.")
-            .catches([Fault::StrongAsWeak]).run(|t| signal_follows_earlier_puts(t, DONE, Strength::Default)),
-        earlier_puts("ordering::strong_signal", "A strong signal is seen only after every earlier put to that peer.")
-            .needs(Feature::Strengths)
-            .catches([Fault::StrongAsWeak, Fault::DropTail]).run(|t| signal_follows_earlier_puts(t, DONE, Strength::Strong)),
-        earlier_puts("ordering::strong_va_signal", "A strong VA signal is seen only after every earlier put to that peer.")
-            .needs(Feature::Strengths)
-            .catches([Fault::StrongAsWeak]).run(|t| {
-                let cell = t.signal_window(4, 0)?.cell(1);
-                signal_follows_earlier_puts(t, cell, Strength::Strong)
-            }),
-        earlier_puts("ordering::weak_signal", "A weak signal may pass an earlier put, which is counted, but a strong one after it may not.")
-            .needs(Feature::Strengths)
-            .catches([Fault::StrongAsWeak]).run(weak_signal_may_pass),
-        source_reuse("ordering::flush_source", "After a flush, overwriting the source does not change what arrives.")
-            .catches([Fault::EarlyFlush]).run(|t| source_is_free(t, |k, _, _| k.flush().by(Coop::Block))),
-        source_reuse("ordering::counter_source", "After the counter, overwriting the source does not change what arrives.")
-            .catches([Fault::EarlyCounter]).run(|t| source_is_free(t, |k, _, round| k.wait(SENT, round).by(Coop::Block))),
-        source_reuse("ordering::request_source", "After a flushAsync is waited for, overwriting the source does not change what arrives.")
-            .needs(Feature::Get)
-            .catches([Fault::EarlyFlush]).run(|t| {
-                source_is_free(t, |k, peer, _| {
-                    k.flush_async(peer, 0).by(Coop::Block);
-                    k.wait_request(0).by(Coop::Block)
-                })
-            }),
-        source_reuse("ordering::get_after_signal", "A get that follows the owner's signal sees what the owner wrote before it.")
-            .needs(Feature::Get)
-            .catches([Fault::EarlyFlush]).run(get_sees_writes),
+        earlier_puts(
+            "ordering::default_signal",
+            "A signal with no prefix is seen only after every earlier put to that peer.",
+        )
+        .catches([Fault::StrongAsWeak])
+        .run(|t| signal_follows_earlier_puts(t, DONE, Strength::Default)),
+        earlier_puts(
+            "ordering::strong_signal",
+            "A strong signal is seen only after every earlier put to that peer.",
+        )
+        .needs(Feature::Strengths)
+        .catches([Fault::StrongAsWeak, Fault::DropTail])
+        .run(|t| signal_follows_earlier_puts(t, DONE, Strength::Strong)),
+        earlier_puts(
+            "ordering::strong_va_signal",
+            "A strong VA signal is seen only after every earlier put to that peer.",
+        )
+        .needs(Feature::Strengths)
+        .catches([Fault::StrongAsWeak])
+        .run(|t| {
+            let cell = t.signal_window(4, 0)?.cell(1);
+            signal_follows_earlier_puts(t, cell, Strength::Strong)
+        }),
+        earlier_puts(
+            "ordering::weak_signal",
+            "A weak signal may pass an earlier put, which is counted, but a strong one after it \
+             may not.",
+        )
+        .needs(Feature::Strengths)
+        .catches([Fault::StrongAsWeak])
+        .run(weak_signal_may_pass),
+        source_reuse(
+            "ordering::flush_source",
+            "After a flush, overwriting the source does not change what arrives.",
+        )
+        .catches([Fault::EarlyFlush])
+        .run(|t| source_is_free(t, |k, _, _| k.flush().by(Coop::Block))),
+        source_reuse(
+            "ordering::counter_source",
+            "After the counter, overwriting the source does not change what arrives.",
+        )
+        .catches([Fault::EarlyCounter])
+        .run(|t| source_is_free(t, |k, _, round| k.wait(SENT, round).by(Coop::Block))),
+        source_reuse(
+            "ordering::request_source",
+            "After a flushAsync is waited for, overwriting the source does not change what \
+             arrives.",
+        )
+        .needs(Feature::Get)
+        .catches([Fault::EarlyFlush])
+        .run(|t| {
+            source_is_free(t, |k, peer, _| {
+                k.flush_async(peer, 0).by(Coop::Block);
+                k.wait_request(0).by(Coop::Block)
+            })
+        }),
+        source_reuse(
+            "ordering::get_after_signal",
+            "A get that follows the owner's signal sees what the owner wrote before it.",
+        )
+        .needs(Feature::Get)
+        .catches([Fault::EarlyFlush])
+        .run(get_sees_writes),
     ]
 }
 

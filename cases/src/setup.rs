@@ -8,7 +8,46 @@ use gin_api::{
 use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within};
 
 pub fn cases() -> Vec<Case> {
-    vec![properties(), teams(), resource_list(), resource_buffer(), accepts("setup::force_enable", "The deprecated ginForceEnable gives a full connection.", Resources { connection: Connection::Forced, ..Resources::gin() }).own_worker(), accepts("setup::traffic_class", "A devComm with a traffic class carries a put.", Resources { trafficClass: 4, ..Resources::gin() }).needs(Feature::TrafficClass), accepts("setup::weak_only", "A devComm that waives strong and VA signals still has signals that cover their own put.", Resources { weakOnly: true, noVaSignals: true, ..Resources::gin() }).needs(Feature::Strengths), accepts("setup::custom_array", "A devComm connected only to its neighbours carries a put.", Resources { connection: Connection::Neighbours, ..Resources::gin() }).needs(Feature::CustomArray).own_worker(), backend_choice(), custom_stride(), rail(), disabled_is_rejected(), oversized_pool("setup::oversized_signal_pool", "NCCL_GIN_SIGNAL_POOL_SIZE").alias("Invalid_SignalPool"), oversized_pool("setup::oversized_counter_pool", "NCCL_GIN_COUNTER_POOL_SIZE").alias("Invalid_CounterPool")]
+    vec![
+        properties(),
+        teams(),
+        resource_list(),
+        resource_buffer(),
+        accepts(
+            "setup::force_enable",
+            "The deprecated ginForceEnable gives a full connection.",
+            Resources { connection: Connection::Forced, ..Resources::gin() },
+        )
+        .own_worker(),
+        accepts(
+            "setup::traffic_class",
+            "A devComm with a traffic class carries a put.",
+            Resources { trafficClass: 4, ..Resources::gin() },
+        )
+        .needs(Feature::TrafficClass),
+        accepts(
+            "setup::weak_only",
+            "A devComm that waives strong and VA signals still has signals that cover their own \
+             put.",
+            Resources { weakOnly: true, noVaSignals: true, ..Resources::gin() },
+        )
+        .needs(Feature::Strengths),
+        accepts(
+            "setup::custom_array",
+            "A devComm connected only to its neighbours carries a put.",
+            Resources { connection: Connection::Neighbours, ..Resources::gin() },
+        )
+        .needs(Feature::CustomArray)
+        .own_worker(),
+        backend_choice(),
+        custom_stride(),
+        rail(),
+        disabled_is_rejected(),
+        oversized_pool("setup::oversized_signal_pool", "NCCL_GIN_SIGNAL_POOL_SIZE")
+            .alias("Invalid_SignalPool"),
+        oversized_pool("setup::oversized_counter_pool", "NCCL_GIN_COUNTER_POOL_SIZE")
+            .alias("Invalid_CounterPool"),
+    ]
 }
 
 fn disabled_is_rejected() -> Case {
@@ -151,23 +190,41 @@ fn resource_list() -> Case {
 fn resource_buffer() -> Case {
     const WORDS: usize = 300;
     const ALIGNMENT: u64 = 1024;
-    Case::new("setup::resource_buffer", "A buffer from the resource list is aligned, apart from the barriers, and visible within the node.")
-        .uses(GinUse::WindowsOnly)
-        .layout(Layout::Mixed)
-        .rules([12]).catches([Fault::SkewPointer]).run(|t| {
-            let buffer = Resources { ownBufferBytes: 8 * WORDS as u64, ownBufferAlign: ALIGNMENT, ..Resources::default() };
-            let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
-            let node = t.comm()?.team(Team::Lsa);
-            let neighbour = (node.rank + 1) % node.size;
-            let stamp = |lsa_rank: i32, word: usize| (node.worldRankOfFirst + lsa_rank + 1) as u64 * 1000 + word as u64;
-            let mut k = t.script(gin);
-            for word in [0, WORDS - 1] {
-                k.query(Query::WriteBuffer).index(word).arguments(stamp(node.rank, word), ALIGNMENT).gives(0);
-                k.barrier(BarrierKind::Lsa);
-                k.query(Query::ReadBuffer).index(word).peer(neighbour as usize).gives(stamp(neighbour, word));
-            }
-            t.run(k)
-        })
+    Case::new(
+        "setup::resource_buffer",
+        "A buffer from the resource list is aligned, apart from the barriers, and visible within \
+         the node.",
+    )
+    .uses(GinUse::WindowsOnly)
+    .layout(Layout::Mixed)
+    .rules([12])
+    .catches([Fault::SkewPointer])
+    .run(|t| {
+        let buffer = Resources {
+            ownBufferBytes: 8 * WORDS as u64,
+            ownBufferAlign: ALIGNMENT,
+            ..Resources::default()
+        };
+        let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
+        let node = t.comm()?.team(Team::Lsa);
+        let neighbour = (node.rank + 1) % node.size;
+        let stamp = |lsa_rank: i32, word: usize| {
+            (node.worldRankOfFirst + lsa_rank + 1) as u64 * 1000 + word as u64
+        };
+        let mut k = t.script(gin);
+        for word in [0, WORDS - 1] {
+            k.query(Query::WriteBuffer)
+                .index(word)
+                .arguments(stamp(node.rank, word), ALIGNMENT)
+                .gives(0);
+            k.barrier(BarrierKind::Lsa);
+            k.query(Query::ReadBuffer)
+                .index(word)
+                .peer(neighbour as usize)
+                .gives(stamp(neighbour, word));
+        }
+        t.run(k)
+    })
 }
 
 fn backend_choice() -> Case {

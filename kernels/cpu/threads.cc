@@ -1,8 +1,13 @@
 // Runs a grid on the CPU. Threads of a block are coroutines, so that 512 of them cost little on a
 // small machine; blocks run in parallel.
+//
+// A coroutine is entered through its context, and afterwards by long jumps, which need no system
+// call. The fortified jump would refuse to change stacks.
+#undef _FORTIFY_SOURCE
 #include "threads.h"
 
 #include <sched.h>
+#include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -30,11 +35,11 @@ struct Warp {
 };
 
 struct Coroutine {
-  ucontext_t context;
+  jmp_buf place;
   const Meeting* awaited = nullptr;
   uint64_t heldOnArrival = 0;
   uint32_t pauses = 0;
-  bool finished = false;
+  bool started = false, finished = false;
 
   bool runnable() const { return !finished && (!awaited || awaited->held != heldOnArrival); }
 };
@@ -47,7 +52,8 @@ struct Block {
   std::vector<Warp> warps;
   Meeting everyone{};
   uint32_t current = 0;
-  ucontext_t scheduler{};
+  jmp_buf scheduler{};
+  ucontext_t entry{};
 };
 
 thread_local Block* running;
@@ -55,7 +61,7 @@ thread_local Block* running;
 void yield(uint32_t pauses) {
   Coroutine& self = running->threads[running->current];
   self.pauses = pauses;
-  swapcontext(&self.context, &running->scheduler);
+  if (_setjmp(self.place) == 0) _longjmp(running->scheduler, 1);
 }
 
 void meet(Meeting& meeting, uint32_t members) {
@@ -73,7 +79,7 @@ void threadMain() {
   running->body(running->argument);
   Coroutine& self = running->threads[running->current];
   self.finished = true;
-  self.pauses = 0;
+  yield(0);
 }
 
 void idle(uint32_t pauses) {
@@ -85,12 +91,14 @@ void idle(uint32_t pauses) {
   nanosleep(&nap, nullptr);
 }
 
-void prepare(Coroutine& thread, char* stack, ucontext_t* scheduler) {
-  getcontext(&thread.context);
-  thread.context.uc_stack.ss_sp = stack;
-  thread.context.uc_stack.ss_size = kStackBytes;
-  thread.context.uc_link = scheduler;
-  makecontext(&thread.context, threadMain, 0);
+// Returns when the thread yields.
+void resume(Coroutine& thread, char* stack) {
+  if (_setjmp(running->scheduler) != 0) return;
+  if (thread.started) _longjmp(thread.place, 1);
+  thread.started = true;
+  running->entry.uc_stack = {stack, 0, kStackBytes};
+  makecontext(&running->entry, threadMain, 0);
+  setcontext(&running->entry);
 }
 
 void runBlock(Block block) {
@@ -102,16 +110,14 @@ void runBlock(Block block) {
     perror("cannot map the stacks of a block");
     abort();
   }
-  for (size_t t = 0; t < count; t++) {
-    prepare(block.threads[t], static_cast<char*>(stacks) + t * kStackBytes, &block.scheduler);
-  }
+  getcontext(&block.entry);
   for (size_t unfinished = count; unfinished > 0;) {
     uint32_t fewestPauses = UINT32_MAX;
     for (block.current = 0; block.current < count; block.current++) {
       Coroutine& thread = block.threads[block.current];
       if (!thread.runnable()) continue;
       thread.awaited = nullptr;
-      swapcontext(&block.scheduler, &thread.context);
+      resume(thread, static_cast<char*>(stacks) + block.current * kStackBytes);
       fewestPauses = std::min(fewestPauses, thread.pauses);
       unfinished -= thread.finished;
     }

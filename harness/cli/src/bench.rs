@@ -14,7 +14,8 @@ use gin_worker::protocol::Command;
 use crate::subcommands::BenchArgs;
 use crate::tasks::{Session, close};
 
-const SHARED_GPU: &str = "Ranks share a GPU, so a latency between them is mostly their taking turns on it. The rows from rank 0 to itself are free of that.";
+const SHARED_GPU: &str = "Ranks share a GPU, so a latency between them is mostly their \
+    taking turns on it. The rows from rank 0 to itself are free of that.";
 
 impl BenchArgs {
     pub fn sizes(&self) -> Result<Vec<u64>> {

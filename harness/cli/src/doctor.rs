@@ -18,6 +18,15 @@ use crate::probe::Probe;
 use crate::setup::Setup;
 use crate::survey::survey;
 
+const USE_SOFT_NIC: &str = "\
+To test this library without that network: mpirun -np 2 gin-tests --nic soft
+To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
+const CLEAR_BLOCKERS: &str =
+    "Clear the blockers above, or set NCCL_DEBUG=INFO for more of the library's words.";
+const USE_REFERENCE: &str = "\
+GIN is off: the library was not started, for want of a GPU, the library or a compiler.
+To run the suite on the CPU: mpirun -np 2 gin-tests --target reference";
+
 pub fn examine(fleet: &mut Fleet, args: &Args, probes: &[Probe]) -> Result<Exit> {
     let mut store = args.json.as_deref().map(Store::open).transpose()?;
     let page = |(host, ranks): (&String, Vec<usize>)| {
@@ -59,15 +68,9 @@ pub fn examine(fleet: &mut Fleet, args: &Args, probes: &[Probe]) -> Result<Exit>
     dispatcher.stop()?;
     let advice = match backends.iter().position(|tried| tried.backend.is_some()) {
         Some(0) => None,
-        Some(_) => Some(
-            "To test this library without that network: mpirun -np 2 gin-tests --nic soft\nTo run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM",
-        ),
-        None if can_start => Some(
-            "Clear the blockers above, or set NCCL_DEBUG=INFO for more of the library's words.",
-        ),
-        None => Some(
-            "GIN is off: the library was not started, for want of a GPU, the library or a compiler.\nTo run the suite on the CPU: mpirun -np 2 gin-tests --target reference",
-        ),
+        Some(_) => Some(USE_SOFT_NIC),
+        None if can_start => Some(CLEAR_BLOCKERS),
+        None => Some(USE_REFERENCE),
     };
     let works = backends.first().is_some_and(|tried| tried.backend.is_some());
     let (checks, advice) = (differences(probes), advice.map(str::to_owned));

@@ -38,7 +38,8 @@ fn main() -> Result<()> {
     let (folder, cases, start) = (tempfile::tempdir()?, gin_cases::all(), Instant::now());
     let hosts: Vec<_> = (0..RANKS).map(|rank| rank / 8).collect();
     let rank_hosts = hosts.iter().map(|host| format!("node-{host}")).collect();
-    let run = Run { ranks: RANKS, rank_hosts, ..Run::default() };
+    let [target, nic] = ["simulated", "system"].map(String::from);
+    let run = Run { target, nic, ranks: RANKS, rank_hosts, ..Run::default() };
     let topology = Topology { natural_nodes: hosts.clone(), hosts, ..Topology::default() };
     let planned =
         plan(&cases, &Selection::default(), &Capabilities { topology, ..Capabilities::default() });

@@ -1,6 +1,6 @@
 //! The results of `gin-tests bench`: as JSON, as lines of a table, and as a plot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use gin_bench::{Measure, Outlier, Row};
@@ -83,22 +83,25 @@ pub fn plot(results: &Results, pairs: bool) -> Result<String> {
         ("million puts/s", series(&|row| row.million_puts_per_s)),
     ];
     let panels: Vec<_> = panels.iter().filter(|(_, series)| !series.is_empty()).collect();
+    let names: BTreeSet<_> = panels.iter().flat_map(|(_, series)| series.keys()).collect();
     let mut svg = String::new();
     let page = SVGBackend::with_string(&mut svg, (900, 50 + 330 * panels.len() as u32))
         .into_drawing_area();
     page.fill(&WHITE)?;
     let body = page.titled(&headline(&results.run), ("sans-serif", 16))?;
     for (area, (label, series)) in body.split_evenly((panels.len().max(1), 1)).iter().zip(panels) {
-        panel(area, label, series, pairs)?;
+        panel(area, label, series, &names, pairs)?;
     }
     drop((body, page));
     Ok(svg)
 }
 
+/// `names` are those of all panels' series, so that each keeps its colour.
 fn panel(
     area: &DrawingArea<SVGBackend, Shift>,
     label: &str,
     series: &Series,
+    names: &BTreeSet<&String>,
     pairs: bool,
 ) -> Result<()> {
     let x_of = |x: f64| if pairs { x } else { x.log2() };
@@ -137,12 +140,13 @@ fn panel(
         RGBColor(230, 159, 0),
         BLACK,
     ];
-    for ((name, points), &colour) in series.iter().zip(COLOURS.iter().cycle()) {
+    for (name, &colour) in names.iter().zip(COLOURS.iter().cycle()) {
+        let Some(points) = series.get(*name) else { continue };
         let points = || points.iter().map(|&(x, y)| (x_of(x), y));
         chart.draw_series(LineSeries::new(points().filter(|_| !pairs), colour.stroke_width(2)))?;
         let dots =
             chart.draw_series(points().map(|point| Circle::new(point, 3, colour.filled())))?;
-        dots.label(name).legend(move |(x, y)| Circle::new((x + 10, y), 4, colour.filled()));
+        dots.label(*name).legend(move |(x, y)| Circle::new((x + 10, y), 4, colour.filled()));
     }
     let corner = if label.contains("puts") {
         SeriesLabelPosition::LowerLeft

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gin_runner::conclusion::REFERENCE_CAVEAT;
 use gin_runner::events::{CaseResult, Run, Status};
 use gin_runner::report::Report;
 use gin_runner::words::{count, group_ranks, name_ranks, printable};
@@ -19,8 +20,13 @@ pub fn render(view: View) -> String {
     let Report { run, summary, cases, .. } = view.report;
     let title = text(&format!("gin-tests: {} {}", run.target, run.target_version));
     let notes = [
-        (!run.complete).then(|| format!("The run is not complete: {}.", run.cut_short.as_deref().unwrap_or("it did not finish"))),
-        (run.target == "reference").then(|| "This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.".into()),
+        (!run.complete).then(|| {
+            format!(
+                "The run is not complete: {}.",
+                run.cut_short.as_deref().unwrap_or("it did not finish")
+            )
+        }),
+        (run.target == "reference").then(|| REFERENCE_CAVEAT.into()),
     ];
     let notes: String =
         notes.iter().flatten().map(|note| format!("<p>{}</p>", text(note))).collect();

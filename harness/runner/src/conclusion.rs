@@ -7,6 +7,9 @@ use crate::events::Status;
 use crate::exit::Exit;
 use crate::report::Report;
 
+pub const REFERENCE_CAVEAT: &str =
+    "This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.";
+
 /// `required` are the ids that may not skip, and `path` is where the report is.
 pub fn conclude(
     report: &Report,
@@ -35,7 +38,7 @@ pub fn conclude(
         summary.pass, summary.fail, summary.skip
     ));
     if report.run.target == "reference" {
-        console.say("This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.");
+        console.say(REFERENCE_CAVEAT);
     }
     let skipped = report.cases.iter().filter(|case| case.status == Status::Skip);
     let missed: Vec<_> = skipped.filter(|case| required.contains(&case.id.as_str())).collect();

@@ -72,6 +72,12 @@ pub struct Defect {
     pub(crate) intermittent: bool,
 }
 
+/// Chinese and Japanese have no spaces, and about two characters to a word.
+fn words_in(text: &str) -> usize {
+    let unspaced = text.chars().filter(|c| ('\u{3040}'..='\u{9fff}').contains(c)).count();
+    text.split_whitespace().count().max(unspaced / 2)
+}
+
 impl Defect {
     /// The byte at which something is wrong, and what.
     fn mistake(&self, cases: &[Case]) -> Option<(usize, String)> {
@@ -91,7 +97,7 @@ impl Defect {
             .get_ref()
             .is_empty()
             .then(|| (self.cases.span().start, "`cases` names no case".to_owned()));
-        let terse = (self.reason.get_ref().split_whitespace().count() < FEWEST_WORDS).then(|| {
+        let terse = (words_in(self.reason.get_ref()) < FEWEST_WORDS).then(|| {
             (
                 self.reason.span().start,
                 format!("`reason` must explain the defect, in {FEWEST_WORDS} words or more"),
@@ -124,13 +130,17 @@ impl Defect {
         let is = |wanted: &Option<Spanned<String>>, actual: Option<&String>| {
             wanted.as_ref().is_none_or(|wanted| Some(wanted.get_ref()) == actual)
         };
-        let Ok(version) = Version::try_from(run.target_version.clone()) else { return false };
         self.cases.get_ref().iter().any(|id| id.get_ref() == case)
             && is(&self.target, Some(&run.target))
             && is(&self.backend, run.backend.as_ref())
             && is(&self.nic, Some(&run.nic))
             && run.ranks >= self.min_ranks
-            && self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))
+            && self.covers_version(&run.target_version)
+    }
+
+    pub fn covers_version(&self, version: &str) -> bool {
+        let Ok(version) = Version::try_from(version.to_owned()) else { return false };
+        self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))
             && self.to.as_ref().is_none_or(|to| version.is_not_after(to))
     }
 

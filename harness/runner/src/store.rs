@@ -4,24 +4,23 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use gin_worker::protocol;
-use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 
 use crate::events::Event;
 use crate::report::Report;
 
-/// A report that takes longer than this to write is not rewritten after every case.
-const CHEAP_WRITE: Duration = Duration::from_millis(10);
-/// It then takes about one part in this many of the run's time.
-const WRITING_SHARE: u32 = 20;
+/// The report of a job with more ranks than this is not rewritten after every case, but so that it
+/// takes about one part in `WRITING_SHARE` of the run's time.
+const LARGE_JOB: usize = 64;
+const WRITING_SHARE: u32 = 50;
 
 pub enum Store {
     /// The report is replaced whole after each event, and events are appended beside it.
-    Files { report: PathBuf, events: Option<File>, busy_until: Instant },
+    Files { report: PathBuf, events: Option<File>, busy_until: Option<Instant> },
     /// Standard output, a pipe or a device: the report is written once, at the end.
     Stream(File),
 }
@@ -77,7 +76,7 @@ impl Store {
                 .open(existing)
                 .with_context(|| existing.display().to_string())?;
         }
-        Ok(Self::Files { report, events: None, busy_until: Instant::now() })
+        Ok(Self::Files { report, events: None, busy_until: None })
     }
 
     /// Where the report can be found afterwards.
@@ -107,20 +106,18 @@ impl Store {
     /// Replaces the report with what `render` makes, if `event` calls for that.
     pub fn update(&mut self, event: &Event, render: impl FnOnce() -> Result<String>) -> Result<()> {
         let start = Instant::now();
-        match (event, &self) {
+        match (event, &mut *self) {
             (Event::RunFinished { .. }, _) => {}
             (Event::CaseStarted { .. }, _) | (_, Self::Stream(_)) => return Ok(()),
-            (_, Self::Files { busy_until, .. }) if start < *busy_until => return Ok(()),
+            (Event::RunStarted { run, .. }, Self::Files { busy_until, .. }) => {
+                *busy_until = (run.ranks > LARGE_JOB).then_some(start)
+            }
+            (_, Self::Files { busy_until, .. }) if Some(start) < *busy_until => return Ok(()),
             _ => {}
         }
-        let cpu_time =
-            || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-        let before = cpu_time();
         self.write_text(&render()?)?;
-        if let (Self::Files { busy_until, .. }, cost) = (self, cpu_time() - before)
-            && cost > CHEAP_WRITE
-        {
-            *busy_until = start + WRITING_SHARE * cost;
+        if let Self::Files { busy_until: Some(until), .. } = self {
+            *until = start + WRITING_SHARE * start.elapsed();
         }
         Ok(())
     }

@@ -37,8 +37,11 @@ pub fn run_suite(
             emit(Event::CaseStarted { id: planned.case.id.into() })?;
             let hangs = predictions(planned.case.id)
                 .any(|it| it.cause == Some(Cause::Timeout) && !it.intermittent);
-            let limit =
-                rig.options.timeout.min(if hangs { KNOWN_HANG_LIMIT } else { Duration::MAX });
+            let limit = rig.options.timeout.min(if hangs && !rig.options.strict {
+                KNOWN_HANG_LIMIT
+            } else {
+                Duration::MAX
+            });
             let mut case = run_case(rig, run, planned, limit)?;
             known.judge(run, &mut case);
             let stop = rig.options.fail_fast && case.fails_the_run(rig.options.strict);

@@ -35,9 +35,13 @@ impl Timeline {
             join(path).with_context(|| format!("cannot write the trace to {}", path.display()))?;
         let mut timeline = Self { file, pending: Vec::new(), start, arrived: HashSet::new() };
         for (rank, host) in ranks {
-            timeline.push(json!({ "ph": "M", "name": "process_name", "pid": pid(rank), "args": { "name": format!("rank {rank} ({host})") } }))?;
+            let label = |of: &str, track, name: &str| {
+                let (pid, tid) = (pid(rank), tid(rank, track));
+                json!({ "ph": "M", "name": of, "pid": pid, "tid": tid, "args": { "name": name } })
+            };
+            timeline.push(label("process_name", 0, &format!("rank {rank} ({host})")))?;
             for (track, name) in TRACKS.iter().enumerate() {
-                timeline.push(json!({ "ph": "M", "name": "thread_name", "pid": pid(rank), "tid": tid(rank, track), "args": { "name": name } }))?;
+                timeline.push(label("thread_name", track, name))?;
             }
         }
         timeline.flush().map(|()| timeline)
@@ -86,7 +90,10 @@ impl Timeline {
                 2
             };
             let (pid, tid, ts) = (pid(rank), tid(rank, track), self.micros(event.time));
-            let args = json!({ "device": device, "rail": rail, "connection": connection, "peer": peer, "seq": seq, "size": bytes, "request": request });
+            let args = json!({
+                "device": device, "rail": rail, "connection": connection, "peer": peer,
+                "seq": seq, "size": bytes, "request": request,
+            });
             self.push(json!({ "ph": "X", "name": format!("{kind} {what}"), "pid": pid, "tid": tid, "ts": ts, "dur": 0.01, "args": args }))?;
             let end =
                 if arrives && self.arrived.insert((connection, seq)) { Some("f") } else { None };

@@ -106,7 +106,8 @@ impl Initiator {
         let Payload { from: Source::Region(from), to, bytes: total } = payload else {
             return false;
         };
-        if total <= EAGER_BYTES as u64 || flight.copy.is_some() {
+        // Smaller puts are better read in batches.
+        if total < SEGMENT_BYTES as u64 || flight.copy.is_some() {
             return false;
         }
         while flight.bytes_unsent() > 0 {

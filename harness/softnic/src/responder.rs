@@ -13,7 +13,7 @@ use crate::link::{Link, Outbox};
 use crate::wire::{Class, Frame};
 
 /// How many frames of each class a peer may have unanswered, per rail.
-const CREDIT: Frame = Frame::Credit { small: 512, large: 4 };
+const CREDIT: Frame = Frame::Credit { small: 512, large: 8 };
 
 /// How many bytes have come of each put that is in segments, by connection and sequence number.
 pub(crate) type Arrivals = HashMap<(u32, u64), u64>;

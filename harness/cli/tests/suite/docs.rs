@@ -165,7 +165,13 @@ fn defects() {
     for (number, defect) in (1..).zip(&defects) {
         let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
         let ids = joined(defect.cases.get_ref().iter().map(|id| format!("`{id}`")));
-        writeln!(page, "\n## {number}. {reason}\n\n{details}\nCases: {ids}.").unwrap();
+        let releases = RELEASES.into_iter().filter(|release| defect.covers_version(release));
+        writeln!(
+            page,
+            "\n## {number}. {reason}\n\n{details}\nListed for {}. Cases: {ids}.",
+            joined(releases)
+        )
+        .unwrap();
         let mut newest_first = reports.iter().rev().flatten();
         let shown = newest_first.find_map(|report| Some((report, evidence(defect, report)?)));
         let Some((report, result)) = shown else {

@@ -4,6 +4,7 @@ mod bench;
 mod compare;
 mod compile;
 mod core_cases;
+mod crews;
 mod docs;
 mod doctor;
 mod exec;
