@@ -99,7 +99,8 @@ fn announce_weakly(t: &mut Test, before: fn(&mut Script), after: fn(&mut Script)
     let (src, dst) = t.src_and_dst(256 * KI)?;
     let gin = t.dev_comm(Resources::gin())?;
     let mut k = t.script(gin);
-    k.threads(256).put(t.next(), dst, src).split(256, 2);
+    // Fewer than the proxy keeps in flight, or the signal would queue behind them anyway.
+    k.threads(256).put(t.next(), dst, src).split(256, 1);
     before(&mut k);
     k.signal(t.next(), DONE).strength(Strength::Weak);
     k.wait(DONE, 1);
