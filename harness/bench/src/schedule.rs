@@ -60,9 +60,10 @@ impl Sweep {
                 _ => vec![(1, 1)],
             };
             let sizes = match measure {
-                Measure::Copy => &[][..],
-                Measure::Barrier => &[0],
-                _ => &self.sizes,
+                Measure::Copy => Vec::new(),
+                Measure::Barrier => vec![0],
+                Measure::RoundTrip => [&[0], &self.sizes[..]].concat(),
+                _ => self.sizes.clone(),
             };
             for (&peer, &(contexts, threads)) in
                 peers.iter().flat_map(|peer| shapes.iter().map(move |it| (peer, it)))

@@ -20,7 +20,8 @@ fn every_measure_at_every_size_as_a_table_json_and_a_plot() {
                 .map(|row| row["bytes"].as_u64().unwrap())
                 .collect::<Vec<_>>()
         };
-        for measure in ["round-trip", "counter", "get", "alltoall"] {
+        assert_eq!(sizes("round-trip"), [0, 16, 1024, 65536]);
+        for measure in ["counter", "get", "alltoall"] {
             assert_eq!(sizes(measure), [16, 1024, 65536], "{measure}");
         }
         assert_eq!((sizes("stream").len(), sizes("barrier").len()), (6, 1));
