@@ -5,7 +5,7 @@ use std::time::Duration;
 use gin_api::BarrierKind::{Hybrid, World};
 use gin_api::{Case, Condition, Fault, Feature, Fence, Form, Layout, Result, Test};
 
-use crate::scenario::{Enter, KI, every_barrier};
+use crate::scenario::{Enter, HEAD_START, KI, every_barrier};
 
 const BYTES: u64 = 512 * KI;
 const ROUNDS: u64 = 3;
@@ -54,6 +54,14 @@ pub fn cases() -> Vec<Case> {
             puts_are_visible(t, 1, |k| k.barrier(World).fence(Fence::Put))
         }),
         fenced(
+            "barrier::fence_then_none",
+            "A rank that hurries on to a barrier with no fence does not undo a Put fence.",
+        )
+        .needs(Feature::SoftNic)
+        .ranks(2)
+        .catches([Fault::NoopFence])
+        .run(fence_outlasts_the_next_barrier),
+        fenced(
             "barrier::hybrid_fence",
             "A hybrid barrier's fence covers puts from every rail, and gets.",
         )
@@ -64,6 +72,29 @@ pub fn cases() -> Vec<Case> {
             gets_have_landed(t, 1, |k| k.barrier(Hybrid).fence(Fence::Get))
         }),
     ]
+}
+
+/// Rank 0's put is slow and what follows it is not, so its second arrival can overtake its first.
+fn fence_outlasts_the_next_barrier(t: &mut Test) -> Result<()> {
+    let ((src, dst), gin) = (t.src_and_dst(4 * KI)?, t.dev_comm(every_barrier(1))?);
+    t.set_nic(Condition::SlowLink { peer: 1, delay: Duration::from_millis(100) });
+    let mut k = t.script(gin);
+    if t.rank() == 0 {
+        k.put(1, dst, src);
+        // Time for the proxy to hand it to the NIC.
+        k.delay(HEAD_START);
+    } else if t.rank() == 1 {
+        k.expect_eventually(dst, src.of(0));
+    }
+    t.run_without_audit(k)?;
+    t.set_nic(Condition::Healthy);
+    let mut k = t.script(gin);
+    k.barrier(World).fence(Fence::Put);
+    if t.rank() == 1 {
+        k.verify(dst, src.of(0));
+    }
+    k.barrier(World);
+    t.run(k)
 }
 
 /// Every rank puts to every rank on the last of `contexts`, with no signal, and enters on context

@@ -71,13 +71,14 @@ struct ncclGinAllContexts {
 };
 
 // Every rank signals every rank, itself too, and counts its own arrivals in the shadow of the
-// signal that it raises.
+// signal that it raises. Barriers with a Put fence count apart from those without, whose weak
+// signals could overtake theirs.
 template <typename Coop>
 class ncclGinBarrierSession {
  public:
   DEVICE ncclGinBarrierSession(Coop, ncclGin gin, ncclTeam team, ncclGinBarrierHandle handle,
                                uint32_t index)
-      : gin_(gin), team_(team), firstSignal_(handle.firstSignal + index * team.nRanks) {}
+      : gin_(gin), team_(team), firstSignal_(handle.firstSignal + 2 * index * team.nRanks) {}
   DEVICE ncclGinBarrierSession(Coop coop, ncclGinAllContexts all, ncclTeam team,
                                ncclGinBarrierHandle handle, uint32_t index)
       : ncclGinBarrierSession(coop, ncclGin(all.comm, 0), team, handle, index) {
@@ -101,7 +102,7 @@ class ncclGinBarrierSession {
       ncclResult_t result = ncclSuccess;
       for (uint32_t i = 0; i < contexts_; i++) announce(context(i), fence);
       for (uint32_t i = 0; i < contexts_; i++) {
-        result = reference::worst(result, awaitTeam(context(i), deadline));
+        result = reference::worst(result, awaitTeam(context(i), fence, deadline));
         if (reference::includes(fence, ncclGinFenceLevel::Get)) {
           result = reference::worst(result, context(i).drain(deadline));
         }
@@ -118,8 +119,12 @@ class ncclGinBarrierSession {
 
   DEVICE ncclGin context(uint32_t i) const { return i == 0 ? gin_ : ncclGin(gin_.comm, i); }
 
+  DEVICE ncclGinSignal_t signalOf(int rank, ncclGinFenceLevel fence) const {
+    return firstSignal_ + 2 * rank + reference::includes(fence, ncclGinFenceLevel::Put);
+  }
+
   DEVICE void announce(ncclGin gin, ncclGinFenceLevel fence) const {
-    const ncclGinSignal_t mine = firstSignal_ + team_.rank;
+    const ncclGinSignal_t mine = signalOf(team_.rank, fence);
     ++*gin.getSignalShadowPtr(mine);
     for (int peer = 0; peer < team_.nRanks; peer++) {
       if (reference::includes(fence, ncclGinFenceLevel::Put)) {
@@ -130,11 +135,12 @@ class ncclGinBarrierSession {
     }
   }
 
-  DEVICE ncclResult_t awaitTeam(ncclGin gin, reference::Deadline deadline) const {
-    const uint64_t arrivals = *gin.getSignalShadowPtr(firstSignal_ + team_.rank);
+  DEVICE ncclResult_t awaitTeam(ncclGin gin, ncclGinFenceLevel fence,
+                                reference::Deadline deadline) const {
+    const uint64_t arrivals = *gin.getSignalShadowPtr(signalOf(team_.rank, fence));
     int peer = 0;
     return deadline.await([&] {
-      while (peer < team_.nRanks && gin.readSignal(firstSignal_ + peer) >= arrivals) peer++;
+      while (peer < team_.nRanks && gin.readSignal(signalOf(peer, fence)) >= arrivals) peer++;
       return peer == team_.nRanks || gin.comm.defects.noopBarrier;
     });
   }

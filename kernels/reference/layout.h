@@ -26,7 +26,8 @@ struct ncclWindow_vidmem {
 };
 typedef ncclWindow_vidmem* ncclWindow_t;
 
-// Barrier `index` has a signal for each rank of its team, from firstSignal + index * ranks on.
+// Barrier `index` has two signals for each rank of its team, from firstSignal + 2 * index * ranks
+// on.
 struct ncclGinBarrierHandle {
   ncclGinSignal_t firstSignal;
 };

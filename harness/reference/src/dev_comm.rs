@@ -51,7 +51,7 @@ impl Cursor {
     }
 
     fn gin_barriers(&mut self, count: i32, team_size: i32) -> ncclGinBarrierHandle {
-        ncclGinBarrierHandle { firstSignal: self.signals(count * team_size) }
+        ncclGinBarrierHandle { firstSignal: self.signals(2 * count * team_size) }
     }
 
     fn lsa_barriers(&mut self, count: i32) -> ncclLsaBarrierHandle {
