@@ -126,13 +126,10 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         match fleet.relay(probe) {
             Ok(exit) => exit,
             Err(error) => {
-                fleet.desert();
+                let exit = exit_after(&error);
+                fleet.desert(exit);
                 // Rank 0 gets the signal too, or gets one from the launcher, and says so.
-                return if exit_after(&error) == Exit::SetUp {
-                    Err(error)
-                } else {
-                    Ok(exit_after(&error))
-                };
+                return if exit == Exit::SetUp { Err(error) } else { Ok(exit) };
             }
         }
     };

@@ -175,13 +175,13 @@ impl Fleet {
             }
         }
         self.dismiss_keeper();
-        if together { self.mesh.leave() } else { self.mesh.abandon() }
+        if together { self.mesh.leave() } else { self.mesh.abandon(exit) }
     }
 
     /// Ends the keeper and its worker, and leaves the other ranks to the launcher.
-    pub fn desert(mut self) {
+    pub fn desert(mut self, exit: Exit) {
         self.dismiss_keeper();
-        self.mesh.abandon();
+        self.mesh.abandon(exit);
     }
 
     fn dismiss_keeper(&mut self) {

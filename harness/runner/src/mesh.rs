@@ -1,5 +1,7 @@
 //! Messages between supervisors, over MPI and without ever blocking.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use mpi::environment::Universe;
 use mpi::request::{Request, StaticScope};
@@ -7,6 +9,12 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Destination, MatchedReceiveVec, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::exit::Exit;
+use crate::launcher::mpi_name;
+
+/// How long rank 0 is given to close its report before another rank aborts the job.
+const REPORT_GRACE: Duration = Duration::from_millis(500);
 
 pub(crate) struct Mesh {
     world: SimpleCommunicator,
@@ -63,7 +71,14 @@ impl Mesh {
     }
 
     /// Leaves without the others, some of which may be dead. The launcher ends the rest.
-    pub fn abandon(self) {
+    pub fn abandon(self, exit: Exit) {
+        // MPICH's launcher may exit 0 after a signal, unless a rank aborts the job.
+        if matches!(exit, Exit::Interrupted(_)) && mpi_name().contains("MPICH") {
+            if self.rank() != 0 {
+                std::thread::sleep(REPORT_GRACE);
+            }
+            self.world.abort(exit.code().into());
+        }
         std::mem::forget(self);
     }
 }
