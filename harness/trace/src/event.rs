@@ -63,7 +63,7 @@ pub enum What {
     Get,
     Ack,
     Credit,
-    /// A descriptor in a proxy's ring. Its `seq` is the ticket and its `connection` the context.
+    /// A request in a proxy's ring. Its `seq` is where it ends there, its `connection` the context.
     Descriptor,
     Atomic,
 }
