@@ -61,6 +61,7 @@ inline void release() {}
 inline void fence() {}
 
 inline uint64_t peek(const uint64_t* shared) { return __atomic_load_n(shared, __ATOMIC_ACQUIRE); }
+inline uint64_t glance(const uint64_t* shared) { return peek(shared); }
 
 inline void poke(uint64_t* shared, uint64_t value) {
   __atomic_store_n(shared, value, __ATOMIC_RELEASE);

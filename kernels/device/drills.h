@@ -3,32 +3,79 @@
 #include "barriers.h"
 #include "transfers.h"
 
+// `round` counts from 1.
+template <typename Body>
+DEVICE void timeRounds(const Call& call, Body body) {
+  Record* const records = call.records();
+  for (uint64_t round = 1, rounds = call.step.value; round <= rounds; round++) {
+    const uint64_t start = device::nanoseconds();
+    body(round);
+    if (device::thread() == 0) records[round - 1] = {start, device::nanoseconds()};
+  }
+}
+
+// A step's put, decoded once, so that the quickest rounds time the library and not the interpreter.
+struct DecodedPut {
+  ncclGin gin;
+  ncclTeam team;
+  int peer;
+  Place dst, src;
+  uint64_t bytes;
+
+  DEVICE explicit DecodedPut(const Call& call)
+      : gin(call.gin()),
+        team(call.team()),
+        peer(call.step.peer),
+        dst(call.step.dst),
+        src(call.step.src),
+        bytes(call.step.bytes) {}
+
+  template <typename... Actions>
+  DEVICE void post(uint64_t shift, Actions... actions) const {
+    gin.put(team, peer, windowOf(dst.window), dst.offset + shift, windowOf(src.window),
+            src.offset + shift, bytes, actions...);
+  }
+};
+
 DEVICE_OUTLINED void awaitSignals(const Call& call, uint64_t count) {
   call.gin().waitSignal(ncclCoopThread(), ncclGinSignal_t(call.step.cell.index), count);
 }
 
-// `round` counts from 1.
+DEVICE_OUTLINED void drillCounter(const Call& call) {
+  const DecodedPut put(call);
+  const ncclGinCounter_t counter = call.step.counter.index;
+  timeRounds(call, [&](uint64_t round) {
+    put.post(0, ncclGin_None{}, ncclGin_CounterInc{counter});
+    put.gin.waitCounter(ncclCoopThread(), counter, round);
+  });
+}
+
+DEVICE_OUTLINED void drillStream(const Call& call) {
+  const DecodedPut put(call);
+  const Step& step = call.step;
+  const bool answered = step.cell.kind != CellKind::None;
+  timeRounds(call, [&](uint64_t round) {
+    forEachTransfer(call, [&](const Transfer& t) { put.post(t.shift); });
+    device::syncBlock();
+    if (device::thread() == 0) {
+      if (answered)
+        signalWith(Transfer{call, 0}, ncclGin_SignalInc{ncclGinSignal_t(step.cell.index)});
+      put.gin.flush(ncclCoopThread());
+      if (answered) awaitSignals(call, round);
+    }
+    device::syncBlock();
+  });
+}
+
 DEVICE void drillAlone(const Call& call, uint64_t round) {
   const Step& step = call.step;
   const Transfer transfer{call, 0};
   const ncclGin_SignalInc signal{ncclGinSignal_t(step.cell.index)};
-  const ncclGin gin = call.gin();
-  if (step.drill == Drill::Ping || step.drill == Drill::Pong) {
-    if (step.drill == Drill::Pong) awaitSignals(call, round);
-    step.bytes ? putBytes(transfer, signal) : signalWith(transfer, signal);
-    if (step.drill == Drill::Ping) awaitSignals(call, round);
-  } else if (step.drill == Drill::Counter) {
-    const ncclGinCounter_t counter = step.counter.index;
-    putBytes(transfer, ncclGin_None{}, ncclGin_CounterInc{counter});
-    gin.waitCounter(ncclCoopThread(), counter, round);
-  } else if (step.drill == Drill::Get) {
+  if (step.drill == Drill::Get) {
     get(transfer);
-    gin.flush(ncclCoopThread());
-  } else if (step.drill == Drill::Stream) {
-    if (step.cell.kind != CellKind::None) signalWith(transfer, signal);
-    gin.flush(ncclCoopThread());
-    if (step.cell.kind != CellKind::None) awaitSignals(call, round);
+    call.gin().flush(ncclCoopThread());
   } else if (step.drill == Drill::Alltoall) {
+    const ncclGin gin = call.gin();
     const ncclTeam world = call.team();
     for (int i = 1; i <= world.nRanks; i++) {
       const int peer = (world.rank + i) % world.nRanks;
@@ -36,24 +83,18 @@ DEVICE void drillAlone(const Call& call, uint64_t round) {
               windowOf(step.src.window), step.src.offset + peer * step.bytes, step.bytes, signal);
     }
     awaitSignals(call, round * world.nRanks);
+  } else {
+    if (step.drill == Drill::Pong) awaitSignals(call, round);
+    step.bytes ? putBytes(transfer, signal) : signalWith(transfer, signal);
+    if (step.drill == Drill::Ping) awaitSignals(call, round);
   }
 }
 
 DEVICE_OUTLINED void drill(const Call& call) {
-  const Step& step = call.step;
-  const bool wholeBlock = step.drill == Drill::Stream || step.drill == Drill::Barrier;
-  if (!wholeBlock && device::thread() != 0) return;
-  for (uint64_t round = 1; round <= step.value; round++) {
-    const uint64_t start = device::nanoseconds();
-    if (step.drill == Drill::Barrier) barrier(call);
-    if (step.drill == Drill::Stream) {
-      forEachTransfer(call, [](const Transfer& t) { putBytes(t); });
-      device::syncBlock();
-    }
-    if (device::thread() == 0) {
-      drillAlone(call, round);
-      call.records()[round - 1] = {start, device::nanoseconds()};
-    }
-    if (step.drill == Drill::Stream) device::syncBlock();
-  }
+  const Drill kind = call.step.drill;
+  if (kind == Drill::Stream) return drillStream(call);
+  if (kind == Drill::Barrier) return timeRounds(call, [&](uint64_t) { barrier(call); });
+  if (device::thread() != 0) return;
+  if (kind == Drill::Counter) return drillCounter(call);
+  timeRounds(call, [&](uint64_t round) { drillAlone(call, round); });
 }

@@ -36,6 +36,7 @@ DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
 DEVICE uint64_t nanoseconds() { return __builtin_amdgcn_s_memrealtime() * 10; }
 DEVICE void nap() { __builtin_amdgcn_s_sleep(16); }
 DEVICE uint64_t peek(const uint64_t* shared) { return __atomic_load_n(shared, __ATOMIC_ACQUIRE); }
+DEVICE void fence() { __threadfence(); }
 
 #else
 
@@ -57,6 +58,8 @@ DEVICE uint64_t peek(const uint64_t* shared) {
   asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(shared) : "memory");
   return value;
 }
+// __threadfence() is sequentially consistent, which costs more.
+DEVICE void fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 #endif
 
@@ -79,7 +82,10 @@ struct Backoff {
 };
 
 DEVICE void release() { __threadfence_system(); }
-DEVICE void fence() { __threadfence(); }
+
+DEVICE uint64_t glance(const uint64_t* shared) {
+  return *static_cast<const volatile uint64_t*>(shared);
+}
 
 DEVICE void poke(uint64_t* shared, uint64_t value) {
   *static_cast<volatile uint64_t*>(shared) = value;

@@ -12,12 +12,14 @@ struct Scalar {
 
 class Channel {
  public:
-  DEVICE Channel(const ncclDevComm& comm, uint32_t context) : comm_(comm), context_(context) {}
+  DEVICE Channel(const ncclDevComm& comm, uint32_t context)
+      : comm_(comm), producers_(*comm.producers), mailbox_(*comm.mailbox), context_(context) {}
 
   DEVICE void post(int peer, Descriptor d) const {
     d.context = context_;
     d.peer = peer;
-    device::raiseTo(&comm_.lastPosted[lane(peer)], enqueue(*comm_.producers, *comm_.mailbox, d));
+    const uint64_t end = enqueue(producers_, mailbox_, d);
+    device::raiseTo(&comm_.lastPosted[lane(peer)], end);
   }
 
   // Where this context's requests to `peer` are counted.
@@ -69,6 +71,8 @@ class Channel {
 
  private:
   const ncclDevComm& comm_;
+  Producers& producers_;
+  Mailbox& mailbox_;
   uint32_t context_;
 
   DEVICE static Descriptor atomicRequest(ncclWindow_t window, size_t offset, uint32_t width,
@@ -82,13 +86,11 @@ class Channel {
     return d;
   }
 
-  DEVICE ReplyTicket ticket(uint64_t number) const {
-    return {*comm_.producers, *comm_.mailbox, number};
-  }
+  DEVICE ReplyTicket ticket(uint64_t number) const { return {producers_, mailbox_, number}; }
 
   // One loop, so that a warp in lockstep frees the slots that its other lanes are waiting for.
   DEVICE Reply ask(int peer, Descriptor d) const {
-    const ReplyTicket mine = ticket(device::add(&comm_.producers->replyTickets, 1));
+    const ReplyTicket mine = ticket(device::add(&producers_.replyTickets, 1));
     d[Operand::Notify] = mine.number + 1;
     Reply reply{};
     bool posted = false, answered = false;
@@ -112,7 +114,7 @@ class Channel {
   // The lanes take consecutive tickets, and the first one asks for all of them.
   DEVICE Reply askTogether(device::Lanes lanes, int peer, Descriptor d) const {
     const uint32_t rank = device::rankAmong(lanes.mask), count = device::countBits(lanes.mask);
-    const uint64_t first = rank == 0 ? device::add(&comm_.producers->replyTickets, count) : 0;
+    const uint64_t first = rank == 0 ? device::add(&producers_.replyTickets, count) : 0;
     const ReplyTicket mine = ticket(lanes.from(device::lowestBit(lanes.mask), first) + rank);
     const Deadline never(comm_);
     if (lanes.where(never.await([&] { return mine.isFree(); }) != ncclSuccess)) return {};

@@ -34,7 +34,7 @@ class ncclGin {
 
   DEVICE ncclGin(const ncclDevComm& comm, int context,
                  ncclGinResourceSharingMode = NCCL_GIN_RESOURCE_SHARING_GPU)
-      : comm(comm), context_(context) {}
+      : comm(comm), context_(context), channel_(comm, context) {}
 
   template <typename Remote = ncclGin_None, typename Local = ncclGin_None,
             typename Coop = ncclCoopThread, typename... Hints>
@@ -183,6 +183,7 @@ class ncclGin {
 
  private:
   uint32_t context_;
+  reference::Channel channel_;
 
   DEVICE void reset(uint64_t* cell) const {
     if (!comm.defects.noopReset) device::poke(cell, 0);
@@ -205,7 +206,6 @@ class ncclGin {
   DEVICE static uint64_t* vaCell(ncclWindow_t window, size_t offset) {
     return static_cast<uint64_t*>(ncclGetLocalPointer(window, offset));
   }
-  DEVICE reference::Channel channel() const { return {comm, context_}; }
 
   // The cell has reached `least` when it is less than half the range ahead of it.
   template <typename Coop>
@@ -220,7 +220,7 @@ class ncclGin {
   }
 
   DEVICE ncclGinRequest_t mark(int worldRank) const {
-    const size_t lane = channel().lane(worldRank);
+    const size_t lane = channel_.lane(worldRank);
     return {&comm.retired[lane], device::peek(&comm.lastPosted[lane])};
   }
 
@@ -247,6 +247,6 @@ class ncclGin {
   template <typename Coop, typename... Hints>
   DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d, Hints... hints) const {
     (use(hints), ...);
-    reference::onLeader(coop, [&] { channel().post(ncclTeamRankToWorld(comm, team, peer), d); });
+    reference::onLeader(coop, [&] { channel_.post(ncclTeamRankToWorld(comm, team, peer), d); });
   }
 };

@@ -43,9 +43,11 @@ DEVICE uint64_t enqueue(Producers& producers, Mailbox& mailbox, const Descriptor
                           uint64_t{d.width} << HEADER_WIDTH | uint64_t(d.atomic) << HEADER_ATOMIC |
                           uint64_t{d.strong} << HEADER_STRONG;
   const uint64_t words = 1 + device::countBits(present);
-  // The source is read by this GPU's own copies, so its scope is enough.
-  device::fence();
+  // In this order the three overlap. The fence acquires for the glance and releases the source,
+  // which this GPU's own copies read, so its scope is enough.
   uint64_t at = device::add(&producers.reserved, words);
+  const uint64_t knownLimit = device::glance(&producers.consumed) + RING_WORDS;
+  device::fence();
   const uint64_t end = at + words;
   auto write = [&](uint64_t payload) {
     device::poke(&mailbox.ring[at % RING_WORDS], payload << 1 | (~(at / RING_WORDS) & 1));
@@ -53,7 +55,7 @@ DEVICE uint64_t enqueue(Producers& producers, Mailbox& mailbox, const Descriptor
   };
   // Writing inside the loop keeps a warp that runs in lockstep from waiting for its own request.
   for (device::Backoff backoff; at < end;) {
-    if (hasRoom(producers, mailbox, at, end)) {
+    if (end <= knownLimit || hasRoom(producers, mailbox, at, end)) {
       write(header);
       for (uint64_t operand : d.operands) {
         if (operand != 0) write(operand);

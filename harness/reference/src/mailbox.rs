@@ -38,12 +38,6 @@ impl std::ops::Index<Operand> for Descriptor {
     }
 }
 
-impl std::ops::IndexMut<Operand> for Descriptor {
-    fn index_mut(&mut self, which: Operand) -> &mut u64 {
-        &mut self.operands[which as usize]
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct Mailbox {
     pub buffer: Arc<dyn Buffer>,
@@ -73,13 +67,17 @@ impl Mailbox {
     }
 
     /// The payload of the ring's word at `position`, if it has been written on that lap.
+    #[inline]
     fn payload(&self, position: u64) -> Option<u64> {
-        let slot = offset_of!(abi::Mailbox, ring) + 8 * (position % RING_WORDS) as usize;
-        let word = self.word(slot).load(Ordering::Acquire);
+        let start = self.words.0 + offset_of!(abi::Mailbox, ring) as u64;
+        // SAFETY: the buffer starts with a whole mailbox, and lives as long as this.
+        let ring = unsafe { &*(start as *const [AtomicU64; RING_WORDS as usize]) };
+        let word = ring[(position % RING_WORDS) as usize].load(Ordering::Acquire);
         (word & 1 != (position / RING_WORDS) & 1).then_some(word >> 1)
     }
 
     /// The request at `position`, once all of it is there.
+    #[inline(always)]
     pub fn read(&self, position: u64) -> Result<Option<Descriptor>> {
         use {AtomicOp as A, Request as R};
         const REQUESTS: [Request; 10] = [
@@ -126,6 +124,7 @@ impl Mailbox {
         self.word(offset_of!(abi::Mailbox, consumed)).store(position, Ordering::Release);
     }
 
+    #[inline]
     pub fn retire(&self, lane: usize, position: u64) {
         self.word(RETIRED + 8 * lane).store(position, Ordering::Release);
     }

@@ -29,11 +29,29 @@ struct Control {
 }
 
 struct InFlight {
-    descriptor: Descriptor,
     /// `None` once it is complete.
     request: Option<Request>,
-    /// Its `seq` is the ring's position after it.
-    trace: Event,
+    /// Kept only if it has a counter to raise or tickets to answer.
+    descriptor: Option<Box<Descriptor>>,
+    mark: Mark,
+}
+
+/// What names a request in traces.
+#[derive(Clone, Copy)]
+struct Mark {
+    /// The ring's position after it.
+    end: u64,
+    bytes: u64,
+    request: u64,
+}
+
+impl Mark {
+    #[inline]
+    fn trace(self, context: u32, peer: usize, kind: Kind) {
+        let Self { end: seq, bytes, request } = self;
+        let (what, connection, peer) = (What::Descriptor, context, peer as u32);
+        Event { what, connection, peer, seq, bytes, request, ..Event::default() }.emit(kind);
+    }
 }
 
 struct Progress {
@@ -50,6 +68,19 @@ struct Progress {
 }
 
 impl Progress {
+    fn new(mailbox: Mailbox, routes: Routes, contexts: usize, endpoint: Arc<Endpoint>) -> Self {
+        Self {
+            mailbox,
+            lanes: (0..contexts * routes.connected.len()).map(|_| VecDeque::new()).collect(),
+            routes,
+            endpoint,
+            position: 0,
+            busy_lanes: Vec::new(),
+            in_flight: 0,
+            unapplied: Vec::new(),
+        }
+    }
+
     fn run(mut self, control: &Control, spin: Duration) -> Result<()> {
         let (mut idle_since, mut naps) = (None, 0u32);
         while !control.stop.load(Ordering::Acquire) {
@@ -70,7 +101,7 @@ impl Progress {
             if self.holds_up_the_ring(&descriptor) {
                 break;
             }
-            self.start(descriptor)?;
+            self.start(&descriptor)?;
             self.position = descriptor.end;
         }
         if self.position > first {
@@ -89,7 +120,8 @@ impl Progress {
         waits && (self.in_flight > 0 || !self.unapplied.is_empty())
     }
 
-    fn start(&mut self, mut d: Descriptor) -> Result<()> {
+    #[inline(always)]
+    fn start(&mut self, d: &Descriptor) -> Result<()> {
         let lane = d.context as usize * self.routes.connected.len() + d.peer;
         ensure!(
             self.routes.connected.get(d.peer) == Some(&true) && lane < self.lanes.len(),
@@ -97,7 +129,8 @@ impl Progress {
             d.peer,
             d.context
         );
-        let operation = self.routes.operation(&d);
+        let operation = self.routes.operation(d);
+        let bytes = operation.map_or(0, |operation| operation.bytes());
         let context = self.routes.first_context + u64::from(d.context);
         let request = operation.map(|operation| self.endpoint.post(d.peer, context, operation));
         match d.request {
@@ -105,24 +138,31 @@ impl Progress {
             Asked::Exit => self.announce_exit(d[Operand::Local]),
             _ => {}
         }
-        if request.is_none() || d.request == Asked::Put && self.routes.has(Fault::EarlyCounter) {
-            self.notify(&d, 0);
-            d[Operand::Notify] = 0;
+        let early = d.request == Asked::Put && self.routes.has(Fault::EarlyCounter);
+        let mut descriptor = None;
+        if d[Operand::Notify] != 0 {
+            if request.is_none() || early {
+                self.notify(d, 0);
+            } else {
+                descriptor = Some(Box::new(*d));
+            }
         }
-        let trace = Event {
-            what: What::Descriptor,
-            connection: d.context,
-            peer: d.peer as u32,
-            seq: d.end,
-            bytes: operation.map_or(0, |operation| operation.bytes()),
-            request: request.as_ref().map_or(0, Request::id),
-            ..Event::default()
-        };
-        trace.emit(Kind::Send);
+        let mark = Mark { end: d.end, bytes, request: request.as_ref().map_or(0, Request::id) };
+        mark.trace(d.context, d.peer, Kind::Send);
+        // With nothing to wait for, it need not be queued.
+        let is_applied = |request: &Request| request.is_over() && request.status() == Status::Done;
+        if self.lanes[lane].is_empty()
+            && descriptor.is_none()
+            && request.as_ref().is_none_or(is_applied)
+        {
+            mark.trace(d.context, d.peer, Kind::Completion);
+            self.mailbox.retire(lane, d.end);
+            return Ok(());
+        }
         if self.lanes[lane].is_empty() {
             self.busy_lanes.push(lane);
         }
-        self.lanes[lane].push_back(InFlight { descriptor: d, request, trace });
+        self.lanes[lane].push_back(InFlight { request, descriptor, mark });
         self.in_flight += 1;
         Ok(())
     }
@@ -140,9 +180,9 @@ impl Progress {
         self.unapplied.extend(told.map(|peer| self.endpoint.post(peer, first_context, operation)));
     }
 
-    /// Raises the request's counter or answers its tickets, if it has any.
+    /// Raises the request's counter or answers its tickets.
     fn notify(&self, d: &Descriptor, fetched: u64) {
-        let Some(id) = d[Operand::Notify].checked_sub(1) else { return };
+        let id = d[Operand::Notify] - 1;
         match d.request {
             Asked::Put => self.mailbox.raise_counter(self.routes.counter(d, id)),
             Asked::GetScalars => {
@@ -168,18 +208,21 @@ impl Progress {
         for index in 0..self.busy_lanes.len() {
             let lane = self.busy_lanes[index];
             let mut flights = std::mem::take(&mut self.lanes[lane]);
+            let ranks = self.routes.connected.len();
+            let (context, peer) = ((lane / ranks) as u32, lane % ranks);
             for flight in &mut flights {
-                progressed |= self.complete(flight)?;
+                if self.complete(flight)? {
+                    flight.mark.trace(context, peer, Kind::Completion);
+                    progressed = true;
+                }
             }
-            let mut last = None;
-            while let Some(flight) = flights.pop_front_if(|flight| flight.request.is_none()) {
-                self.in_flight -= 1;
-                last = Some(flight.trace);
+            let retired = flights.iter().take_while(|flight| flight.request.is_none()).count();
+            if let Some(last) = retired.checked_sub(1).map(|last| flights[last].mark) {
+                self.mailbox.retire(lane, last.end);
+                last.trace(context, peer, Kind::Flush);
             }
-            if let Some(last) = last {
-                self.mailbox.retire(lane, last.seq);
-                last.emit(Kind::Flush);
-            }
+            flights.drain(..retired);
+            self.in_flight -= retired;
             self.lanes[lane] = flights;
         }
         self.busy_lanes.retain(|&lane| !self.lanes[lane].is_empty());
@@ -194,8 +237,9 @@ impl Progress {
         if request.status() == Status::Failed && !self.routes.has(Fault::SwallowError) {
             bail!("a request failed in the NIC");
         }
-        self.notify(&flight.descriptor, request.fetched());
-        flight.trace.emit(Kind::Completion);
+        if let Some(descriptor) = &flight.descriptor {
+            self.notify(descriptor, request.fetched());
+        }
         if !request.is_over() {
             self.unapplied.push(request);
         }
@@ -218,16 +262,7 @@ impl Proxy {
         endpoint: Arc<Endpoint>,
         spin: bool,
     ) -> Result<Self> {
-        let progress = Progress {
-            mailbox: mailbox.clone(),
-            lanes: (0..contexts * routes.connected.len()).map(|_| VecDeque::new()).collect(),
-            routes,
-            endpoint,
-            position: 0,
-            busy_lanes: Vec::new(),
-            in_flight: 0,
-            unapplied: Vec::new(),
-        };
+        let progress = Progress::new(mailbox.clone(), routes, contexts, endpoint);
         let control = Arc::<Control>::default();
         let shared = control.clone();
         let thread = thread::Builder::new().name("proxy".into()).spawn(move || {

@@ -26,6 +26,7 @@ fn location(place: u64) -> Location {
 }
 
 impl Routes {
+    #[inline]
     pub fn has(&self, fault: Fault) -> bool {
         self.fault == Some(fault)
     }
@@ -40,6 +41,7 @@ impl Routes {
     }
 
     /// `None` for a request that the proxy carries out itself.
+    #[inline]
     pub fn operation(&self, d: &Descriptor) -> Option<Operation> {
         let (remote, local) = (location(d[Operand::Remote]), location(d[Operand::Local]));
         let put = |payload| Operation::Put { payload, signal: self.signal(d) };
@@ -67,6 +69,7 @@ impl Routes {
         })
     }
 
+    #[inline]
     fn signal(&self, d: &Descriptor) -> Option<Signal> {
         let cell = match location(d[Operand::Cell]) {
             Location { region: 0, offset } => {

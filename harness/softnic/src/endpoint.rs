@@ -60,12 +60,17 @@ impl Endpoint {
     }
 
     /// Queues `operation`. Only strong signals order requests, and only within `context`.
-    pub fn post(&self, peer: usize, context: u64, mut operation: Operation) -> Request {
-        let nic = &self.shared.nic;
-        let Behaviour { fault, chaos, inert, .. } = nic.behaviour;
-        if inert {
+    #[inline]
+    pub fn post(&self, peer: usize, context: u64, operation: Operation) -> Request {
+        if self.shared.nic.behaviour.inert {
             return Request::ignored();
         }
+        self.launch(peer, context, operation)
+    }
+
+    fn launch(&self, peer: usize, context: u64, mut operation: Operation) -> Request {
+        let nic = &self.shared.nic;
+        let Behaviour { fault, chaos, .. } = nic.behaviour;
         let (request, condition) = (Request::new(), nic.condition());
         let mut handling = if chaos {
             mischief::chaos(&mut nic.dice.lock(), &operation)

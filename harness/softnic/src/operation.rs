@@ -38,6 +38,7 @@ pub enum Operation {
 }
 
 impl Operation {
+    #[inline]
     pub fn bytes(&self) -> u64 {
         match self {
             Self::Put { payload, .. } => payload.map_or(0, |payload| payload.bytes),
@@ -83,27 +84,32 @@ impl Request {
         Self(Some(Arc::new(Progress { id, ..Progress::default() })))
     }
 
+    #[inline]
     pub(crate) fn ignored() -> Self {
         Self(None)
     }
 
     /// Its number in traces.
+    #[inline]
     pub fn id(&self) -> u64 {
         self.0.as_ref().map_or(0, |progress| progress.id)
     }
 
     /// A put may be done as soon as its source has been read.
+    #[inline]
     pub fn status(&self) -> Status {
         let Some(progress) = &self.0 else { return Status::Done };
         progress.outcome.get().copied().unwrap_or(Status::Pending)
     }
 
     /// Whether the peer has applied it, or never will.
+    #[inline]
     pub fn is_over(&self) -> bool {
         self.0.as_ref().is_none_or(|progress| progress.over.load(Ordering::Acquire))
     }
 
     /// Once it is over: what an atomic found in its cell.
+    #[inline]
     pub fn fetched(&self) -> u64 {
         self.0.as_ref().map_or(0, |progress| progress.fetched.load(Ordering::Relaxed))
     }

@@ -24,10 +24,14 @@ pub fn now() -> u64 {
 
 impl Event {
     /// Records this event as one of `kind`, now.
+    #[inline]
     pub fn emit(self, kind: Kind) {
-        if RECORDER.get().is_none() && !cfg!(feature = "lttng") {
-            return;
+        if RECORDER.get().is_some() || cfg!(feature = "lttng") {
+            self.record(kind);
         }
+    }
+
+    fn record(self, kind: Kind) {
         let event = Self { kind, time: now(), ..self };
         if let Some(recorder) = RECORDER.get() {
             recorder.record(event);
