@@ -24,7 +24,8 @@ pub struct Settings {
     pub black_box: Option<String>,
 }
 
-/// A vendor's way to find the GPU that holds an address, and to open it.
+/// A vendor's way to find the GPU that holds an address, and to open it without disturbing the
+/// program.
 pub struct Gpus {
     pub holding: fn(u64) -> Result<usize>,
     pub open: fn(usize) -> Result<Arc<dyn Driver>>,
@@ -53,10 +54,7 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
         if let Some(copier) = copiers.get(&index) {
             return Ok(copier.clone());
         }
-        // On a thread of its own, so that the program's current GPU stays as it is.
-        let open = gpus.open;
-        let copier = std::thread::spawn(move || Copier::new(open(index)?)).join();
-        let copier = Arc::new(copier.ok().context("the GPU's driver panicked")??);
+        let copier = Arc::new(Copier::new((gpus.open)(index)?)?);
         Ok(copiers.entry(index).or_insert(copier).clone())
     };
     gin_nccl_plugin::install(nic, Box::new(memory));

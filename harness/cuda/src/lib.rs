@@ -1,5 +1,6 @@
 //! NVIDIA's driver.
 
+mod context;
 mod query;
 mod stream;
 
@@ -7,13 +8,13 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail};
-use cust::context::{Context, CurrentContext};
 use cust::device::Device;
 use cust::module::Module;
 use cust::{CudaFlags, sys};
 use gin_device::{Driver, IpcHandle, Stream};
 use nvml_wrapper::Nvml;
 
+use context::Context;
 pub use query::gpus;
 
 fn check(call: &str, result: sys::CUresult) -> Result<()> {
@@ -34,9 +35,18 @@ struct Cuda {
 
 /// Makes GPU `index` this thread's, in the primary context that the library uses too.
 pub fn open(index: usize) -> Result<Arc<dyn Driver>> {
+    open_in(index, Context::primary)
+}
+
+/// GPU `index` in a context of its own. A program's `cudaMemcpy` or `cudaFree` locks the program's
+/// context until its kernels end, and they may be waiting for copies that are made through this.
+pub fn open_apart(index: usize) -> Result<Arc<dyn Driver>> {
+    open_in(index, Context::separate)
+}
+
+fn open_in(index: usize, context: fn(Device) -> Result<Context>) -> Result<Arc<dyn Driver>> {
     start()?;
-    let context = Context::new(Device::get_device(index.try_into()?)?);
-    let context = context.context("cannot create a CUDA context")?;
+    let context = context(Device::get_device(index.try_into()?)?)?;
     Ok(Arc::new(Cuda { context, nvml: OnceLock::new() }))
 }
 
@@ -51,44 +61,31 @@ pub fn gpu_of(address: u64) -> Result<usize> {
     Ok(index.try_into()?)
 }
 
-/// Makes `call` in `context`, and gives what it wrote.
-fn within<T>(
-    context: &Context,
-    name: &str,
-    mut result: T,
-    call: impl FnOnce(&mut T) -> sys::CUresult,
-) -> Result<T> {
-    CurrentContext::set_current(context)?;
-    check(name, call(&mut result)).map(|()| result)
-}
-
 impl Cuda {
     /// Releasing fails only in a context that is already broken, which other calls report.
     fn release(&self, call: impl FnOnce() -> sys::CUresult) {
-        let _ = within(&self.context, "a release", (), |()| call());
+        let _ = self.context.call("a release", (), |()| call());
     }
 }
 
 impl Driver for Cuda {
     fn allocate(&self, bytes: u64) -> Result<u64> {
         // SAFETY: it only writes the address.
-        within(&self.context, "cuMemAlloc", 0, |at| unsafe {
-            sys::cuMemAlloc_v2(at, bytes as usize)
-        })
+        self.context.call("cuMemAlloc", 0, |at| unsafe { sys::cuMemAlloc_v2(at, bytes as usize) })
     }
 
     fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
         let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
         // SAFETY: it only writes the address.
         let allocate = |at: &mut _| unsafe { sys::cuMemHostAlloc(at, bytes as usize, flags) };
-        Ok(within(&self.context, "cuMemHostAlloc", std::ptr::null_mut(), allocate)? as u64)
+        Ok(self.context.call("cuMemHostAlloc", std::ptr::null_mut(), allocate)? as u64)
     }
 
     fn export(&self, allocation: u64) -> Result<IpcHandle> {
         let empty = sys::CUipcMemHandle { reserved: [0; 64] };
         // SAFETY: the driver looks the address up, and only writes the handle.
         let export = |handle: &mut _| unsafe { sys::cuIpcGetMemHandle(handle, allocation) };
-        let handle = within(&self.context, "cuIpcGetMemHandle", empty, export)?;
+        let handle = self.context.call("cuIpcGetMemHandle", empty, export)?;
         Ok(handle.reserved.map(|byte| byte as u8))
     }
 
@@ -97,7 +94,7 @@ impl Driver for Cuda {
         let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
         // SAFETY: the driver checks the handle, and only writes the address.
         let import = |at: &mut _| unsafe { sys::cuIpcOpenMemHandle_v2(at, handle, flags) };
-        within(&self.context, "cuIpcOpenMemHandle", 0, import)
+        self.context.call("cuIpcOpenMemHandle", 0, import)
     }
 
     unsafe fn pin(&self, address: u64, bytes: usize) -> Result<u64> {
@@ -105,9 +102,9 @@ impl Driver for Cuda {
         // SAFETY: the caller's promise.
         unsafe {
             let register = |_: &mut _| sys::cuMemHostRegister_v2(on_host, bytes, mapped);
-            within(&self.context, "cuMemHostRegister", (), register)?;
+            self.context.call("cuMemHostRegister", (), register)?;
             let find = |at: &mut _| sys::cuMemHostGetDevicePointer_v2(at, on_host, 0);
-            within(&self.context, "cuMemHostGetDevicePointer", 0, find)
+            self.context.call("cuMemHostGetDevicePointer", 0, find)
         }
     }
 
@@ -132,10 +129,10 @@ impl Driver for Cuda {
     }
 
     fn enable_peer(&self, other: usize) -> Result<()> {
-        let other = Context::new(Device::get_device(other.try_into()?)?)?;
+        let other = Context::primary(Device::get_device(other.try_into()?)?)?;
         // SAFETY: both contexts are live.
-        let enable = |_: &mut _| unsafe { sys::cuCtxEnablePeerAccess(other.as_raw(), 0) };
-        within(&self.context, "cuCtxEnablePeerAccess", (), enable)
+        let enable = |_: &mut _| unsafe { sys::cuCtxEnablePeerAccess(other.raw(), 0) };
+        self.context.call("cuCtxEnablePeerAccess", (), enable)
     }
 
     fn stream(&self) -> Result<Box<dyn Stream>> {
@@ -143,9 +140,10 @@ impl Driver for Cuda {
     }
 
     fn load(&self, image: &[u8], name: &str) -> Result<usize> {
-        CurrentContext::set_current(&self.context)?;
-        let module = Box::leak(Box::new(Module::from_cubin(image, &[])?));
-        Ok(module.get_function(name)?.to_raw() as usize)
+        self.context.enter(|| {
+            let module = Box::leak(Box::new(Module::from_cubin(image, &[])?));
+            Ok(module.get_function(name)?.to_raw() as usize)
+        })
     }
 
     fn used_bytes(&self) -> Result<u64> {
@@ -154,8 +152,7 @@ impl Driver for Cuda {
             return Ok(own);
         }
         // In a container NVML may not know this process's id, which leaves the whole GPU's figure.
-        CurrentContext::set_current(&self.context)?;
-        let (free, total) = cust::memory::mem_get_info()?;
+        let (free, total) = self.context.enter(|| Ok(cust::memory::mem_get_info()?))?;
         Ok((total - free) as u64)
     }
 }

@@ -4,12 +4,21 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use anyhow::Result;
-use cust::context::{Context, CurrentContext};
 use cust::event::{Event, EventFlags};
 use cust::stream::{Stream, StreamFlags};
 use cust::sys;
 
-use crate::within;
+use crate::Context;
+
+const NO_MEMORY_BARRIER: u32 = 1;
+
+// The versions in `cust` work only with an option of the kernel module.
+unsafe extern "C" {
+    fn cuStreamWriteValue32_v2(on: sys::CUstream, to: u64, value: u32, flags: u32)
+    -> sys::CUresult;
+    fn cuStreamWriteValue64_v2(on: sys::CUstream, to: u64, value: u64, flags: u32)
+    -> sys::CUresult;
+}
 
 pub(crate) struct CudaStream {
     stream: Stream,
@@ -23,21 +32,21 @@ unsafe impl Send for CudaStream {}
 
 impl CudaStream {
     pub fn new(context: &Context) -> Result<Self> {
-        CurrentContext::set_current(context)?;
-        Ok(Self {
-            stream: Stream::new(StreamFlags::NON_BLOCKING, None)?,
-            clock: [Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?],
-            context: context.clone(),
+        context.enter(|| {
+            Ok(Self {
+                stream: Stream::new(StreamFlags::NON_BLOCKING, None)?,
+                clock: [Event::new(EventFlags::DEFAULT)?, Event::new(EventFlags::DEFAULT)?],
+                context: context.clone(),
+            })
         })
     }
 
     fn queue(&self, name: &str, call: impl FnOnce(sys::CUstream) -> sys::CUresult) -> Result<()> {
-        within(&self.context, name, (), |()| call(self.stream.as_inner()))
+        self.context.call(name, (), |()| call(self.stream.as_inner()))
     }
 
     fn mark(&self, event: &Event) -> Result<()> {
-        CurrentContext::set_current(&self.context)?;
-        Ok(event.record(&self.stream)?)
+        self.context.enter(|| Ok(event.record(&self.stream)?))
     }
 }
 
@@ -45,6 +54,40 @@ impl gin_device::Stream for CudaStream {
     unsafe fn copy(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         self.queue("cuMemcpyAsync", |on| unsafe { sys::cuMemcpyAsync(to, from, bytes, on) })
+    }
+
+    unsafe fn copy_word(&self, to: u64, from: u64, bytes: usize, wait: bool) -> Result<()> {
+        let flags = if wait { 0 } else { NO_MEMORY_BARRIER };
+        // SAFETY: the caller's promise.
+        self.queue("cuStreamWriteValue", |on| unsafe {
+            match bytes {
+                4 => cuStreamWriteValue32_v2(on, to, (from as *const u32).read_unaligned(), flags),
+                _ => cuStreamWriteValue64_v2(on, to, (from as *const u64).read_unaligned(), flags),
+            }
+        })
+    }
+
+    unsafe fn copy_rows(&self, to: u64, from: u64, width: usize, pitch: usize) -> Result<()> {
+        let rows = sys::CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_HOST,
+            srcHost: from as _,
+            srcDevice: 0,
+            srcArray: std::ptr::null_mut(),
+            srcPitch: pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: sys::CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            dstHost: std::ptr::null_mut(),
+            dstDevice: to,
+            dstArray: std::ptr::null_mut(),
+            dstPitch: width,
+            WidthInBytes: width,
+            Height: 2,
+        };
+        // SAFETY: the caller's promise.
+        self.queue("cuMemcpy2DAsync", |on| unsafe { sys::cuMemcpy2DAsync_v2(&rows, on) })
     }
 
     unsafe fn clear(&self, address: u64, bytes: usize) -> Result<()> {
@@ -67,8 +110,7 @@ impl gin_device::Stream for CudaStream {
     }
 
     fn synchronize(&self) -> Result<()> {
-        CurrentContext::set_current(&self.context)?;
-        Ok(self.stream.synchronize()?)
+        self.context.enter(|| Ok(self.stream.synchronize()?))
     }
 
     fn start_clock(&self) -> Result<()> {
@@ -81,7 +123,8 @@ impl gin_device::Stream for CudaStream {
 
     fn read_clock(&self) -> Result<Duration> {
         self.synchronize()?;
-        Ok(Duration::from_secs_f32(self.clock[1].elapsed_time_f32(&self.clock[0])? / 1000.0))
+        let millis = self.context.enter(|| Ok(self.clock[1].elapsed_time_f32(&self.clock[0])?))?;
+        Ok(Duration::from_secs_f32(millis / 1000.0))
     }
 
     fn raw(&self) -> *mut c_void {

@@ -53,7 +53,10 @@ impl Lane {
             window: Held::pinned(by, bytes)?,
             expected,
         };
-        lane.load(&lane.from, lane.expected.iter().copied())?;
+        // By way of the far end, because memory that the CPU wrote last is slower to read.
+        lane.load(&lane.to, lane.expected.iter().copied())?;
+        lane.copy(&lane.from, &lane.to)?;
+        lane.stream.synchronize()?;
         Ok(lane)
     }
 

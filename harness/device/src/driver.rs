@@ -90,6 +90,40 @@ pub trait Stream: Send {
     /// Both ranges must be device memory or pinned.
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
 
+    /// Copies an aligned word of 4 or 8 bytes so that no kernel sees part of it. Unless it is to
+    /// wait, it may pass the stream's unfinished work.
+    ///
+    /// # Safety
+    /// `to` must be device memory, and `from` pinned and already written.
+    unsafe fn copy_word(
+        &self,
+        to: Address,
+        from: Address,
+        bytes: usize,
+        _wait: bool,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy(to, from, bytes) }
+    }
+
+    /// Copies two rows of `width` bytes, which start `pitch` bytes apart, to one run at `to`.
+    ///
+    /// # Safety
+    /// `to` must be device memory, and the rows pinned.
+    unsafe fn copy_rows(
+        &self,
+        to: Address,
+        from: Address,
+        width: usize,
+        pitch: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.copy(to, from, width)?;
+            self.copy(to + width as u64, from + pitch as u64, width)
+        }
+    }
+
     /// # Safety
     /// The range must be device memory.
     unsafe fn clear(&self, address: Address, bytes: usize) -> Result<()>;

@@ -1,5 +1,6 @@
 //! A GPU as a [`Device`].
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::path::Path;
 use std::sync::Arc;
@@ -67,6 +68,8 @@ pub struct Gpu {
     copier: Copier,
     for_nic: Arc<Copier>,
     notes: Address,
+    /// The last launch's steps and outcomes, kept because allocating is slow.
+    launch_buffer: Cell<Option<Held>>,
 }
 
 impl Gpu {
@@ -80,6 +83,7 @@ impl Gpu {
             stream: driver.stream()?,
             copier: Copier::new(driver.clone())?,
             for_nic: Arc::new(Copier::new(driver.clone())?),
+            launch_buffer: Cell::new(None),
             driver,
         })
     }
@@ -130,7 +134,9 @@ impl Device for Gpu {
         let (kernel, count) = (self.kernel.context("no kernel is loaded")?, program.steps.len());
         let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
         let mut outcomes = vec![Outcome::default(); count];
-        let buffer = Held::device(&self.driver, (step_bytes + outcome_bytes + 8) as u64)?;
+        let needed = ((step_bytes + outcome_bytes + 8) as u64).next_multiple_of(GRANULE);
+        let kept = self.launch_buffer.take().filter(|kept| kept.bytes >= needed);
+        let buffer = kept.map_or_else(|| Held::device(&self.driver, needed), Ok)?;
         let (steps, results) = (buffer.address, buffer.address + step_bytes as u64);
         let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
         // SAFETY: the buffer holds the steps, the outcomes and the count of finished blocks, each
@@ -146,6 +152,7 @@ impl Device for Gpu {
             let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), outcome_bytes);
             self.copier.read(results, bytes)?;
         }
+        self.launch_buffer.set(Some(buffer));
         Ok(outcomes)
     }
 
@@ -155,6 +162,8 @@ impl Device for Gpu {
 
     fn time_copy(&self, bytes: u64) -> Result<Duration> {
         let (from, to) = (Held::pinned(&self.driver, bytes)?, Held::device(&self.driver, bytes)?);
+        // SAFETY: as below. Memory that the CPU wrote last is slower to read.
+        unsafe { self.stream.copy(from.address, to.address, bytes as usize) }?;
         (0..TIMED_COPIES).try_fold(Duration::MAX, |best, _| {
             self.stream.start_clock()?;
             // SAFETY: both have that size, and reading the clock waits for the copy.

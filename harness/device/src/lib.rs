@@ -7,6 +7,7 @@ pub mod copies;
 mod driver;
 mod gpu;
 mod host;
+mod staging;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use gin_api::target::Target;
 use gin_api::{Condition, Finding, Job, Layout, Placement, Test};
-use gin_device::{Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
+use gin_device::{Copier, Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
 use gin_reference::Reference;
-use gin_softnic::{Behaviour, Nic};
+use gin_softnic::{Behaviour, Memory, Nic};
 
 #[derive(Default)]
 struct State {
@@ -186,6 +186,24 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     let state = driver.0.lock().unwrap();
     assert!(ran > 80 && state.direct_copies > 0, "{ran} cases");
     assert_eq!((state.allocations.len(), state.pinned.len()), (0, 1), "only the notes stay pinned");
+}
+
+#[test]
+fn small_writes_change_their_own_bytes_at_every_size_and_alignment() {
+    let driver = Simulated::default();
+    let (memory, copier) = (driver.allocate(64).unwrap(), Copier::new(Arc::new(driver)).unwrap());
+    for (offset, bytes) in (0..9).flat_map(|offset| (1..40).map(move |bytes| (offset, bytes))) {
+        let (mut expected, mut seen) = ([0; 64], [0xff; 64]);
+        let data = copies::pattern(offset % 3, bytes as u64);
+        expected[offset..][..bytes].copy_from_slice(&data);
+        // SAFETY: all of it lies in the allocation, which outlives the copier.
+        unsafe {
+            copier.write(memory, &[0; 64]).unwrap();
+            copier.write(memory + offset as u64, &data).unwrap();
+            copier.read(memory, &mut seen).unwrap();
+        }
+        assert_eq!(seen, expected, "{bytes} bytes at {offset}");
+    }
 }
 
 #[test]
