@@ -3,6 +3,9 @@
 # shellcheck source=ci/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
+# It is no setting of the library, so it stays out of the reports.
+export -n NCCL_RELEASES
+
 prepare_for_gpu() {
   if have cargo; then
     want_build_tools

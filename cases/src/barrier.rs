@@ -313,7 +313,7 @@ fn lsa() -> Case {
     within_node("barrier::lsa", "Stores before a node's barrier are visible after it, without GIN.")
         .alias("BarrierSession_LsaOnly")
         .uses(GinUse::WindowsOnly)
-        .own_worker()
+        .own_communicator()
         .run(|t| {
             stamps_are_visible(
                 t,

@@ -67,7 +67,7 @@ fn reduce_scatter_spread() -> Case {
         "A reduce-scatter over nodes of one rank gives the exact sum.",
     )
     .nodes(2)
-    .own_worker()
+    .own_communicator()
     .sweep("floats", [1, 1024, 65536])
     .rules([14])
     .catches([Fault::FlipBit])

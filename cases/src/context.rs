@@ -62,7 +62,7 @@ fn exclusive() -> Case {
         .rules([2, 7])
         .needs(Feature::ExclusiveContexts)
         .contexts(2)
-        .own_worker()
+        .own_communicator()
         .catches([Fault::ContextAlias])
         .run(|t| {
             a_block_for_each_context(t, Resources { exclusive: true, ..Resources::contexts(2) })
@@ -108,7 +108,7 @@ fn deep_ep() -> Case {
     .rules([7, 10])
     .needs(Feature::ExclusiveContexts)
     .contexts(129)
-    .own_worker()
+    .own_communicator()
     .catches([Fault::ContextAlias])
     .run(|t| {
         let resources = Resources { exclusive: true, queueDepth: 1024, ..Resources::contexts(129) };

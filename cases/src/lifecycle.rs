@@ -9,9 +9,9 @@ pub fn cases() -> Vec<Case> {
         two_dev_comms(),
         fresh_state(),
         teardown_after_traffic(),
+        repeat(),
         dev_comm_leaks(),
         no_leaks(),
-        repeat(),
     ]
 }
 
@@ -65,6 +65,7 @@ fn repeat() -> Case {
     .alias("Init_Destroy_Stress")
     .rules([2, 13])
     .own_worker()
+    .idles()
     .catches([Fault::DropTail])
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
 }
@@ -74,7 +75,7 @@ fn dev_comm_leaks() -> Case {
         "lifecycle::dev_comm_leaks",
         "Windows and devComms give their resources back while the communicator lives on.",
     )
-    .own_worker()
+    .own_communicator()
     .undisturbed()
     .rules([13])
     .catches([Fault::LeakWindow])
@@ -93,7 +94,7 @@ fn fresh_state() -> Case {
         "A new devComm's signals, counters and shadows are 0, whatever the last one held.",
     )
     .rules([7])
-    .own_worker()
+    .own_communicator()
     .catches([Fault::StaleCells])
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;
@@ -120,7 +121,7 @@ fn two_dev_comms() -> Case {
         "Two devComms keep their cells apart, and one outlives the other.",
     )
     .rules([2, 7])
-    .own_worker()
+    .own_communicator()
     .catches([Fault::DoubleSignal])
     .run(|t| {
         let (src, dst) = t.src_and_dst(4 * 64)?;
@@ -145,7 +146,7 @@ fn teardown_after_traffic() -> Case {
         "A rank may tear down as soon as its own puts are flushed and its peer's have come.",
     )
     .rules([2, 5])
-    .own_worker()
+    .own_communicator()
     .catches([Fault::SignalBeforeData])
     .run(|t| {
         for _ in 0..5 {

@@ -18,7 +18,7 @@ pub fn cases() -> Vec<Case> {
             "The deprecated ginForceEnable gives a full connection.",
             Resources { connection: Connection::Forced, ..Resources::gin() },
         )
-        .own_worker(),
+        .own_communicator(),
         accepts(
             "setup::traffic_class",
             "A devComm with a traffic class carries a put.",
@@ -38,7 +38,7 @@ pub fn cases() -> Vec<Case> {
             Resources { connection: Connection::Neighbours, ..Resources::gin() },
         )
         .needs(Feature::CustomArray)
-        .own_worker(),
+        .own_communicator(),
         backend_choice(),
         custom_stride(),
         rail(),

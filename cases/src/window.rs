@@ -29,7 +29,7 @@ fn before_dev_comm() -> Case {
         "Windows that were registered before GIN was first enabled carry a put.",
     )
     .rules([2])
-    .own_worker()
+    .own_communicator()
     .catches([Fault::ShiftOffset])
     .run(|t| {
         let (src, dst) = plain_windows(t, 4 * KI)?;

@@ -17,6 +17,9 @@ DEVICE uint8_t markOf(const Step& step, uint64_t record, uint64_t at) {
   return uint8_t(patternWord(step.records.offset + record * sizeof(Record), at / 8) >> at % 8 * 8);
 }
 
+// One thread would take seconds over every byte of a block of megabytes.
+DEVICE uint64_t markSpacing(const Record& record) { return 1 + record.first / 32768; }
+
 // Counts the requests that got null.
 DEVICE_OUTLINED void allocateBlocks(const Call& call) {
   const Heap heap = heapOf(call);
@@ -25,7 +28,7 @@ DEVICE_OUTLINED void allocateBlocks(const Call& call) {
     char* block = heap.allocate(call.lanes(), record.first);
     record.second = block ? block - window : NO_BLOCK;
     if (!block) device::add(&call.outcome.value, 1);
-    for (uint64_t at = 0; block && at < record.first; at++)
+    for (uint64_t at = 0; block && at < record.first; at += markSpacing(record))
       block[at] = markOf(call.step, index, at);
   });
 }
@@ -41,7 +44,7 @@ DEVICE_OUTLINED void freeBlocks(const Call& call) {
     if (record.second == NO_BLOCK) return;
     char* block = window + record.second;
     bool intact = true;
-    for (uint64_t at = 0; at < record.first; at++) {
+    for (uint64_t at = 0; at < record.first; at += markSpacing(record)) {
       intact &= uint8_t(block[at]) == markOf(call.step, index, at);
     }
     if (!intact) device::add(&call.outcome.value, 1);

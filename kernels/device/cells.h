@@ -51,11 +51,12 @@ DEVICE_OUTLINED void waitCell(const Call& call) {
   });
 }
 
-// A wait made of reads, which gives up after the step's duration.
+// A wait made of reads, which gives up after the step's duration, or when its counter has moved.
 DEVICE void pollCell(const Call& call) {
   const uint64_t end = device::nanoseconds() + call.step.duration;
   device::Backoff backoff;
   while (readCell(call, call.step.cell) < call.step.value && device::nanoseconds() < end) {
+    if (call.step.counter.kind != CellKind::None && readCell(call, call.step.counter) != 0) return;
     backoff.pause();
   }
 }

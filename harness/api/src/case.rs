@@ -53,8 +53,12 @@ pub struct Needs {
     pub settings: Vec<Setting>,
     /// A worker that has run nothing before and runs nothing after.
     pub own_worker: bool,
+    /// The same of a communicator alone, which is much cheaper.
+    pub own_communicator: bool,
     /// No other worker may be starting or ending meanwhile.
     pub undisturbed: bool,
+    /// It mostly waits, so it may run in its own worker beside earlier cases.
+    pub idles: bool,
     /// Runs only with `--include-ignored` or `--ignored`.
     pub opt_in: bool,
 }
@@ -145,8 +149,16 @@ impl Case {
         self.needing(|needs| needs.own_worker = true)
     }
 
+    pub fn own_communicator(self) -> Self {
+        self.needing(|needs| needs.own_communicator = true)
+    }
+
     pub fn undisturbed(self) -> Self {
         self.needing(|needs| needs.undisturbed = true)
+    }
+
+    pub fn idles(self) -> Self {
+        self.needing(|needs| needs.idles = true)
     }
 
     pub fn opt_in(self) -> Self {

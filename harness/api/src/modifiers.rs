@@ -72,6 +72,11 @@ impl Entry {
         self.with(|step| step.counter = cell)
     }
 
+    /// Ends a poll once `cell` is not 0, which is the outcome that the poll is there to rule out.
+    pub fn unless_raised(&mut self, cell: Cell) -> &mut Self {
+        self.counter(cell)
+    }
+
     /// `ncclGin_WeakCounterInc`, on a put with no signal.
     pub fn weak_counter(&mut self, cell: Cell) -> &mut Self {
         self.with(|step| (step.counter, step.weakCounter) = (cell, true))

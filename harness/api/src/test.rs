@@ -12,7 +12,7 @@ use crate::image::Image;
 use crate::judge::Verdict;
 use crate::target::{Comm, Target};
 use crate::{
-    Backend, Case, Cause, DevComm, Finding, Job, Placement, Score, Timing, Window, number_in,
+    Backend, Case, Cause, DevComm, Finding, Job, Needs, Placement, Score, Timing, Window, number_in,
 };
 
 const MAX_FINDINGS: usize = 8;
@@ -27,6 +27,8 @@ pub struct Test<'a> {
     pub(crate) target: &'a dyn Target,
     pub(crate) job: Arc<dyn Job>,
     pub(crate) comm: &'a mut Option<Box<dyn Comm>>,
+    /// The worker's communicator, while a case has its own.
+    set_aside: Option<Box<dyn Comm>>,
     pub(crate) seed: u64,
     pub(crate) images: Vec<Image>,
     pub(crate) windows: Vec<Window>,
@@ -51,6 +53,7 @@ impl<'a> Test<'a> {
             target,
             job,
             comm,
+            set_aside: None,
             seed,
             images: Vec::new(),
             windows: Vec::new(),
@@ -67,14 +70,27 @@ impl<'a> Test<'a> {
 
     /// Runs `case` at every point of its sweeps.
     pub fn perform(&mut self, case: &Case) -> Result<Score> {
+        let Needs { own_worker, own_communicator, .. } = case.needs;
+        if own_communicator {
+            self.doing("creating a communicator");
+            self.set_aside = self.comm.replace(self.target.connect(self.job.clone())?);
+        }
         for point in case.points() {
             self.point = point;
             (case.body)(self)?;
             if self.abandoned {
-                ensure!(case.needs.own_worker, "the case is at fault: it spoils a shared worker");
+                ensure!(
+                    own_worker || own_communicator,
+                    "the case is at fault: it spoils a shared communicator"
+                );
             } else {
                 self.release_all()?;
             }
+        }
+        if own_communicator {
+            // It is not closed: it may be past use, and NCCL takes half a second over that.
+            self.job.barrier();
+            *self.comm = self.set_aside.take();
         }
         Ok(std::mem::take(&mut self.score))
     }
@@ -190,7 +206,7 @@ impl<'a> Test<'a> {
         Ok(())
     }
 
-    /// Leaves a communicator that is past use as it is. Only for a case with its own worker.
+    /// Leaves a communicator that is past use as it is. Only for a case with its own.
     pub fn abandon(&mut self) {
         self.abandoned = true;
     }

@@ -84,8 +84,10 @@ pub fn examine(fleet: &mut Fleet, args: &Args, probes: &[Probe]) -> Result<Exit>
 
 /// Fails only if the job is interrupted.
 fn try_library(dispatcher: &mut Dispatcher, args: &Args, probes: &[Probe]) -> Result<Backend> {
-    let chosen = Setup::new(args, probes)
-        .and_then(|mut setup| survey(dispatcher, &mut setup).map(|()| setup.run.backend));
+    let chosen = Setup::new(args, probes).and_then(|mut setup| {
+        let (crew, _) = survey(dispatcher, &mut setup)?;
+        dispatcher.dismiss(crew).map(|()| setup.run.backend)
+    });
     let (backend, reason) = match chosen {
         Ok(None) => (None, Some("a setting turns it off".into())),
         Ok(backend) => (backend, None),

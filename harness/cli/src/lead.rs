@@ -72,12 +72,14 @@ pub fn lead(
     console.say(&headline(&setup.run));
 
     let mut dispatcher = Dispatcher::new(fleet, timeline);
-    survey(&mut dispatcher, &mut setup).map_err(|error| match exit_after(&error) {
-        Exit::SetUp => anyhow!("{error:#}{}", doctor::blockers(&setup)),
-        _ => error,
-    })?;
+    let (crew, spec) =
+        survey(&mut dispatcher, &mut setup).map_err(|error| match exit_after(&error) {
+            Exit::SetUp => anyhow!("{error:#}{}", doctor::blockers(&setup)),
+            _ => error,
+        })?;
     let recipes = |spec: &WorkerSpec, fault, rank| setup.recipe(spec, fault, rank);
-    let rig = Rig::new(dispatcher, &recipes, args.options(), setup.spare_crews());
+    let mut rig = Rig::new(dispatcher, &recipes, args.options(), setup.spare_crews());
+    rig.adopt(crew, spec);
     let mut session =
         Session { args: &args, setup: &setup, cases: &cases, known, console, store, outputs, rig };
     let exit = match &args.task {

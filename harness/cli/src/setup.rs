@@ -169,7 +169,7 @@ impl<'a> Setup<'a> {
         self.kits.first()?.install.as_ref()
     }
 
-    /// How many crews may be started ahead. On a GPU each takes over a second to start.
+    /// How many crews may wait beside the one that runs. On a GPU each takes a second to start.
     pub fn spare_crews(&self) -> usize {
         if self.kits.is_empty() { 1 } else { 4 }
     }

@@ -9,6 +9,7 @@ use gin_api::{Backend, Feature, GinUse, Layout};
 use gin_runner::console::quote_end;
 use gin_runner::crew::Outcome;
 use gin_runner::dispatch::Dispatcher;
+use gin_runner::orders::CrewId;
 use gin_runner::plan::WorkerSpec;
 use gin_worker::protocol::Command;
 
@@ -19,8 +20,9 @@ const FIRST_START_LIMIT: Duration = Duration::from_secs(1800);
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
 const QUIET_PATIENCE: Duration = Duration::from_secs(5);
 
-/// Leaves the backend in `setup`, unless the user's settings turn GIN off.
-pub fn survey(dispatcher: &mut Dispatcher, setup: &mut Setup) -> Result<()> {
+/// Leaves the backend in `setup`, unless the user's settings turn GIN off. Gives the crew, which
+/// is fit for cases.
+pub fn survey(dispatcher: &mut Dispatcher, setup: &mut Setup) -> Result<(CrewId, WorkerSpec)> {
     let capabilities = &setup.capabilities;
     let node_size = capabilities.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
     let spec = WorkerSpec { node_size, settings: Default::default() };
@@ -56,7 +58,7 @@ pub fn survey(dispatcher: &mut Dispatcher, setup: &mut Setup) -> Result<()> {
         succeeded(&outcome).with_context(|| format!("GIN is unavailable{hint}"))?;
         setup.learn_backend(Backend(outcome.backend));
     }
-    dispatcher.dismiss(crew)
+    Ok((crew, spec))
 }
 
 fn succeeded(outcome: &Outcome) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gin_api::{Finding, Score};
 use gin_worker::protocol::{Bytes, Config, Message};
@@ -42,6 +42,8 @@ pub struct Crew {
     pub(crate) outcome: Outcome,
     /// A worker has failed or died, so the command cannot finish.
     pub(crate) broken: bool,
+    /// When the last worker to say so was done.
+    pub(crate) done_at: Instant,
     gathering: usize,
     done: usize,
     ended: usize,
@@ -50,7 +52,15 @@ pub struct Crew {
 impl Crew {
     pub fn new(ranks: usize) -> Self {
         let (members, outcome) = (vec![Member::default(); ranks], Outcome::default());
-        Self { members, outcome, broken: false, gathering: 0, done: 0, ended: 0 }
+        Self {
+            members,
+            outcome,
+            broken: false,
+            done_at: Instant::now(),
+            gathering: 0,
+            done: 0,
+            ended: 0,
+        }
     }
 
     pub(crate) fn begin_command(&mut self) {
@@ -80,6 +90,7 @@ impl Crew {
             Notice::Said(Message::Backend(backend)) => outcome.backend = backend,
             Notice::Said(Message::Done(score)) => {
                 self.done += usize::from(!std::mem::replace(&mut member.done, true));
+                self.done_at = Instant::now();
                 outcome.score += score;
             }
             Notice::Said(Message::Failed(finding)) => {

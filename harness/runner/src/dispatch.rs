@@ -46,14 +46,28 @@ impl<'a> Dispatcher<'a> {
 
     /// Has every worker carry out `command`. After any finding they are killed.
     pub fn perform(&mut self, id: CrewId, command: Command, limit: Duration) -> Result<Outcome> {
-        self.crew(id).begin_command();
         let name =
             if let Command::Run { case, .. } = &command { case.clone() } else { "task".into() };
         let start = gin_trace::now();
-        self.broadcast(id, &Order::Tell(command))?;
+        self.begin(id, command)?;
         let outcome = self.follow(id, limit)?;
         self.timeline.iter_mut().try_for_each(|timeline| timeline.task(&name, start))?;
         Ok(outcome)
+    }
+
+    /// Starts `command` without waiting for it.
+    pub fn begin(&mut self, id: CrewId, command: Command) -> Result<()> {
+        self.crew(id).begin_command();
+        self.broadcast(id, &Order::Tell(command))
+    }
+
+    /// When the crew finished its command, if it has.
+    pub fn done_at(&self, id: CrewId) -> Option<Instant> {
+        self.crews.get(&id).filter(|crew| crew.is_done()).map(|crew| crew.done_at)
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.timeline.is_some()
     }
 
     /// Waits for the crew's command to end. After any finding its workers are killed.
@@ -102,6 +116,10 @@ impl<'a> Dispatcher<'a> {
     /// Waits until no worker is starting or ending, or for `limit`.
     pub fn settle(&mut self, limit: Duration) -> Result<()> {
         self.until(limit, |this| this.crews.values().all(|crew| crew.broken || crew.is_done()))?;
+        self.await_dismissed()
+    }
+
+    pub fn await_dismissed(&mut self) -> Result<()> {
         self.await_keepers(|this| this.dismissed.is_empty())
     }
 
@@ -113,7 +131,7 @@ impl<'a> Dispatcher<'a> {
             .collect::<Vec<_>>()
             .into_iter()
             .try_for_each(|id| self.dismiss(id))?;
-        self.await_keepers(|this| this.dismissed.is_empty())
+        self.await_dismissed()
     }
 
     fn crew(&mut self, id: CrewId) -> &mut Crew {

@@ -66,7 +66,7 @@ pub struct Defect {
     min_ranks: usize,
     pub(crate) cause: Option<Cause>,
     /// Text that one of the findings contains.
-    finding: Option<String>,
+    pub(crate) finding: Option<String>,
     /// Whether the case may pass all the same.
     #[serde(default)]
     pub(crate) intermittent: bool,

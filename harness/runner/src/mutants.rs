@@ -11,6 +11,7 @@ use crate::events::Run;
 use crate::plan::{Planned, WorkerSpec};
 use crate::report::SCHEMA;
 use crate::rig::Rig;
+use crate::roster::Booking;
 
 /// A faulty run may take this long, plus this many times the clean run, before it counts as hung.
 const LEAST_DEADLINE: Duration = Duration::from_secs(5);
@@ -93,7 +94,8 @@ impl Mutants<'_> {
         problems: &mut Vec<String>,
     ) -> Result<()> {
         let (case, options) = (planned.case, rig.options);
-        let (clean, took) = rig.run_case(case, spec, None, options.seed, options.timeout)?;
+        let (clean, took) =
+            rig.run_case(case, Booking::of(case, spec, None), options.seed, options.timeout)?;
         if let Some(finding) = clean.findings.first() {
             problems.push(format!("{} fails with no fault: {}", case.id, finding.message));
             row.not_run = Some("it fails with no fault".into());
@@ -104,7 +106,8 @@ impl Mutants<'_> {
             for repeat in 0..options.repeat {
                 let (seed, deadline) =
                     (options.seed.wrapping_add(repeat), LEAST_DEADLINE + SLOWDOWN * took);
-                let (faulty, took) = rig.run_case(case, spec, Some(fault), seed, deadline)?;
+                let (faulty, took) =
+                    rig.run_case(case, Booking::of(case, spec, Some(fault)), seed, deadline)?;
                 // Workers that never started have caught nothing.
                 if let Some(finding) = faulty.findings.first().filter(|_| !took.is_zero()) {
                     trial.caught += 1;

@@ -15,6 +15,10 @@ use crate::roster::{Booking, Kind, needing_crews};
 
 /// Starting a worker is not part of a case, and on a GPU may take longer than a short deadline.
 const START_LIMIT: Duration = Duration::from_secs(120);
+/// How many crews are started ahead. A worker that starts holds up every other's driver calls.
+const STARTED_AHEAD: usize = 2;
+/// A crew is replaced once this many communicators have been left in it.
+const MOST_LITTER: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -35,6 +39,15 @@ struct Idle {
     id: CrewId,
     kind: Kind,
     used: bool,
+    /// How many communicators have been left in it.
+    litter: usize,
+}
+
+/// A case that is running before its turn.
+struct Early {
+    case: &'static str,
+    crew: CrewId,
+    began: Instant,
 }
 
 pub struct Rig<'a> {
@@ -44,6 +57,7 @@ pub struct Rig<'a> {
     /// How many crews may wait beside the one that runs.
     spares: usize,
     idle: Vec<Idle>,
+    early: Option<Early>,
     /// The tasks after the next one, where they are known.
     pub(crate) upcoming: VecDeque<Booking>,
 }
@@ -56,19 +70,44 @@ impl<'a> Rig<'a> {
         spares: usize,
     ) -> Self {
         let spares = if options.isolate { 0 } else { spares };
-        Self { dispatcher, options, recipes, spares, idle: Vec::new(), upcoming: VecDeque::new() }
+        let (idle, early, upcoming) = Default::default();
+        Self { dispatcher, options, recipes, spares, idle, early, upcoming }
+    }
+
+    /// Takes over a healthy crew that has no fault and has run something already.
+    pub fn adopt(&mut self, id: CrewId, spec: WorkerSpec) {
+        self.idle.push(Idle { id, kind: (spec, None), used: true, litter: 0 });
+    }
+
+    /// Starts `case` in a crew of its own if there is room for one, and says whether it has.
+    /// [`Self::run_case`] then waits for it.
+    pub fn start_early(&mut self, case: &Case, kind: Kind, seed: u64) -> Result<bool> {
+        if self.spares < 2 || self.early.is_some() || self.dispatcher.is_tracing() {
+            return Ok(false);
+        }
+        let crew = self.hire(kind)?.id;
+        if self.dispatcher.follow(crew, START_LIMIT)?.findings.is_empty() {
+            self.dispatcher.begin(crew, Command::Run { case: case.id.into(), seed })?;
+            self.early = Some(Early { case: case.id, crew, began: Instant::now() });
+        }
+        Ok(self.early.is_some())
     }
 
     pub fn run_case(
         &mut self,
         case: &Case,
-        spec: &WorkerSpec,
-        fault: Option<Fault>,
+        booking: Booking,
         seed: u64,
         limit: Duration,
     ) -> Result<(Outcome, Duration)> {
-        let command = Command::Run { case: case.id.into(), seed };
-        self.run(command, Booking::of(case, spec, fault), limit)
+        let Some(Early { crew, began, .. }) = self.early.take_if(|it| it.case == case.id) else {
+            return self.run(Command::Run { case: case.id.into(), seed }, booking, limit);
+        };
+        let ended = self.dispatcher.done_at(crew);
+        let outcome = self.dispatcher.follow(crew, limit)?;
+        let took = ended.unwrap_or_else(Instant::now) - began;
+        self.dispatcher.dismiss(crew)?;
+        Ok((demand_checks(outcome), took))
     }
 
     /// Says also how long it took once its workers were ready, which is zero if they never were.
@@ -80,41 +119,44 @@ impl<'a> Rig<'a> {
     ) -> Result<(Outcome, Duration)> {
         booking.fresh |= self.options.isolate;
         let start_limit = START_LIMIT.max(limit);
-        let crew = loop {
-            let crew = self.arrange(&booking)?;
+        let (crew, ahead) = loop {
+            let (crew, ahead) = self.arrange(&booking)?;
             let started = if crew.used {
                 Outcome::default()
             } else {
                 self.dispatcher.follow(crew.id, start_limit)?
             };
             if started.findings.is_empty() {
-                break crew;
+                break (crew, ahead);
             }
             if std::mem::take(&mut self.spares) == 0 {
                 return Ok((started, Duration::ZERO));
             }
             // The GPU may admit only one process, or lack the memory for several.
-            self.idle.clear();
+            self.idle.drain(..).try_for_each(|idle| self.dispatcher.dismiss(idle.id))?;
         };
+        for kind in ahead {
+            let spare = self.hire(kind)?;
+            self.idle.push(spare);
+        }
         if booking.undisturbed {
             self.dispatcher.settle(start_limit)?;
         }
         let start = Instant::now();
-        let mut outcome = self.dispatcher.perform(crew.id, command, limit)?;
+        let outcome = self.dispatcher.perform(crew.id, command, limit)?;
         let took = start.elapsed();
-        if outcome.findings.is_empty() && !booking.last {
-            self.idle.push(Idle { used: true, ..crew });
+        let litter = crew.litter + usize::from(booking.litters);
+        if outcome.findings.is_empty() && !booking.last && litter < MOST_LITTER {
+            self.idle.push(Idle { used: true, litter, ..crew });
         } else {
             self.dispatcher.dismiss(crew.id)?;
         }
-        if outcome.findings.is_empty() && outcome.score.checks == 0 {
-            outcome.findings.push(Finding::new(0, Cause::Error, "the case made no check"));
-        }
-        Ok((outcome, took))
+        Ok((demand_checks(outcome), took))
     }
 
-    /// Keeps or starts a crew for `booking` and for the next that need one, and ends all others.
-    fn arrange(&mut self, booking: &Booking) -> Result<Idle> {
+    /// Keeps or starts a crew for `booking`, and ends those that no coming task needs. Gives also
+    /// the kinds of crew that are to be started ahead.
+    fn arrange(&mut self, booking: &Booking) -> Result<(Idle, Vec<Kind>)> {
         let wanted = needing_crews([booking].into_iter().chain(&self.upcoming));
         let mut keep = |booking: &Booking| {
             let fits = |idle: &Idle| idle.kind == booking.kind && !(booking.fresh && idle.used);
@@ -123,20 +165,30 @@ impl<'a> Rig<'a> {
             let best = best.min_by_key(|(_, idle)| (!idle.used, idle.id)).map(|(at, _)| at);
             best.map(|at| self.idle.remove(at))
         };
-        let crews: Vec<_> =
+        let mut crews: Vec<_> =
             wanted.take(1 + self.spares).map(|it| (it.kind.clone(), keep(it))).collect();
         self.idle.drain(..).try_for_each(|idle| self.dispatcher.dismiss(idle.id))?;
         if crews.iter().all(|(_, kept)| kept.is_none()) {
-            self.dispatcher.stop()?;
+            self.dispatcher.await_dismissed()?;
         }
-        for (kind, kept) in crews {
-            let hire = || {
-                let id = self.dispatcher.hire(|rank| (self.recipes)(&kind.0, kind.1, rank))?;
-                anyhow::Ok(Idle { id, kind, used: false })
-            };
-            let crew = kept.map_or_else(hire, Ok)?;
-            self.idle.push(crew);
-        }
-        Ok(self.idle.remove(0))
+        let (kind, kept) = crews.remove(0);
+        let crew = kept.map_or_else(|| self.hire(kind), Ok)?;
+        let ahead = if booking.undisturbed { 0 } else { STARTED_AHEAD };
+        let missing = crews.iter().take(ahead).filter(|(_, kept)| kept.is_none());
+        let missing = missing.map(|(kind, _)| kind.clone()).collect();
+        self.idle.extend(crews.into_iter().filter_map(|(_, kept)| kept));
+        Ok((crew, missing))
     }
+
+    fn hire(&mut self, kind: Kind) -> Result<Idle> {
+        let id = self.dispatcher.hire(|rank| (self.recipes)(&kind.0, kind.1, rank))?;
+        Ok(Idle { id, kind, used: false, litter: 0 })
+    }
+}
+
+fn demand_checks(mut outcome: Outcome) -> Outcome {
+    if outcome.findings.is_empty() && outcome.score.checks == 0 {
+        outcome.findings.push(Finding::new(0, Cause::Error, "the case made no check"));
+    }
+    outcome
 }

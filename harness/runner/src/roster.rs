@@ -1,6 +1,6 @@
 //! Which workers the coming tasks need, so that they can be kept or started ahead.
 
-use gin_api::{Case, Fault};
+use gin_api::{Case, Fault, Needs};
 
 use crate::plan::WorkerSpec;
 
@@ -17,16 +17,19 @@ pub struct Booking {
     pub last: bool,
     /// No other worker may be starting or ending meanwhile.
     pub undisturbed: bool,
+    /// It leaves a communicator behind in them.
+    pub litters: bool,
 }
 
 impl Booking {
     pub fn shared(spec: WorkerSpec, fault: Option<Fault>) -> Self {
-        Self { kind: (spec, fault), fresh: false, last: false, undisturbed: false }
+        let [fresh, last, undisturbed, litters] = [false; 4];
+        Self { kind: (spec, fault), fresh, last, undisturbed, litters }
     }
 
     pub fn of(case: &Case, spec: &WorkerSpec, fault: Option<Fault>) -> Self {
-        let (alone, undisturbed) = (case.needs.own_worker, case.needs.undisturbed);
-        Self { kind: (spec.clone(), fault), fresh: alone, last: alone, undisturbed }
+        let Needs { own_worker: alone, own_communicator: litters, undisturbed, .. } = case.needs;
+        Self { kind: (spec.clone(), fault), fresh: alone, last: alone, undisturbed, litters }
     }
 }
 

@@ -95,8 +95,11 @@ fn obey(
         Command::Survey { rail_only } => {
             let connection = if rail_only { Connection::Rail } else { Connection::Full };
             let gin = test.dev_comm(Resources { connection, ..Resources::gin() });
-            gin.map(|gin| job.uplink.send(&Message::Backend(gin.granted.backend)))
-                .map(|()| Score::default())
+            let destroyed = gin.and_then(|gin| {
+                job.uplink.send(&Message::Backend(gin.granted.backend));
+                test.destroy(gin)
+            });
+            destroyed.map(|()| Score::default())
         }
         other => panic!("{other:?} where a task belongs"),
     };

@@ -4,7 +4,7 @@ use crate::hardware::gpus;
 use crate::job::{Job, case, ids_with};
 
 const LONE_CASES: &str =
-    "put::offsets lifecycle::two lifecycle::fresh error::nic_failure signal::no_payload";
+    "put::offsets lifecycle::two lifecycle::repeat window::null_handle signal::no_payload";
 
 /// `before` is shell text that each worker runs first.
 fn job(args: &str, before: &str) -> Job {
@@ -32,8 +32,25 @@ fn a_crew_is_kept_across_cases_that_need_their_own() {
         );
         job.read("starts").matches("gin-tests-node-1").count()
     };
-    // One more surveys the library.
-    assert_eq!([starts(""), starts("--isolate")], [1 + 4, 1 + 5]);
+    // The crew that surveys the library goes on to the shared cases.
+    assert_eq!([starts(""), starts("--isolate")], [1 + 2, 1 + 5]);
+}
+
+#[test]
+fn a_crew_is_replaced_before_communicators_pile_up_in_it() {
+    let job = job("lifecycle::fresh --repeat 20", "echo $NCCL_HOSTID >> starts").exits(0);
+    assert_eq!(job.read("starts").matches("gin-tests-node-1").count(), 2);
+}
+
+#[test]
+fn a_case_that_starts_early_keeps_its_place_and_its_failure() {
+    let second_has_no_gin = "echo >> $NCCL_HOSTID\n\
+        [ $(wc -l < $NCCL_HOSTID) = 2 ] && export NCCL_GIN_ENABLE=0";
+    let job = job("put::offsets window::null_handle lifecycle::repeat", second_has_no_gin).exits(1);
+    let report = job.report();
+    assert_eq!(ids_with(&report, "pass"), ["put::offsets", "window::null_handle"]);
+    assert_eq!(ids_with(&report, "fail"), ["lifecycle::repeat"]);
+    assert_eq!(job.read("gin-tests-node-1").lines().count(), 3);
 }
 
 #[test]
@@ -51,6 +68,21 @@ fn a_known_hang_gets_a_short_deadline() {
         .exits(0);
     let finding = case(&job.report(), "put::offsets")["findings"][0]["message"].to_string();
     assert!(finding.contains("timed out after 5 s"), "{finding}");
+}
+
+#[test]
+fn a_known_hang_ends_sooner_once_its_finding_shows() {
+    for (text, status, deadline) in [("signal 1", 0, "0.5 s"), ("signal 77", 1, "2 s")] {
+        let known = format!(
+            "[[defect]]\ncases = [\"signal::no_payload\"]\ncause = \"timeout\"\n\
+             reason = \"The switch drops signals\"\nfinding = \"{text}\"\n"
+        );
+        let job = Job::new(2, "signal::no_payload --fault drop-signal --timeout 2 --expect k.toml")
+            .file("k.toml", &known)
+            .exits(status);
+        let finding = case(&job.report(), "signal::no_payload")["findings"][0].to_string();
+        assert!(finding.contains(&format!("timed out after {deadline}")), "{finding}");
+    }
 }
 
 #[test]
