@@ -10,8 +10,6 @@ use cust::sys;
 
 use crate::Context;
 
-const NO_MEMORY_BARRIER: u32 = 1;
-
 // The versions in `cust` work only with an option of the kernel module.
 unsafe extern "C" {
     fn cuStreamWriteValue32_v2(on: sys::CUstream, to: u64, value: u32, flags: u32)
@@ -56,13 +54,12 @@ impl gin_device::Stream for CudaStream {
         self.queue("cuMemcpyAsync", |on| unsafe { sys::cuMemcpyAsync(to, from, bytes, on) })
     }
 
-    unsafe fn copy_word(&self, to: u64, from: u64, bytes: usize, wait: bool) -> Result<()> {
-        let flags = if wait { 0 } else { NO_MEMORY_BARRIER };
+    unsafe fn copy_word(&self, to: u64, from: u64, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         self.queue("cuStreamWriteValue", |on| unsafe {
             match bytes {
-                4 => cuStreamWriteValue32_v2(on, to, (from as *const u32).read_unaligned(), flags),
-                _ => cuStreamWriteValue64_v2(on, to, (from as *const u64).read_unaligned(), flags),
+                4 => cuStreamWriteValue32_v2(on, to, (from as *const u32).read_unaligned(), 0),
+                _ => cuStreamWriteValue64_v2(on, to, (from as *const u64).read_unaligned(), 0),
             }
         })
     }

@@ -90,18 +90,11 @@ pub trait Stream: Send {
     /// Both ranges must be device memory or pinned.
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
 
-    /// Copies an aligned word of 4 or 8 bytes so that no kernel sees part of it. Unless it is to
-    /// wait, it may pass the stream's unfinished work.
+    /// Copies an aligned word of 4 or 8 bytes so that no kernel sees part of it.
     ///
     /// # Safety
     /// `to` must be device memory, and `from` pinned and already written.
-    unsafe fn copy_word(
-        &self,
-        to: Address,
-        from: Address,
-        bytes: usize,
-        _wait: bool,
-    ) -> Result<()> {
+    unsafe fn copy_word(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.copy(to, from, bytes) }
     }

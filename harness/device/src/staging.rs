@@ -120,7 +120,7 @@ impl Staging {
         unsafe {
             if matches!(bytes, 4 | 8) && address.is_multiple_of(bytes as u64) {
                 staged.copy_from_nonoverlapping(from, bytes);
-                return self.stream.copy_word(address, staged as u64, bytes, true);
+                return self.stream.copy_word(address, staged as u64, bytes);
             }
             staged.copy_from_nonoverlapping(from, width);
             staged.add(width + ROW_GAP).copy_from_nonoverlapping(from.add(width), width);
@@ -135,14 +135,10 @@ impl Staging {
     /// # Safety
     /// As for `read_cell`.
     pub unsafe fn add(&mut self, address: u64, addend: u64) -> Result<()> {
-        // SAFETY: the caller's cell, and a word of the buffer that was just reserved.
+        // SAFETY: the caller's promise.
         unsafe {
-            let sum = self.read_cell(address)?.wrapping_add(addend);
-            let staged = self.reserve(8)?.cast::<u64>();
-            staged.write(sum);
-            self.busy = true;
-            // The read came behind everything earlier, so there is nothing to wait for.
-            self.stream.copy_word(address, staged as u64, 8, false)
+            let sum = self.read_cell(address)?.wrapping_add(addend).to_le_bytes();
+            self.upload(address, sum.as_ptr(), sum.len())
         }
     }
 

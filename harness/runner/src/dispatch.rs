@@ -66,14 +66,24 @@ impl<'a> Dispatcher<'a> {
         self.crews.get(&id).filter(|crew| crew.is_done()).map(|crew| crew.done_at)
     }
 
+    /// Whether a worker of the crew has failed or died.
+    pub fn is_broken(&self, id: CrewId) -> bool {
+        self.crews[&id].broken
+    }
+
     pub fn is_tracing(&self) -> bool {
         self.timeline.is_some()
     }
 
     /// Waits for the crew's command to end. After any finding its workers are killed.
     pub fn follow(&mut self, id: CrewId, limit: Duration) -> Result<Outcome> {
+        self.follow_since(id, Instant::now(), limit)
+    }
+
+    /// As [`Self::follow`], for a command that `began` earlier.
+    pub fn follow_since(&mut self, id: CrewId, began: Instant, limit: Duration) -> Result<Outcome> {
         let hasty = self.hasty;
-        let over = self.until(limit, |this| {
+        let over = self.until(limit.saturating_sub(began.elapsed()), |this| {
             let crew = &this.crews[&id];
             crew.broken || crew.is_done() || hasty && !crew.outcome.findings.is_empty()
         })?;

@@ -17,6 +17,8 @@ use crate::roster::{Booking, Kind, needing_crews};
 const START_LIMIT: Duration = Duration::from_secs(120);
 /// How many crews are started ahead. A worker that starts holds up every other's driver calls.
 const STARTED_AHEAD: usize = 2;
+/// Other cases slow one that runs beside them, so it starts early only with this much time.
+const LEAST_EARLY_LIMIT: Duration = Duration::from_secs(20);
 /// A crew is replaced once this many communicators have been left in it.
 const MOST_LITTER: usize = 16;
 
@@ -58,6 +60,8 @@ pub struct Rig<'a> {
     spares: usize,
     idle: Vec<Idle>,
     early: Option<Early>,
+    /// What came of the early case, until its turn.
+    collected: Option<(&'static str, (Outcome, Duration))>,
     /// The tasks after the next one, where they are known.
     pub(crate) upcoming: VecDeque<Booking>,
 }
@@ -70,8 +74,8 @@ impl<'a> Rig<'a> {
         spares: usize,
     ) -> Self {
         let spares = if options.isolate { 0 } else { spares };
-        let (idle, early, upcoming) = Default::default();
-        Self { dispatcher, options, recipes, spares, idle, early, upcoming }
+        let (idle, early, collected, upcoming) = Default::default();
+        Self { dispatcher, options, recipes, spares, idle, early, collected, upcoming }
     }
 
     /// Takes over a healthy crew that has no fault and has run something already.
@@ -82,7 +86,8 @@ impl<'a> Rig<'a> {
     /// Starts `case` in a crew of its own if there is room for one, and says whether it has.
     /// [`Self::run_case`] then waits for it.
     pub fn start_early(&mut self, case: &Case, kind: Kind, seed: u64) -> Result<bool> {
-        if self.spares < 2 || self.early.is_some() || self.dispatcher.is_tracing() {
+        let has_room = self.spares > 1 && self.early.is_none();
+        if !has_room || self.options.timeout < LEAST_EARLY_LIMIT || self.dispatcher.is_tracing() {
             return Ok(false);
         }
         let crew = self.hire(kind)?.id;
@@ -100,14 +105,26 @@ impl<'a> Rig<'a> {
         seed: u64,
         limit: Duration,
     ) -> Result<(Outcome, Duration)> {
-        let Some(Early { crew, began, .. }) = self.early.take_if(|it| it.case == case.id) else {
-            return self.run(Command::Run { case: case.id.into(), seed }, booking, limit);
+        self.collect_early(case.id)?;
+        match self.collected.take_if(|(id, _)| *id == case.id) {
+            Some((_, result)) => Ok(result),
+            None => self.run(Command::Run { case: case.id.into(), seed }, booking, limit),
+        }
+    }
+
+    /// Concludes the early case if it is the `next`, is over or is late. A kernel that is left
+    /// spinning would slow every other case.
+    fn collect_early(&mut self, next: &str) -> Result<()> {
+        let (dispatcher, limit) = (&mut self.dispatcher, self.options.timeout);
+        let is_due = |it: &mut Early| {
+            let is_over = dispatcher.done_at(it.crew).is_some() || dispatcher.is_broken(it.crew);
+            it.case == next || is_over || it.began.elapsed() >= limit
         };
-        let ended = self.dispatcher.done_at(crew);
-        let outcome = self.dispatcher.follow(crew, limit)?;
-        let took = ended.unwrap_or_else(Instant::now) - began;
-        self.dispatcher.dismiss(crew)?;
-        Ok((demand_checks(outcome), took))
+        let Some(Early { case, crew, began }) = self.early.take_if(is_due) else { return Ok(()) };
+        let ended = dispatcher.done_at(crew);
+        let outcome = demand_checks(dispatcher.follow_since(crew, began, limit)?);
+        self.collected = Some((case, (outcome, ended.unwrap_or_else(Instant::now) - began)));
+        dispatcher.dismiss(crew)
     }
 
     /// Says also how long it took once its workers were ready, which is zero if they never were.
