@@ -142,23 +142,29 @@ fn the_built_in_list_explains_every_recorded_failure_and_predicts_no_other() {
 #[test]
 fn defects() {
     let (defects, recorded) = (built_in(), recorded());
-    let reports = RELEASES.map(|release| recorded.get(&format!("nccl-{release}-np2.json")));
+    let reports = RELEASES.map(|release| &recorded[&format!("nccl-{release}-np2.json")]);
+    let under_chaos = &recorded["nccl-2.32.7-np2-chaos.json"];
     let mut page = format!(
         "\n| defect | {} |\n| --- |{}\n",
         RELEASES.join(" | "),
         " --- |".repeat(RELEASES.len())
     );
     for (number, defect) in (1..).zip(&defects) {
+        let needs_chaos = reports.iter().all(|report| evidence(defect, report).is_none());
+        let had_chaos =
+            |report: &Report| report.run.target_version == under_chaos.run.target_version;
         let cell = |report| match evidence(defect, report) {
             Some(_) => "**yes**",
             None if results_of(defect, report).all(|result| result.status == Status::Skip) => "n/a",
+            None if needs_chaos && had_chaos(report) => "**under chaos**",
+            None if needs_chaos => "not tried",
             None => "no",
         };
         writeln!(
             page,
             "| {number}. {} | {} |",
             defect.reason.get_ref(),
-            reports.map(|report| report.map_or("no report", cell)).join(" | ")
+            reports.map(cell).join(" | ")
         )
         .unwrap();
     }
@@ -172,17 +178,15 @@ fn defects() {
             joined(releases)
         )
         .unwrap();
-        let mut newest_first = reports.iter().rev().flatten();
+        let mut newest_first = reports.into_iter().rev().chain([under_chaos]);
         let shown = newest_first.find_map(|report| Some((report, evidence(defect, report)?)));
-        let Some((report, result)) = shown else {
-            assert!(reports.iter().any(Option::is_none), "no report shows that {reason}");
-            continue;
-        };
+        let (report, result) = shown.unwrap_or_else(|| panic!("no report shows that {reason}"));
+        let chaos = if report.run.chaos { " --chaos" } else { "" };
         let release = &report.run.target_version;
         writeln!(page, "\nOn {release}:\n\n```").unwrap();
         writeln!(
             page,
-            "$ mpirun -np 2 gin-tests --nic soft --lib nccl-{release} --strict --exact {}",
+            "$ mpirun -np 2 gin-tests --nic soft --lib nccl-{release}{chaos} --strict --exact {}",
             result.id
         )
         .unwrap();
