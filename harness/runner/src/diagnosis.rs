@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gin_api::{Cause, Finding};
-use gin_trace::Event;
+use gin_trace::TraceEvent;
 use gin_worker::Snapshot;
 
 use crate::crew::Member;
@@ -104,7 +104,7 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
 }
 
 fn nic_state(snapshot: &Snapshot) -> Option<String> {
-    let list = |events: &[Event]| {
+    let list = |events: &[TraceEvent]| {
         events.iter().map(|event| format!("\n      {event}")).collect::<String>()
     };
     let (open, oldest) = &snapshot.unfinished;

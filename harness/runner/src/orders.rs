@@ -31,7 +31,7 @@ pub enum Notice {
     /// The end of what the worker has printed since the last such notice.
     Printed(String),
     /// The worker's events since the last such notice, and how many before them were lost.
-    Traced(Vec<gin_trace::Event>, u64),
+    Traced(Vec<gin_trace::TraceEvent>, u64),
     Inspected,
     Ended(Ending),
 }

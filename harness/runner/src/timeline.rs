@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gin_trace::{Event, Kind, What};
+use gin_trace::{TraceEvent, Tracepoint, What};
 use serde_json::{Value, json};
 
 const TRACKS: [&str; 4] = ["cases", "proxy", "NIC out", "NIC in"];
@@ -69,7 +69,7 @@ impl Timeline {
     }
 
     /// `lost` events before these were overwritten before they could be read.
-    pub fn events(&mut self, rank: usize, events: &[Event], lost: u64) -> Result<()> {
+    pub fn events(&mut self, rank: usize, events: &[TraceEvent], lost: u64) -> Result<()> {
         if let Some(first) = events.first().filter(|_| lost > 0) {
             let (name, ts) = (format!("{lost} events lost"), self.micros(first.time));
             self.push(
@@ -77,14 +77,15 @@ impl Timeline {
             )?;
         }
         for event in events {
-            let Event { kind, what, device, rail, connection, peer, seq, bytes, request, .. } =
-                *event;
-            let arrives = matches!(kind, Kind::Receive | Kind::EagerReceive)
-                || kind == Kind::ControlReceived
+            let TraceEvent {
+                kind, what, device, rail, connection, peer, seq, bytes, request, ..
+            } = *event;
+            let arrives = matches!(kind, Tracepoint::Receive | Tracepoint::EagerReceive)
+                || kind == Tracepoint::ControlReceived
                     && matches!(what, What::Signal | What::Get | What::Atomic);
             let track = if what == What::Descriptor {
                 1
-            } else if arrives || kind == Kind::SegmentReceived {
+            } else if arrives || kind == Tracepoint::SegmentReceived {
                 3
             } else {
                 2
@@ -97,7 +98,7 @@ impl Timeline {
             self.push(json!({ "ph": "X", "name": format!("{kind} {what}"), "pid": pid, "tid": tid, "ts": ts, "dur": 0.01, "args": args }))?;
             let end =
                 if arrives && self.arrived.insert((connection, seq)) { Some("f") } else { None };
-            if let Some(phase) = end.or((kind == Kind::Send && track == 2).then_some("s")) {
+            if let Some(phase) = end.or((kind == Tracepoint::Send && track == 2).then_some("s")) {
                 let id = format!("{:#x}", u64::from(connection) << 32 | seq & 0xffff_ffff);
                 self.push(json!({ "ph": phase, "bp": "e", "name": "request", "cat": "nic", "id": id, "pid": pid, "tid": tid, "ts": ts }))?;
             }

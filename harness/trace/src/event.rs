@@ -20,7 +20,7 @@ use strum::{Display, FromRepr, IntoStaticStr, VariantNames};
 )]
 #[strum(serialize_all = "snake_case")]
 #[repr(u8)]
-pub enum Kind {
+pub enum Tracepoint {
     /// A request was accepted.
     #[default]
     Send,
@@ -70,9 +70,9 @@ pub enum What {
 
 /// Fields that do not apply are 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Event {
+pub struct TraceEvent {
     pub time: u64,
-    pub kind: Kind,
+    pub kind: Tracepoint,
     pub what: What,
     /// Which of the process's endpoints.
     pub device: u32,
@@ -88,7 +88,7 @@ pub struct Event {
 
 pub(crate) const WORDS: usize = 6;
 
-impl Event {
+impl TraceEvent {
     pub(crate) fn to_words(self) -> [u64; WORDS] {
         let small = self.kind as u64
             | (self.what as u64) << 8
@@ -108,7 +108,8 @@ impl Event {
     pub(crate) fn from_words(
         [time, small, route, seq, bytes, request]: [u64; WORDS],
     ) -> Option<Self> {
-        let (kind, what) = (Kind::from_repr(small as u8)?, What::from_repr((small >> 8) as u8)?);
+        let (kind, what) =
+            (Tracepoint::from_repr(small as u8)?, What::from_repr((small >> 8) as u8)?);
         let (rail, device, connection, peer) =
             ((small >> 16) as u16, (small >> 32) as u32, route as u32, (route >> 32) as u32);
         (time > 0).then_some(Self {
@@ -126,7 +127,7 @@ impl Event {
     }
 }
 
-impl fmt::Display for Event {
+impl fmt::Display for TraceEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kind, what, peer, seq, bytes, .. } = self;
         write!(f, "{kind} {what} #{seq}, peer {peer}, {bytes} bytes")

@@ -7,7 +7,7 @@ mod recorder;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-pub use event::{Event, Kind, What};
+pub use event::{TraceEvent, Tracepoint, What};
 pub use recorder::Recorder;
 
 static RECORDER: OnceLock<&'static Recorder> = OnceLock::new();
@@ -22,16 +22,16 @@ pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as u64)
 }
 
-impl Event {
+impl TraceEvent {
     /// Records this event as one of `kind`, now.
     #[inline]
-    pub fn emit(self, kind: Kind) {
+    pub fn emit(self, kind: Tracepoint) {
         if RECORDER.get().is_some() || cfg!(feature = "lttng") {
             self.record(kind);
         }
     }
 
-    fn record(self, kind: Kind) {
+    fn record(self, kind: Tracepoint) {
         let event = Self { kind, time: now(), ..self };
         if let Some(recorder) = RECORDER.get() {
             recorder.record(event);
@@ -42,11 +42,11 @@ impl Event {
 }
 
 #[cfg(feature = "lttng")]
-fn to_lttng(event: Event) {
+fn to_lttng(event: TraceEvent) {
     unsafe extern "C" {
         fn gin_tests_tracepoint(kind: u32, what: *const u8, numbers: &[u64; 7]);
     }
-    let Event { device, rail, connection, peer, seq, bytes, request, .. } = event;
+    let TraceEvent { device, rail, connection, peer, seq, bytes, request, .. } = event;
     let numbers = [device.into(), rail.into(), connection.into(), peer.into(), seq, bytes, request];
     let mut what = [0; 32];
     let name: &str = event.what.into();

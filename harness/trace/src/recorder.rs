@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::event::WORDS;
-use crate::{Event, Kind, What};
+use crate::{TraceEvent, Tracepoint, What};
 
 const EVENTS: u64 = 1 << 16;
 const OPEN_SLOTS: u64 = 256;
@@ -16,8 +16,8 @@ impl Slot {
         self.0.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
     }
 
-    fn load(&self) -> Option<Event> {
-        Event::from_words(std::array::from_fn(|i| self.0[i].load(Relaxed)))
+    fn load(&self) -> Option<TraceEvent> {
+        TraceEvent::from_words(std::array::from_fn(|i| self.0[i].load(Relaxed)))
     }
 }
 
@@ -32,19 +32,19 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn record(&self, event: Event) {
+    pub(crate) fn record(&self, event: TraceEvent) {
         let index = self.recorded.fetch_add(1, Relaxed) % EVENTS;
         self.events[index as usize].store(event.to_words());
         let open = &self.open[(event.request % OPEN_SLOTS) as usize];
         match event.kind {
             _ if event.what == What::Descriptor => {}
-            Kind::Send => {
+            Tracepoint::Send => {
                 self.open_count.fetch_add(1, Relaxed);
                 if open.load().is_none() {
                     open.store(event.to_words());
                 }
             }
-            Kind::Completion => {
+            Tracepoint::Completion => {
                 self.open_count.fetch_sub(1, Relaxed);
                 if open.load().is_some_and(|sent| sent.request == event.request) {
                     open.store([0; WORDS]);
@@ -60,13 +60,13 @@ impl Recorder {
     }
 
     /// Those of events `start..end` that have not been overwritten.
-    pub fn between(&self, start: u64, end: u64) -> Vec<Event> {
+    pub fn between(&self, start: u64, end: u64) -> Vec<TraceEvent> {
         let kept = start.max(end.saturating_sub(EVENTS))..end;
         kept.filter_map(|index| self.events[(index % EVENTS) as usize].load()).collect()
     }
 
     /// The events from `next` on, and how many of them were overwritten. Moves `next` past them.
-    pub fn since(&self, next: &mut u64) -> (Vec<Event>, u64) {
+    pub fn since(&self, next: &mut u64) -> (Vec<TraceEvent>, u64) {
         let start = std::mem::replace(next, self.recorded());
         let events = self.between(start, *next);
         let lost = *next - start - events.len() as u64;
@@ -74,7 +74,7 @@ impl Recorder {
     }
 
     /// How many requests are unfinished, and the oldest of them.
-    pub fn unfinished(&self, at_most: usize) -> (u64, Vec<Event>) {
+    pub fn unfinished(&self, at_most: usize) -> (u64, Vec<TraceEvent>) {
         let mut sample: Vec<_> = self.open.iter().filter_map(Slot::load).collect();
         sample.sort_by_key(|event| event.request);
         sample.truncate(at_most);

@@ -9,7 +9,7 @@ use anyhow::Result;
 use gin_api::name_of_cell;
 use gin_api::target::NOTES_BYTES;
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
-use gin_trace::{Event, Recorder};
+use gin_trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
@@ -41,8 +41,8 @@ pub struct Snapshot {
     pub activity: String,
     pub blocks: Vec<BlockState>,
     /// How many requests the soft NIC has not finished, and the oldest of them.
-    pub unfinished: (u64, Vec<Event>),
-    pub last_events: Vec<Event>,
+    pub unfinished: (u64, Vec<TraceEvent>),
+    pub last_events: Vec<TraceEvent>,
 }
 
 pub struct BlackBox {

@@ -1,6 +1,6 @@
 //! `--trace`.
 
-use gin_trace::Kind;
+use gin_trace::Tracepoint;
 use serde_json::Value;
 use strum::VariantNames;
 
@@ -14,7 +14,7 @@ fn records(args: &str, code: i32) -> Vec<Value> {
 #[test]
 fn it_has_every_kind_of_event_and_an_arrow_from_each_put_to_the_other_rank() {
     let records = records("put::size_sweep", 0);
-    for kind in Kind::VARIANTS {
+    for kind in Tracepoint::VARIANTS {
         let is_kind =
             |record: &Value| record["name"].as_str().unwrap().split(' ').next() == Some(kind);
         assert!(records.iter().any(is_kind), "{kind}");

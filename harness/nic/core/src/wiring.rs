@@ -11,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gin_trace::Event;
+use gin_trace::TraceEvent;
 
 use crate::arena::{Arena, Key};
 use crate::initiator::Initiator;
@@ -84,8 +84,12 @@ impl Group<'_> {
                 let shortcut = Shortcut { arena, connection: peer, dialled: true };
                 Ok(Link::new(Pipe::new(socket, accepted.then_some(shortcut))?))
             };
-            let route =
-                Event { device: self.device, connection, peer: peer as u32, ..Event::default() };
+            let route = TraceEvent {
+                device: self.device,
+                connection,
+                peer: peer as u32,
+                ..TraceEvent::default()
+            };
             Ok(Initiator::new(route, rails.into_iter().map(link).collect::<Result<_>>()?))
         };
         dialled.into_iter().enumerate().map(finish).collect()
@@ -109,7 +113,8 @@ impl Group<'_> {
             let (Caller { rank: peer, connection, rail }, device) = (caller, self.device);
             let near = self.is_near(peer as usize);
             let shortcut = if near { self.answer_offer(&socket)? } else { None };
-            let route = Event { device, rail: rail as u16, connection, peer, ..Event::default() };
+            let route =
+                TraceEvent { device, rail: rail as u16, connection, peer, ..TraceEvent::default() };
             responders.push(Responder::new(route, Link::new(Pipe::new(socket, shortcut)?)));
         }
         Ok(responders)

@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use gin_api::Fault;
 use gin_kernels::abi::{Operand, Request as Asked};
 use gin_softnic::{Atomic, Change, Endpoint, Location, Operation, Request, Status};
-use gin_trace::{Event, Kind, What};
+use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::mailbox::{Descriptor, EXIT, Mailbox};
 use crate::routes::Routes;
@@ -47,10 +47,11 @@ struct Mark {
 
 impl Mark {
     #[inline]
-    fn trace(self, context: u32, peer: usize, kind: Kind) {
+    fn trace(self, context: u32, peer: usize, kind: Tracepoint) {
         let Self { end: seq, bytes, request } = self;
         let (what, connection, peer) = (What::Descriptor, context, peer as u32);
-        Event { what, connection, peer, seq, bytes, request, ..Event::default() }.emit(kind);
+        TraceEvent { what, connection, peer, seq, bytes, request, ..TraceEvent::default() }
+            .emit(kind);
     }
 }
 
@@ -148,14 +149,14 @@ impl Progress {
             }
         }
         let mark = Mark { end: d.end, bytes, request: request.as_ref().map_or(0, Request::id) };
-        mark.trace(d.context, d.peer, Kind::Send);
+        mark.trace(d.context, d.peer, Tracepoint::Send);
         // With nothing to wait for, it need not be queued.
         let is_applied = |request: &Request| request.is_over() && request.status() == Status::Done;
         if self.lanes[lane].is_empty()
             && descriptor.is_none()
             && request.as_ref().is_none_or(is_applied)
         {
-            mark.trace(d.context, d.peer, Kind::Completion);
+            mark.trace(d.context, d.peer, Tracepoint::Completion);
             self.mailbox.retire(lane, d.end);
             return Ok(());
         }
@@ -212,14 +213,14 @@ impl Progress {
             let (context, peer) = ((lane / ranks) as u32, lane % ranks);
             for flight in &mut flights {
                 if self.complete(flight)? {
-                    flight.mark.trace(context, peer, Kind::Completion);
+                    flight.mark.trace(context, peer, Tracepoint::Completion);
                     progressed = true;
                 }
             }
             let retired = flights.iter().take_while(|flight| flight.request.is_none()).count();
             if let Some(last) = retired.checked_sub(1).map(|last| flights[last].mark) {
                 self.mailbox.retire(lane, last.end);
-                last.trace(context, peer, Kind::Flush);
+                last.trace(context, peer, Tracepoint::Flush);
             }
             flights.drain(..retired);
             self.in_flight -= retired;

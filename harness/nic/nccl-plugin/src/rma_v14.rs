@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gin_softnic::{Endpoint, Listener, Operation, Request};
-use gin_trace::{Event, Kind, What};
+use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
 use crate::group::{self, Out, Posted, location, payload, post, signal};
@@ -94,8 +94,13 @@ extern "C" fn get(
 
 /// A get is visible by the time it is done, so there is nothing to wait for.
 extern "C" fn flush(_: &Contexts, context: c_int, _: usize, peer: u32, out: Out<Opaque>) -> Code {
-    Event { what: What::Descriptor, connection: context as u32, peer, ..Event::default() }
-        .emit(Kind::Flush);
+    TraceEvent {
+        what: What::Descriptor,
+        connection: context as u32,
+        peer,
+        ..TraceEvent::default()
+    }
+    .emit(Tracepoint::Flush);
     out.write(std::ptr::null_mut());
     SUCCESS
 }

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use gin_trace::{Event, Kind};
+use gin_trace::{TraceEvent, Tracepoint};
 
 use crate::mischief::{Completion, Handling};
 use crate::regions::Regions;
@@ -16,7 +16,7 @@ pub(crate) struct Flight {
     pub handling: Handling,
     pub request: Request,
     /// What every event about it says.
-    pub trace: Event,
+    pub trace: TraceEvent,
     pub starts_at: Instant,
     /// The source, if it has been read ahead of sending.
     pub copy: Option<Vec<u8>>,
@@ -40,11 +40,11 @@ impl Flight {
             context,
             operation,
             handling,
-            trace: Event {
+            trace: TraceEvent {
                 what: operation.what(),
                 bytes: operation.bytes(),
                 request: request.id(),
-                ..Event::default()
+                ..TraceEvent::default()
             },
             request,
             starts_at: Instant::now() + handling.delay,
@@ -118,11 +118,15 @@ impl Flight {
     pub fn review(&mut self) -> bool {
         if self.pending == self.is_all_sent() {
             self.pending = !self.pending;
-            self.trace.emit(if self.pending { Kind::PendingInsert } else { Kind::PendingRemove });
+            self.trace.emit(if self.pending {
+                Tracepoint::PendingInsert
+            } else {
+                Tracepoint::PendingRemove
+            });
         }
         let over = self.is_all_sent() && self.unanswered == [0; 2];
         if over {
-            self.trace.emit(Kind::Completion);
+            self.trace.emit(Tracepoint::Completion);
             self.request.end(Status::Done);
         }
         over

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use gin_trace::{Event, Kind, What};
+use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::Location;
 use crate::arena::Arena;
@@ -20,15 +20,15 @@ pub(crate) type Arrivals = HashMap<(u32, u64), u64>;
 
 pub(crate) struct Responder {
     /// The device, rail, connection and peer of its events.
-    route: Event,
+    route: TraceEvent,
     pub link: Link,
     arena: Option<Arc<Arena>>,
 }
 
 impl Responder {
-    pub fn new(route: Event, mut link: Link) -> Self {
+    pub fn new(route: TraceEvent, mut link: Link) -> Self {
         link.outbox.push(CREDIT, &[]);
-        Event { what: What::Credit, ..route }.emit(Kind::ControlSent);
+        TraceEvent { what: What::Credit, ..route }.emit(Tracepoint::ControlSent);
         Self { route, arena: link.arena().cloned(), link }
     }
 
@@ -40,31 +40,31 @@ impl Responder {
                 // SAFETY: the sender leaves the slot alone until this frame is answered.
                 payload = unsafe { &*arena.slot(slot, bytes as usize) };
             }
-            trace(frame, Event { bytes: payload.len() as u64, ..route }, arrivals);
+            trace(frame, TraceEvent { bytes: payload.len() as u64, ..route }, arrivals);
             apply(frame, payload, route.peer, shared, outbox)
         })
     }
 }
 
-fn trace(frame: Frame, event: Event, arrivals: &mut Arrivals) {
+fn trace(frame: Frame, event: TraceEvent, arrivals: &mut Arrivals) {
     match frame {
-        Frame::Eager { seq, .. } => Event { seq, ..event }.emit(Kind::EagerReceive),
+        Frame::Eager { seq, .. } => TraceEvent { seq, ..event }.emit(Tracepoint::EagerReceive),
         Frame::Signal { seq, .. } => {
-            Event { seq, what: What::Signal, ..event }.emit(Kind::ControlReceived)
+            TraceEvent { seq, what: What::Signal, ..event }.emit(Tracepoint::ControlReceived)
         }
         Frame::Read { seq, bytes, .. } => {
-            Event { seq, bytes, what: What::Get, ..event }.emit(Kind::ControlReceived)
+            TraceEvent { seq, bytes, what: What::Get, ..event }.emit(Tracepoint::ControlReceived)
         }
         Frame::Atomic { seq, .. } => {
-            Event { seq, what: What::Atomic, ..event }.emit(Kind::ControlReceived)
+            TraceEvent { seq, what: What::Atomic, ..event }.emit(Tracepoint::ControlReceived)
         }
         Frame::Segment { seq, total, .. } | Frame::Staged { seq, total, .. } => {
-            Event { seq, ..event }.emit(Kind::SegmentReceived);
+            TraceEvent { seq, ..event }.emit(Tracepoint::SegmentReceived);
             let arrived = arrivals.entry((event.connection, seq)).or_default();
             *arrived += event.bytes;
             if *arrived >= total {
                 arrivals.remove(&(event.connection, seq));
-                Event { seq, bytes: total, ..event }.emit(Kind::Receive);
+                TraceEvent { seq, bytes: total, ..event }.emit(Tracepoint::Receive);
             }
         }
         _ => {}

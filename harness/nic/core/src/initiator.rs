@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use gin_trace::{Event, Kind, What};
+use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::arena::Slot;
 use crate::engine::Shared;
@@ -18,7 +18,7 @@ use crate::{Operation, Payload, Signal, Source, Status};
 
 pub(crate) struct Initiator {
     /// The device, connection and peer of its events.
-    route: Event,
+    route: TraceEvent,
     pub rails: Vec<Link>,
     /// The peer's credits on each rail, by [`Class`].
     credits: Vec<[u64; 2]>,
@@ -30,15 +30,15 @@ pub(crate) struct Initiator {
 }
 
 impl Initiator {
-    pub fn new(route: Event, rails: Vec<Link>) -> Self {
+    pub fn new(route: TraceEvent, rails: Vec<Link>) -> Self {
         let credits = vec![[0; 2]; rails.len()];
         Self { route, rails, credits, flights: BTreeMap::new(), next_seq: 0, lent: Vec::new() }
     }
 
     pub fn enqueue(&mut self, mut flight: Flight) {
-        let Event { device, connection, peer, .. } = self.route;
-        flight.trace = Event { device, connection, peer, seq: self.next_seq, ..flight.trace };
-        flight.trace.emit(Kind::Send);
+        let TraceEvent { device, connection, peer, .. } = self.route;
+        flight.trace = TraceEvent { device, connection, peer, seq: self.next_seq, ..flight.trace };
+        flight.trace.emit(Tracepoint::Send);
         self.flights.insert(self.next_seq, flight);
         self.next_seq += 1;
     }
@@ -77,7 +77,7 @@ impl Initiator {
         if !self.rails.iter().all(Link::is_open) {
             for mut flight in std::mem::take(&mut self.flights).into_values() {
                 flight.fail();
-                flight.trace.emit(Kind::Completion);
+                flight.trace.emit(Tracepoint::Completion);
                 flight.request.end(Status::Failed);
             }
             self.lent.clear();
@@ -130,7 +130,7 @@ impl Initiator {
             }
             let frame =
                 Frame::Staged { seq, to, total, position, slot: slot.index, bytes: bytes as u32 };
-            Event { bytes, ..flight.trace }.emit(Kind::SegmentStarted);
+            TraceEvent { bytes, ..flight.trace }.emit(Tracepoint::SegmentStarted);
             self.lent.push(slot);
             self.rails[rail].outbox.push(frame, &[]);
             self.rails[rail].transmit(shared);
@@ -146,18 +146,18 @@ impl Initiator {
         {
             let (position, bytes) =
                 (flight.bytes_sent, flight.bytes_unsent().min(SEGMENT_BYTES as u64));
-            let event = Event { rail: rail as u16, bytes, ..flight.trace };
+            let event = TraceEvent { rail: rail as u16, bytes, ..flight.trace };
             let outbox = &mut self.rails[rail].outbox;
             flight.bytes_sent += bytes;
             match flight.operation {
                 Operation::Put { payload: None, .. } => {}
                 Operation::Atomic { cell, atomic } => {
                     outbox.push(Frame::Atomic { seq, cell, atomic }, &[]);
-                    event.emit(Kind::ControlSent);
+                    event.emit(Tracepoint::ControlSent);
                 }
                 Operation::Get { from, .. } => {
                     outbox.push(Frame::Read { seq, from, bytes, position, class }, &[]);
-                    event.emit(Kind::ControlSent);
+                    event.emit(Tracepoint::ControlSent);
                 }
                 Operation::Put { payload: Some(Payload { from, to, .. }), .. } => {
                     let frame = match class {
@@ -178,7 +178,7 @@ impl Initiator {
                         outbox.corrupt_last_byte();
                     }
                     if class == Class::Large {
-                        event.emit(Kind::SegmentStarted);
+                        event.emit(Tracepoint::SegmentStarted);
                     }
                 }
             }
@@ -192,7 +192,8 @@ impl Initiator {
         {
             self.rails[rail].outbox.push(Frame::Signal { seq, cell, addend }, &[]);
             flight.signal_unsent = None;
-            Event { what: What::Signal, bytes: 0, ..flight.trace }.emit(Kind::ControlSent);
+            TraceEvent { what: What::Signal, bytes: 0, ..flight.trace }
+                .emit(Tracepoint::ControlSent);
         }
     }
 
@@ -207,8 +208,8 @@ impl Initiator {
             let (seq, class) = match frame {
                 Frame::Credit { small, large } => {
                     *credits = [small, large];
-                    Event { what: What::Credit, rail: rail as u16, ..route }
-                        .emit(Kind::ControlReceived);
+                    TraceEvent { what: What::Credit, rail: rail as u16, ..route }
+                        .emit(Tracepoint::ControlReceived);
                     return Ok(());
                 }
                 Frame::Ack { seq, class, .. } | Frame::Reply { seq, class, .. } => (seq, class),
@@ -219,7 +220,8 @@ impl Initiator {
             let unanswered = &mut flight.unanswered[class as usize];
             *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;
             credits[class as usize] += 1;
-            let event = Event { rail: rail as u16, bytes: payload.len() as u64, ..flight.trace };
+            let event =
+                TraceEvent { rail: rail as u16, bytes: payload.len() as u64, ..flight.trace };
             match (frame, flight.operation) {
                 (Frame::Ack { applied: false, .. }, _) => flight.fail(),
                 (Frame::Reply { position, .. }, Operation::Get { to, bytes, .. }) => {
@@ -230,14 +232,14 @@ impl Initiator {
                     {
                         shared.regions.write(to.advanced(bytes - 1), &[last ^ WRONG_BIT])?;
                     }
-                    event.emit(Kind::SegmentReceived);
+                    event.emit(Tracepoint::SegmentReceived);
                 }
                 (Frame::Ack { value, .. }, Operation::Atomic { .. }) => {
                     flight.request.set_fetched(value);
-                    Event { what: What::Ack, ..event }.emit(Kind::ControlReceived);
+                    TraceEvent { what: What::Ack, ..event }.emit(Tracepoint::ControlReceived);
                 }
-                _ if class == Class::Large => event.emit(Kind::SegmentCompleted),
-                _ => Event { what: What::Ack, ..event }.emit(Kind::ControlReceived),
+                _ if class == Class::Large => event.emit(Tracepoint::SegmentCompleted),
+                _ => TraceEvent { what: What::Ack, ..event }.emit(Tracepoint::ControlReceived),
             }
             Ok(())
         })
