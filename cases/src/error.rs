@@ -50,7 +50,7 @@ pub fn cases() -> Vec<Case> {
 
 fn refused(id: &'static str, summary: &'static str, resources: Resources) -> Case {
     Case::new(id, summary)
-        .own_communicator()
+        .own_worker()
         .rules([11])
         .catches([Fault::AcceptAnything])
         .run(move |t| is_refused(t, "the request", resources))

@@ -65,7 +65,6 @@ fn repeat() -> Case {
     .alias("Init_Destroy_Stress")
     .rules([2, 13])
     .own_worker()
-    .idles()
     .catches([Fault::DropTail])
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
 }

@@ -57,7 +57,7 @@ pub struct Needs {
     pub own_communicator: bool,
     /// No other worker may be starting or ending meanwhile.
     pub undisturbed: bool,
-    /// It mostly waits, so it may run in its own worker beside earlier cases.
+    #[deprecated(note = "cases run one at a time, so this has no effect")]
     pub idles: bool,
     /// Runs only with `--include-ignored` or `--ignored`.
     pub opt_in: bool,
@@ -157,6 +157,8 @@ impl Case {
         self.needing(|needs| needs.undisturbed = true)
     }
 
+    #[deprecated(note = "cases run one at a time, so this has no effect")]
+    #[allow(deprecated)]
     pub fn idles(self) -> Self {
         self.needing(|needs| needs.idles = true)
     }

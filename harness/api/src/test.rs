@@ -88,9 +88,13 @@ impl<'a> Test<'a> {
             }
         }
         if own_communicator {
-            // It is not closed: it may be past use, and NCCL takes half a second over that.
             self.job.barrier();
-            *self.comm = self.set_aside.take();
+            let own = std::mem::replace(self.comm, self.set_aside.take());
+            // Closing is part of the case, so that a hang or an error in it counts against the case.
+            if let Some(own) = own.filter(|_| !self.abandoned) {
+                self.doing("destroying the communicator");
+                own.close()?;
+            }
         }
         Ok(std::mem::take(&mut self.score))
     }
@@ -206,9 +210,15 @@ impl<'a> Test<'a> {
         Ok(())
     }
 
-    /// Leaves a communicator that is past use as it is. Only for a case with its own.
+    /// Says that the communicator is past use and cannot be closed, so the worker ends after this
+    /// case. Only for a case with its own worker or communicator.
     pub fn abandon(&mut self) {
         self.abandoned = true;
+    }
+
+    /// Whether the case has called [`Test::abandon`].
+    pub fn has_abandoned(&self) -> bool {
+        self.abandoned
     }
 
     pub(crate) fn tally(&mut self, verdict: Verdict) {

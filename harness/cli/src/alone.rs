@@ -7,14 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use gin_api::Case;
 use gin_device::{Compiler, Vendor};
-use gin_nccl::Install;
-use gin_reports::compare::Changes;
-use gin_runner::console::Console;
-use gin_runner::exit::Exit;
-use gin_runner::select::gtest_name;
+use gin_provider::NicKind;
+use gin_report::case_names::gtest_name;
+use gin_report::compare::Changes;
+use gin_report::exit::Exit;
+use gin_report::formats::console::Console;
+use gin_runner::process::launcher::Launcher;
+use gin_setup::DeviceKind;
+use libtest_mimic::ColorSetting;
 
-use crate::args::{Args, NicName, TargetName};
-use crate::subcommands::Task;
+use crate::args::Args;
+use crate::subcommands::Subcommand;
 
 pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
     let args = match args {
@@ -24,10 +27,12 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
             return Ok(if message.use_stderr() { Exit::SetUp } else { Exit::Passed });
         }
     };
-    match &args.task {
-        Some(Task::Compile { arch }) => print(&format!("{}\n", compile(&args, arch)?.display())),
-        Some(Task::Compare { reports, markdown }) => compare(reports, *markdown, args.strict),
-        Some(Task::Completions { shell }) => {
+    match &args.subcommand {
+        Some(Subcommand::Compile { arch }) => {
+            print(&format!("{}\n", compile(&args, arch)?.display()))
+        }
+        Some(Subcommand::Compare { reports, markdown }) => compare(reports, *markdown, args.strict),
+        Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);
             print(&String::from_utf8(script)?)
@@ -46,21 +51,19 @@ fn print(text: &str) -> Result<Exit> {
 
 fn compile(args: &Args, architecture: &str) -> Result<PathBuf> {
     let vendor = if architecture.starts_with("gfx") { Vendor::Amd } else { Vendor::Nvidia };
-    let named = args.named_vendor().unwrap_or(vendor);
+    let choices = args.choices();
+    let target = choices.target.or(choices.target_for(Some(vendor)));
+    let target = target.with_context(|| format!("no target runs on {vendor} GPUs"))?;
+    let named = target.vendor().or(choices.device.and_then(DeviceKind::vendor)).unwrap_or(vendor);
     ensure!(named == vendor, "{architecture} is not an architecture of {named} GPUs");
-    if args.target == TargetName::Reference {
-        return Compiler::find(vendor)?.kernel(architecture, None);
-    }
-    let (install, compiler) =
-        (Install::find(vendor, args.lib.as_deref())?, Compiler::find(vendor)?);
-    install.host_calls(&compiler, architecture)?;
-    install.kernel(&compiler, architecture, args.nic == NicName::Soft)
+    let library = target.find(choices.lib.as_deref().filter(|_| target.vendor().is_some()))?;
+    let nic = choices.nic.unwrap_or(NicKind::System);
+    target.compile(&library, &Compiler::find(vendor)?, architecture, nic)
 }
 
 fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
-    let load = |path: &PathBuf| {
-        Ok((path.display().to_string(), gin_reports::load::load(Path::new(path))?))
-    };
+    let load =
+        |path: &PathBuf| Ok((path.display().to_string(), gin_report::load::load(Path::new(path))?));
     let reports = paths.iter().map(load).collect::<Result<Vec<_>>>()?;
     let steps: Vec<_> =
         reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();
@@ -107,5 +110,8 @@ pub fn console(args: &Args) -> Result<Console> {
         let log = File::options().create(true).append(true).open(path);
         log.with_context(|| format!("cannot write the log to {path}"))?;
     }
-    Ok(Console::new(&args.libtest, args.rerun_flags(), args.strict))
+    let mut libtest = args.libtest.clone();
+    // Launchers lend a terminal whatever their own output is, so being on one says nothing.
+    libtest.color = libtest.color.or(Launcher::detect().map(|_| ColorSetting::Never));
+    Ok(Console::new(&libtest, args.rerun_flags(), args.strict))
 }

@@ -5,43 +5,22 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum, value_parser};
+use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
 use gin_api::Fault;
-use gin_device::Vendor;
-use gin_runner::launcher::mpi_name;
-use gin_runner::rig::Options;
-use gin_runner::select::Selection;
-use gin_runner::store::events_path;
-use strum::{Display, VariantNames};
+use gin_provider::NicKind;
+use gin_report::reporter::ExtraFiles;
+use gin_report::store::events_path;
+use gin_runner::plan::select::Selection;
+use gin_runner::pool::RunOptions;
+use gin_runner::process::launcher::mpi_name;
+use gin_setup::{Choices, DeviceKind};
+use gin_tests::targets::{self, TARGETS};
+use strum::VariantNames;
 
-use crate::subcommands::Task;
+use crate::subcommands::Subcommand;
 use crate::values::{MAX_REPEATS, gtest_output, gtest_repeats, seconds};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum TargetName {
-    Auto,
-    Nccl,
-    Rccl,
-    Reference,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum DeviceName {
-    Auto,
-    Cuda,
-    Hip,
-    Host,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum NicName {
-    Auto,
-    System,
-    Soft,
-}
+const AUTO: &str = "auto";
 
 #[derive(Clone, Debug, Parser)]
 #[command(
@@ -68,17 +47,17 @@ pub enum NicName {
 )]
 pub struct Args {
     #[command(subcommand)]
-    pub task: Option<Task>,
+    pub subcommand: Option<Subcommand>,
 
     /// The GIN implementation under test
-    #[arg(long, global = true, default_value_t = TargetName::Auto)]
-    pub target: TargetName,
+    #[arg(long, global = true, default_value = AUTO, value_parser = auto_or(TARGETS.iter().map(|it| it.name())))]
+    target: String,
     /// Where kernels run
-    #[arg(long, global = true, default_value_t = DeviceName::Auto)]
-    pub device: DeviceName,
+    #[arg(long, global = true, default_value = AUTO, value_parser = auto_or(DeviceKind::VARIANTS.iter().copied()))]
+    device: String,
     /// The machine's own network, or the suite's software NIC
-    #[arg(long, global = true, default_value_t = NicName::Auto)]
-    pub nic: NicName,
+    #[arg(long, global = true, default_value = AUTO, value_parser = auto_or(NicKind::VARIANTS.iter().copied()))]
+    nic: String,
     /// The NCCL or RCCL to test [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
     #[arg(long, global = true, value_name = "DIR")]
     pub lib: Option<PathBuf>,
@@ -151,6 +130,10 @@ pub struct Args {
     more_filters: Vec<String>,
 }
 
+fn auto_or(names: impl Iterator<Item = &'static str>) -> PossibleValuesParser {
+    PossibleValuesParser::new([AUTO].into_iter().chain(names))
+}
+
 fn fault_name() -> impl TypedValueParser<Value = Fault> {
     PossibleValuesParser::new(Fault::VARIANTS).try_map(|name| name.parse::<Fault>())
 }
@@ -178,11 +161,11 @@ impl Args {
     pub fn check(&self) -> Result<()> {
         let for_cases = [&self.junit, &self.html, &self.gtest_output];
         ensure!(
-            self.task.is_none() || for_cases.iter().all(|path| path.is_none()),
+            self.subcommand.is_none() || for_cases.iter().all(|path| path.is_none()),
             "--junit, --html and --gtest_output report the cases, and do not apply to a subcommand"
         );
-        if let Some(Task::Bench(bench)) = &self.task {
-            bench.sizes().and(bench.chosen_measures())?;
+        if let Some(Subcommand::Bench(bench)) = &self.subcommand {
+            bench.options().check()?;
         }
         let report = self.report_path();
         let others =
@@ -195,18 +178,32 @@ impl Args {
         twice.map_or(Ok(()), |(_, path)| bail!("two outputs would go to {}", path.display()))
     }
 
-    /// The vendor that `--target` or `--device` names.
-    pub fn named_vendor(&self) -> Option<Vendor> {
-        match (self.target, self.device) {
-            (TargetName::Nccl, _) | (_, DeviceName::Cuda) => Some(Vendor::Nvidia),
-            (TargetName::Rccl, _) | (_, DeviceName::Hip) => Some(Vendor::Amd),
-            _ => None,
+    pub fn choices(&self) -> Choices {
+        Choices {
+            targets: TARGETS,
+            target: targets::named(&self.target),
+            device: self.device.parse().ok(),
+            nic: self.nic.parse().ok(),
+            lib: self.lib.clone(),
+            virtual_nodes: self.virtual_nodes,
+            seed: self.seed,
+            fault: self.fault,
+            chaos: self.chaos,
+            inert: matches!(&self.subcommand, Some(Subcommand::Bench(bench)) if bench.inert),
+            traced: self.trace.is_some(),
+            examines: matches!(self.subcommand, Some(Subcommand::Doctor(_))),
         }
+    }
+
+    pub fn extra_files(&self) -> ExtraFiles {
+        let (junit, gtest, html) =
+            (self.junit.clone(), self.gtest_output.clone(), self.html.clone());
+        ExtraFiles { junit, gtest, html }
     }
 
     /// Where `bench` draws its results.
     pub fn plot_path(&self) -> Option<PathBuf> {
-        let Some(Task::Bench(bench)) = &self.task else { return None };
+        let Some(Subcommand::Bench(bench)) = &self.subcommand else { return None };
         let report =
             Some(self.report_path()).filter(|path| path.extension().is_some_and(|it| it == "json"));
         bench.svg.clone().or(report.map(|path| path.with_extension("svg")))
@@ -214,32 +211,39 @@ impl Args {
 
     pub fn needs_ranks(&self) -> bool {
         let alone = matches!(
-            self.task,
-            Some(Task::Compile { .. } | Task::Compare { .. } | Task::Completions { .. })
+            self.subcommand,
+            Some(
+                Subcommand::Compile { .. }
+                    | Subcommand::Compare { .. }
+                    | Subcommand::Completions { .. }
+            )
         );
         !alone && !self.libtest.list && !self.gtest_list_tests
     }
 
     pub fn report_path(&self) -> PathBuf {
-        let default = match self.task {
-            Some(Task::Mutants { .. }) => "results/latest-mutants.json",
-            Some(Task::Fuzz(_)) => "results/latest-fuzz.json",
-            Some(Task::Bench(_)) => "results/latest-bench.json",
+        let default = match self.subcommand {
+            Some(Subcommand::Mutants { .. }) => "results/latest-mutants.json",
+            Some(Subcommand::Fuzz(_)) => "results/latest-fuzz.json",
+            Some(Subcommand::Bench(_)) => "results/latest-bench.json",
             _ => "results/latest.json",
         };
         self.json.clone().unwrap_or(default.into())
     }
 
     pub fn selection(&self) -> Selection {
-        let of_task =
-            if let Some(Task::Mutants { filters }) = &self.task { &filters[..] } else { &[] };
+        let of_subcommand = if let Some(Subcommand::Mutants { filters }) = &self.subcommand {
+            &filters[..]
+        } else {
+            &[]
+        };
         Selection {
             filters: self
                 .libtest
                 .filter
                 .iter()
                 .chain(&self.more_filters)
-                .chain(of_task)
+                .chain(of_subcommand)
                 .cloned()
                 .collect(),
             skips: self.libtest.skip.clone(),
@@ -251,9 +255,9 @@ impl Args {
         }
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> RunOptions {
         let Self { timeout, seed, repeat, fail_fast, isolate, strict, .. } = *self;
-        Options {
+        RunOptions {
             timeout,
             seed,
             repeat: self.gtest_repeat.unwrap_or(repeat),
@@ -266,9 +270,9 @@ impl Args {
     /// The flags that a rerun of one case has to repeat, each after a space.
     pub fn rerun_flags(&self) -> String {
         let flags = [
-            (self.target != TargetName::Auto).then(|| format!(" --target {}", self.target)),
-            (self.device != DeviceName::Auto).then(|| format!(" --device {}", self.device)),
-            (self.nic != NicName::Auto).then(|| format!(" --nic {}", self.nic)),
+            (self.target != AUTO).then(|| format!(" --target {}", self.target)),
+            (self.device != AUTO).then(|| format!(" --device {}", self.device)),
+            (self.nic != AUTO).then(|| format!(" --nic {}", self.nic)),
             self.lib.as_ref().map(|lib| format!(" --lib {}", lib.display())),
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)

@@ -1,93 +1,96 @@
-//! Rank 0's part: arguments, probes, plan, run, reports.
+//! Rank 0's part: from the arguments and the ranks' facts to the subcommand that does the work.
 
-use anyhow::{Context, Result, anyhow};
-use gin_fuzz::Program;
-use gin_runner::console::headline;
-use gin_runner::dispatch::Dispatcher;
-use gin_runner::exit::Exit;
-use gin_runner::fleet::{Fleet, exit_after};
-use gin_runner::known::KnownDefects;
-use gin_runner::plan::WorkerSpec;
-use gin_runner::rig::Rig;
-use gin_runner::store::Store;
-use gin_runner::text::read_text;
-use gin_runner::timeline::Timeline;
+use anyhow::{Result, anyhow};
+use gin_api::Case;
+use gin_provider::NicKind;
+use gin_report::describe::headline;
+use gin_report::exit::Exit;
+use gin_report::formats::timeline::Timeline;
+use gin_report::known::{KnownDefects, Vocabulary};
+use gin_report::reporter::Reporter;
+use gin_report::store::Store;
+use gin_runner::plan::plan;
+use gin_runner::pool::dispatcher::Dispatcher;
+use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_runner::suite::run_suite;
+use gin_setup::{Deployment, Testbed};
+use gin_tests::targets::TARGETS;
+use strum::VariantNames;
 
 use crate::alone::{self, console, selects_nothing};
 use crate::args::Args;
-use crate::choose::agree;
-use crate::doctor;
-use crate::outputs::Outputs;
-use crate::probe::Probe;
-use crate::setup::Setup;
-use crate::subcommands::{FuzzArgs, Task};
-use crate::survey::survey;
-use crate::tasks::Session;
+use crate::introduction;
+use crate::subcommands::Subcommand;
 
 pub fn lead(
-    fleet: &mut Fleet,
+    supervisor: &mut Supervisor,
     args: Result<Args, clap::Error>,
-    probe: serde_json::Value,
+    introduction: serde_json::Value,
 ) -> Result<Exit> {
-    let probes = fleet.introductions(probe)?;
-    agree(
-        "the gin-tests executable",
-        probes.iter().map(|probe| format!("digest {}", probe["executable_digest"])),
-    )?;
-    let probes: Vec<Probe> = serde_json::from_value(probes.into())?;
-    agree(
-        "the command line",
-        probes.iter().map(|probe| format!("{:?}", probe.command_line.join(" "))),
-    )?;
+    let (facts, examinations) = introduction::read_all(supervisor.introductions(introduction)?)?;
     let args = match args {
         Ok(args) if args.needs_ranks() => args,
         other => return alone::answer(other),
     };
     args.check()?;
-    if let Some(Task::Doctor(_)) = args.task {
-        return doctor::examine(fleet, &args, &probes);
+    let (choices, options, cases) = (args.choices(), args.options(), gin_cases::all());
+    if let Some(Subcommand::Doctor(_)) = args.subcommand {
+        let json = args.json.as_deref();
+        return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json);
     }
-    let cases = gin_cases::all();
     if selects_nothing(&args, &cases) {
         return Ok(Exit::NothingRan);
     }
-    let mut known = KnownDefects::default();
-    known.parse("the built-in list", gin_nccl::KNOWN_DEFECTS, &cases)?;
-    args.expect.iter().try_for_each(|file| known.read(file, &cases))?;
-    let replay = match &args.task {
-        Some(Task::Fuzz(FuzzArgs { replay: Some(path), .. })) => {
-            let program = read_text(path).and_then(|text| Program::parse(&text));
-            Some(program.with_context(|| format!("cannot replay {}", path.display()))?)
-        }
+
+    // Every file is read or opened before the library starts, which can take minutes.
+    let known = known_defects(&args, &cases)?;
+    let fuzzing = match &args.subcommand {
+        Some(Subcommand::Fuzz(fuzz)) => Some(fuzz.options()?),
         _ => None,
     };
-    let mut setup = Setup::new(&args, &probes)?;
-    let (console, store) = (console(&args)?, Store::open(&args.report_path())?);
-    let outputs = Outputs::open(&args)?;
-    let timeline = args
-        .trace
-        .as_ref()
-        .map(|path| Timeline::open(path, setup.run.rank_hosts.iter().enumerate()))
-        .transpose()?;
-    console.say(&headline(&setup.run));
+    let deployment = Deployment::new(&choices, &facts)?;
+    let (json, caveat) = (args.report_path(), deployment.target.caveat());
+    let mut reporter = Reporter::open(console(&args)?, &json, &args.extra_files(), &cases, caveat)?;
+    let plot = args.plot_path().as_deref().map(Store::open).transpose()?;
+    let hosts = || facts.iter().map(|rank| &rank.host).enumerate();
+    let timeline = args.trace.as_ref().map(|path| Timeline::open(path, hosts())).transpose()?;
+    reporter.console.say(&headline(&deployment.describe()));
 
-    let mut dispatcher = Dispatcher::new(fleet, timeline);
-    let (crew, spec) =
-        survey(&mut dispatcher, &mut setup).map_err(|error| match exit_after(&error) {
-            Exit::SetUp => anyhow!("{error:#}{}", doctor::blockers(&setup)),
-            _ => error,
-        })?;
-    let recipes = |spec: &WorkerSpec, fault, rank| setup.recipe(spec, fault, rank);
-    let mut rig = Rig::new(dispatcher, &recipes, args.options(), setup.spare_crews());
-    rig.adopt(crew, spec);
-    let mut session =
-        Session { args: &args, setup: &setup, cases: &cases, known, console, store, outputs, rig };
-    let exit = match &args.task {
-        Some(Task::Mutants { .. }) => session.mutants(),
-        Some(Task::Fuzz(options)) => session.fuzz(options, replay.as_ref()),
-        Some(Task::Bench(options)) => session.bench(options),
-        _ => session.suite(),
-    }?;
-    session.rig.dispatcher.stop()?;
-    Ok(exit)
+    let started = Testbed::start(&deployment, Dispatcher::new(supervisor, timeline), options);
+    let mut testbed = started.map_err(|error| match (exit_after(&error), deployment.nic) {
+        (Exit::SetUp, NicKind::System) => {
+            anyhow!("{error:#}{}", gin_doctor::blockers(&examinations))
+        }
+        _ => error,
+    })?;
+    let selection = args.selection();
+    let plan = plan(&cases, &selection, &testbed.capabilities);
+    let exit = match (&args.subcommand, fuzzing) {
+        (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, &mut reporter)?,
+        (Some(Subcommand::Bench(bench)), _) => {
+            gin_bench::run(&mut testbed, &bench.options(), &mut reporter, plot)?
+        }
+        (Some(Subcommand::Mutants { .. }), _) => {
+            gin_mutants::run(&mut testbed, &plan, plan.len() == cases.len(), &known, &mut reporter)?
+        }
+        _ => {
+            let record = &mut |event: &_| reporter.record(event);
+            run_suite(&mut testbed.pool, &testbed.run, &plan, &known, record)?;
+            let required = plan.iter().filter(|planned| selection.requires(planned.case));
+            reporter.conclude(&required.map(|planned| planned.case.id).collect::<Vec<_>>())
+        }
+    };
+    testbed.stop().map(|()| exit)
+}
+
+/// The targets' own, and those of `--expect`.
+fn known_defects(args: &Args, cases: &[Case]) -> Result<KnownDefects> {
+    let targets = TARGETS.iter().map(|target| target.name()).collect();
+    let vocabulary = Vocabulary { cases, targets, nics: NicKind::VARIANTS };
+    let mut known = KnownDefects::default();
+    for target in TARGETS {
+        known.parse("the built-in list", target.known_defects(), &vocabulary)?;
+    }
+    args.expect.iter().try_for_each(|file| known.read(file, &vocabulary))?;
+    Ok(known)
 }

@@ -1,4 +1,4 @@
-//! What `gin-tests` shares with its GPU workers and its plugin library.
+//! What `gin-tests` shares with its GPU workers.
 
-pub mod gpu_worker;
-pub mod plugin;
+pub mod targets;
+pub mod worker;

@@ -1,53 +1,41 @@
-//! `gin-tests`: the supervisor on each rank, and also its keeper and its `host` worker.
+//! `gin-tests`: the supervisor on each rank, and also its spawner and its worker for the CPU.
 
 mod alone;
 mod args;
-mod bench;
-mod choose;
-mod doctor;
-mod environment;
-mod exec;
+mod introduction;
 mod lead;
-mod network;
-mod outputs;
-mod probe;
-mod setup;
 mod subcommands;
-mod survey;
-mod tasks;
 mod values;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
-use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use gin_api::target::Target;
-use gin_device::Host;
-use gin_reference::Reference;
-use gin_runner::exit::Exit;
-use gin_runner::fleet::{Fleet, exit_after};
-use gin_runner::keeper::{self, KEEPER_ARGUMENT};
-use gin_runner::launcher::Launcher;
-use gin_runner::words::printable;
-use gin_worker::{Equipment, WORKER_ARGUMENT};
+use anyhow::Result;
+use gin_exec::ExecOptions;
+use gin_report::exit::Exit;
+use gin_report::words::printable;
+use gin_runner::process::launcher::Launcher;
+use gin_runner::process::spawner::{self, SPAWNER_ARGUMENT};
+use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_worker::WORKER_ARGUMENT;
 
 use crate::args::Args;
-use crate::probe::Probe;
-use crate::subcommands::Task;
+use crate::subcommands::Subcommand;
 
 fn main() -> ExitCode {
     let words: Vec<_> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let result = match &words[..] {
-        [role] if role == KEEPER_ARGUMENT => keeper::serve().map(|()| Exit::Passed),
-        [role, black_box] if role == WORKER_ARGUMENT => {
-            gin_worker::serve(black_box, &gin_cases::all(), load_reference).map(|()| Exit::Passed)
+        [role] if role == SPAWNER_ARGUMENT => spawner::serve().map(|()| Exit::Passed),
+        [role, black_box, target] if role == WORKER_ARGUMENT => {
+            gin_tests::worker::serve(black_box, target, None).map(|()| Exit::Passed)
         }
         _ => match Args::read() {
-            Ok(ref args @ Args { task: Some(Task::Exec(ref options)), .. }) => {
-                match exec::exec(args, options) {
+            Ok(ref args @ Args { subcommand: Some(Subcommand::Exec(ref exec)), .. }) => {
+                let (node_size, command) = (exec.node_size as usize, exec.command.clone());
+                let options = ExecOptions { node_size, command, trace: args.trace.clone() };
+                match gin_exec::run(&args.choices(), &options) {
                     Ok(status) => return status,
                     Err(error) => Err(error),
                 }
@@ -63,14 +51,10 @@ fn complain(error: &anyhow::Error) -> Exit {
     exit_after(error)
 }
 
-fn load_reference(equipment: Equipment) -> Result<Box<dyn Target>> {
-    let nic = equipment.nic.context("the reference needs the soft NIC")?;
-    Ok(Box::new(Reference { nic, device: Rc::new(Host { notes: equipment.notes }) }))
-}
-
 /// Alone, a subcommand would cover too little, so it becomes a job of its own.
-fn start_own_job(task: &Task) -> anyhow::Error {
-    let ranks = if matches!(task, Task::Doctor(_) | Task::Bench(_)) { "2" } else { "4" };
+fn start_own_job(subcommand: &Subcommand) -> anyhow::Error {
+    let ranks =
+        if matches!(subcommand, Subcommand::Doctor(_) | Subcommand::Bench(_)) { "2" } else { "4" };
     let mut mpirun = Command::new("mpirun");
     // Open MPI otherwise refuses a small machine, or the root user of a container.
     let permissions = [
@@ -95,8 +79,8 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
     if launcher.is_none() && !needs_ranks {
         return alone::answer(args);
     }
-    if let (None, Ok(Args { task: Some(task), .. })) = (&launcher, &args) {
-        return Err(start_own_job(task));
+    if let (None, Ok(Args { subcommand: Some(subcommand), .. })) = (&launcher, &args) {
+        return Err(start_own_job(subcommand));
     }
     // Unwinding would finalise MPI, which waits for the other ranks for ever.
     let print = std::panic::take_hook();
@@ -104,12 +88,11 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         print(panic);
         std::process::exit(Exit::SetUp.code().into());
     }));
-    let probe =
-        serde_json::to_value(Probe::take(words, args.as_ref().ok().filter(|_| needs_ranks))?)?;
-    let mut fleet = Fleet::join()?;
+    let introduction = introduction::introduce(words, args.as_ref().ok().filter(|_| needs_ranks))?;
+    let mut supervisor = Supervisor::join()?;
 
     if let Some(launcher) = launcher
-        && let Some(objection) = launcher.objection(fleet.ranks())
+        && let Some(objection) = launcher.objection(supervisor.ranks())
     {
         if launcher.rank == 0 {
             eprintln!("error: {objection}");
@@ -117,22 +100,22 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
             // The first exit makes the launcher kill the rest, and rank 0 has yet to speak.
             std::thread::sleep(Duration::from_secs(1));
         }
-        fleet.finish(Exit::SetUp);
+        supervisor.finish(Exit::SetUp);
         return Ok(Exit::SetUp);
     }
-    let exit = if fleet.rank() == 0 {
-        lead::lead(&mut fleet, args, probe).unwrap_or_else(|error| complain(&error))
+    let exit = if supervisor.rank() == 0 {
+        lead::lead(&mut supervisor, args, introduction).unwrap_or_else(|error| complain(&error))
     } else {
-        match fleet.relay(probe) {
+        match supervisor.relay(introduction) {
             Ok(exit) => exit,
             Err(error) => {
                 let exit = exit_after(&error);
-                fleet.desert(exit);
+                supervisor.leave_alone(exit);
                 // Rank 0 gets the signal too, or gets one from the launcher, and says so.
                 return if exit == Exit::SetUp { Err(error) } else { Ok(exit) };
             }
         }
     };
-    fleet.finish(exit);
+    supervisor.finish(exit);
     Ok(exit)
 }

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Subcommand, value_parser};
-use gin_bench::Measure;
+use clap::value_parser;
+use gin_bench::{BenchOptions, Measure};
+use gin_fuzz::{FuzzOptions, FuzzProgram};
 use strum::VariantNames;
 
 use crate::values::{bytes, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
 
-#[derive(Clone, Debug, Subcommand)]
-pub enum Task {
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Subcommand {
     /// Show each host's hardware, check GIN's preconditions, and say which backend the library chooses
     Doctor(DoctorArgs),
     /// Measure latency, bandwidth and message rate
@@ -92,6 +93,23 @@ pub struct BenchArgs {
     pub svg: Option<PathBuf>,
 }
 
+impl BenchArgs {
+    pub fn options(&self) -> BenchOptions {
+        BenchOptions {
+            measures: self.measures.clone(),
+            least_bytes: self.minbytes,
+            most_bytes: self.maxbytes,
+            factor: self.stepfactor,
+            contexts: self.contexts.iter().map(|&count| count.into()).collect(),
+            threads: self.threads.clone(),
+            warm_up: self.warmup_iters,
+            rounds: self.iters,
+            pairs: self.pairs,
+            inert: self.inert,
+        }
+    }
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct FuzzArgs {
     /// How long to search
@@ -103,6 +121,13 @@ pub struct FuzzArgs {
     /// Run a saved program instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["seconds", "save"])]
     pub replay: Option<PathBuf>,
+}
+
+impl FuzzArgs {
+    pub fn options(&self) -> anyhow::Result<FuzzOptions> {
+        let replay = self.replay.as_deref().map(FuzzProgram::read).transpose()?;
+        Ok(FuzzOptions { duration: self.seconds, save: self.save.clone(), replay })
+    }
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use gin_runner::events::{CaseResult, Status};
-use gin_runner::report::Report;
-use gin_runner::words::{count, printable};
+use crate::events::{CaseResult, Status};
+use crate::report::Report;
+use crate::words::{count, printable};
 
 /// A report, and what to call it.
 pub type Named = (String, Report);

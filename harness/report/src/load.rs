@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
+use crate::events::RunEvent;
+use crate::report::{Report, SCHEMA};
+use crate::text::read_up_to;
 use anyhow::{Context, Result, bail, ensure};
-use gin_runner::events::Event;
-use gin_runner::report::{Report, SCHEMA};
-use gin_runner::text::read_up_to;
 use serde_json::Value;
 
 const MOST_BYTES: u64 = 256 << 20;
@@ -31,7 +31,7 @@ fn parse(text: &str) -> Result<Report> {
         return Ok(serde_json::from_str(text)?);
     }
     let mut report = Report::default();
-    let mut events = serde_json::Deserializer::from_str(text).into_iter::<Event>();
+    let mut events = serde_json::Deserializer::from_str(text).into_iter::<RunEvent>();
     // A run that was killed may have written half of its last line.
     while let Some(event) =
         events.next().filter(|it| !it.as_ref().is_err_and(|error| error.is_eof()))

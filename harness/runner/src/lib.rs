@@ -1,32 +1,11 @@
-//! The supervisors. Rank 0's plans the run, directs every rank's workers and writes the reports;
-//! the others relay between it and their keeper, the process that starts and kills workers.
+//! Runs cases on every rank of a job.
+//!
+//! - [`plan`] decides which cases run, and in what kind of worker.
+//! - [`pool`] keeps the workers, on rank 0, and has them run one case at a time.
+//! - [`process`] starts and kills processes on each rank, and carries messages between them.
+//! - [`suite`] runs a plan through the pool, as a stream of events.
 
-pub mod conclusion;
-pub mod console;
-pub mod crew;
-mod diagnosis;
-pub mod dispatch;
-pub mod events;
-pub mod exit;
-pub mod fleet;
-pub mod fuzzing;
-pub mod gates;
-pub mod keeper;
-pub mod known;
-pub mod launcher;
-pub mod layout;
-mod mesh;
-pub mod mutants;
-pub mod orders;
 pub mod plan;
-mod process;
-pub mod report;
-pub mod rig;
-pub mod roster;
-pub mod secrets;
-pub mod select;
-pub mod store;
+pub mod pool;
+pub mod process;
 pub mod suite;
-pub mod text;
-pub mod timeline;
-pub mod words;

@@ -4,55 +4,47 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gin_api::{Case, Cause, Score};
+use gin_report::events::{CaseResult, Run, RunEvent, Status, seconds};
+use gin_report::known::KnownDefects;
+use gin_report::report::SCHEMA;
+use gin_worker::CaseName;
 
-use crate::events::{CaseResult, Event, Run, Status, seconds};
-use crate::known::{Defect, KnownDefects};
 use crate::plan::Planned;
-use crate::report::SCHEMA;
-use crate::rig::Rig;
-use crate::roster::Booking;
+use crate::pool::demand::Demand;
+use crate::pool::{RunOptions, WorkerPool};
 
 /// The deadline of a case that a known defect hangs, which would otherwise take most of the run.
 const KNOWN_HANG_LIMIT: Duration = Duration::from_secs(5);
-/// A first try at such a case, which stands if it gives the finding that the defect names.
-const KNOWN_HANG_TRY: Duration = Duration::from_millis(500);
 
 /// Emits a whole stream, even if it then returns the error that cut it short.
 pub fn run_suite(
-    rig: &mut Rig,
+    pool: &mut WorkerPool,
     run: &Run,
     plan: &[Planned],
     known: &KnownDefects,
-    emit: &mut dyn FnMut(Event) -> Result<()>,
+    emit: &mut dyn FnMut(&RunEvent) -> Result<()>,
 ) -> Result<()> {
-    let start = Instant::now();
+    let (start, options) = (Instant::now(), pool.options);
     let mut run_cases = || {
         let cases = plan.iter().map(|planned| planned.case.id.to_owned()).collect();
-        emit(Event::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
-        let tasks: Vec<_> = plan.iter().map(|planned| Task::of(planned, run, known)).collect();
-        let mut queued = Vec::new();
-        for Task { case, booking, .. } in tasks.iter().flatten() {
-            let may_lead = case.needs.idles && !queued.is_empty() && run.fault.is_none();
-            if !(may_lead && rig.start_early(case, booking.kind.clone(), run.seed)?) {
-                queued.push((case.id, booking.clone()));
-            }
-        }
-        rig.upcoming = queued.iter().map(|(_, booking)| booking.clone()).collect();
+        emit(&RunEvent::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
+        let tasks: Vec<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
+        pool.upcoming = tasks.iter().flatten().map(|task| task.demand.clone()).collect();
         for (index, (planned, task)) in plan.iter().zip(tasks).enumerate() {
             let id = planned.case.id;
-            emit(Event::CaseStarted { id: id.into() })?;
-            if queued.iter().any(|(queued, _)| *queued == id) {
-                rig.upcoming.pop_front();
-            }
+            emit(&RunEvent::CaseStarted { id: id.into() })?;
             let mut case = match task {
-                Ok(task) => task.run(rig, run)?,
+                Ok(task) => {
+                    pool.upcoming.pop_front();
+                    task.run(pool, run)?
+                }
                 Err(reason) => {
                     CaseResult { id: id.into(), reason: Some(reason), ..Default::default() }
                 }
             };
             known.judge(run, &mut case);
-            let stop = rig.options.fail_fast && case.fails_the_run(rig.options.strict);
-            emit(Event::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
+            let stop = options.fail_fast && case.fails_the_run(options.strict);
+            emit(&RunEvent::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
             if stop && index + 1 < plan.len() {
                 return Ok(Some("--fail-fast stopped it".to_owned()));
             }
@@ -61,52 +53,44 @@ pub fn run_suite(
     };
     let result = run_cases();
     let cut_short = result.as_ref().map_or_else(|error| Some(format!("{error:#}")), Clone::clone);
-    let finished = emit(Event::RunFinished { elapsed: seconds(start.elapsed()), cut_short });
+    let finished = emit(&RunEvent::RunFinished { elapsed: seconds(start.elapsed()), cut_short });
     result.and(finished)
 }
 
 /// A case that is to run.
 struct Task<'a> {
     case: &'a Case,
-    booking: Booking,
-    /// The known defect that hangs it.
-    hang: Option<&'a Defect>,
+    demand: Demand,
+    limit: Duration,
 }
 
 impl<'a> Task<'a> {
     /// The error is the reason to skip it.
-    fn of(planned: &Planned<'a>, run: &Run, known: &'a KnownDefects) -> Result<Self, String> {
-        let Planned { case, worker } = planned;
-        let mut booking = Booking::of(case, &worker.clone()?, run.fault);
+    fn of(
+        Planned { case, worker }: &Planned<'a>,
+        run: &Run,
+        known: &KnownDefects,
+        options: RunOptions,
+    ) -> Result<Self, String> {
+        let mut demand = Demand::of(case, &worker.clone()?, run.fault);
         let mut certain = known.0.iter().filter(|it| it.applies(run, case.id) && !it.intermittent);
-        booking.last |= certain.clone().next().is_some();
-        Ok(Self { case, booking, hang: certain.find(|it| it.cause == Some(Cause::Timeout)) })
+        // A failure ends its workers, so the pool can start their successors ahead.
+        demand.last |= certain.clone().next().is_some();
+        let hangs = !options.strict && certain.any(|it| it.cause == Some(Cause::Timeout));
+        let limit = if hangs { options.timeout.min(KNOWN_HANG_LIMIT) } else { options.timeout };
+        Ok(Self { case, demand, limit })
     }
 
-    fn run(&self, rig: &mut Rig, run: &Run) -> Result<CaseResult> {
-        let Some(hang) = self.hang.filter(|_| !rig.options.strict) else {
-            return self.attempt(rig, run, Duration::MAX);
-        };
-        if hang.finding.is_some() {
-            let tried = self.attempt(rig, run, KNOWN_HANG_TRY)?;
-            if tried.cause != Some(Cause::Timeout) || hang.explains(&tried) {
-                return Ok(tried);
-            }
-        }
-        self.attempt(rig, run, KNOWN_HANG_LIMIT)
-    }
-
-    /// `limit` applies if it is shorter than the user's deadline.
-    fn attempt(&self, rig: &mut Rig, run: &Run, limit: Duration) -> Result<CaseResult> {
-        let (limit, spec) = (limit.min(rig.options.timeout), &self.booking.kind.0);
+    fn run(&self, pool: &mut WorkerPool, run: &Run) -> Result<CaseResult> {
+        let spec = &self.demand.key.spec;
         let mut result = CaseResult { id: self.case.id.into(), ..CaseResult::default() };
         let (mut score, mut spent) = (Score::default(), Duration::ZERO);
-        for repeat in 0..rig.options.repeat {
-            let seed = run.seed.wrapping_add(repeat);
-            let (outcome, took) = rig.run_case(self.case, self.booking.clone(), seed, limit)?;
-            score += outcome.score;
+        for repeat in 0..pool.options.repeat {
+            let (name, seed) = (CaseName::Listed(result.id.clone()), run.seed.wrapping_add(repeat));
+            let (done, took) = pool.run(name, seed, self.demand.clone(), self.limit)?;
+            score += done.score;
             spent += took;
-            (result.findings, result.output) = (outcome.findings, outcome.output);
+            (result.findings, result.output) = (done.findings, done.output);
             result.cause = result.findings.iter().map(|finding| finding.cause).max();
             if result.cause.is_some() {
                 result.seed = Some(seed);

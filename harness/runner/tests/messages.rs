@@ -4,10 +4,10 @@ use std::io::Read;
 use std::time::Duration;
 
 use gin_api::{Cause, Finding, Score};
-use gin_runner::console::describe_findings;
-use gin_runner::crew::Crew;
-use gin_runner::events::Run;
-use gin_runner::orders::Notice;
+use gin_report::describe::describe_findings;
+use gin_report::events::Run;
+use gin_runner::pool::group::WorkerGroup;
+use gin_runner::process::orders::Notice;
 use gin_worker::protocol::{self, Bytes, Message};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -42,13 +42,13 @@ proptest! {
         for (place, byte) in &damage {
             *place.get_mut(&mut stream) = *byte;
         }
-        let (mut reader, mut crew, mut decoded) = (&stream[..], Crew::new(2), 0);
+        let (mut reader, mut group, mut decoded) = (&stream[..], WorkerGroup::new(2), 0);
         while let Ok(Some(message)) = protocol::receive(&mut reader) {
-            crew.note(decoded % 2, Notice::Said(message));
+            group.note(decoded % 2, Notice::Said(message));
             decoded += 1;
         }
         prop_assert!(decoded == messages.len() || !damage.is_empty());
-        let findings = crew.conclude(Some(Duration::ZERO)).findings;
+        let findings = group.conclude(Some(Duration::ZERO)).findings;
         prop_assert!(findings.iter().all(|finding| finding.rank < 2));
         let text = describe_findings(&findings, &Run { ranks: 2, ..Run::default() });
         prop_assert_eq!(text.is_empty(), findings.is_empty());

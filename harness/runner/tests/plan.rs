@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use gin_api::{Feature, GinUse, Layout, Setting};
-use gin_runner::gates::{GATES, Gates};
-use gin_runner::layout::Topology;
+use gin_runner::plan::gates::{GATES, Gates};
+use gin_runner::plan::select::Selection;
+use gin_runner::plan::topology::Topology;
 use gin_runner::plan::{Capabilities, plan};
-use gin_runner::select::Selection;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -28,7 +28,12 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                     virtual_nodes,
                     cannot_share_node,
                 },
-                gates: Gates { nccl_numbers: true, values, backends: vec![2], needs_intranet },
+                gates: Gates {
+                    values,
+                    backends: vec![2],
+                    off_switch: needs_intranet.then_some(("RCCL_ENABLE_INTRANET", "turns GIN off")),
+                    ..Gates::default()
+                },
                 lacks: lacking
                     .into_iter()
                     .map(|feature| (feature, format!("needs {feature}")))
@@ -56,7 +61,7 @@ proptest! {
             let is_off = |name| gates.values.get(name) == Some(&0);
             if matches!(needs.gin, GinUse::Rail | GinUse::Full) {
                 prop_assert!(!is_off("NCCL_GIN_ENABLE") && !is_off("NCCL_CUMEM_ENABLE"));
-                prop_assert!(!(gates.needs_intranet && is_off("RCCL_ENABLE_INTRANET")));
+                prop_assert!(!(gates.off_switch.is_some() && is_off("RCCL_ENABLE_INTRANET")));
             }
         }
     }

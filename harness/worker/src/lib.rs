@@ -2,13 +2,16 @@
 //! which is a socket, and keeps a black box that outlives a hang.
 
 mod black_box;
+mod catalog;
+mod faults;
 pub mod protocol;
-mod sabotage;
 mod serve;
 mod uplink;
 
 pub use black_box::{BlackBox, BlockState, Snapshot};
-pub use serve::{Equipment, serve};
+pub use catalog::{CaseName, Catalog, Generated};
+pub use serve::{WorkerContext, serve};
 
-/// The first argument that makes an executable a worker. The path of its black box follows.
+/// The first argument that makes an executable a worker. The path of its black box follows, and
+/// then the name of the target.
 pub const WORKER_ARGUMENT: &str = "--internal-worker";

@@ -9,6 +9,8 @@ use gin_softnic::{Behaviour, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::CaseName;
+
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,7 +20,7 @@ pub struct Config {
     pub soft_nic: Option<IpAddr>,
     pub token: Token,
     pub behaviour: Behaviour,
-    /// For the executable that knows the target.
+    /// Which device and library to use, for the executable that knows the targets.
     pub target: serde_json::Value,
 }
 
@@ -34,11 +36,9 @@ pub enum Command {
         rail_only: bool,
     },
     Run {
-        case: String,
+        case: CaseName,
         seed: u64,
     },
-    Fuzz(gin_fuzz::Program),
-    Bench(gin_bench::Trial),
     /// Ranks past the end brought nothing.
     Gathered(Vec<Bytes>),
 }
@@ -49,6 +49,8 @@ pub enum Message {
     Found(Finding),
     /// The answer to a survey.
     Backend(i32),
+    /// The case has left a communicator that cannot be closed, so this worker must not be kept.
+    Abandoned,
     /// The command is over.
     Done(Score),
     /// The command cannot go on, and this worker is past use.

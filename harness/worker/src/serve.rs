@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Case, Cause, Connection, Finding, Job, Resources, Score, Test};
+use gin_api::{Cause, Connection, Finding, Job, Resources, Score, Test};
 use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use crate::black_box::BlackBox;
+use crate::catalog::Catalog;
+use crate::faults;
 use crate::protocol::{Command, Config, Message};
 use crate::uplink::{Rank, Uplink};
-use crate::{BlackBox, sabotage};
 
 /// What a target is made from.
-pub struct Equipment {
+pub struct WorkerContext {
     pub config: Config,
     pub nic: Option<Arc<Nic>>,
     pub notes: Notes,
@@ -22,8 +24,8 @@ pub struct Equipment {
 /// Obeys the supervisor until it ends this process. `black_box` is the path that it passed.
 pub fn serve(
     black_box: &str,
-    cases: &[Case],
-    load: impl FnOnce(Equipment) -> Result<Box<dyn Target>>,
+    catalog: &Catalog,
+    load: impl FnOnce(WorkerContext) -> Result<Box<dyn Target>>,
 ) -> Result<()> {
     // A panic on any thread must end the case at once, not leave it to time out.
     let print = std::panic::take_hook();
@@ -52,9 +54,9 @@ pub fn serve(
 
     job.doing("loading the library and the kernels");
     let fault = config.behaviour.fault.filter(|_| is_last);
-    let target = load(Equipment { config, nic, notes: black_box.notes() });
+    let target = load(WorkerContext { config, nic, notes: black_box.notes() });
     let target =
-        sabotage::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
+        faults::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.
     job.barrier();
     job.doing("creating a communicator");
@@ -63,35 +65,25 @@ pub fn serve(
     );
     job.uplink.send(&Message::Done(Score::default()));
     loop {
-        let score = obey(job.uplink.receive(), cases, &*target, &job, &mut comm);
+        let score = obey(job.uplink.receive(), catalog, &*target, &job, &mut comm);
         job.uplink.send(&Message::Done(score));
     }
 }
 
 fn obey(
     command: Command,
-    cases: &[Case],
+    catalog: &Catalog,
     target: &dyn Target,
     job: &Arc<Rank>,
     comm: &mut Option<Box<dyn Comm>>,
 ) -> Score {
-    let seed = match &command {
-        Command::Run { seed, .. } => *seed,
-        Command::Fuzz(program) => program.seed,
-        _ => 0,
-    };
+    let seed = if let Command::Run { seed, .. } = command { seed } else { 0 };
     if let Some(nic) = &job.nic {
         nic.seed(seed ^ (job.placement.rank as u64) << 32);
     }
     let mut test = Test::new(target, job.clone(), comm, seed);
     let done = match command {
-        Command::Run { case, .. } => {
-            let case =
-                cases.iter().find(|known| known.id == case).context("this worker has no such case");
-            case.and_then(|case| test.perform(case))
-        }
-        Command::Fuzz(program) => test.perform(&program.into_case()),
-        Command::Bench(trial) => test.perform(&trial.into_case()),
+        Command::Run { case, .. } => catalog.perform(case, |case| test.perform(case)),
         Command::Survey { rail_only } => {
             let connection = if rail_only { Connection::Rail } else { Connection::Full };
             let gin = test.dev_comm(Resources { connection, ..Resources::gin() });
@@ -103,6 +95,9 @@ fn obey(
         }
         other => panic!("{other:?} where a task belongs"),
     };
+    if test.has_abandoned() {
+        job.uplink.send(&Message::Abandoned);
+    }
     done.unwrap_or_else(|error| give_up(job, &error, test.params()))
 }
 

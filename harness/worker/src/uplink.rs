@@ -10,7 +10,7 @@ use gin_api::{Condition, Finding, Job, Placement};
 use gin_softnic::Nic;
 use parking_lot::Mutex;
 
-use crate::BlackBox;
+use crate::black_box::BlackBox;
 use crate::protocol::{self, Bytes, Command, Message};
 
 pub(crate) struct Uplink {

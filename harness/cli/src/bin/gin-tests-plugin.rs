@@ -11,8 +11,8 @@ static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     #[cfg(feature = "cuda")]
     let gpus =
-        Some(gin_tests::plugin::Gpus { holding: gin_cuda::gpu_of, open: gin_cuda::open_apart });
+        Some(gin_exec::plugin::Gpus { holding: gin_cuda::gpu_of, open: gin_cuda::open_apart });
     #[cfg(not(feature = "cuda"))]
     let gpus = None;
-    gin_tests::plugin::start(gpus);
+    gin_exec::plugin::start(gpus);
 }

@@ -5,10 +5,11 @@ use std::fmt::Write;
 use std::fs;
 
 use gin_api::{Case, Fault, Layout};
-use gin_runner::events::{CaseResult, Status};
-use gin_runner::known::{Defect, KnownDefects};
-use gin_runner::report::Report;
-use strum::{EnumMessage, VariantArray};
+use gin_provider::NicKind;
+use gin_report::events::{CaseResult, Status};
+use gin_report::known::{Defect, KnownDefects, Vocabulary};
+use gin_report::report::Report;
+use strum::{EnumMessage, VariantArray, VariantNames};
 
 use crate::job::{project_file, recorded_reports};
 
@@ -79,7 +80,7 @@ fn cases() {
 #[test]
 fn faults() {
     let mut page = "\n| fault | planted in | defect |\n| --- | --- | --- |\n".to_owned();
-    for fault in Fault::VARIANTS {
+    for fault in <Fault as VariantArray>::VARIANTS {
         writeln!(page, "| `{fault}` | {} | {} |", fault.site(), fault.get_documentation().unwrap())
             .unwrap();
     }
@@ -106,7 +107,9 @@ fn recorded() -> BTreeMap<String, Report> {
 
 fn built_in() -> Vec<Defect> {
     let mut known = KnownDefects::default();
-    known.parse("the built-in list", gin_nccl::KNOWN_DEFECTS, &gin_cases::all()).unwrap();
+    let cases = &gin_cases::all();
+    let vocabulary = Vocabulary { cases, targets: vec!["nccl"], nics: NicKind::VARIANTS };
+    known.parse("the built-in list", gin_nccl::NCCL.known_defects(), &vocabulary).unwrap();
     known.0
 }
 

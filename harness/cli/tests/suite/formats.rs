@@ -118,13 +118,18 @@ int raise(int number) {
     }
     assert!(!job.read("p.html").contains("<script>") && !job.read("p.html").contains("<i>"));
 
-    let mut report: gin_runner::report::Report = serde_json::from_value(report).unwrap();
+    let mut report: gin_report::report::Report = serde_json::from_value(report).unwrap();
     report.run.rank_hosts.fill("<img>\x1b\"".into());
-    let view = gin_reports::View { report: &report, rerun_flags: "", strict: false };
-    let page = gin_reports::html::render(view);
+    let view =
+        gin_report::view::View { report: &report, rerun_flags: "", strict: false, caveat: None };
+    let page = gin_report::formats::html::render(view);
     assert!(page.contains("&lt;img&gt;") && !page.contains("<img>") && !page.contains('\x1b'));
     assert_eq!(
-        outline(&gin_reports::junit::render(view, &gin_reports::junit::by_group).unwrap()).len(),
+        outline(
+            &gin_report::formats::junit::render(view, &gin_report::formats::junit::by_group)
+                .unwrap()
+        )
+        .len(),
         1
     );
 }

@@ -1,6 +1,6 @@
 //! The fuzzer finds planted faults, shrinks them, and replays what it saved.
 
-use gin_fuzz::Program;
+use gin_fuzz::FuzzProgram;
 use serde_json::Value;
 
 use crate::job::Job;
@@ -29,7 +29,7 @@ fn faults_are_found_shrunk_and_replayed() {
         let saved = Job::new(2, &format!("fuzz --fault {fault} --save found.json"))
             .exits(1)
             .read("found.json");
-        assert!(Program::parse(&saved).unwrap().ops.len() <= 10, "{saved}");
+        assert!(FuzzProgram::parse(&saved).unwrap().ops.len() <= 10, "{saved}");
         replay(&format!("--fault {fault}"), &saved).exits(1);
         replay("", &saved).exits(0);
     }

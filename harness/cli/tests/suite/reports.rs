@@ -1,6 +1,6 @@
 //! Where reports go, and that they agree with each other.
 
-use gin_runner::report::Report;
+use gin_report::report::Report;
 
 use crate::job::{Job, ids_with, recorded_reports, valid_report};
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use gin_device::{Compiler, Headers, Vendor};
 
-use crate::{Install, Release};
+use crate::install::Install;
+use crate::release::Release;
 
 const WITHOUT_NVIDIA_BACKENDS: [&str; 3] =
     ["-DNCCL_GIN_GDAKI_ENABLE=0", "-DNCCL_GIN_GPI_ENABLE=0", "-DNCCL_GIN_EFA_GDA_ENABLE=0"];

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 /// The system's settings, overridden by the user's. The environment overrides both.
-pub fn configured_variables() -> BTreeMap<String, String> {
+pub(crate) fn configured_variables() -> BTreeMap<String, String> {
     let users = env::var_os("NCCL_CONF_FILE").map(PathBuf::from);
     let users = users.or_else(|| Some(env::home_dir()?.join(".nccl.conf")));
     let files = [Some("/etc/nccl.conf".into()), users].into_iter().flatten();

@@ -10,10 +10,10 @@ use gin_api::Backend;
 use gin_device::Vendor;
 use serde::{Deserialize, Serialize};
 
-use crate::Release;
+use crate::release::Release;
 
-/// How a vendor lays its library out.
-struct Layout {
+/// What a vendor calls its library and its files.
+struct FileNames {
     name: &'static str,
     library: &'static str,
     header: &'static str,
@@ -21,16 +21,16 @@ struct Layout {
     how_to_get: &'static str,
 }
 
-fn layout(vendor: Vendor) -> Layout {
+fn file_names(vendor: Vendor) -> FileNames {
     match vendor {
-        Vendor::Nvidia => Layout {
+        Vendor::Nvidia => FileNames {
             name: "NCCL",
             library: "libnccl.so.2",
             header: "nccl.h",
             home: "NCCL_HOME",
             how_to_get: "`pip install nvidia-nccl-cu13` has both, or name a directory with --lib or NCCL_HOME",
         },
-        Vendor::Amd => Layout {
+        Vendor::Amd => FileNames {
             name: "RCCL",
             library: "librccl.so.1",
             header: "rccl/rccl.h",
@@ -41,8 +41,8 @@ fn layout(vendor: Vendor) -> Layout {
 }
 
 /// The name of `vendor`'s library, such as `NCCL`.
-pub fn library_name(vendor: Vendor) -> &'static str {
-    layout(vendor).name
+pub(crate) fn library_name(vendor: Vendor) -> &'static str {
+    file_names(vendor).name
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,14 +60,14 @@ impl Install {
     /// The one in `named`, else in the vendor's variable, else the active Python's, else the
     /// system's.
     pub fn find(vendor: Vendor, named: Option<&Path>) -> Result<Self> {
-        let files = layout(vendor);
-        let Layout { name, how_to_get, .. } = files;
+        let files = file_names(vendor);
+        let FileNames { name, how_to_get, .. } = files;
         let home = env::var_os(files.home).filter(|home| !home.is_empty()).map(PathBuf::from);
         let chosen =
             named.map(|root| ("--lib", root)).or(home.as_deref().map(|root| (files.home, root)));
         let (library, include) = match chosen {
             Some((how, root)) => files.under(root).with_context(|| {
-                let (root, Layout { library, header, .. }) = (root.display(), &files);
+                let (root, FileNames { library, header, .. }) = (root.display(), &files);
                 format!(
                     "{how} names {root}, which does not hold {library} and {header}; {how_to_get}"
                 )
@@ -122,7 +122,7 @@ impl Install {
     }
 }
 
-impl Layout {
+impl FileNames {
     /// `root` may be a prefix, a source tree with its build, or the library's own directory.
     fn under(&self, root: &Path) -> Option<(PathBuf, PathBuf)> {
         let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);

@@ -43,17 +43,14 @@ impl Release {
         Self(code / 10000, code / 100 % 100, code % 100)
     }
 
-    /// The features that this release lacks, each with the reason to give for a skip.
-    pub fn lacks(self) -> Vec<(Feature, String)> {
-        let missing = ARRIVALS.iter().filter(|(_, since)| self < *since);
-        let mut lacks: Vec<_> = missing
-            .map(|(feature, since)| (*feature, format!("needs {feature}, new in NCCL {since}")))
-            .collect();
-        if self >= Self::FIRST_WITHOUT_POOLS {
-            let (pools, last) = (Feature::PoolVariables, Self::FIRST_WITHOUT_POOLS);
-            lacks.push((pools, format!("needs {pools}, which NCCL {last} removed")));
-        }
-        lacks
+    /// Each feature that some release has, with the reason to give for a skip if this one lacks it.
+    pub(crate) fn features(self) -> impl Iterator<Item = (Feature, Option<String>)> {
+        let arrived = ARRIVALS.into_iter().map(move |(feature, since)| {
+            (feature, (self < since).then(|| format!("needs {feature}, new in NCCL {since}")))
+        });
+        let (pools, last) = (Feature::PoolVariables, Self::FIRST_WITHOUT_POOLS);
+        let removed = (self >= last).then(|| format!("needs {pools}, which NCCL {last} removed"));
+        arrived.chain([(pools, removed)])
     }
 
     /// The `ncclGinType_t` of each backend that it has.

@@ -6,6 +6,7 @@ mod collective;
 mod comm;
 mod dev_comm;
 mod mailbox;
+mod provider;
 mod proxy;
 mod routes;
 mod settings;
@@ -20,6 +21,8 @@ use gin_api::target::{Comm, Target};
 use gin_api::{Job, Refusal};
 use gin_device::Device;
 use gin_softnic::{Endpoint, Nic};
+
+pub use provider::REFERENCE;
 
 pub struct Reference {
     pub nic: Arc<Nic>,

@@ -1,9 +1,14 @@
-//! `gin-tests bench`: what is measured, in what order, and what is made of the timings.
+//! `gin-tests bench`: what is measured, in what order, and how the timings are shown.
 
+mod measurement;
+mod options;
+mod output;
 mod results;
+mod run;
 mod schedule;
-mod trial;
 
-pub use results::{Outlier, Row, outliers};
-pub use schedule::{Sweep, all_pairs};
-pub use trial::{Measure, Trial};
+pub use measurement::{Measure, Measurement};
+pub use options::BenchOptions;
+pub use results::{Row, outliers};
+pub use run::run;
+pub use schedule::all_pairs;

@@ -3,7 +3,7 @@
 use gin_api::Timing;
 use serde::Serialize;
 
-use crate::{Measure, Trial};
+use crate::measurement::{Measure, Measurement};
 
 /// A pair is slow if it takes this many times as long as the median of its peers.
 const SLOW: f64 = 1.5;
@@ -31,16 +31,16 @@ pub struct Row {
 impl Row {
     /// `ceiling` is in GB/s.
     pub fn all_of(
-        trial: &Trial,
+        measurement: &Measurement,
         ranks: usize,
         timings: &[Timing],
         ceiling: Option<f64>,
     ) -> Vec<Self> {
-        let Trial { measure, bytes, contexts, threads, .. } = *trial;
+        let Measurement { measure, bytes, contexts, threads, .. } = *measurement;
         let together = matches!(measure, Measure::Copy | Measure::Barrier | Measure::Alltoall);
         let row = |timing: &Timing| {
-            let per_nano = trial.transfers(ranks) as f64 / timing.mean.max(1.0);
-            let moves = !trial.inert
+            let per_nano = measurement.transfers(ranks) as f64 / timing.mean.max(1.0);
+            let moves = !measurement.inert
                 && !matches!(measure, Measure::RoundTrip | Measure::Counter | Measure::Barrier);
             let gb_per_s = moves.then_some(per_nano * bytes as f64);
             Self {

@@ -1,33 +1,28 @@
-//! Which trials a run makes.
+//! Which measurements a run makes.
 
-use crate::{Measure, Trial};
+use crate::measurement::{Measure, Measurement};
+use crate::options::BenchOptions;
 
 /// Large enough that the start of a copy does not count.
 const CEILING_BYTES: u64 = 64 << 20;
 
-pub struct Sweep {
-    pub measures: Vec<Measure>,
-    pub sizes: Vec<u64>,
-    pub contexts: Vec<usize>,
-    pub threads: Vec<u32>,
-    pub warm_up: u64,
-    pub rounds: u64,
+pub(crate) struct Sweep<'a> {
+    pub options: &'a BenchOptions,
     pub ranks: usize,
     /// The rank that rank 0 sends to.
     pub partner: usize,
     /// Whether ranks take turns on a GPU, so that latency is also wanted from a rank to itself.
     pub shared_gpu: bool,
-    pub inert: bool,
 }
 
-impl Sweep {
-    fn trial(&self, measure: Measure, bytes: u64, pairs: Vec<(usize, usize)>) -> Trial {
-        let Self { warm_up, rounds, inert, .. } = *self;
-        Trial {
+impl Sweep<'_> {
+    fn measurement(&self, measure: Measure, bytes: u64, pairs: Vec<(usize, usize)>) -> Measurement {
+        let BenchOptions { warm_up, rounds, inert, .. } = *self.options;
+        Measurement {
             measure,
             bytes,
             contexts: 1,
-            threads: self.threads[0],
+            threads: self.options.threads[0],
             warm_up,
             rounds,
             pairs,
@@ -35,60 +30,62 @@ impl Sweep {
         }
     }
 
-    fn ceiling(&self) -> Option<Trial> {
-        (!self.inert).then(|| self.trial(Measure::Copy, CEILING_BYTES, Vec::new()))
+    fn ceiling(&self) -> Option<Measurement> {
+        (!self.options.inert).then(|| self.measurement(Measure::Copy, CEILING_BYTES, Vec::new()))
     }
 
     /// The ceiling first, then each measure at each size.
-    pub fn trials(&self) -> Vec<Trial> {
-        let mut trials = Vec::from_iter(self.ceiling());
-        for &measure in &self.measures {
+    pub fn measurements(&self) -> Vec<Measurement> {
+        let mut measurements = Vec::from_iter(self.ceiling());
+        for &measure in self.options.chosen_measures() {
             let is_latency =
                 matches!(measure, Measure::RoundTrip | Measure::Counter | Measure::Get);
             let own_too = is_latency && self.shared_gpu && self.partner != 0;
-            let peers = if self.inert {
+            let peers = if self.options.inert {
                 vec![0]
             } else {
                 [self.partner].into_iter().chain(own_too.then_some(0)).collect()
             };
             let shapes: Vec<_> = match measure {
                 Measure::Stream => self
+                    .options
                     .contexts
                     .iter()
-                    .flat_map(|&c| self.threads.iter().map(move |&t| (c, t)))
+                    .flat_map(|&c| self.options.threads.iter().map(move |&t| (c, t)))
                     .collect(),
                 _ => vec![(1, 1)],
             };
             let sizes = match measure {
                 Measure::Copy => Vec::new(),
                 Measure::Barrier => vec![0],
-                Measure::RoundTrip => [&[0], &self.sizes[..]].concat(),
-                _ => self.sizes.clone(),
+                Measure::RoundTrip => [vec![0], self.options.sizes()].concat(),
+                _ => self.options.sizes(),
             };
             for (&peer, &(contexts, threads)) in
                 peers.iter().flat_map(|peer| shapes.iter().map(move |it| (peer, it)))
             {
-                let at = |&bytes| Trial {
+                let at = |&bytes| Measurement {
                     contexts,
                     threads,
-                    ..self.trial(measure, bytes, vec![(0, peer)])
+                    ..self.measurement(measure, bytes, vec![(0, peer)])
                 };
-                trials.extend(sizes.iter().map(at));
+                measurements.extend(sizes.iter().map(at));
             }
         }
-        trials
+        measurements
     }
 
     /// For every pair of ranks: the round trip at the smallest size, and the stream at the largest
     /// in each direction.
-    pub fn pair_trials(&self) -> Vec<Trial> {
-        let (least, most) = (self.sizes[0], self.sizes[self.sizes.len() - 1]);
+    pub fn pair_measurements(&self) -> Vec<Measurement> {
+        let sizes = self.options.sizes();
+        let (least, most) = (sizes[0], sizes[sizes.len() - 1]);
         let of_round = |pairs: Vec<(usize, usize)>| {
             let back = pairs.iter().map(|&(from, to)| (to, from)).collect();
             [
-                self.trial(Measure::RoundTrip, least, pairs.clone()),
-                self.trial(Measure::Stream, most, pairs),
-                self.trial(Measure::Stream, most, back),
+                self.measurement(Measure::RoundTrip, least, pairs.clone()),
+                self.measurement(Measure::Stream, most, pairs),
+                self.measurement(Measure::Stream, most, back),
             ]
         };
         self.ceiling().into_iter().chain(all_pairs(self.ranks).flat_map(of_round)).collect()

@@ -1,18 +1,18 @@
 //! `gin-tests doctor`: what a host has, who can reach whose memory, and whether each precondition
 //! of GIN holds.
+//!
+//! Every rank makes an [`Examination`] of its host. Rank 0 puts them together in [`run`], and asks
+//! the library itself.
 
-mod checks;
-mod locality;
-mod machine;
+mod check;
+mod differences;
+mod examination;
+mod job;
 mod map;
 mod memcpy;
 mod page;
-mod toolkit;
+mod preconditions;
 mod variables;
 
-pub use checks::{Check, Level, Patient};
-pub use machine::Machine;
-pub use map::Map;
-pub use memcpy::time_host_copies;
-pub use page::{Backend, Diagnosis, HostPage};
-pub use toolkit::{Kit, Toolkit, gpu_vendor};
+pub use examination::Examination;
+pub use job::{blockers, run};

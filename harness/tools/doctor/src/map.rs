@@ -1,14 +1,12 @@
 //! A host's CPUs, GPUs and NICs, their memory, and the path from each to each.
 
 use gin_device::GpuInfo;
+use gin_setup::facts::{Machine, PciDevice};
 use serde::Serialize;
-
-use crate::Machine;
-use crate::locality::PciDevice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum AgentKind {
     Cpu,
     Gpu,
     Nic,
@@ -23,7 +21,7 @@ pub struct Pool {
 #[derive(Clone, Debug, Serialize)]
 pub struct Agent {
     pub name: String,
-    pub kind: Kind,
+    pub kind: AgentKind,
     pub description: String,
     pub bus_id: Option<String>,
     pub numa_node: Option<usize>,
@@ -73,7 +71,7 @@ struct Placed<'a> {
 impl Map {
     pub fn new(machine: &Machine, gpus: &[GpuInfo]) -> Self {
         let placed = place_all(machine, gpus);
-        let owners = || placed.iter().filter(|to| to.agent.kind != Kind::Nic);
+        let owners = || placed.iter().filter(|to| to.agent.kind != AgentKind::Nic);
         let pairs = placed.iter().flat_map(|from| owners().map(move |to| (from, to)));
         let mut paths: Vec<_> = pairs
             .filter(|(from, to)| from.agent.name != to.agent.name)
@@ -108,7 +106,7 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
             Pool { name: "system", bytes: node.bytes },
         );
         let agent =
-            on_bus(format!("cpu{}", node.id), Kind::Cpu, description, None, vec![pool]).agent;
+            on_bus(format!("cpu{}", node.id), AgentKind::Cpu, description, None, vec![pool]).agent;
         let agent = Agent { numa_node: Some(node.id), ..agent };
         placed.push(Placed { agent, position: Some((index, &[])), gpu: None });
     }
@@ -118,8 +116,13 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
             .into_iter()
             .filter_map(|(name, bytes)| Some(Pool { name, bytes: bytes? }))
             .collect();
-        let found =
-            on_bus(format!("gpu{index}"), Kind::Gpu, gpu.model.clone(), Some(&gpu.bus_id), pools);
+        let found = on_bus(
+            format!("gpu{index}"),
+            AgentKind::Gpu,
+            gpu.model.clone(),
+            Some(&gpu.bus_id),
+            pools,
+        );
         placed.push(Placed { gpu: Some((index, gpu)), ..found });
     }
     let is_hidden_gpu = |device: &&PciDevice| {
@@ -132,7 +135,7 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
         let description = "a GPU that the driver does not show".into();
         placed.push(on_bus(
             format!("gpu{index}"),
-            Kind::Gpu,
+            AgentKind::Gpu,
             description,
             Some(&device.bus_id),
             Vec::new(),
@@ -146,7 +149,7 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
         let description = ports.collect::<Vec<_>>().join("; ");
         placed.push(on_bus(
             nic.name.clone(),
-            Kind::Nic,
+            AgentKind::Nic,
             description,
             nic.bus_id.as_ref(),
             Vec::new(),
@@ -157,11 +160,11 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
 
 fn reaches(machine: &Machine, from: &Placed, to: &Placed) -> bool {
     match (from.agent.kind, to.agent.kind, from.gpu, to.gpu) {
-        (Kind::Gpu, Kind::Cpu, gpu, _) => gpu.is_some(),
-        (_, Kind::Cpu, ..) => true,
-        (Kind::Cpu, _, _, Some(_)) => machine.gdrcopy,
-        (Kind::Gpu, _, Some((_, gpu)), Some((other, _))) => gpu.reaches.contains(&other),
-        (Kind::Nic, _, _, Some((_, gpu))) => {
+        (AgentKind::Gpu, AgentKind::Cpu, gpu, _) => gpu.is_some(),
+        (_, AgentKind::Cpu, ..) => true,
+        (AgentKind::Cpu, _, _, Some(_)) => machine.gdrcopy,
+        (AgentKind::Gpu, _, Some((_, gpu)), Some((other, _))) => gpu.reaches.contains(&other),
+        (AgentKind::Nic, _, _, Some((_, gpu))) => {
             gpu.gpu_direct != Some(false)
                 && (machine.peer_memory.is_some() || gpu.dma_buf == Some(true))
         }
@@ -179,15 +182,18 @@ fn path(machine: &Machine, from: &Placed, to: &Placed) -> Path {
     let ends = from.position.zip(to.position);
     let through_tree = ends.map(|((node, above), (other_node, other_above))| {
         let shared = above.iter().zip(other_above).take_while(|(a, b)| a == b).count();
-        let on_bus = [from, to].iter().filter(|end| end.agent.kind != Kind::Cpu).count();
+        let on_bus = [from, to].iter().filter(|end| end.agent.kind != AgentKind::Cpu).count();
         above.len() + other_above.len() - 2 * shared + on_bus + usize::from(node != other_node)
     });
     let direct = from
         .gpu
         .zip(to.gpu)
         .and_then(|((_, gpu), (other, _))| gpu.links.iter().find(|link| link.to == other));
-    let plain =
-        if (from.agent.kind, to.agent.kind) == (Kind::Cpu, Kind::Cpu) { "CPU" } else { "PCIe" };
+    let plain = if (from.agent.kind, to.agent.kind) == (AgentKind::Cpu, AgentKind::Cpu) {
+        "CPU"
+    } else {
+        "PCIe"
+    };
     Path {
         from: from.agent.name.clone(),
         to: to.agent.name.clone(),

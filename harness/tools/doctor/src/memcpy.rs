@@ -6,10 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_device::copies::{Copied, pattern};
+use gin_setup::facts::{Machine, NumaNode};
 use rustix::thread::{CpuSet, sched_setaffinity};
-
-use crate::Machine;
-use crate::locality::NumaNode;
 
 const COPIES: usize = 5;
 

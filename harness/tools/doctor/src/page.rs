@@ -7,8 +7,8 @@ use serde::Serialize;
 use tabled::builder::Builder;
 use tabled::settings::Style;
 
-use crate::map::{Access, Agent, Kind, Path};
-use crate::{Check, Level, Map};
+use crate::check::{Check, Level};
+use crate::map::{Access, Agent, AgentKind, Map, Path};
 
 #[derive(Serialize)]
 pub struct HostPage {
@@ -22,7 +22,7 @@ pub struct HostPage {
 
 /// What came of starting the library on one kind of NIC.
 #[derive(Serialize)]
-pub struct Backend {
+pub struct LibraryStart {
     pub nic: String,
     pub backend: Option<String>,
     /// Why there is none, in the library's words where it has any.
@@ -37,7 +37,7 @@ pub struct Diagnosis {
     /// Differences between ranks.
     pub checks: Vec<Check>,
     /// The NIC that was asked about comes first.
-    pub backends: Vec<Backend>,
+    pub backends: Vec<LibraryStart>,
     pub advice: Option<String>,
 }
 
@@ -93,7 +93,7 @@ impl fmt::Display for HostPage {
             let owners = || {
                 agents
                     .iter()
-                    .filter(|agent| agent.kind != Kind::Nic)
+                    .filter(|agent| agent.kind != AgentKind::Nic)
                     .map(|agent| agent.name.clone())
             };
             let cell = |Path { access, link, hops, distance, .. }: &Path| {
@@ -138,7 +138,7 @@ impl fmt::Display for Diagnosis {
         self.hosts.iter().try_for_each(|host| writeln!(f, "{host}"))?;
         writeln!(f, "all ranks\n")?;
         list_checks(f, &self.checks)?;
-        for Backend { nic, backend, reason } in &self.backends {
+        for LibraryStart { nic, backend, reason } in &self.backends {
             match backend {
                 Some(backend) => write!(
                     f,

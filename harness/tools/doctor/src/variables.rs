@@ -6,9 +6,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use gin_api::number_in;
-use gin_nccl::{Install, PLUGIN_VARIABLES};
+use gin_nccl::{Install, named_plugins};
 
-use crate::{Check, Level, Patient};
+use crate::check::{Check, Level};
 
 /// Read by build systems and container images, not by the library.
 const NOT_FOR_THE_LIBRARY: [&str; 6] =
@@ -25,18 +25,12 @@ const OF_SOME_RELEASES: [&str; 7] = [
 ];
 const MOST_TYPOS: usize = 2;
 
-/// Each plugin with the variable that names it.
-pub(crate) fn named_plugins(
+/// With `thorough`, it searches the library for the variables that it reads.
+pub(crate) fn checks(
     variables: &BTreeMap<String, String>,
-) -> impl Iterator<Item = (&'static str, &str)> {
-    let lists = PLUGIN_VARIABLES.into_iter().filter_map(|name| Some((name, variables.get(name)?)));
-    let all = lists.flat_map(|(name, list)| list.split(',').map(move |plugin| (name, plugin)));
-    all.filter(|(_, plugin)| !plugin.eq_ignore_ascii_case("none"))
-}
-
-pub(crate) fn checks(patient: &Patient) -> Vec<Check> {
-    let Patient { variables, toolkit, .. } = patient;
-    let install = toolkit.install.as_ref().ok();
+    install: Option<&Install>,
+    thorough: bool,
+) -> Vec<Check> {
     let found: Vec<_> = named_plugins(variables)
         .map(|(name, plugin)| (name, plugin, find_plugin(name, plugin)))
         .collect();
@@ -62,7 +56,7 @@ pub(crate) fn checks(patient: &Patient) -> Vec<Check> {
     }
     let mut settings: Vec<_> =
         variables.iter().filter_map(|(name, value)| gate(name, value, install)).collect();
-    if let Some(install) = install.filter(|_| patient.thorough) {
+    if let Some(install) = install.filter(|_| thorough) {
         let mut read = names_in(&install.library);
         let has_names = !read.is_empty();
         read.extend(found.iter().filter_map(|(.., path)| path.as_deref()).flat_map(names_in));
@@ -142,7 +136,7 @@ fn find_plugin(variable: &str, plugin: &str) -> Option<PathBuf> {
 }
 
 fn on_library_path(name: &str) -> Option<PathBuf> {
-    let configured = crate::machine::names_in(Path::new("/etc/ld.so.conf.d")).into_iter();
+    let configured = gin_setup::facts::names_in(Path::new("/etc/ld.so.conf.d")).into_iter();
     let configured: String = configured
         .filter_map(|file| std::fs::read_to_string(format!("/etc/ld.so.conf.d/{file}")).ok())
         .collect();

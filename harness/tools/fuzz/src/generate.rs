@@ -3,17 +3,17 @@
 use fastrand::Rng;
 use gin_api::Feature;
 
-use crate::program::{FORMAT, Fenced, Notify, Op, Program};
+use crate::program::{FORMAT, Fenced, FuzzProgram, Notify, Op};
 
 const MOST_OPS: usize = 60;
 
 /// A program for `ranks` ranks that uses only the features for which `has` holds.
-pub fn generate(seed: u64, ranks: usize, has: impl Fn(Feature) -> bool) -> Program {
+pub fn generate(seed: u64, ranks: usize, has: impl Fn(Feature) -> bool) -> FuzzProgram {
     let mut rng = Rng::with_seed(seed);
     let (contexts, length) = (rng.usize(1..=4), rng.usize(1..=MOST_OPS));
     let ops = std::iter::repeat_with(|| random_op(&mut rng, ranks, contexts));
     let ops = ops.filter(|op| op.needs().is_none_or(&has)).take(length).collect();
-    Program { format: FORMAT, seed, ranks, contexts, ops }
+    FuzzProgram { format: FORMAT, seed, ranks, contexts, ops }
 }
 
 fn random_op(rng: &mut Rng, ranks: usize, contexts: usize) -> Op {

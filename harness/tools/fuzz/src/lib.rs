@@ -1,10 +1,10 @@
-//! Fuzzing: seeded random programs, the model that says what each must do, and shrinking.
+//! `gin-tests fuzz`: seeded random programs, the model that says what each must do, and shrinking.
 
+mod campaign;
 mod generate;
 mod model;
 mod program;
 mod shrink;
 
-pub use generate::generate;
-pub use program::{Op, Program};
-pub use shrink::shrink;
+pub use campaign::{FuzzOptions, run};
+pub use program::FuzzProgram;

@@ -5,11 +5,12 @@
 use std::collections::BTreeMap;
 
 use gin_api::{
-    BarrierKind, Cell, Entry, Fence, Resources, Result, Script, Span, Strength, Test, counter,
-    signal,
+    BarrierKind, Case, Cell, Entry, Fence, Resources, Result, Script, Span, Strength, Test,
+    counter, signal,
 };
+use gin_worker::Generated;
 
-use crate::program::{Fenced, Notify, Op, Program};
+use crate::program::{Fenced, FuzzProgram, Notify, Op};
 
 const SHARED: Cell = signal(0);
 /// The bytes after each transfer, which show an overrun and keep alignments odd.
@@ -41,7 +42,17 @@ struct Model {
     used_bytes: u64,
 }
 
-pub(crate) fn run(program: &Program, t: &mut Test) -> Result<()> {
+impl Generated for FuzzProgram {
+    const TOOL: &str = "fuzz";
+
+    fn into_case(self) -> Case {
+        let case = Case::new("fuzz::program", "A fuzz program.").ranks(self.ranks);
+        let case = self.ops.iter().filter_map(Op::needs).fold(case, Case::needs);
+        case.run(move |t| run(&self, t))
+    }
+}
+
+fn run(program: &FuzzProgram, t: &mut Test) -> Result<()> {
     let (src, dst) =
         t.src_and_dst(program.ops.iter().map(|op| op.bytes() + GAP).sum::<u64>() + GAP)?;
     let cells = 2 * program.ops.len() as i32 + 2;

@@ -4,8 +4,11 @@
 //! awaited cell has a place of its own, and a wait refers only to what came earlier. So any list of
 //! operations is valid under the contract, cannot deadlock, and stays so when some are removed.
 
-use anyhow::{Result, bail, ensure};
-use gin_api::{Case, Feature};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use gin_api::Feature;
+use gin_report::text::read_text;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const FORMAT: u32 = 1;
@@ -112,7 +115,7 @@ impl Op {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Program {
+pub struct FuzzProgram {
     pub format: u32,
     /// Of the data patterns and of chaos.
     pub seed: u64,
@@ -121,7 +124,12 @@ pub struct Program {
     pub ops: Vec<Op>,
 }
 
-impl Program {
+impl FuzzProgram {
+    pub fn read(path: &Path) -> Result<Self> {
+        let program = read_text(path).and_then(|text| Self::parse(&text));
+        program.with_context(|| format!("cannot replay {}", path.display()))
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let value: serde_json::Value = serde_json::from_str(text)?;
         match value["format"].as_u64() {
@@ -169,11 +177,5 @@ impl Program {
         Ok(format!(
             "{{\"format\": {format}, \"seed\": {seed}, \"ranks\": {ranks}, \"contexts\": {contexts}, \"ops\": [\n  {ops}\n]}}\n"
         ))
-    }
-
-    pub fn into_case(self) -> Case {
-        let case = Case::new("fuzz::program", "A fuzz program.").ranks(self.ranks);
-        let case = self.ops.iter().filter_map(Op::needs).fold(case, Case::needs);
-        case.run(move |t| crate::model::run(&self, t))
     }
 }

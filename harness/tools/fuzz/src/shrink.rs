@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use crate::program::{Notify, Op, Program};
+use crate::program::{FuzzProgram, Notify, Op};
 
 /// The smallest variant of `program` that was found for which `fails` holds.
 pub fn shrink(
-    mut program: Program,
-    mut fails: impl FnMut(&Program) -> Result<bool>,
-) -> Result<Program> {
+    mut program: FuzzProgram,
+    mut fails: impl FnMut(&FuzzProgram) -> Result<bool>,
+) -> Result<FuzzProgram> {
     let mut chunk = program.ops.len().div_ceil(2);
     while chunk > 0 {
         let (before, mut start) = (program.ops.len(), 0);

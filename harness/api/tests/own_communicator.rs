@@ -1,0 +1,98 @@
+//! A case's own communicator is closed after it, unless the case says that it is past use.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
+use gin_api::{Case, Condition, Finding, Job, Placement, Reduction, Test, WindowFlags};
+use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+
+/// A library that can do nothing but open and close communicators.
+#[derive(Clone, Default)]
+struct Library {
+    closed: Rc<Cell<usize>>,
+    fails_to_close: bool,
+}
+
+impl Target for Library {
+    fn connect(&self, _: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(self.clone()))
+    }
+    fn device_bytes(&self) -> Result<u64> {
+        unreachable!()
+    }
+    fn time_copy(&self, _: u64) -> Result<Duration> {
+        unreachable!()
+    }
+}
+
+#[rustfmt::skip]
+impl Comm for Library {
+    fn close(self: Box<Self>) -> Result<()> {
+        self.closed.set(self.closed.get() + 1);
+        ensure!(!self.fails_to_close, "it does not close");
+        Ok(())
+    }
+    fn properties(&self) -> Result<Properties> { unreachable!() }
+    fn team(&self, _: Team) -> TeamShape { unreachable!() }
+    fn allocate(&mut self, _: u64) -> Result<Address> { unreachable!() }
+    fn free(&mut self, _: Address) -> Result<()> { unreachable!() }
+    fn read(&self, _: Address, _: u64, _: &mut [u8]) -> Result<()> { unreachable!() }
+    fn write(&mut self, _: Address, _: u64, _: &[u8]) -> Result<()> { unreachable!() }
+    fn register(&mut self, _: Address, _: u64, _: WindowFlags) -> Result<WindowHandle> { unreachable!() }
+    fn deregister(&mut self, _: WindowHandle) -> Result<()> { unreachable!() }
+    fn peer_pointer(&self, _: WindowHandle, _: u64, _: PointerKind, _: usize) -> Result<Address> { unreachable!() }
+    fn create_dev_comm(&mut self, _: &Resources) -> Result<(DevCommId, Granted)> { unreachable!() }
+    fn destroy_dev_comm(&mut self, _: DevCommId) -> Result<()> { unreachable!() }
+    unsafe fn launch(&mut self, _: DevCommId, _: &Program) -> Result<Vec<Outcome>> { unreachable!() }
+    unsafe fn reduce_scatter(&mut self, _: Address, _: Address, _: usize, _: Reduction) -> Result<()> { unreachable!() }
+    fn async_error(&self) -> Result<Option<String>> { unreachable!() }
+}
+
+struct Alone;
+
+impl Job for Alone {
+    fn placement(&self) -> &Placement {
+        &Placement { rank: 0, ranks: 1, node_size: 1, host_stride: 1 }
+    }
+    fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        vec![mine.to_vec()]
+    }
+    fn doing(&self, _: &str) {}
+    fn record(&self, _: Finding) {}
+    fn nic_registrations(&self) -> usize {
+        0
+    }
+    fn set_nic_condition(&self, _: Condition) {}
+}
+
+/// Says whether the worker has to end afterwards.
+fn perform(library: &Library, body: fn(&mut Test) -> Result<()>) -> Result<bool> {
+    let mut shared = Some(library.connect(Arc::new(Alone))?);
+    let mut test = Test::new(library, Arc::new(Alone), &mut shared, 0);
+    test.perform(&Case::new("own", "").own_communicator().run(body))?;
+    Ok(test.has_abandoned())
+}
+
+#[test]
+fn a_healthy_one_is_closed_and_a_failure_to_close_fails_the_case() {
+    let library = Library::default();
+    assert!(!perform(&library, |_| Ok(())).unwrap());
+    assert_eq!(library.closed.get(), 1);
+    let error = perform(&Library { fails_to_close: true, ..library }, |_| Ok(())).unwrap_err();
+    assert_eq!(error.to_string(), "it does not close");
+}
+
+#[test]
+fn an_abandoned_one_ends_its_worker_instead() {
+    let library = Library::default();
+    let abandons = |t: &mut Test| {
+        t.abandon();
+        Ok(())
+    };
+    assert!(perform(&library, abandons).unwrap());
+    assert_eq!(library.closed.get(), 0);
+}

@@ -1,0 +1,50 @@
+//! Each rank's first message to rank 0.
+
+use anyhow::Result;
+use gin_doctor::Examination;
+use gin_report::words::agree;
+use gin_setup::RankFacts;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::args::Args;
+use crate::subcommands::Subcommand;
+
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    executable_digest: String,
+    command_line: Vec<String>,
+    found: Option<(RankFacts, Examination)>,
+}
+
+/// `args` is `None` if the command line needs no facts.
+pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value> {
+    let executable = std::fs::read(std::env::current_exe()?)?;
+    let find = |args: &Args| {
+        let choices = args.choices();
+        let facts = RankFacts::find(&choices)?;
+        let copy_sizes = if let Some(Subcommand::Doctor(doctor)) = &args.subcommand {
+            &doctor.copy[..]
+        } else {
+            &[]
+        };
+        let examination = Examination::make(&choices, &facts, copy_sizes);
+        anyhow::Ok((facts, examination))
+    };
+    Ok(serde_json::to_value(Introduction {
+        executable_digest: hex::encode(&Sha256::digest(executable)[..6]),
+        command_line,
+        found: args.map(find).transpose()?,
+    })?)
+}
+
+/// What the ranks have found, by rank. Fails unless all run the same command.
+pub fn read_all(all: Vec<Value>) -> Result<(Vec<RankFacts>, Vec<Examination>)> {
+    // Another executable's message may have another shape, so this comes before decoding.
+    let digests = all.iter().map(|it| format!("digest {}", it["executable_digest"]));
+    agree("the gin-tests executable", digests)?;
+    let all: Vec<Introduction> = serde_json::from_value(all.into())?;
+    agree("the command line", all.iter().map(|it| format!("{:?}", it.command_line.join(" "))))?;
+    Ok(all.into_iter().filter_map(|it| it.found).unzip())
+}

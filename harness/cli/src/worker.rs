@@ -1,0 +1,85 @@
+//! The body of every worker. `gin-tests` is itself the worker for the CPU. Each GPU's is an
+//! executable of its own, because it cannot start without its driver.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use gin_api::target::Target;
+use gin_device::{Driver, GpuInfo, Host, copies};
+use gin_provider::{GpuSlot, WorkerDevice, WorkerHardware};
+use gin_setup::{Assignment, GpuAssignment};
+use gin_worker::{Catalog, WORKER_ARGUMENT, WorkerContext};
+
+use crate::targets;
+
+/// Runs cases for the supervisor, on a GPU of `runtime` or else on the CPU.
+pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Result<()> {
+    let catalog = Catalog::new(gin_cases::all())
+        .with::<gin_fuzz::FuzzProgram>()
+        .with::<gin_bench::Measurement>();
+    gin_worker::serve(black_box, &catalog, |context| load(target, context, runtime))
+}
+
+fn load(
+    target: &str,
+    WorkerContext { config, nic, notes }: WorkerContext,
+    runtime: Option<&GpuRuntime>,
+) -> Result<Box<dyn Target>> {
+    let target = targets::named(target).context("this worker has no such target")?;
+    let Assignment { library, gpu } = serde_json::from_value(config.target)?;
+    let device = match runtime.zip(gpu) {
+        Some((runtime, GpuAssignment { index, architecture, compiler, with_kernel })) => {
+            let driver = (runtime.open)(index)?;
+            WorkerDevice::Gpu(GpuSlot { driver, compiler, architecture, with_kernel, notes })
+        }
+        None => WorkerDevice::Host(Host { notes }),
+    };
+    target.load(&library, WorkerHardware { device, nic })
+}
+
+/// A vendor's crate.
+pub struct GpuRuntime {
+    pub gpus: fn() -> Result<Vec<GpuInfo>>,
+    pub open: fn(usize) -> Result<Arc<dyn Driver>>,
+}
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+impl GpuRuntime {
+    pub fn main(&self) -> ExitCode {
+        // SAFETY: nothing has used the stream yet. Unbuffered, the library's warnings survive a kill.
+        unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0) };
+        let result = self.obey(&std::env::args().skip(1).collect::<Vec<_>>());
+        result.map_or_else(
+            |error| {
+                eprintln!("{error:#}");
+                ExitCode::FAILURE
+            },
+            |()| ExitCode::SUCCESS,
+        )
+    }
+
+    fn obey(&self, arguments: &[String]) -> Result<()> {
+        let answer = match arguments {
+            [role, black_box, target] if role == WORKER_ARGUMENT => {
+                return serve(black_box, target, Some(self));
+            }
+            [query] if query == "--gpus" => serde_json::to_string(&(self.gpus)()?),
+            [query, sizes] if query == "--copy" => {
+                let open = |(index, info)| Ok((info, (self.open)(index)?));
+                let gpus =
+                    (self.gpus)()?.into_iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
+                serde_json::to_string(&copies::time_all(
+                    &gpus,
+                    &serde_json::from_str::<Vec<_>>(sizes)?,
+                )?)
+            }
+            _ => bail!("this is a worker that gin-tests starts; run gin-tests instead"),
+        };
+        println!("{}", answer?);
+        Ok(())
+    }
+}

@@ -1,0 +1,36 @@
+//! The names that a case goes by.
+
+use gin_api::Case;
+
+const SUGGESTIONS: usize = 3;
+
+/// The part of an id before `::`, and the part after.
+pub fn split_id(id: &str) -> (&str, &str) {
+    id.split_once("::").unwrap_or(("", id))
+}
+
+/// Its id, and its name in RCCL's suite if it has one.
+pub fn names(case: &Case) -> impl Iterator<Item = &'static str> {
+    [Some(case.id), case.alias].into_iter().flatten()
+}
+
+/// The suite and the name that googletest's flags know a case by.
+pub fn gtest_name(case: &Case) -> (&'static str, &'static str) {
+    let own = || split_id(case.id);
+    case.alias.map_or_else(own, |alias| ("GinMPIDeviceTests", alias))
+}
+
+/// Names the ids most like `typed`.
+pub fn suggest(typed: &str, cases: &[Case]) -> String {
+    let typed = typed.to_lowercase();
+    let likeness = |case: &Case| {
+        let parts = names(case).chain(case.id.split("::"));
+        parts
+            .map(|part| strsim::normalized_damerau_levenshtein(&typed, &part.to_lowercase()))
+            .fold(0.0, f64::max)
+    };
+    let mut ranked: Vec<_> = cases.iter().map(|case| (likeness(case), case.id)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let nearest: Vec<_> = ranked.iter().take(SUGGESTIONS).map(|(_, id)| *id).collect();
+    format!("the nearest are {} (--list shows all)", nearest.join(", "))
+}

@@ -1,0 +1,133 @@
+//! The event stream from which every report is derived.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use gin_api::{Cause, Fault, Finding};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum RunEvent {
+    RunStarted { schema: u32, run: Run, cases: Vec<String> },
+    CaseStarted { id: String },
+    CaseFinished { elapsed: f64, case: CaseResult },
+    RunFinished { elapsed: f64, cut_short: Option<String> },
+}
+
+/// What one host has.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MachineSummary {
+    pub host: String,
+    pub cpus: usize,
+    pub numa_nodes: usize,
+    pub memory_bytes: u64,
+    /// The model of each GPU that the run could use.
+    pub gpus: Vec<String>,
+    /// The name of each RDMA device.
+    pub nics: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub target: String,
+    pub target_version: String,
+    pub device: String,
+    pub nic: String,
+    /// `None` if the user's settings turned GIN off.
+    pub backend: Option<String>,
+    pub ranks: usize,
+    pub hosts: usize,
+    pub seed: u64,
+    pub fault: Option<Fault>,
+    pub chaos: bool,
+    pub seconds: f64,
+    pub complete: bool,
+    /// Why it is not complete, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<String>,
+    pub suite_version: String,
+    /// The name of each rank's host.
+    pub rank_hosts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<String>,
+    pub virtual_nodes: bool,
+    /// The gates that the user set.
+    pub gates: BTreeMap<String, i64>,
+    /// All of the user's `NCCL_*` and `RCCL_*` settings on rank 0.
+    pub variables: BTreeMap<String, String>,
+    pub machines: Vec<MachineSummary>,
+    /// What the suite set in every worker, because the user had not.
+    pub environment: BTreeMap<String, String>,
+}
+
+impl Run {
+    /// Notes how long a tool has worked since `start`, and the error that cut it short.
+    pub fn close(&mut self, start: Instant, result: &anyhow::Result<()>) {
+        (self.seconds, self.complete) = (seconds(start.elapsed()), result.is_ok());
+        self.cut_short = result.as_ref().err().map(|error| format!("{error:#}"));
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    #[default]
+    Skip,
+}
+
+/// What a worker printed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub rank: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CaseResult {
+    pub id: String,
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checks: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<usize>,
+    /// How often each outcome of a litmus test was seen, on all ranks together.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub outcomes: BTreeMap<String, u64>,
+    /// The seed of the repeat that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<u64>,
+    /// What the suite set for this case alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known: Option<String>,
+    /// The known defect that should have made this case fail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unexpected_pass: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output: Vec<Output>,
+}
+
+impl CaseResult {
+    pub fn fails_the_run(&self, strict: bool) -> bool {
+        let excused = self.known.is_some() && !strict;
+        self.status == Status::Fail && !excused || strict && self.unexpected_pass.is_some()
+    }
+}
+
+/// A duration as reports give it.
+pub fn seconds(duration: Duration) -> f64 {
+    duration.as_millis() as f64 / 1000.0
+}

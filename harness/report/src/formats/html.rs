@@ -1,0 +1,181 @@
+//! One web page that needs nothing else, and runs no script.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::events::{CaseResult, Run, Status};
+use crate::report::Report;
+use crate::words::{count, group_ranks, name_ranks, printable};
+
+use crate::case_names::split_id;
+use crate::view::View;
+
+/// The grid shows at most this many ranks each way, and the set-up this many hosts.
+const MOST_SHOWN: usize = 64;
+
+fn text(raw: &str) -> String {
+    html_escape::encode_quoted_attribute(&printable(raw)).into_owned()
+}
+
+pub fn render(view: View) -> String {
+    let Report { run, summary, cases, .. } = view.report;
+    let title = text(&format!("gin-tests: {} {}", run.target, run.target_version));
+    let notes = [
+        (!run.complete).then(|| {
+            format!(
+                "The run is not complete: {}.",
+                run.cut_short.as_deref().unwrap_or("it did not finish")
+            )
+        }),
+        view.caveat.map(str::to_owned),
+    ];
+    let notes: String =
+        notes.iter().flatten().map(|note| format!("<p>{}</p>", text(note))).collect();
+    let groups = cases.chunk_by(|a, b| split_id(&a.id).0 == split_id(&b.id).0);
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title><style>{}</style></head><body><h1>{title}</h1>
+<p><b class="pass">{} passed</b>, <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{notes}
+<h2>Set-up</h2>{}{}
+<h2>Cases</h2>{}</body></html>
+"#,
+        include_str!("page.css"),
+        summary.pass,
+        summary.fail,
+        summary.known,
+        summary.skip,
+        run.seconds,
+        set_up(run),
+        pair_grid(cases),
+        groups.map(|cases| group(view, cases)).collect::<String>()
+    )
+}
+
+fn set_up(run: &Run) -> String {
+    let describe_host = |(host, ranks): &(&String, Vec<usize>)| {
+        let has = run.machines.iter().find(|machine| machine.host == **host).map(|machine| {
+            let parts = [
+                count(machine.cpus, "CPU"),
+                count(machine.gpus.len(), "GPU"),
+                count(machine.nics.len(), "RDMA NIC"),
+            ];
+            format!("; {}", parts.join(", "))
+        });
+        format!("{host}: {}{}", name_ranks(ranks), has.unwrap_or_default())
+    };
+    let hosts = group_ranks(run.rank_hosts.iter().enumerate());
+    let more = (hosts.len() > MOST_SHOWN).then(|| format!("and {} more", hosts.len() - MOST_SHOWN));
+    let assignments = |variables: &BTreeMap<String, String>| {
+        variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
+    };
+    let rows: [(&str, Vec<String>); 8] = [
+        (
+            "device",
+            vec![
+                run.gpu.as_ref().map_or(run.device.clone(), |gpu| format!("{}, {gpu}", run.device)),
+            ],
+        ),
+        (
+            "network",
+            vec![format!("{} NIC, {} backend", run.nic, run.backend.as_deref().unwrap_or("no"))],
+        ),
+        ("hosts", hosts.iter().take(MOST_SHOWN).map(describe_host).chain(more).collect()),
+        ("seed", vec![format!("{}{}", run.seed, if run.chaos { ", with chaos" } else { "" })]),
+        ("planted fault", run.fault.iter().map(ToString::to_string).collect()),
+        ("set by the user", assignments(&run.variables)),
+        ("set by the suite", assignments(&run.environment)),
+        ("gin-tests", vec![run.suite_version.clone()]),
+    ];
+    let row = |(name, lines): &(&str, Vec<String>)| {
+        let lines: Vec<_> = lines.iter().map(|line| text(line)).collect();
+        format!("<tr><th>{name}</th><td>{}</td></tr>", lines.join("<br>"))
+    };
+    format!(
+        "<table>{}</table>",
+        rows.iter().filter(|(_, lines)| !lines.is_empty()).map(row).collect::<String>()
+    )
+}
+
+fn pair_grid(cases: &[CaseResult]) -> String {
+    let mut pairs = BTreeMap::<_, BTreeSet<&str>>::new();
+    for case in cases {
+        for pair in case.findings.iter().filter_map(|found| Some((found.peer?, found.rank))) {
+            pairs.entry(pair).or_default().insert(&case.id);
+        }
+    }
+    let involved: BTreeSet<_> = pairs.keys().flat_map(|&(from, to)| [from, to]).collect();
+    if involved.is_empty() {
+        return String::new();
+    }
+    let shown = || involved.iter().take(MOST_SHOWN);
+    let cell = |pair| match pairs.get(&pair) {
+        Some(ids) => format!(
+            r#"<td class="hit" title="{}">{}</td>"#,
+            text(&Vec::from_iter(ids.iter().copied()).join("\n")),
+            ids.len()
+        ),
+        None => "<td></td>".into(),
+    };
+    let row = |&from: &usize| {
+        format!(
+            "<tr><th>from {from}</th>{}</tr>",
+            shown().map(|&to| cell((from, to))).collect::<String>()
+        )
+    };
+    let cut = if involved.len() > MOST_SHOWN {
+        format!(" These are the first {MOST_SHOWN} of {} ranks.", involved.len())
+    } else {
+        String::new()
+    };
+    format!(
+        r#"<h2>Pairs of ranks</h2><p>How many cases failed on one rank's data or signal to another.{cut}</p>
+<div class="scroll"><table class="grid"><tr><td></td>{}</tr>{}</table></div>"#,
+        shown().map(|to| format!("<th>to {to}</th>")).collect::<String>(),
+        shown().map(row).collect::<String>()
+    )
+}
+
+fn verdict(view: View, case: &CaseResult) -> &'static str {
+    match case.status {
+        _ if case.fails_the_run(view.strict) => "fail",
+        Status::Fail => "known",
+        Status::Pass => "pass",
+        Status::Skip => "skip",
+    }
+}
+
+/// Open if it has a failure.
+fn group(view: View, cases: &[CaseResult]) -> String {
+    let number = |kind: &str| cases.iter().filter(|case| verdict(view, case) == kind).count();
+    let tallies = ["fail", "known", "pass", "skip"].into_iter().filter(|kind| number(kind) > 0);
+    let tallies: Vec<_> = tallies
+        .map(|kind| format!(r#"<span class="{kind}">{} {kind}</span>"#, number(kind)))
+        .collect();
+    let row = |case: &CaseResult| {
+        let (kind, id) = (verdict(view, case), text(&case.id));
+        let spent = || {
+            format!(
+                "{} in {} s",
+                count(case.checks.unwrap_or(0) as usize, "check"),
+                case.seconds.unwrap_or(0.0)
+            )
+        };
+        let note = text(&case.reason.clone().or(case.known.clone()).unwrap_or_else(spent));
+        let more = match kind {
+            "fail" | "known" => format!(
+                r#"<tr class="more"><td colspan="3"><pre>{}</pre></td></tr>"#,
+                text(&view.details(case))
+            ),
+            _ => String::new(),
+        };
+        format!(r#"<tr><td class="{kind}">{kind}</td><td>{id}</td><td>{note}</td></tr>{more}"#)
+    };
+    format!(
+        "\n<details{}><summary><b>{}</b>: {}</summary><table class=\"cases\">{}</table></details>",
+        if number("fail") > 0 { " open" } else { "" },
+        text(split_id(&cases[0].id).0),
+        tallies.join(", "),
+        cases.iter().map(row).collect::<String>()
+    )
+}

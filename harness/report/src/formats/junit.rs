@@ -1,0 +1,82 @@
+//! JUnit XML, as Jenkins and GitLab read it.
+
+use std::time::Duration;
+
+use crate::describe::headline;
+use crate::events::{CaseResult, Status};
+use crate::words::printable;
+use anyhow::Result;
+use gin_api::Cause;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::view::View;
+
+/// `name` gives a case's suite and its name in it.
+pub fn render(view: View, name: &dyn Fn(&str) -> (String, String)) -> Result<String> {
+    let run = &view.report.run;
+    let mut suites: Vec<TestSuite> = Vec::new();
+    let mut add = |group: &str, case: TestCase| {
+        let place =
+            suites.iter().position(|suite| suite.name.as_str() == group).unwrap_or_else(|| {
+                suites.push(TestSuite::new(group));
+                suites.len() - 1
+            });
+        let suite = &mut suites[place];
+        suite
+            .set_time(suite.time.unwrap_or_default() + case.time.unwrap_or_default())
+            .add_test_case(case);
+    };
+    for result in &view.report.cases {
+        let (group, name) = name(&result.id);
+        let mut case = TestCase::new(name, status(view, result));
+        case.set_classname(&group).set_time(Duration::from_secs_f64(result.seconds.unwrap_or(0.0)));
+        if !result.output.is_empty() {
+            let each = result
+                .output
+                .iter()
+                .map(|it| format!("rank {}:\n{}\n", it.rank, printable(&it.text)));
+            case.set_system_out(each.collect::<String>());
+        }
+        add(&group, case);
+    }
+    // Otherwise a run that was cut short would show as green.
+    if !run.complete {
+        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+        status.set_message(printable(run.cut_short.as_deref().unwrap_or("the run did not finish")));
+        let mut case = TestCase::new("complete", status);
+        case.set_classname("run");
+        add("run", case);
+    }
+    suites.iter_mut().for_each(|suite| _ = suite.add_property(("run", headline(run).as_str())));
+    let mut report = Report::new("gin-tests");
+    Ok(report.set_time(Duration::from_secs_f64(run.seconds)).add_test_suites(suites).to_string()?)
+}
+
+/// The suite and name of a case, from its id.
+pub fn by_group(id: &str) -> (String, String) {
+    let (group, name) = crate::case_names::split_id(id);
+    (group.into(), name.into())
+}
+
+fn status(view: View, case: &CaseResult) -> TestCaseStatus {
+    let (mut status, message) = match (case.status, &case.known) {
+        _ if case.fails_the_run(view.strict) => {
+            let broke = matches!(case.cause, Some(Cause::Crash | Cause::Error));
+            let mut status = TestCaseStatus::non_success(if broke {
+                NonSuccessKind::Error
+            } else {
+                NonSuccessKind::Failure
+            });
+            status.set_type(case.cause.map_or("unexpected pass".into(), |cause| cause.to_string()));
+            status.set_description(view.details(case));
+            (status, view.headline(case))
+        }
+        (Status::Pass, _) => return TestCaseStatus::success(),
+        (_, Some(defect)) => {
+            (TestCaseStatus::skipped(), format!("fails by a known defect: {defect}"))
+        }
+        (_, None) => (TestCaseStatus::skipped(), case.reason.clone().unwrap_or_default()),
+    };
+    status.set_message(printable(&message));
+    status
+}

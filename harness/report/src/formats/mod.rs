@@ -1,0 +1,8 @@
+//! The formats besides the JSON report.
+
+pub mod annotations;
+pub mod conclusion;
+pub mod console;
+pub mod html;
+pub mod junit;
+pub mod timeline;

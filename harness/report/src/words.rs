@@ -1,0 +1,64 @@
+//! Small pieces of messages.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+/// `rank 3`, or `ranks 0-2, 5` for sorted `ranks`.
+pub fn name_ranks(ranks: &[usize]) -> String {
+    let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        one => one[0].to_string(),
+    });
+    format!(
+        "{} {}",
+        if ranks.len() == 1 { "rank" } else { "ranks" },
+        runs.collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// `1 host`, or `2 hosts`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Each distinct value with the ranks that have it, in order of first appearance.
+pub fn group_ranks<T: Clone + Eq + Hash>(
+    values: impl IntoIterator<Item = (usize, T)>,
+) -> Vec<(T, Vec<usize>)> {
+    let (mut groups, mut places) = (Vec::<(T, Vec<usize>)>::new(), HashMap::new());
+    for (rank, value) in values {
+        let place = *places.entry(value.clone()).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some((_, ranks)) if ranks.last() == Some(&rank) => {}
+            Some((_, ranks)) => ranks.push(rank),
+            None => groups.push((value, vec![rank])),
+        }
+    }
+    groups
+}
+
+/// Fails unless every rank has the same value. `what` names it in the message.
+pub fn agree(what: &str, values: impl Iterator<Item = String>) -> anyhow::Result<()> {
+    let groups = group_ranks(values.enumerate());
+    let sides: Vec<_> =
+        groups.iter().map(|(value, ranks)| format!("{value} on {}", name_ranks(ranks))).collect();
+    anyhow::ensure!(groups.len() == 1, "ranks disagree on {what}: {}", sides.join("; "));
+    Ok(())
+}
+
+/// `text` with everything escaped that a terminal would obey or XML forbids, but line ends and tabs.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if c.is_control() && !matches!(c, '\n' | '\t')
+            || reorders
+            || matches!(c, '\u{fffe}' | '\u{ffff}')
+        {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}

@@ -1,0 +1,102 @@
+//! The environment variables that rule cases in or out.
+
+use std::collections::BTreeMap;
+
+use gin_api::{GinUse, Needs, Setting, number_in};
+
+/// Every rank must agree on these, and the report lists those that are set.
+pub const GATES: [&str; 8] = [
+    "NCCL_GIN_ENABLE",
+    "NCCL_CUMEM_ENABLE",
+    "NCCL_GIN_TYPE",
+    "RCCL_ENABLE_INTRANET",
+    "NCCL_GIN_NCONTEXTS",
+    "NCCL_CROSS_NIC",
+    "NCCL_GIN_SIGNAL_POOL_SIZE",
+    "NCCL_GIN_COUNTER_POOL_SIZE",
+];
+
+/// The gates that the user set.
+#[derive(Clone, Debug, Default)]
+pub struct Gates {
+    pub values: BTreeMap<&'static str, i64>,
+    /// The values of `NCCL_GIN_TYPE` that this target can honour on this NIC.
+    pub backends: Vec<i64>,
+    /// The name of each value that the target knows.
+    pub backend_names: BTreeMap<i64, String>,
+    /// A gate of the target's own that rules GIN out in this job when it is 0, and how to say so.
+    pub off_switch: Option<(&'static str, &'static str)>,
+}
+
+/// The gates among `variables`, or the first that is not a number.
+pub fn parse(variables: &BTreeMap<String, String>) -> Result<BTreeMap<&'static str, i64>, String> {
+    let set = GATES.iter().filter_map(|name| Some((*name, variables.get(*name)?)));
+    set.map(|(name, text)| {
+        Ok((name, number_in(text).ok_or(format!("{name} is {text:?}, which is not a number"))?))
+    })
+    .collect()
+}
+
+impl Gates {
+    fn is_zero(&self, name: &str) -> bool {
+        self.values.get(name) == Some(&0)
+    }
+
+    /// The backend that the user asked for.
+    pub fn backend(&self) -> Option<i64> {
+        self.values.get("NCCL_GIN_TYPE").copied().filter(|&backend| backend != -1)
+    }
+
+    /// Why the user's settings rule out this use of GIN, if they do.
+    pub fn objection_to(&self, gin: GinUse) -> Option<String> {
+        let connects = matches!(gin, GinUse::Rail | GinUse::Full);
+        let zero_rules_out = [
+            ("NCCL_CUMEM_ENABLE", gin != GinUse::Nothing, "turns symmetric memory off"),
+            ("NCCL_GIN_ENABLE", connects, "turns GIN off"),
+            ("NCCL_CROSS_NIC", gin == GinUse::Full, "allows only rail connections"),
+        ];
+        let own = self.off_switch.map(|(name, effect)| (name, connects, effect));
+        let mut all = zero_rules_out.into_iter().chain(own);
+        let closed = all.find(|(name, applies, _)| *applies && self.is_zero(name));
+        closed.map(|(name, _, effect)| format!("{name}=0 {effect}")).or_else(|| {
+            let lacking =
+                self.backend().filter(|backend| connects && !self.backends.contains(backend))?;
+            let known = self.backend_names.get(&lacking);
+            let name = known.map_or("a".into(), |name| format!("the {name}"));
+            Some(format!(
+                "NCCL_GIN_TYPE={lacking} asks for {name} backend, which this target and NIC lack"
+            ))
+        })
+    }
+
+    /// The variables to set in a case's worker, or why the user's settings rule the case out.
+    pub fn settings_for(&self, needs: &Needs) -> Result<BTreeMap<&'static str, i64>, String> {
+        if let Some(objection) = self.objection_to(needs.gin) {
+            return Err(objection);
+        }
+        let contexts = self.values.get("NCCL_GIN_NCONTEXTS");
+        if let Some(limit) = contexts.filter(|&&limit| limit > 0 && limit < needs.contexts as i64) {
+            return Err(format!(
+                "needs {} contexts; NCCL_GIN_NCONTEXTS is {limit}",
+                needs.contexts
+            ));
+        }
+        let mut settings = BTreeMap::new();
+        for &setting in &needs.settings {
+            let (Setting::Forced(name, value)
+            | Setting::Exactly(name, value)
+            | Setting::AtLeast(name, value)) = setting;
+            match (setting, self.values.get(name)) {
+                (Setting::Forced(..), _) | (_, None) => drop(settings.insert(name, value)),
+                (Setting::Exactly(..), Some(&set)) if set != value => {
+                    return Err(format!("needs {name}={value}; it is {set}"));
+                }
+                (Setting::AtLeast(..), Some(&set)) if set < value => {
+                    return Err(format!("needs {name} of {value} or more; it is {set}"));
+                }
+                _ => {}
+            }
+        }
+        Ok(settings)
+    }
+}

@@ -1,0 +1,71 @@
+//! Choosing cases by id or alias.
+
+use gin_api::Case;
+use gin_report::case_names::{gtest_name, names, suggest};
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    pub filters: Vec<String>,
+    pub skips: Vec<String>,
+    /// Filters for the cases that may not skip.
+    pub required: Vec<String>,
+    /// In googletest's syntax.
+    pub gtest_filter: Option<String>,
+    pub exact: bool,
+    pub include_opt_in: bool,
+    pub only_opt_in: bool,
+}
+
+/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude.
+fn gtest_selects(filter: &str, case: &Case) -> bool {
+    let (suite, name) = gtest_name(case);
+    let any = |list: &str| {
+        list.split(':').any(|it| WildMatch::new(it).matches(&format!("{suite}.{name}")))
+    };
+    let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
+    (wanted.is_empty() || any(wanted)) && !any(unwanted)
+}
+
+impl Selection {
+    pub fn matches(&self, filter: &str, case: &Case) -> bool {
+        names(case).any(|name| if self.exact { name == filter } else { name.contains(filter) })
+    }
+
+    pub fn includes(&self, case: &Case) -> bool {
+        let any = |filters: &[String]| filters.iter().any(|filter| self.matches(filter, case));
+        (self.filters.is_empty() || any(&self.filters))
+            && !any(&self.skips)
+            && self.gtest_filter.as_ref().is_none_or(|filter| gtest_selects(filter, case))
+            && (case.needs.opt_in || !self.only_opt_in)
+    }
+
+    pub fn requires(&self, case: &Case) -> bool {
+        self.required.iter().any(|filter| self.matches(filter, case))
+    }
+
+    /// Why this selection is surely a mistake, if it is.
+    pub fn objection(&self, cases: &[Case]) -> Option<String> {
+        let idle = self
+            .filters
+            .iter()
+            .chain(&self.required)
+            .find(|filter| !cases.iter().any(|case| self.matches(filter, case)));
+        let unselected = |filter: &&String| {
+            !cases.iter().any(|case| self.matches(filter, case) && self.includes(case))
+        };
+        if let (None, Some(filter)) = (idle, self.required.iter().find(unselected)) {
+            return Some(format!(
+                "--require {filter} matches only cases that the filters leave out"
+            ));
+        }
+        if let Some(filter) = idle {
+            return Some(format!("no case matches {filter:?}; {}", suggest(filter, cases)));
+        }
+        let hint = self.gtest_filter.as_ref().map_or(String::new(), |filter| {
+            format!("; --gtest_list_tests shows the names that {filter:?} is matched against")
+        });
+        let selects_any = cases.iter().any(|case| self.includes(case));
+        (!selects_any).then(|| format!("the filters leave no case{hint}"))
+    }
+}

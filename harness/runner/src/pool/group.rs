@@ -1,0 +1,108 @@
+//! A group: one worker on every rank, which share a communicator.
+
+use std::time::Duration;
+
+use gin_api::{Finding, Score};
+use gin_worker::protocol::{Bytes, Message};
+
+use crate::pool::diagnosis::{explain_deaths, explain_timeout};
+use crate::pool::member::Member;
+use crate::process::orders::Notice;
+use gin_report::events::Output;
+
+/// What came of one command to all workers.
+#[derive(Default)]
+pub struct TaskResult {
+    /// Empty on success. The rank to look at first comes first.
+    pub findings: Vec<Finding>,
+    pub score: Score,
+    pub backend: i32,
+    pub output: Vec<Output>,
+    /// A worker holds a communicator that cannot be closed.
+    pub abandoned: bool,
+}
+
+pub struct WorkerGroup {
+    pub(crate) members: Vec<Member>,
+    pub(crate) result: TaskResult,
+    /// A worker has failed or died, so the command cannot finish.
+    pub(crate) broken: bool,
+    gathering: usize,
+    done: usize,
+    ended: usize,
+}
+
+impl WorkerGroup {
+    pub fn new(ranks: usize) -> Self {
+        let (members, result) = (vec![Member::default(); ranks], TaskResult::default());
+        Self { members, result, broken: false, gathering: 0, done: 0, ended: 0 }
+    }
+
+    pub(crate) fn begin_command(&mut self) {
+        self.members.iter_mut().for_each(|member| member.done = false);
+        self.done = 0;
+    }
+
+    pub(crate) fn is_done(&self) -> bool {
+        self.done == self.members.len()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ended == self.members.len()
+    }
+
+    /// Takes in a notice. If that completes an all-gather, gives what the ranks brought, less the
+    /// empty parts at the end.
+    pub fn note(&mut self, rank: usize, notice: Notice) -> Option<Vec<Bytes>> {
+        let (member, result) = (&mut self.members[rank], &mut self.result);
+        match notice {
+            Notice::Said(Message::Gather(bytes)) => {
+                self.gathering += usize::from(member.gathering.replace(bytes).is_none())
+            }
+            Notice::Said(Message::Found(finding)) => {
+                result.findings.push(Finding { rank, ..finding })
+            }
+            Notice::Said(Message::Backend(backend)) => result.backend = backend,
+            Notice::Said(Message::Abandoned) => result.abandoned = true,
+            Notice::Said(Message::Done(score)) => {
+                self.done += usize::from(!std::mem::replace(&mut member.done, true));
+                result.score += score;
+            }
+            Notice::Said(Message::Failed(finding)) => {
+                result.findings.push(Finding { rank, ..finding });
+                self.broken = true;
+            }
+            Notice::Ended(ending) => {
+                self.ended += usize::from(member.ending.replace(ending).is_none());
+                self.broken = true;
+            }
+            Notice::Printed(text) if !text.trim().is_empty() => {
+                result.output.push(Output { rank, text })
+            }
+            Notice::Inspected => member.inspected = true,
+            Notice::Printed(_) | Notice::Traced(..) => {}
+        }
+        (self.gathering == self.members.len() && !self.broken).then(|| {
+            self.gathering = 0;
+            let mut all: Vec<_> =
+                self.members.iter_mut().flat_map(|it| it.gathering.take()).collect();
+            all.truncate(
+                all.iter().rposition(|bytes| !bytes.0.is_empty()).map_or(0, |last| last + 1),
+            );
+            all
+        })
+    }
+
+    /// The result of the command. `timed_out` is the deadline, if that passed.
+    pub fn conclude(&mut self, timed_out: Option<Duration>) -> TaskResult {
+        let mut result = std::mem::take(&mut self.result);
+        result.findings.sort_by_key(|finding| (std::cmp::Reverse(finding.cause), finding.rank));
+        let mut first = explain_deaths(&self.members);
+        if let Some(limit) = timed_out.filter(|_| first.is_empty()) {
+            first = explain_timeout(&self.members, limit);
+        }
+        result.findings.splice(0..0, first);
+        result.output.sort_by_key(|output| output.rank);
+        result
+    }
+}

@@ -1,0 +1,14 @@
+//! One worker of a group, as rank 0 sees it.
+
+use gin_worker::protocol::Bytes;
+
+use crate::process::orders::Ending;
+
+/// What rank 0 knows of one worker during a command.
+#[derive(Clone, Default)]
+pub(crate) struct Member {
+    pub gathering: Option<Bytes>,
+    pub done: bool,
+    pub inspected: bool,
+    pub ending: Option<Ending>,
+}

@@ -1,0 +1,161 @@
+//! The worker pool, on rank 0. It runs one task at a time in a group of workers that suits it,
+//! reuses groups where that is safe, and starts ahead those that the next tasks need.
+
+pub mod demand;
+mod diagnosis;
+pub mod dispatcher;
+pub mod group;
+mod member;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gin_api::{Cause, Finding};
+use gin_worker::CaseName;
+use gin_worker::protocol::Command;
+
+use crate::pool::demand::{Demand, GroupKey, needing_new_groups};
+use crate::pool::dispatcher::{Dispatcher, WorkerLaunch};
+use crate::pool::group::TaskResult;
+use crate::process::orders::GroupId;
+
+/// Starting a worker is not part of a case, and on a GPU may take longer than a short deadline.
+const START_LIMIT: Duration = Duration::from_secs(120);
+/// How many groups are started ahead. A worker that starts holds up every other's driver calls.
+const STARTED_AHEAD: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct RunOptions {
+    pub timeout: Duration,
+    pub seed: u64,
+    pub repeat: u64,
+    pub fail_fast: bool,
+    pub isolate: bool,
+    /// Known defects and unexpected passes count as failures.
+    pub strict: bool,
+}
+
+/// Says how workers are started.
+pub trait WorkerSource {
+    fn launch(&self, key: &GroupKey, rank: usize) -> WorkerLaunch;
+
+    /// How many groups may wait beside the one that runs.
+    fn spare_groups(&self) -> usize;
+}
+
+/// A group that is starting, or waiting for a task.
+struct Idle {
+    id: GroupId,
+    key: GroupKey,
+    used: bool,
+}
+
+pub struct WorkerPool<'a> {
+    pub dispatcher: Dispatcher<'a>,
+    pub options: RunOptions,
+    source: &'a dyn WorkerSource,
+    spares: usize,
+    idle: Vec<Idle>,
+    /// The tasks after the next one, where they are known.
+    pub(crate) upcoming: VecDeque<Demand>,
+}
+
+impl<'a> WorkerPool<'a> {
+    pub fn new(
+        dispatcher: Dispatcher<'a>,
+        source: &'a dyn WorkerSource,
+        options: RunOptions,
+    ) -> Self {
+        let spares = if options.isolate { 0 } else { source.spare_groups() };
+        Self { dispatcher, options, source, spares, idle: Vec::new(), upcoming: VecDeque::new() }
+    }
+
+    /// Takes over a healthy group that has run something already.
+    pub fn adopt(&mut self, id: GroupId, key: GroupKey) {
+        self.idle.push(Idle { id, key, used: true });
+    }
+
+    /// Says also how long the case took once its workers were ready, which is zero if they never
+    /// were.
+    pub fn run(
+        &mut self,
+        case: CaseName,
+        seed: u64,
+        mut demand: Demand,
+        limit: Duration,
+    ) -> Result<(TaskResult, Duration)> {
+        demand.fresh |= self.options.isolate;
+        let start_limit = START_LIMIT.max(limit);
+        let (group, ahead) = loop {
+            let (group, ahead) = self.arrange(&demand)?;
+            let started = if group.used {
+                TaskResult::default()
+            } else {
+                self.dispatcher.wait(group.id, start_limit)?
+            };
+            if started.findings.is_empty() {
+                break (group, ahead);
+            }
+            if std::mem::take(&mut self.spares) == 0 {
+                return Ok((started, Duration::ZERO));
+            }
+            // The GPU may admit only one process, or lack the memory for several.
+            self.stop_idle()?;
+        };
+        for key in ahead {
+            let spare = self.start(key)?;
+            self.idle.push(spare);
+        }
+        if demand.undisturbed {
+            self.dispatcher.settle(start_limit)?;
+        }
+        let start = Instant::now();
+        let mut result = self.dispatcher.perform(group.id, Command::Run { case, seed }, limit)?;
+        let took = start.elapsed();
+        if result.findings.is_empty() && !result.abandoned && !demand.last {
+            self.idle.push(Idle { used: true, ..group });
+        } else {
+            self.dispatcher.stop(group.id)?;
+        }
+        if result.findings.is_empty() && result.score.checks == 0 {
+            result.findings.push(Finding::new(0, Cause::Error, "the case made no check"));
+        }
+        Ok((result, took))
+    }
+
+    /// Keeps or starts a group for `demand`, and ends those that no coming task needs. Gives also
+    /// the keys of the groups that are to be started ahead.
+    fn arrange(&mut self, demand: &Demand) -> Result<(Idle, Vec<GroupKey>)> {
+        let wanted = needing_new_groups([demand].into_iter().chain(&self.upcoming));
+        let mut keep = |demand: &Demand| {
+            let fits = |idle: &Idle| idle.key == demand.key && !(demand.fresh && idle.used);
+            // Used ones first, which leaves the fresh for those who need them.
+            let best = self.idle.iter().enumerate().filter(|(_, idle)| fits(idle));
+            let best = best.min_by_key(|(_, idle)| (!idle.used, idle.id)).map(|(at, _)| at);
+            best.map(|at| self.idle.remove(at))
+        };
+        let mut groups: Vec<_> =
+            wanted.take(1 + self.spares).map(|it| (it.key.clone(), keep(it))).collect();
+        self.stop_idle()?;
+        if groups.iter().all(|(_, kept)| kept.is_none()) {
+            self.dispatcher.await_stopping()?;
+        }
+        let (key, kept) = groups.remove(0);
+        let group = kept.map_or_else(|| self.start(key), Ok)?;
+        let ahead = if demand.undisturbed { 0 } else { STARTED_AHEAD };
+        let missing = groups.iter().take(ahead).filter(|(_, kept)| kept.is_none());
+        let missing = missing.map(|(key, _)| key.clone()).collect();
+        self.idle.extend(groups.into_iter().filter_map(|(_, kept)| kept));
+        Ok((group, missing))
+    }
+
+    fn start(&mut self, key: GroupKey) -> Result<Idle> {
+        let id = self.dispatcher.start(|rank| self.source.launch(&key, rank))?;
+        Ok(Idle { id, key, used: false })
+    }
+
+    fn stop_idle(&mut self) -> Result<()> {
+        self.idle.drain(..).try_for_each(|idle| self.dispatcher.stop(idle.id))
+    }
+}

@@ -1,0 +1,14 @@
+//! The processes of one rank, and the messages between them.
+//!
+//! The launcher starts a **supervisor** on each rank, which speaks MPI and touches no GPU. Each has
+//! a **spawner**, which starts and kills that rank's **workers** on rank 0's orders.
+
+mod child;
+pub mod cpus;
+pub mod launcher;
+mod mpi_channel;
+pub mod orders;
+pub mod secrets;
+pub mod spawner;
+pub mod supervisor;
+mod worker;

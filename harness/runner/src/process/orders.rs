@@ -1,0 +1,53 @@
+//! What rank 0 tells each rank's spawner, and what it hears back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use gin_worker::Snapshot;
+use gin_worker::protocol::{Command, Message};
+use serde::{Deserialize, Serialize};
+
+/// Orders and notices go with the number of the group whose worker they are about.
+pub type GroupId = u64;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerCommandLine {
+    pub executable: PathBuf,
+    /// The name of the target that it loads.
+    pub target: String,
+    pub environment: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Start a worker. Exactly one [`Notice::Ended`] will follow.
+    Start {
+        command_line: WorkerCommandLine,
+        trace: bool,
+    },
+    Tell(Command),
+    /// Note what the worker is doing, before any peer is killed and disturbs it.
+    Inspect,
+    /// Kill the worker, if it still lives.
+    Stop,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Said(Message),
+    /// The end of what the worker has printed since the last such notice.
+    Printed(String),
+    /// The worker's events since the last such notice, and how many before them were lost.
+    Traced(Vec<gin_trace::TraceEvent>, u64),
+    Inspected,
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// How it died, unless the spawner killed it.
+    pub death: Option<String>,
+    /// Whether a signal or a debugger had stopped it.
+    pub was_stopped: bool,
+    pub snapshot: Snapshot,
+}

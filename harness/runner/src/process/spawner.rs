@@ -1,0 +1,97 @@
+//! The process that starts, watches and kills one rank's workers.
+//!
+//! It is started before MPI is, because some network libraries forbid a fork afterwards. It has a
+//! process group of its own, so that it outlives a killed supervisor just long enough to clean up.
+
+use std::collections::HashMap;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Sender};
+
+use anyhow::Result;
+use gin_worker::protocol::{self, Message};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::process::child::forward;
+use crate::process::orders::{Ending, GroupId, Notice, Order};
+use crate::process::worker::Worker;
+
+/// The first argument that makes an executable a spawner.
+pub const SPAWNER_ARGUMENT: &str = "--internal-spawner";
+
+/// `None` is the end of a stream.
+enum Input {
+    Supervisor(Option<(GroupId, Order)>),
+    Worker(GroupId, Option<Message>),
+}
+
+/// Obeys the supervisor on standard input until it hangs up.
+pub fn serve() -> Result<()> {
+    // SAFETY: it closes nothing here, and only keeps the launcher's descriptors from workers.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    // The soft NIC has several sockets for each rank. A refusal shows when they run out.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let supervisor = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let (sender, inputs) = mpsc::channel();
+    forward(&supervisor, sender.clone(), Input::Supervisor)?;
+    let mut spawner = Spawner { workers: HashMap::new(), inputs: sender };
+    let mut serve = || loop {
+        let (group, notices) = match inputs.recv()? {
+            Input::Supervisor(None) => return Ok(()),
+            Input::Supervisor(Some((group, order))) => (group, spawner.obey(group, order)?),
+            Input::Worker(group, message) => (group, spawner.hear(group, message)?),
+        };
+        if notices.iter().any(|notice| protocol::send(&supervisor, &(group, notice)).is_err()) {
+            return anyhow::Ok(());
+        }
+    };
+    let served = serve();
+    let ended: Vec<_> = spawner.workers.into_values().map(|worker| worker.end(false)).collect();
+    ended.into_iter().try_for_each(|ended| ended.map(drop)).and(served)
+}
+
+struct Spawner {
+    workers: HashMap<GroupId, Worker>,
+    inputs: Sender<Input>,
+}
+
+impl Spawner {
+    fn obey(&mut self, group: GroupId, order: Order) -> Result<Vec<Notice>> {
+        match (order, self.workers.get_mut(&group)) {
+            (Order::Start { command_line, trace }, _) => match Worker::start(command_line, trace) {
+                Ok(worker) => {
+                    let socket = &self.workers.entry(group).insert_entry(worker).into_mut().socket;
+                    forward(socket, self.inputs.clone(), move |it| Input::Worker(group, it))?;
+                }
+                Err(error) => {
+                    let death = Some(format!("did not start: {error:#}"));
+                    return Ok(vec![Notice::Ended(Ending { death, ..Ending::default() })]);
+                }
+            },
+            // A worker that cannot be told has died, which its reader reports.
+            (Order::Tell(command), Some(worker)) => drop(protocol::send(&worker.socket, &command)),
+            (Order::Inspect, Some(worker)) => {
+                worker.freeze();
+                return Ok(vec![Notice::Inspected]);
+            }
+            (Order::Stop, _) => return self.end(group, false),
+            (_, None) => {}
+        }
+        Ok(Vec::new())
+    }
+
+    fn hear(&mut self, group: GroupId, message: Option<Message>) -> Result<Vec<Notice>> {
+        let (Some(message), Some(worker)) = (message, self.workers.get_mut(&group)) else {
+            return self.end(group, true);
+        };
+        let is_done = matches!(message, Message::Done(_));
+        let mut notices = if is_done { worker.take_records()? } else { Vec::new() };
+        notices.push(Notice::Said(message));
+        Ok(notices)
+    }
+
+    fn end(&mut self, group: GroupId, gone: bool) -> Result<Vec<Notice>> {
+        self.workers.remove(&group).map_or(Ok(Vec::new()), |worker| worker.end(gone))
+    }
+}

@@ -1,0 +1,21 @@
+//! What one rank's worker is to load, and on which device.
+
+use gin_device::Compiler;
+use gin_provider::Library;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub library: Library,
+    /// `None` on the CPU.
+    pub gpu: Option<GpuAssignment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GpuAssignment {
+    /// Among the GPUs that the rank sees.
+    pub index: usize,
+    pub architecture: String,
+    pub compiler: Compiler,
+    pub with_kernel: bool,
+}

@@ -1,0 +1,78 @@
+//! What the command line asks for, and what its `auto`s stand for.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::Fault;
+use gin_device::Vendor;
+use gin_provider::{NicKind, Provider};
+use strum::{Display, EnumString, VariantNames};
+
+/// The values of `--device`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase")]
+pub enum DeviceKind {
+    Cuda,
+    Hip,
+    Host,
+}
+
+impl DeviceKind {
+    pub fn vendor(self) -> Option<Vendor> {
+        match self {
+            Self::Cuda => Some(Vendor::Nvidia),
+            Self::Hip => Some(Vendor::Amd),
+            Self::Host => None,
+        }
+    }
+}
+
+/// `None` stands for `auto`.
+#[derive(Clone)]
+pub struct Choices {
+    /// Every target. `auto` takes the first that is made for the device.
+    pub targets: &'static [&'static dyn Provider],
+    pub target: Option<&'static dyn Provider>,
+    pub device: Option<DeviceKind>,
+    pub nic: Option<NicKind>,
+    pub lib: Option<PathBuf>,
+    pub virtual_nodes: bool,
+    pub seed: u64,
+    pub fault: Option<Fault>,
+    pub chaos: bool,
+    pub inert: bool,
+    pub traced: bool,
+    /// The job only examines the system: it runs no kernel, and looks for a GPU's software even
+    /// where it sees no GPU.
+    pub examines: bool,
+}
+
+impl Choices {
+    /// The target, and the vendor of the GPUs that it will run on. `gpu` is the vendor found.
+    pub fn resolve(&self, gpu: Option<Vendor>) -> Result<(&'static dyn Provider, Option<Vendor>)> {
+        let Some(target) = self.target else {
+            // A library that is named is meant to be tested, so a missing GPU must be an error.
+            let found = gpu.or(self.lib.as_ref().map(|_| Vendor::Nvidia));
+            let vendor = self.device.map_or(found, DeviceKind::vendor);
+            let target = self.target_for(vendor).context("no target runs on this device")?;
+            return Ok((target, vendor));
+        };
+        let Some(device) = self.device else { return Ok((target, target.vendor())) };
+        ensure!(
+            target.vendor().is_none_or(|vendor| device.vendor() == Some(vendor)),
+            "--target {} does not run on --device {device}",
+            target.name()
+        );
+        Ok((target, device.vendor()))
+    }
+
+    /// The first target that is made for `vendor`'s GPUs, or with `None` for the CPU.
+    pub fn target_for(&self, vendor: Option<Vendor>) -> Option<&'static dyn Provider> {
+        self.targets.iter().copied().find(|target| target.vendor() == vendor)
+    }
+
+    /// What to suggest where a GPU cannot be used.
+    pub fn cpu_flag(&self) -> String {
+        format!("--target {}", self.target_for(None).map_or("auto", Provider::name))
+    }
+}

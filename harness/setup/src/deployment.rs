@@ -1,0 +1,236 @@
+//! Everything about a job that is settled before the library starts, and from that, how each
+//! rank's worker is started.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::net::IpAddr;
+
+use anyhow::{Result, anyhow, ensure};
+use gin_api::{Fault, Placement, Site, number_in};
+use gin_provider::{NicKind, Offer, Provider, Situation, Variables};
+use gin_report::events::{MachineSummary, Run};
+use gin_report::words::group_ranks;
+use gin_runner::plan::gates::{self, Gates};
+use gin_runner::plan::topology::Topology;
+use gin_runner::pool::WorkerSource;
+use gin_runner::pool::demand::GroupKey;
+use gin_runner::pool::dispatcher::WorkerLaunch;
+use gin_runner::process::cpus::CPUS_WANTED;
+use gin_runner::process::orders::WorkerCommandLine;
+use gin_softnic::{Behaviour, Token};
+use gin_worker::protocol::Config;
+
+use crate::assignment::{Assignment, GpuAssignment};
+use crate::choices::Choices;
+use crate::facts::RankFacts;
+use crate::network::soft_nic_addresses;
+use crate::settle::{Settled, Software, settle};
+
+/// Ranks with the same value of this variable are one node to the library.
+pub const HOST_ID: &str = "NCCL_HOSTID";
+const MAX_RANKS: usize = 1 << 16;
+/// It connects every rank to every other.
+const MAX_SOFT_NIC_RANKS: usize = 1024;
+
+pub fn node_name(node: usize) -> String {
+    format!("gin-tests-node-{node}")
+}
+
+/// The soft NIC follows the library's switch.
+pub fn forbids_shared_memory(variables: &Variables) -> bool {
+    variables.get("NCCL_SHM_DISABLE").and_then(|text| number_in(text)) == Some(1)
+}
+
+pub struct Deployment<'a> {
+    pub target: &'static dyn Provider,
+    pub nic: NicKind,
+    /// Whether some ranks take turns on one GPU.
+    pub shares_gpus: bool,
+    pub(crate) offer: Offer,
+    pub(crate) topology: Topology,
+    pub(crate) gates: Gates,
+    choices: &'a Choices,
+    facts: &'a [RankFacts],
+    software: Vec<Software>,
+    /// Which of its visible GPUs each rank takes.
+    gpus: Vec<usize>,
+    /// For each host, how many ranks it has.
+    host_sizes: Vec<usize>,
+    host_stride: usize,
+    /// Where each rank's soft NIC listens. Empty on the system NIC.
+    addresses: Vec<IpAddr>,
+    token: Token,
+}
+
+impl<'a> Deployment<'a> {
+    pub fn new(choices: &'a Choices, facts: &'a [RankFacts]) -> Result<Self> {
+        let Settled { target, nic, software } = settle(choices, facts)?;
+        let (soft, ranks) = (nic.is_soft(), facts.len());
+        let (most, what) =
+            if soft { (MAX_SOFT_NIC_RANKS, "the soft NIC") } else { (MAX_RANKS, "gin-tests") };
+        ensure!(ranks <= most, "{what} takes at most {most} ranks, and the job has {ranks}");
+        let values = gates::parse(&facts[0].variables).map_err(|error| anyhow!(error))?;
+        let is_set = |name: &str| facts.iter().any(|rank| rank.variables.contains_key(name));
+        let hosts = number(facts.iter().map(|rank| &rank.host));
+        let by_host = group_ranks(hosts.iter().enumerate());
+        let host_sizes: Vec<_> = by_host.iter().map(|(_, ranks)| ranks.len()).collect();
+        let (gpus, shares_gpus) = assign_gpus(&software, &hosts);
+        let virtual_nodes = (soft || choices.virtual_nodes) && !is_set(HOST_ID);
+        let situation = Situation {
+            nic,
+            nic_library: None,
+            virtual_nodes,
+            shares_gpus,
+            one_host: host_sizes.len() == 1,
+            is_set: &is_set,
+        };
+        let offer = target.offer(&software[0].library, &situation)?;
+        let topology = Topology {
+            natural_nodes: number(facts.iter().map(|it| (&it.host, it.variables.get(HOST_ID)))),
+            virtual_nodes,
+            cannot_share_node: offer.cannot_share_node.clone(),
+            hosts,
+        };
+        let Offer { backends, backend_names, off_switch, .. } = offer.clone();
+        let deployment = Self {
+            target,
+            nic,
+            shares_gpus,
+            offer,
+            host_stride: topology.host_stride(),
+            topology,
+            gates: Gates { values, backends, backend_names, off_switch },
+            choices,
+            facts,
+            software,
+            gpus,
+            host_sizes,
+            addresses: if soft { soft_nic_addresses(facts)? } else { Vec::new() },
+            token: gin_softnic::new_token()?,
+        };
+        if let Some(fault) = choices.fault {
+            ensure!(
+                deployment.can_plant(fault),
+                "--fault {fault} is planted in {}, which this run does not use",
+                fault.site()
+            );
+        }
+        ensure!(
+            soft || !(choices.chaos || choices.traced || choices.inert),
+            "--chaos, --trace and --inert need the soft NIC; pass --nic soft"
+        );
+        Ok(deployment)
+    }
+
+    pub fn can_plant(&self, fault: Fault) -> bool {
+        match fault.site() {
+            Site::SoftNic => self.nic.is_soft(),
+            Site::Worker => true,
+            site => self.offer.fault_site == Some(site),
+        }
+    }
+
+    pub(crate) fn is_on_gpus(&self) -> bool {
+        self.software[0].gpus.is_some()
+    }
+
+    /// The report's account of the job, less the backend, which only the library can tell.
+    pub fn describe(&self) -> Run {
+        let (&Choices { seed, fault, chaos, .. }, first) = (self.choices, &self.software[0]);
+        let by_host = group_ranks(self.facts.iter().map(|rank| &rank.host).enumerate());
+        Run {
+            target: self.target.name().into(),
+            target_version: first.library.version.clone(),
+            device: first.gpus.as_ref().map_or("host", |it| it.1.vendor.device()).into(),
+            gpu: first.gpus.as_ref().map(|(gpus, _)| gpus[0].model.clone()),
+            nic: self.nic.to_string(),
+            ranks: self.facts.len(),
+            hosts: by_host.len(),
+            seed,
+            fault,
+            chaos,
+            suite_version: env!("CARGO_PKG_VERSION").into(),
+            rank_hosts: self.facts.iter().map(|rank| rank.host.clone()).collect(),
+            virtual_nodes: self.topology.virtual_nodes,
+            gates: self.gates.values.iter().map(|(name, it)| (name.to_string(), *it)).collect(),
+            variables: self.facts[0].variables.clone(),
+            machines: by_host.iter().map(|(_, ranks)| summarise(&self.facts[ranks[0]])).collect(),
+            environment: self.offer.variables.clone(),
+            ..Run::default()
+        }
+    }
+}
+
+impl WorkerSource for Deployment<'_> {
+    fn launch(&self, GroupKey { spec, fault }: &GroupKey, rank: usize) -> WorkerLaunch {
+        let mut environment = self.offer.variables.clone();
+        environment.extend(spec.environment());
+        if self.topology.virtual_nodes {
+            environment.insert(HOST_ID.into(), node_name(rank / spec.node_size));
+        }
+        let (Software { library, worker, gpus }, index) = (&self.software[rank], self.gpus[rank]);
+        let gpu = gpus.as_ref().map(|(gpus, compiler)| GpuAssignment {
+            index,
+            architecture: gpus[index].architecture.clone(),
+            compiler: compiler.clone(),
+            with_kernel: !self.choices.examines,
+        });
+        let (ranks, node_size, host_stride) = (self.facts.len(), spec.node_size, self.host_stride);
+        let config = Config {
+            placement: Placement { rank, ranks, node_size, host_stride },
+            soft_nic: self.addresses.get(rank).copied(),
+            token: self.token,
+            behaviour: Behaviour {
+                fault: *fault,
+                chaos: self.choices.chaos,
+                inert: self.choices.inert,
+                sockets_only: forbids_shared_memory(&self.facts[0].variables),
+                spin: self.facts[rank].cpus
+                    >= CPUS_WANTED * self.host_sizes[self.topology.hosts[rank]],
+            },
+            target: serde_json::json!(Assignment { library: library.clone(), gpu }),
+        };
+        let (executable, target) = (worker.clone(), self.target.name().into());
+        WorkerLaunch { command_line: WorkerCommandLine { executable, target, environment }, config }
+    }
+
+    /// On a GPU each group takes a second to start, so more are kept.
+    fn spare_groups(&self) -> usize {
+        if self.is_on_gpus() { 4 } else { 1 }
+    }
+}
+
+/// The ranks of a host take its GPUs in turn. Says also whether any GPU is taken twice.
+fn assign_gpus(software: &[Software], hosts: &[usize]) -> (Vec<usize>, bool) {
+    let (mut ranks_seen, mut in_use, mut shared) = (vec![0; hosts.len()], HashSet::new(), false);
+    let mut taken = vec![0; hosts.len()];
+    for (rank, &host) in hosts.iter().enumerate() {
+        let Some((gpus, _)) = &software[rank].gpus else { continue };
+        taken[rank] = ranks_seen[host] % gpus.len();
+        ranks_seen[host] += 1;
+        shared |= !in_use.insert((host, &gpus[taken[rank]].bus_id));
+    }
+    (taken, shared)
+}
+
+fn summarise(rank: &RankFacts) -> MachineSummary {
+    let nodes = &rank.machine.locality.nodes;
+    MachineSummary {
+        host: rank.host.clone(),
+        cpus: nodes.iter().flat_map(|node| &node.cpus).collect::<HashSet<_>>().len(),
+        numa_nodes: nodes.len(),
+        memory_bytes: nodes.iter().map(|node| node.bytes).sum(),
+        gpus: rank.gpus().iter().map(|gpu| gpu.model.clone()).collect(),
+        nics: rank.machine.rdma.iter().map(|nic| nic.name.clone()).collect(),
+    }
+}
+
+/// A number for each value, the same for equal ones.
+fn number<T: Hash + Eq>(values: impl Iterator<Item = T>) -> Vec<usize> {
+    let mut numbers = HashMap::new();
+    let assign = |value| {
+        let next = numbers.len();
+        *numbers.entry(value).or_insert(next)
+    };
+    values.map(assign).collect()
+}

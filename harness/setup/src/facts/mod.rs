@@ -1,0 +1,92 @@
+//! What each rank finds on its host before anything is decided.
+
+mod interfaces;
+mod locality;
+mod machine;
+mod toolkit;
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gin_device::{GpuInfo, Vendor};
+use gin_provider::{Library, Provider, Variables};
+use gin_runner::process::cpus::widen_affinity;
+use gin_runner::process::secrets;
+use serde::{Deserialize, Serialize};
+
+pub use interfaces::Interface;
+pub use locality::{NumaNode, PciDevice};
+pub use machine::{Machine, names_in};
+pub use toolkit::Toolkit;
+
+use crate::choices::Choices;
+
+/// Where `dev`, `sys` and `hwloc.xml` are, for describing hardware that is not present.
+const SYSROOT_VARIABLE: &str = "GIN_TESTS_SYSROOT";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RankFacts {
+    pub host: String,
+    pub executable: PathBuf,
+    /// The user's `NCCL_*` and `RCCL_*` settings.
+    pub variables: Variables,
+    /// How many CPUs its workers may use.
+    pub cpus: usize,
+    /// Whose GPU the host has, whether or not its driver works.
+    pub gpu: Option<Vendor>,
+    pub machine: Machine,
+    pub interfaces: Vec<Interface>,
+    /// Not looked for if this rank sees no use for it.
+    pub toolkit: Option<Toolkit>,
+    /// The target that this rank expects, or why it was not found.
+    pub library: Result<Library, String>,
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Those of the environment, and those of `target`'s configuration files.
+pub fn user_variables(target: Option<&dyn Provider>) -> Variables {
+    let mut variables = target.map(Provider::configured_variables).unwrap_or_default();
+    let environment = env::vars_os()
+        .map(|(name, value)| [name, value].map(|text| text.to_string_lossy().into_owned()).into());
+    variables.extend::<Vec<(String, String)>>(environment.collect());
+    variables.retain(|name, value| {
+        let name = name.to_uppercase();
+        (name.starts_with("NCCL_") || name.starts_with("RCCL_"))
+            && !value.is_empty()
+            && !secrets::is_secret(&name)
+    });
+    variables
+}
+
+impl RankFacts {
+    pub fn find(choices: &Choices) -> Result<Self> {
+        let root = PathBuf::from(env::var_os(SYSROOT_VARIABLE).unwrap_or("/".into()));
+        let (executable, gpu) = (env::current_exe()?, toolkit::gpu_vendor(&root));
+        let cpus = widen_affinity();
+        let expected = gpu.or(choices.examines.then_some(Vendor::Nvidia));
+        // Choices that contradict each other are for rank 0 to report.
+        let (target, vendor) = choices.resolve(expected).ok().unzip();
+        let vendor = vendor.flatten().or(expected.filter(|_| choices.examines));
+        let library = target.map(|target| target.find(choices.lib.as_deref()));
+        Ok(Self {
+            host: host_name(),
+            variables: user_variables(target),
+            cpus,
+            gpu,
+            machine: Machine::examine(&root),
+            interfaces: interfaces::interfaces(),
+            toolkit: vendor.map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable)),
+            library: library.map_or(Err(String::new()), |it| it.map_err(|why| format!("{why:#}"))),
+            executable,
+        })
+    }
+
+    /// The GPUs that its driver shows.
+    pub fn gpus(&self) -> &[GpuInfo] {
+        self.toolkit.as_ref().and_then(|toolkit| toolkit.gpus.as_deref().ok()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,85 @@
+//! The software that testing on a GPU needs: a worker and its driver, and a compiler.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use gin_device::copies::Copied;
+use gin_device::{Compiler, GpuInfo, Vendor};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::machine::{line_in, names_in};
+
+/// Each part, or why it is missing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Toolkit {
+    pub vendor: Vendor,
+    pub worker: PathBuf,
+    pub gpus: Result<Vec<GpuInfo>, String>,
+    pub compiler: Result<Compiler, String>,
+}
+
+/// Asks no driver, because a GPU whose driver is broken must not pass for no GPU.
+pub(crate) fn gpu_vendor(root: &Path) -> Option<Vendor> {
+    let (devices, bus) = (names_in(&root.join("dev")), root.join("sys/bus/pci/devices"));
+    let has_card = |vendor: &str, class: &str| {
+        let says = |slot: &str, file, start| {
+            line_in(&bus.join(slot).join(file)).is_some_and(|text| text.starts_with(start))
+        };
+        names_in(&bus).iter().any(|slot| says(slot, "vendor", vendor) && says(slot, "class", class))
+    };
+    let is_nvidia =
+        |name: &String| name.strip_prefix("nvidia").is_some_and(|n| n.parse::<u32>().is_ok());
+    if devices.iter().any(is_nvidia) || has_card("0x10de", "0x0302") {
+        Some(Vendor::Nvidia)
+    } else {
+        (devices.iter().any(|name| name == "kfd") || has_card("0x1002", "0x1200"))
+            .then_some(Vendor::Amd)
+    }
+}
+
+impl Toolkit {
+    /// The worker is looked for beside `executable`. `present` says that there is such a GPU.
+    pub fn find(vendor: Vendor, present: bool, executable: &Path) -> Self {
+        let worker = executable.with_file_name(format!("gin-tests-{}", vendor.device()));
+        let text = |error: anyhow::Error| format!("{error:#}");
+        Self {
+            vendor,
+            gpus: visible_gpus(vendor, present, &worker).map_err(text),
+            compiler: Compiler::find(vendor).map_err(text),
+            worker,
+        }
+    }
+
+    pub fn time_copies(&self, sizes: &[u64]) -> Result<Vec<Copied>> {
+        ask(&self.worker, &["--copy", &serde_json::to_string(sizes)?])
+    }
+}
+
+fn ask<T: DeserializeOwned>(worker: &Path, arguments: &[&str]) -> Result<T> {
+    let run = Command::new(worker).args(arguments).stdin(Stdio::null()).output();
+    let run = run.with_context(|| format!("cannot start {}", worker.display()))?;
+    let complaint = String::from_utf8_lossy(&run.stderr);
+    ensure!(run.status.success(), "{}", complaint.split_whitespace().collect::<Vec<_>>().join(" "));
+    serde_json::from_slice(&run.stdout)
+        .with_context(|| format!("{} is of another release", worker.display()))
+}
+
+fn visible_gpus(vendor: Vendor, present: bool, worker: &Path) -> Result<Vec<GpuInfo>> {
+    ensure!(present, "no {vendor} GPU was found");
+    let device = vendor.device();
+    ensure!(
+        worker.is_file(),
+        "the {} worker {} is missing; ci/quickstart builds it, as does `cargo build --release --features {device}`",
+        device.to_uppercase(),
+        worker.display()
+    );
+    let unusable = match vendor {
+        Vendor::Nvidia => "no NVIDIA GPU is usable; see nvidia-smi and CUDA_VISIBLE_DEVICES",
+        Vendor::Amd => "no AMD GPU is usable; see rocminfo and HIP_VISIBLE_DEVICES",
+    };
+    let gpus: Vec<GpuInfo> = ask(worker, &["--gpus"]).context(unusable)?;
+    ensure!(!gpus.is_empty(), unusable);
+    Ok(gpus)
+}

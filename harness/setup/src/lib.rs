@@ -1,0 +1,20 @@
+//! Setting a job up. Data moves one way, and no step changes what an earlier one has settled:
+//!
+//! 1. The [`Choices`] are what the command line asks for.
+//! 2. Each rank finds its [`RankFacts`], and sends them to rank 0.
+//! 3. The [`Deployment`] settles the target, the devices and the NIC, and how workers start.
+//! 4. The [`Testbed`] starts the library once, and adds the library's own answer.
+
+mod assignment;
+mod choices;
+mod deployment;
+pub mod facts;
+mod network;
+mod settle;
+mod testbed;
+
+pub use assignment::{Assignment, GpuAssignment};
+pub use choices::{Choices, DeviceKind};
+pub use deployment::{Deployment, HOST_ID, forbids_shared_memory, node_name};
+pub use facts::RankFacts;
+pub use testbed::Testbed;

@@ -1,0 +1,115 @@
+//! NCCL and RCCL, as they describe themselves to the harness.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use gin_api::Backend;
+use gin_api::target::Target;
+use gin_device::{Compiler, Device, Vendor};
+use gin_provider::{
+    Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice, WorkerHardware,
+};
+
+use crate::install::{Install, library_name};
+use crate::target::Nccl;
+use crate::{conf, variables};
+
+pub static NCCL: &dyn Provider = &VendorLibrary {
+    name: "nccl",
+    vendor: Vendor::Nvidia,
+    known_defects: include_str!("../known-defects.toml"),
+};
+pub static RCCL: &dyn Provider =
+    &VendorLibrary { name: "rccl", vendor: Vendor::Amd, known_defects: "" };
+
+struct VendorLibrary {
+    name: &'static str,
+    vendor: Vendor,
+    known_defects: &'static str,
+}
+
+fn install_of(library: &Library) -> Result<Install> {
+    Ok(serde_json::from_value(library.details.clone())?)
+}
+
+impl Provider for VendorLibrary {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn title(&self) -> &'static str {
+        library_name(self.vendor)
+    }
+
+    fn vendor(&self) -> Option<Vendor> {
+        Some(self.vendor)
+    }
+
+    fn nics(&self) -> &'static [NicKind] {
+        &[NicKind::System, NicKind::Soft]
+    }
+
+    fn find(&self, named: Option<&Path>) -> Result<Library> {
+        let install = Install::find(self.vendor, named)?;
+        let (version, file) = (install.release.to_string(), Some(install.library.clone()));
+        Ok(Library { version, file, details: serde_json::to_value(install)? })
+    }
+
+    fn configured_variables(&self) -> Variables {
+        conf::configured_variables()
+    }
+
+    fn names_own_network(&self, variables: &Variables) -> bool {
+        variables::named_plugins(variables).next().is_some()
+    }
+
+    fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer> {
+        let install = install_of(library)?;
+        let (release, backend_names) = (install.release, install.backends());
+        let needs_intranet = self.vendor == Vendor::Amd && situation.one_host;
+        Ok(Offer {
+            features: release.features().filter(|it| it.1.is_none()).map(|it| it.0).collect(),
+            why_not: release.features().filter_map(|(it, why)| Some((it, why?))).collect(),
+            backends: match situation.nic {
+                NicKind::System => backend_names.keys().copied().collect(),
+                NicKind::Soft => vec![Backend::PROXY.0.into()],
+            },
+            backend_names,
+            variables: variables::needed(&install, situation)?,
+            off_switch: needs_intranet
+                .then_some((variables::INTRANET, "turns GIN off within a host")),
+            cannot_share_node: release.objection_to_sharing().filter(|_| situation.shares_gpus),
+            fault_site: None,
+        })
+    }
+
+    fn known_defects(&self) -> &'static str {
+        self.known_defects
+    }
+
+    fn compile(
+        &self,
+        library: &Library,
+        compiler: &Compiler,
+        architecture: &str,
+        nic: NicKind,
+    ) -> Result<PathBuf> {
+        let install = install_of(library)?;
+        install.host_calls(compiler, architecture)?;
+        install.kernel(compiler, architecture, nic == NicKind::Soft)
+    }
+
+    fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
+        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic } = hardware else {
+            bail!("{} needs a GPU", self.title())
+        };
+        let install = install_of(library)?;
+        let gpu = slot.open(|compiler, it| install.kernel(compiler, it, nic.is_some()))?;
+        if let Some(nic) = nic {
+            let memory = gpu.memory();
+            gin_nccl_plugin::install(nic, Box::new(move |_| Ok(memory.clone())));
+        }
+        let host_calls = install.host_calls(&slot.compiler, &slot.architecture)?;
+        Ok(Box::new(Nccl::load(&install, &host_calls, gpu)?))
+    }
+}

@@ -1,0 +1,41 @@
+//! The library once a worker has loaded it.
+
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use gin_api::Job;
+use gin_api::target::{Comm, Target};
+use gin_device::{Device, Gpu};
+
+use crate::install::Install;
+use crate::{comm, library};
+
+pub(crate) struct Nccl {
+    library: Rc<library::Library>,
+    gpu: Rc<Gpu>,
+}
+
+impl Nccl {
+    /// `host_calls` and the kernel in `gpu` were compiled against `install`.
+    pub fn load(install: &Install, host_calls: &Path, gpu: Gpu) -> Result<Self> {
+        let library = library::Library::load(install, host_calls)?;
+        Ok(Self { library: Rc::new(library), gpu: Rc::new(gpu) })
+    }
+}
+
+impl Target for Nccl {
+    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(comm::Communicator::connect(self.library.clone(), self.gpu.clone(), &*job)?))
+    }
+
+    fn device_bytes(&self) -> Result<u64> {
+        self.gpu.used_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.gpu.time_copy(bytes)
+    }
+}

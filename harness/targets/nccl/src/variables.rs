@@ -1,0 +1,44 @@
+//! The variables that the library needs in order to run GIN here.
+
+use anyhow::{Result, ensure};
+use gin_device::Vendor;
+use gin_provider::{NicKind, Situation, Variables};
+
+use crate::install::Install;
+
+/// The variables that can name a network plugin.
+const PLUGIN_VARIABLES: [&str; 3] = ["NCCL_NET_PLUGIN", "NCCL_GIN_PLUGIN", "NCCL_RMA_PLUGIN"];
+/// RCCL runs GIN within one host only if this is on.
+pub(crate) const INTRANET: &str = "RCCL_ENABLE_INTRANET";
+
+/// Each plugin that `variables` name, with the variable that names it.
+pub fn named_plugins(variables: &Variables) -> impl Iterator<Item = (&'static str, &str)> {
+    let lists = PLUGIN_VARIABLES.into_iter().filter_map(|name| Some((name, variables.get(name)?)));
+    let all = lists.flat_map(|(name, list)| list.split(',').map(move |plugin| (name, plugin)));
+    all.filter(|(_, plugin)| !plugin.eq_ignore_ascii_case("none"))
+}
+
+/// Those that `situation` calls for and that the user has not set.
+pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variables> {
+    let Situation { nic, nic_library, virtual_nodes, shares_gpus, one_host, is_set } = *situation;
+    let (as_plugin, plugin_variable) = (nic == NicKind::Soft, install.release.plugin_variable());
+    ensure!(
+        !(as_plugin && is_set(plugin_variable)),
+        "the soft NIC has to be named in {plugin_variable}, which is already set; unset it to use the soft NIC"
+    );
+    // This name makes the library look for the plugin in the program itself.
+    let plugin = nic_library.map_or("STATIC_PLUGIN".into(), |path| path.to_string_lossy());
+    let all = [
+        (true, "NCCL_CUMEM_ENABLE", "1"),
+        (true, "NCCL_DEBUG", "WARN"),
+        // Its one port per host would be fought over by virtual nodes.
+        (virtual_nodes, "NCCL_RAS_ENABLE", "0"),
+        (shares_gpus, "NCCL_MULTI_RANK_GPU_ENABLE", "1"),
+        (one_host && install.vendor == Vendor::Amd, INTRANET, "1"),
+        (nic.is_soft() && one_host, "NCCL_SOCKET_IFNAME", "lo"),
+        (as_plugin, "NCCL_GIN_TYPE", "2"),
+        (as_plugin, plugin_variable, &plugin),
+    ];
+    let applying = all.into_iter().filter(|(applies, name, _)| *applies && !is_set(name));
+    Ok(applying.map(|(_, name, value)| (name.into(), value.into())).collect())
+}

@@ -1,0 +1,81 @@
+//! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
+//! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
+
+mod load;
+mod offer;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gin_api::target::Target;
+use gin_device::{Compiler, Vendor};
+use serde::{Deserialize, Serialize};
+
+pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
+pub use offer::{NicKind, Offer, Situation};
+
+/// Environment variables by name.
+pub type Variables = BTreeMap<String, String>;
+
+/// One copy of a target, as a rank has found it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Library {
+    pub version: String,
+    /// The shared library that programs link, if it has one.
+    pub file: Option<PathBuf>,
+    /// Whatever else its provider wants back later.
+    pub details: serde_json::Value,
+}
+
+pub trait Provider: Sync {
+    /// Its name in `--target`, in reports and in lists of known defects.
+    fn name(&self) -> &'static str;
+
+    /// Its name in messages.
+    fn title(&self) -> &'static str;
+
+    /// The vendor whose GPUs it needs. `None` if it runs on any device, the CPU included.
+    fn vendor(&self) -> Option<Vendor>;
+
+    /// The NICs that it runs on.
+    fn nics(&self) -> &'static [NicKind];
+
+    /// Looks for it on this host. `named` is the value of `--lib`.
+    fn find(&self, named: Option<&Path>) -> Result<Library>;
+
+    /// The variables that the user has set in its configuration files.
+    fn configured_variables(&self) -> Variables {
+        Variables::new()
+    }
+
+    /// Whether the user's `variables` give it a network of their choice, which `--nic auto` keeps.
+    fn names_own_network(&self, _variables: &Variables) -> bool {
+        false
+    }
+
+    /// What it can do in `situation`, and the variables that it needs for that.
+    fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer>;
+
+    /// Its known defects, in the format of `--expect`.
+    fn known_defects(&self) -> &'static str {
+        ""
+    }
+
+    /// What a reader of its results must know.
+    fn caveat(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Fills the cache with all that [`Provider::load`] would compile, and gives the kernel's path.
+    fn compile(
+        &self,
+        library: &Library,
+        compiler: &Compiler,
+        architecture: &str,
+        nic: NicKind,
+    ) -> Result<PathBuf>;
+
+    /// Loads it into a worker.
+    fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>>;
+}

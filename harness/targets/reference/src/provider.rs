@@ -1,0 +1,104 @@
+//! The reference, as it describes itself to the harness.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::target::Target;
+use gin_api::{Backend, Feature, Site};
+use gin_device::{Compiler, Device, Vendor};
+use gin_provider::{Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware};
+
+use crate::Reference;
+
+pub static REFERENCE: &dyn Provider = &ReferenceProvider;
+
+/// The numbers that NCCL has given to backends.
+const BACKEND_NUMBERS: [i32; 4] = [2, 3, 4, 5];
+
+struct ReferenceProvider;
+
+impl Provider for ReferenceProvider {
+    fn name(&self) -> &'static str {
+        "reference"
+    }
+
+    fn title(&self) -> &'static str {
+        "the reference"
+    }
+
+    fn vendor(&self) -> Option<Vendor> {
+        None
+    }
+
+    fn nics(&self) -> &'static [NicKind] {
+        &[NicKind::Soft]
+    }
+
+    fn find(&self, named: Option<&Path>) -> Result<Library> {
+        ensure!(named.is_none(), "--lib names a library to test, but the target is the reference");
+        let version = env!("CARGO_PKG_VERSION").into();
+        Ok(Library { version, file: None, details: serde_json::Value::Null })
+    }
+
+    fn offer(&self, _: &Library, _: &Situation) -> Result<Offer> {
+        use Feature::*;
+        Ok(Offer {
+            features: vec![
+                Properties,
+                HostPointers,
+                TeamCount,
+                VaSignals,
+                OptFlags,
+                RailConnection,
+                ExclusiveContexts,
+                HybridBarrier,
+                Get,
+                SharingModes,
+                TimedBarriers,
+                WorldBarrier,
+                TrafficClass,
+                Strengths,
+                Fences,
+                TimedWaits,
+                CustomStride,
+                BackendChoice,
+                CustomArray,
+                GinOnlyWindows,
+                PoolVariables,
+                Channel,
+            ],
+            backends: vec![Backend::PROXY.0.into()],
+            backend_names: BACKEND_NUMBERS.map(|it| (it.into(), Backend(it).to_string())).into(),
+            fault_site: Some(Site::Reference),
+            ..Offer::default()
+        })
+    }
+
+    fn caveat(&self) -> Option<&'static str> {
+        Some(
+            "This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.",
+        )
+    }
+
+    fn compile(
+        &self,
+        _: &Library,
+        compiler: &Compiler,
+        architecture: &str,
+        _: NicKind,
+    ) -> Result<PathBuf> {
+        compiler.kernel(architecture, None)
+    }
+
+    fn load(&self, _: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
+        let nic = hardware.nic.context("the reference needs the soft NIC")?;
+        let device: Rc<dyn Device> = match hardware.device {
+            WorkerDevice::Host(host) => Rc::new(host),
+            WorkerDevice::Gpu(slot) => {
+                Rc::new(slot.open(|compiler, it| compiler.kernel(it, None))?)
+            }
+        };
+        Ok(Box::new(Reference { nic, device }))
+    }
+}

@@ -1,0 +1,43 @@
+//! What is not the same on all ranks.
+
+use std::collections::BTreeSet;
+
+use gin_report::words::agree;
+use gin_runner::plan::gates::GATES;
+use gin_setup::{HOST_ID, RankFacts};
+
+use crate::check::{Check, Level};
+use crate::examination::Examination;
+
+const NAME: &str = "differences";
+
+pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> Vec<Check> {
+    let compare = |what: &str, level, value: &dyn Fn(usize) -> Option<String>| {
+        let values = (0..facts.len()).map(|rank| value(rank).unwrap_or("none".into()));
+        let remedy = "make them the same; Open MPI passes a variable on only with -x NAME";
+        Some(Check::new(NAME, level, agree(what, values).err()?.to_string(), remedy))
+    };
+    let mut found = vec![
+        compare("the library's version", Level::Blocker, &|rank| {
+            examinations[rank].release.clone()
+        }),
+        compare("the GPU", Level::Warning, &|rank| Some(facts[rank].gpus().first()?.model.clone())),
+        compare("the driver", Level::Warning, &|rank| facts[rank].machine.kernel_driver.clone()),
+        compare("the count of RDMA devices", Level::Warning, &|rank| {
+            Some(facts[rank].machine.rdma.len().to_string())
+        }),
+    ];
+    let names: BTreeSet<_> = facts.iter().flat_map(|rank| rank.variables.keys()).collect();
+    for name in names.into_iter().filter(|name| *name != HOST_ID) {
+        let level = if GATES.contains(&name.as_str()) { Level::Blocker } else { Level::Warning };
+        found.push(compare(name, level, &|rank| {
+            facts[rank].variables.get(name).map(|value| format!("{value:?}"))
+        }));
+    }
+    let found: Vec<_> = found.into_iter().flatten().collect();
+    if found.is_empty() {
+        vec![Check::ok(NAME, "the ranks agree on versions, hardware and settings")]
+    } else {
+        found
+    }
+}

@@ -1,0 +1,135 @@
+//! `gin-tests exec`: someone else's program, with the soft NIC as its network plugin.
+//!
+//! MPI is left to the program, so the ranks do not talk to each other here.
+
+pub mod plugin;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::Site;
+use gin_device::Vendor;
+use gin_provider::{NicKind, Situation};
+use gin_report::formats::timeline::Timeline;
+use gin_runner::process::cpus::{CPUS_WANTED, widen_affinity};
+use gin_runner::process::launcher::Launcher;
+use gin_setup::facts::{host_name, user_variables};
+use gin_setup::{Choices, HOST_ID, forbids_shared_memory, node_name};
+use gin_softnic::Behaviour;
+use gin_worker::BlackBox;
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use crate::plugin::Settings;
+
+const TRACE_PERIOD: Duration = Duration::from_millis(20);
+
+pub struct ExecOptions {
+    /// How many consecutive ranks form one virtual node.
+    pub node_size: usize,
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    pub trace: Option<PathBuf>,
+}
+
+pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
+    let launcher = Launcher::detect();
+    let (rank, ranks) = launcher.as_ref().map_or((0, 1), |it| (it.rank, it.ranks));
+    let here = launcher.and_then(|it| it.place_on_host().1).unwrap_or(ranks);
+    ensure!(
+        here == ranks,
+        "exec runs on one host, and only {here} of {ranks} ranks are on this one"
+    );
+    let node_size = options.node_size;
+    ensure!(
+        ranks.is_multiple_of(node_size),
+        "{ranks} ranks do not divide into nodes of {node_size}"
+    );
+    // The plugin library reaches GPU memory through CUDA.
+    let (cuda, nic) = (Some(Vendor::Nvidia), choices.nic.unwrap_or(NicKind::Soft));
+    let target = choices.target.or(choices.target_for(cuda));
+    let target = target.filter(|target| target.vendor() == cuda && nic.is_soft());
+    let target = target.context("exec runs programs that use NCCL, on the soft NIC")?;
+    if let Some(fault) = choices.fault {
+        ensure!(
+            fault.site() == Site::SoftNic,
+            "--fault {fault} is planted in {}, which exec does not use",
+            fault.site()
+        );
+    }
+    let library = env::current_exe()?.with_file_name(plugin::FILE_NAME);
+    ensure!(
+        library.is_file(),
+        "the plugin library {} is missing; it is built and installed with gin-tests",
+        library.display()
+    );
+    let (found, set) = (target.find(choices.lib.as_deref())?, user_variables(Some(target)));
+    let situation = Situation {
+        nic,
+        nic_library: Some(&library),
+        virtual_nodes: true,
+        shares_gpus: true,
+        one_host: true,
+        is_set: &|name| set.contains_key(name),
+    };
+    let needed = target.offer(&found, &situation)?.variables;
+
+    let black_box = options.trace.as_ref().map(|_| BlackBox::new()).transpose()?;
+    let behaviour = Behaviour {
+        fault: choices.fault,
+        chaos: choices.chaos,
+        inert: false,
+        sockets_only: forbids_shared_memory(&set),
+        spin: widen_affinity() >= CPUS_WANTED * ranks,
+    };
+    let settings = Settings {
+        behaviour,
+        seed: choices.seed ^ (rank as u64) << 32,
+        black_box: black_box.as_ref().map(BlackBox::path),
+    };
+    let mut variables: BTreeMap<&str, OsString> =
+        needed.iter().map(|(name, value)| (name.as_str(), value.into())).collect();
+    if !set.contains_key(HOST_ID) {
+        variables.insert(HOST_ID, node_name(rank / node_size).into());
+    }
+    variables.insert(plugin::VARIABLE, serde_json::to_string(&settings)?.into());
+    // The variables fit this release, so the program should load it too.
+    let folder = found
+        .file
+        .as_deref()
+        .and_then(Path::parent)
+        .filter(|folder| !folder.starts_with("/usr/lib"));
+    let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let searched = env::split_paths(&searched).filter(|path| !path.as_os_str().is_empty());
+    variables.insert(
+        "LD_LIBRARY_PATH",
+        env::join_paths(folder.map(Path::to_owned).into_iter().chain(searched))?,
+    );
+
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]).envs(variables);
+    let cannot_start = || format!("cannot start {}", options.command[0].display());
+    let Some((path, black_box)) = options.trace.as_ref().zip(black_box) else {
+        return Err(command.exec()).with_context(cannot_start);
+    };
+    let mut timeline = Timeline::open(path, [(rank, &host_name())].into_iter())?;
+    // SAFETY: it is one system call, which may follow a fork.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
+    let (mut program, mut traced) = (command.spawn().with_context(cannot_start)?, 0);
+    loop {
+        std::thread::sleep(TRACE_PERIOD);
+        let status = program.try_wait()?;
+        let (events, lost) = black_box.recorder().since(&mut traced);
+        timeline.events(rank, &events, lost)?;
+        if let Some(status) = status {
+            return Ok(ExitCode::from(
+                status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8
+            ));
+        }
+    }
+}

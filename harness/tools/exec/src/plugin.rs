@@ -1,0 +1,62 @@
+//! The soft NIC inside someone else's program, which `gin-tests exec` has started.
+
+use std::collections::HashMap;
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use gin_device::{Copier, Driver};
+use gin_softnic::{Behaviour, Memory, Nic};
+use gin_worker::BlackBox;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// The library's file, beside `gin-tests`.
+pub(crate) const FILE_NAME: &str = "gin-tests-plugin";
+/// Holds the [`Settings`], as JSON.
+pub(crate) const VARIABLE: &str = "GIN_TESTS_NIC";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub behaviour: Behaviour,
+    pub seed: u64,
+    /// Where events go, if they are wanted.
+    pub black_box: Option<String>,
+}
+
+/// A vendor's way to find the GPU that holds an address, and to open it without disturbing the
+/// program.
+pub struct Gpus {
+    pub holding: fn(u64) -> Result<usize>,
+    pub open: fn(usize) -> Result<Arc<dyn Driver>>,
+}
+
+/// Runs when the library is loaded. If it fails, the plugin refuses to start.
+pub fn start(gpus: Option<Gpus>) {
+    if let Ok(Err(error)) = std::panic::catch_unwind(|| install(gpus)) {
+        eprintln!("soft NIC: {error:#}");
+    }
+}
+
+fn install(gpus: Option<Gpus>) -> Result<()> {
+    let settings = std::env::var(VARIABLE).context("start the program through `gin-tests exec`")?;
+    let Settings { behaviour, seed, black_box } = serde_json::from_str(&settings)?;
+    if let Some(path) = black_box {
+        gin_trace::install(Box::leak(Box::new(BlackBox::open(&path)?)).recorder());
+    }
+    let report = |refusal| eprintln!("{refusal}");
+    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), gin_softnic::new_token()?, behaviour, report);
+    nic.seed(seed);
+    let copiers = Mutex::new(HashMap::<usize, Arc<dyn Memory>>::new());
+    let memory = move |address| {
+        let gpus = gpus.as_ref().context("this gin-tests was built without `--features cuda`")?;
+        let (index, mut copiers) = ((gpus.holding)(address)?, copiers.lock());
+        if let Some(copier) = copiers.get(&index) {
+            return Ok(copier.clone());
+        }
+        let copier = Arc::new(Copier::new((gpus.open)(index)?)?);
+        Ok(copiers.entry(index).or_insert(copier).clone())
+    };
+    gin_nccl_plugin::install(nic, Box::new(memory));
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! The faults that strike a whole worker, on any target and any NIC.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
+use gin_api::{Fault, Job, Reduction, WindowFlags};
+use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+/// A target or a communicator that raises `signal` when it is about to move data.
+struct Faulty<T: ?Sized> {
+    signal: i32,
+    inner: Box<T>,
+}
+
+/// `target` as `fault` leaves it on the last rank.
+pub(crate) fn plant(fault: Option<Fault>, target: Box<dyn Target>) -> Box<dyn Target> {
+    match fault {
+        Some(Fault::Hang) => Box::new(Faulty { signal: libc::SIGSTOP, inner: target }),
+        Some(Fault::Crash) => Box::new(Faulty { signal: libc::SIGSEGV, inner: target }),
+        _ => target,
+    }
+}
+
+fn strike(signal: i32) {
+    // A planted crash is not worth a core file.
+    let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+    // SAFETY: the default actions stop or end the process, and run none of its code.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}
+
+impl Target for Faulty<dyn Target> {
+    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(Faulty { signal: self.signal, inner: self.inner.connect(job)? }))
+    }
+
+    fn device_bytes(&self) -> Result<u64> {
+        self.inner.device_bytes()
+    }
+
+    fn time_copy(&self, bytes: u64) -> Result<Duration> {
+        self.inner.time_copy(bytes)
+    }
+}
+
+macro_rules! unchanged {
+    ($(fn $name:ident($this:ty $(, $argument:ident: $kind:ty)*) -> $result:ty;)*) => {
+        $(fn $name(self: $this $(, $argument: $kind)*) -> $result {
+            self.inner.$name($($argument),*)
+        })*
+    };
+}
+
+impl Comm for Faulty<dyn Comm> {
+    unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
+        if program.communicates() {
+            strike(self.signal);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.launch(dev_comm, program) }
+    }
+
+    unsafe fn reduce_scatter(
+        &mut self,
+        src: Address,
+        dst: Address,
+        count: usize,
+        op: Reduction,
+    ) -> Result<()> {
+        strike(self.signal);
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.reduce_scatter(src, dst, count, op) }
+    }
+
+    unchanged! {
+        fn properties(&Self) -> Result<Properties>;
+        fn team(&Self, team: Team) -> TeamShape;
+        fn allocate(&mut Self, bytes: u64) -> Result<Address>;
+        fn free(&mut Self, allocation: Address) -> Result<()>;
+        fn read(&Self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()>;
+        fn write(&mut Self, allocation: Address, offset: u64, from: &[u8]) -> Result<()>;
+        fn register(&mut Self, address: Address, bytes: u64, flags: WindowFlags) -> Result<WindowHandle>;
+        fn deregister(&mut Self, window: WindowHandle) -> Result<()>;
+        fn peer_pointer(&Self, window: WindowHandle, offset: u64, kind: PointerKind, peer: usize) -> Result<Address>;
+        fn create_dev_comm(&mut Self, resources: &Resources) -> Result<(DevCommId, Granted)>;
+        fn destroy_dev_comm(&mut Self, dev_comm: DevCommId) -> Result<()>;
+        fn async_error(&Self) -> Result<Option<String>>;
+        fn close(Box<Self>) -> Result<()>;
+    }
+}
