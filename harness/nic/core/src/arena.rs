@@ -1,5 +1,8 @@
 //! The memory that an endpoint shares with its peers on the same host: staging slots for its large
 //! puts, and a pair of rings for each connection that it makes.
+//!
+//! Both sides pin the slots. The receiver's GPU reads one while the sender's fills the next, and no
+//! CPU copies them.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
