@@ -39,7 +39,7 @@ enum class Code : uint32_t {
   CountSmall,
   CountLarge,
   Trim,
-  Drill,
+  TimedLoop,
 };
 
 // The threads of a block that make a call together.
@@ -110,7 +110,7 @@ enum class Query : uint32_t {
 enum class AtomicOp : uint32_t { Add, Increment, Set, CompareSwap, And, Or, Xor };
 
 // One round of a timed loop.
-enum class Drill : uint32_t {
+enum class TimedLoop : uint32_t {
   Ping,     // A put with a signal, then a wait for the answer.
   Pong,     // That answer.
   Counter,  // A put, and a wait for its counter.
@@ -178,7 +178,7 @@ struct Step {
   Place records;
   AtomicOp atomic;
   bool fetch;
-  Drill drill;
+  TimedLoop drill;  // Which timed loop. Targets outside this repository know it by this name.
 
   PointerKind pointer;
   Query query;

@@ -60,10 +60,12 @@ struct Backoff {
 inline void release() {}
 inline void fence() {}
 
-inline uint64_t peek(const uint64_t* shared) { return __atomic_load_n(shared, __ATOMIC_ACQUIRE); }
-inline uint64_t glance(const uint64_t* shared) { return peek(shared); }
+inline uint64_t loadAcquire(const uint64_t* shared) {
+  return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+}
+inline uint64_t loadRelaxed(const uint64_t* shared) { return loadAcquire(shared); }
 
-inline void poke(uint64_t* shared, uint64_t value) {
+inline void storeRelaxed(uint64_t* shared, uint64_t value) {
   __atomic_store_n(shared, value, __ATOMIC_RELEASE);
 }
 
@@ -79,13 +81,14 @@ inline uint64_t clearBits(uint64_t* word, uint64_t bits) {
   return __atomic_fetch_and(word, ~bits, __ATOMIC_ACQ_REL);
 }
 
-inline uint64_t replace(uint64_t* word, uint64_t expected, uint64_t value) {
+inline uint64_t compareAndSwap(uint64_t* word, uint64_t expected, uint64_t value) {
   __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
   return expected;
 }
 
-inline void raiseTo(uint64_t* greatest, uint64_t value) {
-  for (uint64_t seen = peek(greatest); seen < value;) seen = replace(greatest, seen, value);
+inline void storeMax(uint64_t* greatest, uint64_t value) {
+  for (uint64_t seen = loadAcquire(greatest); seen < value;)
+    seen = compareAndSwap(greatest, seen, value);
 }
 
 }  // namespace device

@@ -62,15 +62,15 @@ DEVICE_OUTLINED void ginBarrier(const Call& call, Which... which) {
 
 template <typename Contexts>
 DEVICE void ginBarrierOn(const Call& call, Contexts contexts) {
-  const Session& session = call.session;
-  const ncclTeam world = ncclTeamWorld(session.comm);
+  const KernelComm& kernelComm = call.kernelComm;
+  const ncclTeam world = ncclTeamWorld(kernelComm.comm);
   if (call.step.barrier == BarrierKind::Rail) return ginBarrier(call, contexts, ncclTeamTagRail());
   if (call.step.barrier == BarrierKind::OwnWorld)
-    return ginBarrier(call, contexts, world, session.ownWorldBarrier);
+    return ginBarrier(call, contexts, world, kernelComm.ownWorldBarrier);
 #if HAS_WORLD_BARRIER
   ginBarrier(call, contexts, ncclTeamTagWorld());
 #else
-  ginBarrier(call, contexts, world, session.fallbackWorldBarrier);
+  ginBarrier(call, contexts, world, kernelComm.fallbackWorldBarrier);
 #endif
 }
 
@@ -94,15 +94,16 @@ DEVICE_OUTLINED void hybridBarrierOn(const Call& call, Tag tag) {
 
 DEVICE void hybridBarrier(const Call& call) {
   const Step& step = call.step;
-  const ncclDevComm& comm = call.session.comm;
+  const ncclDevComm& comm = call.kernelComm.comm;
   const ncclCoopCta block;
   if (step.barrier == BarrierKind::Hybrid) return hybridBarrierOn(call, ncclTeamTagWorld());
   if (step.barrier == BarrierKind::HybridRail) return hybridBarrierOn(call, ncclTeamTagRail());
   if (step.barrier == BarrierKind::HybridLsa)
     return syncFenced(call, block, HybridSession(block, ncclTeamTagLsa(), comm, step.index));
-  syncFenced(call, block,
-             HybridSession(block, ncclTeamLsa(comm), ncclTeamRail(comm), call.gin(),
-                           call.session.ownLsaBarrier, call.session.ownRailBarrier, step.index));
+  syncFenced(
+      call, block,
+      HybridSession(block, ncclTeamLsa(comm), ncclTeamRail(comm), call.gin(),
+                    call.kernelComm.ownLsaBarrier, call.kernelComm.ownRailBarrier, step.index));
 }
 
 #else
@@ -117,7 +118,7 @@ DEVICE void basicBarrier(const Call& call, Group coop) {
   const Step& step = call.step;
   if (step.barrier == BarrierKind::Lsa) {
     syncLsa(call, coop,
-            ncclLsaBarrierSession<Group>(coop, call.session.comm, ncclTeamTagLsa(), step.index));
+            ncclLsaBarrierSession<Group>(coop, call.kernelComm.comm, ncclTeamTagLsa(), step.index));
   } else if (step.barrier == BarrierKind::Rail && step.form == Form::Plain && !step.allContexts) {
     ncclGinBarrierSession<Group> session(coop, call.gin(), ncclTeamTagRail(), step.index);
     session.sync(coop, kBothWays, fenceOf(call));
@@ -128,8 +129,8 @@ DEVICE void basicBarrier(const Call& call, Group coop) {
 
 DEVICE_OUTLINED void barrier(const Call& call) {
   const Step& step = call.step;
-  const Session& session = call.session;
-  const ncclDevComm& comm = session.comm;
+  const KernelComm& kernelComm = call.kernelComm;
+  const ncclDevComm& comm = kernelComm.comm;
   const ncclCoopCta block;
   if (step.coop != Coop::Block || step.barrier == BarrierKind::Lsa)
     return call.together([&](auto coop) { basicBarrier(call, coop); });
@@ -137,7 +138,7 @@ DEVICE_OUTLINED void barrier(const Call& call) {
     case BarrierKind::OwnLsa:
       return syncLsa(call, block,
                      ncclLsaBarrierSession<ncclCoopCta>(block, comm, ncclTeamLsa(comm),
-                                                        session.ownLsaBarrier, step.index));
+                                                        kernelComm.ownLsaBarrier, step.index));
     case BarrierKind::Hybrid:
     case BarrierKind::HybridRail:
     case BarrierKind::HybridLsa:

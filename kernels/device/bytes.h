@@ -61,8 +61,8 @@ DEVICE uint8_t* peerBytes(const Call& call) {
   const Step& step = call.step;
   const ncclWindow_t window = windowOf(step.dst.window);
   const ncclSymPtr<uint8_t> typed = symPtrTo<uint8_t>(step.dst);
-  const int inWorld = ncclTeamRankToWorld(call.session.comm, call.team(), step.peer);
-  const int inLsa = ncclTeamRankToLsa(call.session.comm, call.team(), step.peer);
+  const int inWorld = ncclTeamRankToWorld(call.kernelComm.comm, call.team(), step.peer);
+  const int inLsa = ncclTeamRankToLsa(call.kernelComm.comm, call.team(), step.peer);
   switch (step.pointer) {
     case PointerKind::Lsa:
       return static_cast<uint8_t*>(ncclGetLsaPointer(window, step.dst.offset, inLsa));
@@ -112,5 +112,5 @@ DEVICE_OUTLINED void verify(const Call& call) {
   });
   if (wrong == 0) return;
   device::add(&call.outcome.value, wrong);
-  device::raiseTo(&call.outcome.detail, ~first);
+  device::storeMax(&call.outcome.detail, ~first);
 }

@@ -26,7 +26,7 @@ DEVICE ncclSymPtr<T> symPtrTo(Place place) {
 }
 
 struct Call {
-  const Session& session;
+  const KernelComm& kernelComm;
   const Step& step;
   Outcome& outcome;
   Scratch& scratch;
@@ -34,18 +34,18 @@ struct Call {
   DEVICE ncclGin gin() const {
 #if HAS_SHARING_MODES
     if (step.sharing != Sharing::Gpu) {
-      return ncclGin(session.comm, step.context,
+      return ncclGin(kernelComm.comm, step.context,
                      step.sharing == Sharing::Block ? NCCL_GIN_RESOURCE_SHARING_CTA
                                                     : NCCL_GIN_RESOURCE_SHARING_THREAD);
     }
 #endif
-    return ncclGin(session.comm, step.context);
+    return ncclGin(kernelComm.comm, step.context);
   }
 
   DEVICE ncclTeam team() const {
-    if (step.team == Team::Lsa) return ncclTeamLsa(session.comm);
-    if (step.team == Team::Rail) return ncclTeamRail(session.comm);
-    return ncclTeamWorld(session.comm);
+    if (step.team == Team::Lsa) return ncclTeamLsa(kernelComm.comm);
+    if (step.team == Team::Rail) return ncclTeamRail(kernelComm.comm);
+    return ncclTeamWorld(kernelComm.comm);
   }
 
   DEVICE ncclGin_DescriptorSmem descriptor() const { return {&scratch.descriptor}; }
@@ -59,7 +59,7 @@ struct Call {
 #if HAS_TIMED_BARRIERS
   // The threads of a coop need not agree that time ran out, so any one's word counts.
   DEVICE void giveTimed(ncclResult_t result) const {
-    if (result != ncclSuccess) device::raiseTo(&outcome.timeout, result == ncclTimeout ? 1 : 2);
+    if (result != ncclSuccess) device::storeMax(&outcome.timeout, result == ncclTimeout ? 1 : 2);
   }
 #endif
 

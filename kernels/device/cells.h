@@ -77,13 +77,13 @@ DEVICE_OUTLINED void auditCells(const Call& call) {
     cell.index += i * call.step.stride;
     if (readCell(call, cell) == 0) continue;
     device::add(&call.outcome.value, 1);
-    device::raiseTo(&call.outcome.detail, ~cell.index);
+    device::storeMax(&call.outcome.detail, ~cell.index);
   }
 }
 
 // The devComm's own counts include the cells of its barriers.
 DEVICE_OUTLINED void resetAllCells(const Call& call) {
-  const ncclDevComm& comm = call.session.comm;
+  const ncclDevComm& comm = call.kernelComm.comm;
   for (int id = device::thread(); id < comm.ginSignalCount; id += device::threads()) {
     resetCell(call.gin(), {CellKind::Signal, 0, uint64_t(id)});
   }

@@ -35,7 +35,9 @@ DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
 // The constant clock of AMD's data-centre GPUs ticks at 100 MHz.
 DEVICE uint64_t nanoseconds() { return __builtin_amdgcn_s_memrealtime() * 10; }
 DEVICE void nap() { __builtin_amdgcn_s_sleep(16); }
-DEVICE uint64_t peek(const uint64_t* shared) { return __atomic_load_n(shared, __ATOMIC_ACQUIRE); }
+DEVICE uint64_t loadAcquire(const uint64_t* shared) {
+  return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+}
 DEVICE void fence() { __threadfence(); }
 
 #else
@@ -53,7 +55,7 @@ DEVICE uint64_t nanoseconds() {
   return now;
 }
 DEVICE void nap() { __nanosleep(500); }
-DEVICE uint64_t peek(const uint64_t* shared) {
+DEVICE uint64_t loadAcquire(const uint64_t* shared) {
   uint64_t value;
   asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(shared) : "memory");
   return value;
@@ -83,11 +85,11 @@ struct Backoff {
 
 DEVICE void release() { __threadfence_system(); }
 
-DEVICE uint64_t glance(const uint64_t* shared) {
+DEVICE uint64_t loadRelaxed(const uint64_t* shared) {
   return *static_cast<const volatile uint64_t*>(shared);
 }
 
-DEVICE void poke(uint64_t* shared, uint64_t value) {
+DEVICE void storeRelaxed(uint64_t* shared, uint64_t value) {
   *static_cast<volatile uint64_t*>(shared) = value;
 }
 
@@ -98,10 +100,10 @@ DEVICE unsigned long long* wide(uint64_t* shared) {
 DEVICE uint64_t add(uint64_t* sum, uint64_t value) { return atomicAdd(wide(sum), value); }
 DEVICE uint64_t setBits(uint64_t* word, uint64_t bits) { return atomicOr(wide(word), bits); }
 DEVICE uint64_t clearBits(uint64_t* word, uint64_t bits) { return atomicAnd(wide(word), ~bits); }
-DEVICE uint64_t replace(uint64_t* word, uint64_t expected, uint64_t value) {
+DEVICE uint64_t compareAndSwap(uint64_t* word, uint64_t expected, uint64_t value) {
   return atomicCAS(wide(word), expected, value);
 }
 
-DEVICE void raiseTo(uint64_t* greatest, uint64_t value) { atomicMax(wide(greatest), value); }
+DEVICE void storeMax(uint64_t* greatest, uint64_t value) { atomicMax(wide(greatest), value); }
 
 }  // namespace device

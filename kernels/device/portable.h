@@ -1,7 +1,7 @@
 // Qualifiers, thread ids, clocks and atomics, for CUDA, for HIP and for the CPU.
 //
-// `peek` acquires, and `glance` need not. On a GPU nothing else orders memory: `release` does so
-// for the whole system, and `fence` both ways within the device.
+// On a GPU every atomic but `loadAcquire` is relaxed. `release` orders memory for the whole system,
+// and `fence` both ways within the device.
 #pragma once
 #include <stdint.h>
 

@@ -23,7 +23,7 @@ DEVICE uint64_t moved(const Step& step) {
 
 DEVICE_OUTLINED uint64_t answer(const Call& call) {
   const Step& step = call.step;
-  const ncclDevComm& comm = call.session.comm;
+  const ncclDevComm& comm = call.kernelComm.comm;
   const ncclSymPtr<uint32_t> dst = symPtrTo<uint32_t>(step.dst), src = symPtrTo<uint32_t>(step.src);
   switch (step.query) {
     case Query::TeamSize:
@@ -45,13 +45,13 @@ DEVICE_OUTLINED uint64_t answer(const Call& call) {
     case Query::SymPtrEqual:
       return (dst == src) | !(dst != src) << 1;
     case Query::WriteBuffer: {
-      auto* buffer =
-          static_cast<uint64_t*>(ncclGetResourceBufferLocalPointer(comm, call.session.ownBuffer));
+      auto* buffer = static_cast<uint64_t*>(
+          ncclGetResourceBufferLocalPointer(comm, call.kernelComm.ownBuffer));
       buffer[step.index] = step.value;
       return reinterpret_cast<uintptr_t>(buffer) % step.stride;
     }
     default:
       return static_cast<uint64_t*>(
-          ncclGetResourceBufferLsaPointer(comm, call.session.ownBuffer, step.peer))[step.index];
+          ncclGetResourceBufferLsaPointer(comm, call.kernelComm.ownBuffer, step.peer))[step.index];
   }
 }

@@ -7,7 +7,7 @@
 #endif
 #include <nccl_device.h>
 
-#include "../abi/session.h"
+#include "../abi/kernel_comm.h"
 
 #define SINCE(major, minor, patch) (NCCL_VERSION_CODE >= (major)*10000 + (minor)*100 + (patch))
 

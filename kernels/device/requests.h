@@ -8,7 +8,7 @@
 // Of a scalar get it holds the value, and how many threads shared the transfer.
 DEVICE_OUTLINED void request(const Call& call) {
   const Step& step = call.step;
-  const reference::Channel channel(call.session.comm, step.context);
+  const reference::Channel channel(call.kernelComm.comm, step.context);
   const ncclWindow_t window = windowOf(step.dst.window);
   call.forEachRecord([&](uint64_t index, Record& record) {
     const size_t offset = step.dst.offset + index * step.stride;
@@ -27,7 +27,7 @@ DEVICE_OUTLINED void request(const Call& call) {
 }
 
 DEVICE_OUTLINED void control(const Call& call) {
-  const reference::Channel channel(call.session.comm, call.step.context);
+  const reference::Channel channel(call.kernelComm.comm, call.step.context);
   if (call.step.code == Code::Order) channel.fence();
   if (call.step.code == Code::Quiet) channel.quiet();
   if (call.step.code == Code::MakeVisible) channel.makeVisible();

@@ -3,10 +3,10 @@
 #include "barriers.h"
 #include "bytes.h"
 #include "cells.h"
-#include "drills.h"
 #include "notes.h"
 #include "queries.h"
 #include "requests.h"
+#include "timed_loops.h"
 #include "transfers.h"
 
 DEVICE void delay(uint64_t nanoseconds) {
@@ -55,14 +55,14 @@ DEVICE void perform(const Call& call) {
     case Code::Atomic: case Code::GetScalar: return request(call);
     case Code::Allocate: return allocateBlocks(call);
     case Code::Free: return freeBlocks(call);
-    case Code::Drill: return drill(call);
+    case Code::TimedLoop: return runTimedLoop(call);
     default: if (device::thread() < call.step.lanes) performAlone(call);
   }
   // clang-format on
 }
 
 // Restores the guards around the descriptor and says whether they needed it.
-DEVICE bool mendGuards(Scratch& scratch) {
+DEVICE bool restoreGuards(Scratch& scratch) {
   bool broken = false;
   for (uint32_t i = 0; i < kGuardWords; i++) {
     broken |= scratch.guardBefore[i] != kGuard || scratch.guardAfter[i] != kGuard;
@@ -71,28 +71,28 @@ DEVICE bool mendGuards(Scratch& scratch) {
   return broken;
 }
 
-KERNEL gin_run_script(KERNEL_CONSTANT Session session, KERNEL_CONSTANT Launch launch) {
+KERNEL gin_run_script(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {
   BLOCK_SHARED Scratch scratch;
   const uint32_t block = device::block();
   const bool first = device::thread() == 0;
   if (block == launch.blocks) {
-    if (first) watch(session, launch, scratch);
+    if (first) watch(kernelComm, launch, scratch);
     return;
   }
-  if (first) mendGuards(scratch);
+  if (first) restoreGuards(scratch);
   device::syncBlock();
   for (uint32_t index = launch.starts[block]; index < launch.starts[block + 1]; index++) {
     const Step step = launch.steps[index];
     if (first) noteStep(launch.notes[block], index, step);
-    perform(Call{session, step, launch.outcomes[index], scratch});
+    perform(Call{kernelComm, step, launch.outcomes[index], scratch});
     device::syncBlock();
     if (step.form == Form::AllArguments) {
-      if (first) launch.outcomes[index].guardBroken = mendGuards(scratch);
+      if (first) launch.outcomes[index].guardBroken = restoreGuards(scratch);
       device::syncBlock();
     }
   }
   if (first) {
-    device::poke(&launch.notes[block].progress, uint64_t(Progress::Finished));
+    device::storeRelaxed(&launch.notes[block].progress, uint64_t(Progress::Finished));
     device::add(launch.finishedBlocks, 1);
   }
 }

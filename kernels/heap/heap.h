@@ -34,7 +34,8 @@ class Heap {
   // Any thread may free a block, in any later kernel too.
   DEVICE void free(char* block) const {
     if (!block || defects_.leak) return;
-    const uint64_t unit = (block - arena_) / kUnitBytes, owner = device::peek(&units_[unit].owner);
+    const uint64_t unit = (block - arena_) / kUnitBytes,
+                   owner = device::loadAcquire(&units_[unit].owner);
     device::fence();
     if (owner & kLarge) {
       releaseUnits(unit, uint32_t(owner));
@@ -47,7 +48,7 @@ class Heap {
     device::add(&header_->classes[sizeClass].live, UINT64_MAX);
   }
 
-  DEVICE uint64_t largeBlocks() const { return device::peek(&header_->largeBlocks); }
+  DEVICE uint64_t largeBlocks() const { return device::loadAcquire(&header_->largeBlocks); }
 
   // For one thread, while no other uses the heap.
   DEVICE uint64_t smallBlocks() const {
@@ -108,7 +109,7 @@ class Heap {
   };
 
   // Blocks that one search has taken: some bits of one word of a slab.
-  struct Catch {
+  struct Claim {
     uint64_t firstOfWord;  // Its offset in the arena.
     uint64_t bits;
   };
@@ -153,7 +154,7 @@ class Heap {
     for (uint64_t left; (left = lanes.where(waiting)) != 0;) {
       group = waiting ? group & left : self;
       const uint32_t leader = device::lowestBit(group), rank = device::rankAmong(group);
-      Catch found{};
+      Claim found{};
       if (waiting && rank == 0) found = search(sizeClass, hint, device::countBits(group));
       found = {lanes.from(leader, found.firstOfWord), lanes.from(leader, found.bits)};
       if (waiting && found.bits == 0) {
@@ -170,12 +171,12 @@ class Heap {
 
   // Takes up to `wanted` blocks, looking first at the `hint`th of the class. In a heap that is only
   // growing, that block is free and no other thread looks there.
-  DEVICE Catch search(uint32_t sizeClass, uint64_t hint, uint32_t wanted) const {
+  DEVICE Claim search(uint32_t sizeClass, uint64_t hint, uint32_t wanted) const {
     if (count_ == 0) return {};
     const uint32_t perSlab = kUnitBytes / sizeOf(sizeClass);
     const uint64_t first = hint / perSlab % count_;
-    Catch found = take(sizeClass, find(sizeClass, first, true), hint % perSlab, wanted);
-    const uint64_t slabs = found.bits ? 0 : device::peek(&header_->classes[sizeClass].slabs);
+    Claim found = take(sizeClass, find(sizeClass, first, true), hint % perSlab, wanted);
+    const uint64_t slabs = found.bits ? 0 : device::loadAcquire(&header_->classes[sizeClass].slabs);
     for (uint64_t i = 1; i <= slabs && !found.bits; i++) {
       found = take(sizeClass, find(sizeClass, (first + i) % slabs, false), 0, wanted);
     }
@@ -187,13 +188,13 @@ class Heap {
   }
 
   // From the slab that `link` names, if any, starting at block `start`.
-  DEVICE Catch take(uint32_t sizeClass, uint64_t link, uint32_t start, uint32_t wanted) const {
+  DEVICE Claim take(uint32_t sizeClass, uint64_t link, uint32_t start, uint32_t wanted) const {
     const uint32_t size = sizeOf(sizeClass), blocks = kUnitBytes / size, words = (blocks + 63) / 64;
     for (uint32_t i = 0; link && i < words; i++) {
       const uint32_t word = (start / 64 + i) % words, inWord = blocks - 64 * word;
       const uint64_t valid = inWord < 64 ? (uint64_t{1} << inWord) - 1 : UINT64_MAX;
       uint64_t* taken = &units_[link - 1].taken[word];
-      for (uint64_t vacant = valid & ~device::peek(taken); vacant;) {
+      for (uint64_t vacant = valid & ~device::loadAcquire(taken); vacant;) {
         const uint64_t later = vacant & UINT64_MAX << start % 64, choice = later ? later : vacant;
         uint64_t rest = choice;
         for (uint32_t n = 0; n < wanted && rest; n++) rest &= rest - 1;
@@ -212,7 +213,7 @@ class Heap {
     for (uint64_t* links = header_->classes[sizeClass].links;; depth--) {
       uint64_t step = slab;
       for (uint32_t i = 0; i < depth; i++) step = step / kLinks - 1;
-      uint64_t link = device::peek(&links[step % kLinks]);
+      uint64_t link = device::loadAcquire(&links[step % kLinks]);
       if (!link && grow) link = addSlab(sizeClass, step, &links[step % kLinks]);
       if (!link || depth == 0) return link;
       links = units_[link - 1].links;
@@ -222,19 +223,19 @@ class Heap {
   // Threads that want the same slab claim under one name, so they mostly settle on one unit. If
   // they have claimed several, the link decides and the rest go back.
   DEVICE uint64_t addSlab(uint32_t sizeClass, uint64_t slab, uint64_t* link) const {
-    const uint64_t name = slabOwner(sizeClass, slab), start = device::peek(&header_->slabs);
-    for (uint64_t i = 0; i < count_ && !device::peek(link); i++) {
+    const uint64_t name = slabOwner(sizeClass, slab), start = device::loadAcquire(&header_->slabs);
+    for (uint64_t i = 0; i < count_ && !device::loadAcquire(link); i++) {
       const uint64_t unit = (start + i) % count_;
-      uint64_t owner = device::peek(&units_[unit].owner);
-      if (owner == 0) owner = device::replace(&units_[unit].owner, 0, name);
+      uint64_t owner = device::loadAcquire(&units_[unit].owner);
+      if (owner == 0) owner = device::compareAndSwap(&units_[unit].owner, 0, name);
       if (owner != 0 && owner != name) continue;
-      device::raiseTo(&header_->classes[sizeClass].slabs, slab + 1);
+      device::storeMax(&header_->classes[sizeClass].slabs, slab + 1);
       device::fence();
-      const uint64_t earlier = device::replace(link, 0, unit + 1);
+      const uint64_t earlier = device::compareAndSwap(link, 0, unit + 1);
       if (earlier == 0) device::add(&header_->slabs, 1);
-      if (earlier != 0 && earlier != unit + 1) device::replace(&units_[unit].owner, name, 0);
+      if (earlier != 0 && earlier != unit + 1) device::compareAndSwap(&units_[unit].owner, name, 0);
     }
-    return device::peek(link);
+    return device::loadAcquire(link);
   }
 
   // Makes a slab the next of its class, while trimming.
@@ -253,10 +254,10 @@ class Heap {
   DEVICE char* allocateLarge(uint64_t units) const {
     uint64_t vacant = 0;
     for (uint64_t unit = count_; unit-- > 0;) {
-      vacant = device::peek(&units_[unit].owner) == 0 ? vacant + 1 : 0;
+      vacant = device::loadAcquire(&units_[unit].owner) == 0 ? vacant + 1 : 0;
       if (vacant < units) continue;
       uint64_t held = 0;
-      while (held < units && !device::replace(&units_[unit + held].owner, 0, kLarge | units))
+      while (held < units && !device::compareAndSwap(&units_[unit + held].owner, 0, kLarge | units))
         held++;
       if (held == units) {
         device::add(&header_->largeBlocks, 1);
@@ -269,6 +270,6 @@ class Heap {
   }
 
   DEVICE void releaseUnits(uint64_t first, uint64_t units) const {
-    for (uint64_t i = 0; i < units; i++) device::poke(&units_[first + i].owner, 0);
+    for (uint64_t i = 0; i < units; i++) device::storeRelaxed(&units_[first + i].owner, 0);
   }
 };

@@ -28,24 +28,24 @@ struct RequirementList {
     if (result != ncclSuccess) return result; \
   } while (false)
 
-ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, Session& session,
+ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, KernelComm& kernelComm,
                               Granted& granted, ncclDevCommRequirements& required,
                               RequirementList& list) {
   if (wanted.ownBarriers > 0) {
     TRY(ncclLsaBarrierCreateRequirement(ncclTeamLsa(comm), wanted.ownBarriers,
-                                        &session.ownLsaBarrier, list.append()));
+                                        &kernelComm.ownLsaBarrier, list.append()));
   }
   if (wanted.ownBarriers > 0 && wanted.connection != Connection::None) {
     TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamWorld(comm), wanted.ownBarriers,
-                                        &session.ownWorldBarrier, list.append()));
+                                        &kernelComm.ownWorldBarrier, list.append()));
     TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamRail(comm), wanted.ownBarriers,
-                                        &session.ownRailBarrier, list.append()));
+                                        &kernelComm.ownRailBarrier, list.append()));
   }
   if (!HAS_WORLD_BARRIER && wanted.worldBarriers > 0) {
     // These releases ignore the signals of a list entry, so they are asked for as numbered ones.
     ncclDevResourceRequirements* entry = list.append();
     TRY(ncclGinBarrierCreateRequirement(comm, ncclTeamWorld(comm), wanted.worldBarriers,
-                                        &session.fallbackWorldBarrier, entry));
+                                        &kernelComm.fallbackWorldBarrier, entry));
     *std::exchange(entry->outGinSignalStart, nullptr) = required.ginSignalCount;
     required.ginSignalCount += std::exchange(entry->ginSignalCount, 0);
   }
@@ -53,7 +53,7 @@ ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, Session&
     ncclDevResourceRequirements& own = *list.append();
     own.bufferSize = wanted.ownBufferBytes;
     own.bufferAlign = wanted.ownBufferAlign;
-    own.outBufferHandle = &session.ownBuffer;
+    own.outBufferHandle = &kernelComm.ownBuffer;
     own.ginSignalCount = wanted.ownSignals;
     own.ginCounterCount = wanted.ownCounters;
     own.outGinSignalStart = &granted.firstOwnSignal;
@@ -122,13 +122,13 @@ int backendOf(const DevComm& comm, long) {
 
 }  // namespace
 
-extern "C" size_t gin_session_bytes() { return sizeof(Session); }
+extern "C" size_t gin_kernel_comm_bytes() { return sizeof(KernelComm); }
 
-extern "C" int gin_create_session(ncclComm_t comm, const Resources* wanted, Session* session,
-                                  Granted* granted) {
+extern "C" int gin_create_kernel_comm(ncclComm_t comm, const Resources* wanted,
+                                      KernelComm* kernelComm, Granted* granted) {
   ncclDevCommRequirements required = requirementsFor(*wanted);
   RequirementList list;
-  TRY(listOwnResources(comm, *wanted, *session, *granted, required, list));
+  TRY(listOwnResources(comm, *wanted, *kernelComm, *granted, required, list));
   required.resourceRequirementsList = list.link();
 #if HAS_CUSTOM_ARRAY
   const ncclTeam world = ncclTeamWorld(comm);
@@ -140,15 +140,15 @@ extern "C" int gin_create_session(ncclComm_t comm, const Resources* wanted, Sess
     required.ginCustomArrayCount = neighbours[0] == neighbours[1] ? 1 : 2;
   }
 #endif
-  TRY(ncclDevCommCreate(comm, &required, &session->comm));
-  granted->contexts = session->comm.ginContextCount;
-  granted->lsaSize = session->comm.lsaSize;
-  granted->backend = backendOf(session->comm, 0);
+  TRY(ncclDevCommCreate(comm, &required, &kernelComm->comm));
+  granted->contexts = kernelComm->comm.ginContextCount;
+  granted->lsaSize = kernelComm->comm.lsaSize;
+  granted->backend = backendOf(kernelComm->comm, 0);
   return ncclSuccess;
 }
 
-extern "C" int gin_destroy_session(ncclComm_t comm, const Session* session) {
-  return ncclDevCommDestroy(comm, &session->comm);
+extern "C" int gin_destroy_kernel_comm(ncclComm_t comm, const KernelComm* kernelComm) {
+  return ncclDevCommDestroy(comm, &kernelComm->comm);
 }
 
 // `which` is a Team of script.h.

@@ -39,10 +39,10 @@ class ncclLsaBarrierSession {
 
   DEVICE ncclResult_t wait(Coop coop, cuda::memory_order, uint64_t timeoutCycles = UINT64_MAX) {
     return reference::waitOnLeader(comm_, coop, [&] {
-      const uint64_t mine = device::peek(arrivals(team_.rank));
+      const uint64_t mine = device::loadAcquire(arrivals(team_.rank));
       int peer = 0;
       return reference::Deadline(comm_, timeoutCycles).await([&] {
-        while (peer < team_.nRanks && device::peek(arrivals(peer)) >= mine) peer++;
+        while (peer < team_.nRanks && device::loadAcquire(arrivals(peer)) >= mine) peer++;
         return peer == team_.nRanks || comm_.defects.noopBarrier;
       });
     });

@@ -19,7 +19,7 @@ class Channel {
     d.context = context_;
     d.peer = peer;
     const uint64_t end = enqueue(producers_, mailbox_, d);
-    device::raiseTo(&comm_.lastPosted[lane(peer)], end);
+    device::storeMax(&comm_.lastPosted[lane(peer)], end);
   }
 
   // Where this context's requests to `peer` are counted.

@@ -34,7 +34,7 @@ namespace reference {
 
 // Looks only now and then, because the flag is across the bus.
 DEVICE bool hasExited(const ncclDevComm& comm, const device::Backoff& backoff) {
-  return backoff.pauses % 32 == 31 && device::peek(&comm.mailbox->exit) != 0;
+  return backoff.pauses % 32 == 31 && device::loadAcquire(&comm.mailbox->exit) != 0;
 }
 
 // When a wait gives up: after `cycles`, or at a global exit.

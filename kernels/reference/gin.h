@@ -186,14 +186,14 @@ class ncclGin {
   reference::Channel channel_;
 
   DEVICE void reset(uint64_t* cell) const {
-    if (!comm.defects.noopReset) device::poke(cell, 0);
+    if (!comm.defects.noopReset) device::storeRelaxed(cell, 0);
     device::release();
   }
   DEVICE uint64_t mask(int bits) const {
     return comm.defects.ignoreBits ? UINT64_MAX : UINT64_MAX >> (64 - bits);
   }
   DEVICE uint64_t read(const uint64_t* cell, int bits) const {
-    return device::peek(cell) & mask(bits);
+    return device::loadAcquire(cell) & mask(bits);
   }
 
   DEVICE size_t cellRow() const { return comm.defects.contextAlias ? 0 : context_; }
@@ -214,19 +214,20 @@ class ncclGin {
     return reference::waitOnLeader(comm, coop, [&] {
       return deadline.await([&] {
         return comm.defects.noopWait ||
-               ((device::peek(cell) - least) & mask(bits)) <= mask(bits) / 2;
+               ((device::loadAcquire(cell) - least) & mask(bits)) <= mask(bits) / 2;
       });
     });
   }
 
   DEVICE ncclGinRequest_t mark(int worldRank) const {
     const size_t lane = channel_.lane(worldRank);
-    return {&comm.retired[lane], device::peek(&comm.lastPosted[lane])};
+    return {&comm.retired[lane], device::loadAcquire(&comm.lastPosted[lane])};
   }
 
   DEVICE static ncclResult_t retire(const ncclGinRequest_t& request, Deadline deadline) {
     if (request.lastPosted == 0) return ncclSuccess;
-    return deadline.await([&] { return device::peek(request.retired) >= request.lastPosted; });
+    return deadline.await(
+        [&] { return device::loadAcquire(request.retired) >= request.lastPosted; });
   }
 
   DEVICE static Descriptor transfer(Request request, ncclWindow_t remote, size_t remoteOffset,

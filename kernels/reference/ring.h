@@ -25,9 +25,9 @@ struct Descriptor {
 
 // Only the first request that does not fit asks the host how far the proxy has read.
 DEVICE bool hasRoom(Producers& producers, const Mailbox& mailbox, uint64_t start, uint64_t end) {
-  const uint64_t limit = device::peek(&producers.consumed) + RING_WORDS;
+  const uint64_t limit = device::loadAcquire(&producers.consumed) + RING_WORDS;
   if (end <= limit) return true;
-  if (start <= limit) device::raiseTo(&producers.consumed, device::peek(&mailbox.consumed));
+  if (start <= limit) device::storeMax(&producers.consumed, device::loadAcquire(&mailbox.consumed));
   return false;
 }
 
@@ -43,14 +43,14 @@ DEVICE uint64_t enqueue(Producers& producers, Mailbox& mailbox, const Descriptor
                           uint64_t{d.width} << HEADER_WIDTH | uint64_t(d.atomic) << HEADER_ATOMIC |
                           uint64_t{d.strong} << HEADER_STRONG;
   const uint64_t words = 1 + device::countBits(present);
-  // In this order the three overlap. The fence acquires for the glance and releases the source,
-  // which this GPU's own copies read, so its scope is enough.
+  // In this order the three overlap. The fence acquires for the relaxed load and releases the
+  // source, which this GPU's own copies read, so its scope is enough.
   uint64_t at = device::add(&producers.reserved, words);
-  const uint64_t knownLimit = device::glance(&producers.consumed) + RING_WORDS;
+  const uint64_t knownLimit = device::loadRelaxed(&producers.consumed) + RING_WORDS;
   device::fence();
   const uint64_t end = at + words;
   auto write = [&](uint64_t payload) {
-    device::poke(&mailbox.ring[at % RING_WORDS], payload << 1 | (~(at / RING_WORDS) & 1));
+    device::storeRelaxed(&mailbox.ring[at % RING_WORDS], payload << 1 | (~(at / RING_WORDS) & 1));
     at++;
   };
   // Writing inside the loop keeps a warp that runs in lockstep from waiting for its own request.
@@ -73,13 +73,14 @@ struct ReplyTicket {
   const Mailbox& mailbox;
   uint64_t number;
 
-  DEVICE bool isFree() const { return device::peek(laps()) == number / REPLY_SLOTS; }
-  DEVICE bool isAnswered() const { return device::peek(&slot().ticket) == number + 1; }
+  DEVICE bool isFree() const { return device::loadAcquire(laps()) == number / REPLY_SLOTS; }
+  DEVICE bool isAnswered() const { return device::loadAcquire(&slot().ticket) == number + 1; }
 
   // Hands the slot to the next ticket.
   DEVICE Reply collect() const {
-    const Reply reply{device::peek(&slot().value), device::peek(&slot().sharers), number};
-    device::poke(laps(), number / REPLY_SLOTS + 1);
+    const Reply reply{device::loadAcquire(&slot().value), device::loadAcquire(&slot().sharers),
+                      number};
+    device::storeRelaxed(laps(), number / REPLY_SLOTS + 1);
     return reply;
   }
 

@@ -36,8 +36,8 @@ double timed(Work work) {
 
 __global__ void ping(uint64_t* out, const uint64_t* back) {
   for (uint64_t trip = 1; trip <= kTrips; trip++) {
-    device::poke(out, trip);
-    while (device::peek(back) != trip) {
+    device::storeRelaxed(out, trip);
+    while (device::loadAcquire(back) != trip) {
     }
   }
 }

@@ -21,9 +21,13 @@ unsafe extern "C" {
     /// Runs the kernel on CPU threads and returns when every block has finished.
     ///
     /// # Safety
-    /// Every pointer in `session`, in `launch` and in its steps must be valid until the call
+    /// Every pointer in `kernel_comm`, in `launch` and in its steps must be valid until the call
     /// returns, and `threads` must be a positive multiple of [`abi::WIDEST_WARP`].
-    pub fn gin_run_script_on_cpu(session: *const abi::Session, launch: &abi::Launch, threads: u32);
+    pub fn gin_run_script_on_cpu(
+        kernel_comm: *const abi::KernelComm,
+        launch: &abi::Launch,
+        threads: u32,
+    );
 }
 
 impl abi::Resources {
@@ -42,4 +46,10 @@ impl abi::Resources {
     pub fn contexts(count: i32) -> Self {
         Self { contexts: count, ..Self::gin() }
     }
+}
+
+impl abi::Code {
+    #[deprecated(note = "renamed to `Code::TimedLoop`")]
+    #[allow(non_upper_case_globals)]
+    pub const Drill: Self = Self::TimedLoop;
 }

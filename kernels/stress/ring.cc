@@ -42,9 +42,9 @@ void consume(Mailbox& mailbox) {
   uint64_t position = 0;
   auto next = [&] {
     const uint64_t* word = &mailbox.ring[position % RING_WORDS];
-    while (device::peek(word) % 2 == position / RING_WORDS % 2) std::this_thread::yield();
+    while (device::loadAcquire(word) % 2 == position / RING_WORDS % 2) std::this_thread::yield();
     position++;
-    return device::peek(word) >> 1;
+    return device::loadAcquire(word) >> 1;
   };
   std::vector<uint64_t> seen(kBlocks * kThreads);
   for (uint64_t taken = 0; taken < seen.size() * kRequests; taken++) {
@@ -57,12 +57,12 @@ void consume(Mailbox& mailbox) {
       operand = present ? next() | header >> (HEADER_TOPS + i) << 63 : 0;
       REQUIRE(i + 1 == OPERANDS || operand == operandOf(producer, request, i));
     }
-    device::poke(&mailbox.consumed, position);
+    device::storeRelaxed(&mailbox.consumed, position);
     REQUIRE(sources[producer][request] == producer + request);
     if (operand == 0) continue;
     Reply& reply = mailbox.replies[(operand - 1) % REPLY_SLOTS];
     reply.value = producer + request;
-    device::poke(&reply.ticket, operand);
+    device::storeRelaxed(&reply.ticket, operand);
   }
   REQUIRE(position > 10 * RING_WORDS);
 }

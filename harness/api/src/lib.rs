@@ -30,9 +30,12 @@ pub use dev_comm::DevComm;
 pub use feature::Feature;
 pub use finding::{Cause, Finding, Score, Timing};
 pub use gin_faults::{Condition, Fault, Site};
+/// Deprecated: renamed to [`TimedLoop`].
+// A type alias could warn of that, but `use Drill::*` does not work through one.
+pub use gin_kernels::abi::TimedLoop as Drill;
 pub use gin_kernels::abi::{
-    AtomicOp, BarrierKind, Cell, Connection, Coop, Drill, Fence, Form, NO_BLOCK, PointerKind,
-    Query, Resources, Sharing, Strength, Team, ValueType,
+    AtomicOp, BarrierKind, Cell, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind, Query,
+    Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
 pub use job::{Job, Placement};
 pub use modifiers::Entry;

@@ -2,7 +2,7 @@
 //! heap's and the benchmarks'. These are kept as records in a window.
 
 use anyhow::Result;
-use gin_kernels::abi::{AtomicOp, Code, Drill, Record, Step};
+use gin_kernels::abi::{AtomicOp, Code, Record, Step, TimedLoop};
 
 use crate::{Data, Entry, Script, Span, Test, Window};
 
@@ -115,10 +115,15 @@ impl Script {
 
 impl Entry {
     /// Makes this step the body of a timed loop, with a round for each record.
-    pub fn drilled(&mut self, drill: Drill, records: Span) -> &mut Self {
+    pub fn timed_loop(&mut self, kind: TimedLoop, records: Span) -> &mut Self {
         self.with(|step| {
-            (step.code, step.drill) = (Code::Drill, drill);
+            (step.code, step.drill) = (Code::TimedLoop, kind);
             (step.records, step.value) = (records.place(), records.bytes / RECORD_BYTES);
         })
+    }
+
+    #[deprecated(note = "renamed to `timed_loop`")]
+    pub fn drilled(&mut self, kind: TimedLoop, records: Span) -> &mut Self {
+        self.timed_loop(kind, records)
     }
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use gin_kernels::abi::{CellKind, Code, Drill, MAX_REQUESTS, Outcome, Place, Step};
+use gin_kernels::abi::{CellKind, Code, MAX_REQUESTS, Outcome, Place, Step, TimedLoop};
 
 use crate::image::{Difference, upload};
 use crate::{Allocation, DevComm, RECORD_BYTES, Script, Test};
@@ -100,9 +100,9 @@ impl Test<'_> {
     }
 
     fn names_live_things(&self, step: &Step, gin: DevComm) -> bool {
-        let (calls, drill) = (u64::from(step.lanes * step.repeats), step.code == Code::Drill);
+        let (calls, drill) = (u64::from(step.lanes * step.repeats), step.code == Code::TimedLoop);
         let reach = match step.drill {
-            Drill::Alltoall if drill => step.bytes * self.ranks() as u64,
+            TimedLoop::Alltoall if drill => step.bytes * self.ranks() as u64,
             _ => step.stride * (calls - 1) + step.bytes,
         };
         let records = RECORD_BYTES * if drill { step.value } else { calls };

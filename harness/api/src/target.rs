@@ -181,13 +181,10 @@ impl Program {
 
     /// Whether any step reaches another rank.
     pub fn communicates(&self) -> bool {
-        use Code::{Atomic, Barrier, Drill, Exit, Get, GetScalar, Put, PutValue, Signal, Store};
-        self.steps.iter().any(|step| {
-            matches!(
-                step.code,
-                Put | PutValue | Signal | Get | Barrier | Store | Atomic | GetScalar | Exit | Drill
-            )
-        })
+        use Code::*;
+        let remote =
+            [Put, PutValue, Signal, Get, Barrier, Store, Atomic, GetScalar, Exit, TimedLoop];
+        self.steps.iter().any(|step| remote.contains(&step.code))
     }
 }
 

@@ -130,7 +130,7 @@ impl Device for Gpu {
         self.copier.settle()
     }
 
-    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>> {
+    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>> {
         let (kernel, count) = (self.kernel.context("no kernel is loaded")?, program.steps.len());
         let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
         let mut outcomes = vec![Outcome::default(); count];
@@ -141,12 +141,12 @@ impl Device for Gpu {
         let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
         // SAFETY: the buffer holds the steps, the outcomes and the count of finished blocks, each
         // written before the kernel starts and kept until it ends. The kernel writes only valid
-        // outcomes, and the caller vouches for the session and for what the steps name.
+        // outcomes, and the caller vouches for the `KernelComm` and for what the steps name.
         unsafe {
             self.copier.write_raw(steps, program.steps.as_ptr().cast(), step_bytes)?;
             self.copier.write(results, &vec![0; outcome_bytes + 8])?;
             self.copier.settle()?;
-            let mut arguments = [session as *mut c_void, &raw const launch as *mut c_void];
+            let mut arguments = [kernel_comm as *mut c_void, &raw const launch as *mut c_void];
             self.stream.launch(kernel, launch.blocks + 1, program.threads, &mut arguments)?;
             self.stream.synchronize().context("a kernel failed")?;
             let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), outcome_bytes);

@@ -76,7 +76,7 @@ impl Device for Host {
         Ok(())
     }
 
-    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>> {
+    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>> {
         let (mut outcomes, mut finished) = (vec![Outcome::default(); program.steps.len()], 0u64);
         let launch = program.launch(
             program.steps.as_ptr() as Address,
@@ -85,7 +85,7 @@ impl Device for Host {
             &raw mut finished as Address,
         );
         // SAFETY: the arrays above outlive the call, and the caller vouches for the rest.
-        unsafe { gin_kernels::gin_run_script_on_cpu(session.cast(), &launch, program.threads) };
+        unsafe { gin_kernels::gin_run_script_on_cpu(kernel_comm.cast(), &launch, program.threads) };
         Ok(outcomes)
     }
 

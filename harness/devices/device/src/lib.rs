@@ -65,9 +65,9 @@ pub trait Device {
     /// Runs the script kernel to its end.
     ///
     /// # Safety
-    /// `session` must point to the `Session` that this device's kernel takes, and every window,
+    /// `kernel_comm` must point to the `KernelComm` that this device's kernel takes, and every window,
     /// range, context and cell that `program` names must exist.
-    unsafe fn launch(&self, session: *const u8, program: &Program) -> Result<Vec<Outcome>>;
+    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>>;
 
     /// Bytes of device memory in use.
     fn used_bytes(&self) -> Result<u64>;

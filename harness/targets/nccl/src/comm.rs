@@ -16,9 +16,9 @@ pub(crate) struct Communicator {
     gpu: Rc<Gpu>,
     handle: CommHandle,
     allocation_sizes: HashMap<Address, u64>,
-    /// Each devComm's `Session`, as opaque words.
-    sessions: HashMap<DevCommId, Vec<u64>>,
-    sessions_made: u64,
+    /// Each devComm's `KernelComm`, as opaque words.
+    kernel_comms: HashMap<DevCommId, Vec<u64>>,
+    kernel_comms_made: u64,
 }
 
 impl Communicator {
@@ -36,8 +36,8 @@ impl Communicator {
         library.check("ncclCommInitRank", unsafe {
             (library.init_rank)(&mut handle, ranks, id, rank)
         })?;
-        let (allocation_sizes, sessions) = Default::default();
-        Ok(Self { library, gpu, handle, allocation_sizes, sessions, sessions_made: 0 })
+        let (allocation_sizes, kernel_comms) = Default::default();
+        Ok(Self { library, gpu, handle, allocation_sizes, kernel_comms, kernel_comms_made: 0 })
     }
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
@@ -134,35 +134,35 @@ impl Comm for Communicator {
     }
 
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
-        let mut session = vec![0; (self.library.session_bytes)().div_ceil(8)];
+        let mut kernel_comm = vec![0; (self.library.kernel_comm_bytes)().div_ceil(8)];
         let mut granted = Granted::default();
-        // SAFETY: `session` has the size that the host calls asked for.
+        // SAFETY: `kernel_comm` has the size that the host calls asked for.
         let code = unsafe {
-            (self.library.create_session)(
+            (self.library.create_kernel_comm)(
                 self.handle,
                 resources,
-                session.as_mut_ptr(),
+                kernel_comm.as_mut_ptr(),
                 &mut granted,
             )
         };
         self.check("ncclDevCommCreate", code)?;
-        self.sessions_made += 1;
-        self.sessions.insert(self.sessions_made, session);
-        Ok((self.sessions_made, granted))
+        self.kernel_comms_made += 1;
+        self.kernel_comms.insert(self.kernel_comms_made, kernel_comm);
+        Ok((self.kernel_comms_made, granted))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
-        let session = self.sessions.remove(&dev_comm).context("no such devComm")?;
-        // SAFETY: the session was live until the line above, and launches are synchronous.
+        let kernel_comm = self.kernel_comms.remove(&dev_comm).context("no such devComm")?;
+        // SAFETY: the `KernelComm` was live until the line above, and launches are synchronous.
         self.check("ncclDevCommDestroy", unsafe {
-            (self.library.destroy_session)(self.handle, session.as_ptr())
+            (self.library.destroy_kernel_comm)(self.handle, kernel_comm.as_ptr())
         })
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        let session = self.sessions.get(&dev_comm).context("no such devComm")?;
-        // SAFETY: the session and the kernel come from the same headers; the rest is the caller's.
-        unsafe { self.gpu.launch(session.as_ptr().cast(), program) }
+        let kernel_comm = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
+        // SAFETY: the `KernelComm` and the kernel come from the same headers; the rest is the caller's.
+        unsafe { self.gpu.launch(kernel_comm.as_ptr().cast(), program) }
     }
 
     unsafe fn reduce_scatter(

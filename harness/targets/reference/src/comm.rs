@@ -167,10 +167,10 @@ impl Comm for Communicator {
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        let session = &self.dev_comms.get(&dev_comm).context("no such devComm")?.session;
+        let kernel_comm = &self.dev_comms.get(&dev_comm).context("no such devComm")?.kernel_comm;
         // SAFETY: the device's kernel was built against the reference's header, from which
-        // `Session` comes too. The rest is the caller's promise.
-        unsafe { self.fabric.device.launch(std::ptr::from_ref(session).cast(), program) }
+        // `KernelComm` comes too. The rest is the caller's promise.
+        unsafe { self.fabric.device.launch(std::ptr::from_ref(kernel_comm).cast(), program) }
     }
 
     unsafe fn reduce_scatter(

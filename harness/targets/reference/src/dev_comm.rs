@@ -6,8 +6,8 @@ use anyhow::Result;
 use gin_api::{Backend, Fault, Placement};
 use gin_device::Buffer;
 use gin_kernels::abi::{
-    Connection, Granted, HEADER_CONTEXT, HEADER_PEER, Producers, Resources, Session, ncclDevComm,
-    ncclGinBarrierHandle, ncclLsaBarrierHandle,
+    Connection, Granted, HEADER_CONTEXT, HEADER_PEER, KernelComm, Producers, Resources,
+    ncclDevComm, ncclGinBarrierHandle, ncclLsaBarrierHandle,
 };
 use gin_softnic::HostMemory;
 
@@ -24,7 +24,7 @@ const MAX_CONTEXTS: i32 = 1 << (HEADER_PEER - HEADER_CONTEXT);
 /// Fields drop in this order, so the proxy stops before its memory goes.
 pub(crate) struct DevComm {
     pub proxy: Proxy,
-    pub session: Session,
+    pub kernel_comm: KernelComm,
     pub granted: Granted,
     pub resource_window: Window,
     _registrations: [Registration; 2],
@@ -75,9 +75,9 @@ impl DevComm {
                 .contexts
                 .clamp(1, settings.max_contexts.unwrap_or(i32::MAX).min(MAX_CONTEXTS)),
         };
-        let (mut session, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
+        let (mut kernel_comm, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
         granted.backend = if contexts > 0 { Backend::PROXY } else { Backend::NONE }.0;
-        let comm = &mut session.comm;
+        let comm = &mut kernel_comm.comm;
         let lane_bytes = 8 * contexts as u64 * placement.ranks as u64;
         let cell_bytes = 8 * (contexts as u64 * comm.ginSignalCount as u64).max(1);
         let lanes = size_of::<Producers>() as u64;
@@ -115,7 +115,7 @@ impl DevComm {
             Proxy::start(mailbox, routes, contexts as usize, endpoint.clone(), settings.spin)?;
         Ok(Self {
             proxy,
-            session,
+            kernel_comm,
             granted,
             resource_window,
             _registrations: registrations,
@@ -124,7 +124,8 @@ impl DevComm {
     }
 
     fn signal_bytes(&self) -> usize {
-        8 * self.session.comm.ginContextCount as usize * self.session.comm.ginSignalCount as usize
+        8 * self.kernel_comm.comm.ginContextCount as usize
+            * self.kernel_comm.comm.ginSignalCount as usize
     }
 
     /// Takes over the signals of `old`, as a library that forgets to clear them would.
@@ -132,14 +133,14 @@ impl DevComm {
         let mut cells = vec![0; self.signal_bytes().min(old.signal_bytes())];
         // SAFETY: both memories hold at least that many bytes, and no kernel is running.
         unsafe {
-            device.read(old.session.comm.signals as u64, &mut cells)?;
-            device.write(self.session.comm.signals as u64, cells.as_ptr(), cells.len())
+            device.read(old.kernel_comm.comm.signals as u64, &mut cells)?;
+            device.write(self.kernel_comm.comm.signals as u64, cells.as_ptr(), cells.len())
         }
     }
 }
 
-/// Everything in the session but its pointers, and how large its resource window must be.
-fn lay_out(wanted: &Resources, placement: &Placement, contexts: i32) -> (Session, Granted, u64) {
+/// Everything in the `KernelComm` but its pointers, and how large its resource window must be.
+fn lay_out(wanted: &Resources, placement: &Placement, contexts: i32) -> (KernelComm, Granted, u64) {
     let (ranks, node_size) = (placement.ranks as i32, placement.node_size as i32);
     let nodes = ranks / node_size;
     let mut cursor = Cursor { signals: wanted.signals, bytes: 8 };
@@ -167,16 +168,16 @@ fn lay_out(wanted: &Resources, placement: &Placement, contexts: i32) -> (Session
         hybridWorldBarrier: cursor.gin_barriers(wanted.hybridBarriers, ranks),
         ..ncclDevComm::default()
     };
-    let mut session = Session {
+    let mut kernel_comm = KernelComm {
         comm,
         ownWorldBarrier: cursor.gin_barriers(wanted.ownBarriers, ranks),
         ownRailBarrier: cursor.gin_barriers(wanted.ownBarriers, nodes),
         ownLsaBarrier: cursor.lsa_barriers(wanted.ownBarriers),
         ownBuffer: cursor.buffer(wanted.ownBufferBytes, wanted.ownBufferAlign),
-        ..Session::default()
+        ..KernelComm::default()
     };
-    session.comm.ginSignalCount = cursor.signals;
-    (session, granted, cursor.bytes)
+    kernel_comm.comm.ginSignalCount = cursor.signals;
+    (kernel_comm, granted, cursor.bytes)
 }
 
 /// The distance between connected ranks, if they are evenly spaced.

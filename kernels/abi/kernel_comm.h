@@ -1,7 +1,8 @@
-// The kernel's first argument. Its layout depends on the library's headers, which come first.
+// The kernel's first argument: a devComm, and the handles that were made with it. Its layout
+// depends on the library's headers, which come first.
 #pragma once
 
-struct Session {
+struct KernelComm {
   ncclDevComm comm;
   ncclGinBarrierHandle ownWorldBarrier;
   ncclGinBarrierHandle ownRailBarrier;

@@ -41,7 +41,7 @@ DEVICE_OUTLINED void awaitSignals(const Call& call, uint64_t count) {
   call.gin().waitSignal(ncclCoopThread(), ncclGinSignal_t(call.step.cell.index), count);
 }
 
-DEVICE_OUTLINED void drillCounter(const Call& call) {
+DEVICE_OUTLINED void timeCounter(const Call& call) {
   const DecodedPut put(call);
   const ncclGinCounter_t counter = call.step.counter.index;
   timeRounds(call, [&](uint64_t round) {
@@ -50,7 +50,7 @@ DEVICE_OUTLINED void drillCounter(const Call& call) {
   });
 }
 
-DEVICE_OUTLINED void drillStream(const Call& call) {
+DEVICE_OUTLINED void timeStream(const Call& call) {
   const DecodedPut put(call);
   const Step& step = call.step;
   const bool answered = step.cell.kind != CellKind::None;
@@ -67,14 +67,14 @@ DEVICE_OUTLINED void drillStream(const Call& call) {
   });
 }
 
-DEVICE void drillAlone(const Call& call, uint64_t round) {
+DEVICE void roundOfOneThread(const Call& call, uint64_t round) {
   const Step& step = call.step;
   const Transfer transfer{call, 0};
   const ncclGin_SignalInc signal{ncclGinSignal_t(step.cell.index)};
-  if (step.drill == Drill::Get) {
+  if (step.drill == TimedLoop::Get) {
     get(transfer);
     call.gin().flush(ncclCoopThread());
-  } else if (step.drill == Drill::Alltoall) {
+  } else if (step.drill == TimedLoop::Alltoall) {
     const ncclGin gin = call.gin();
     const ncclTeam world = call.team();
     for (int i = 1; i <= world.nRanks; i++) {
@@ -84,17 +84,17 @@ DEVICE void drillAlone(const Call& call, uint64_t round) {
     }
     awaitSignals(call, round * world.nRanks);
   } else {
-    if (step.drill == Drill::Pong) awaitSignals(call, round);
+    if (step.drill == TimedLoop::Pong) awaitSignals(call, round);
     step.bytes ? putBytes(transfer, signal) : signalWith(transfer, signal);
-    if (step.drill == Drill::Ping) awaitSignals(call, round);
+    if (step.drill == TimedLoop::Ping) awaitSignals(call, round);
   }
 }
 
-DEVICE_OUTLINED void drill(const Call& call) {
-  const Drill kind = call.step.drill;
-  if (kind == Drill::Stream) return drillStream(call);
-  if (kind == Drill::Barrier) return timeRounds(call, [&](uint64_t) { barrier(call); });
+DEVICE_OUTLINED void runTimedLoop(const Call& call) {
+  const TimedLoop kind = call.step.drill;
+  if (kind == TimedLoop::Stream) return timeStream(call);
+  if (kind == TimedLoop::Barrier) return timeRounds(call, [&](uint64_t) { barrier(call); });
   if (device::thread() != 0) return;
-  if (kind == Drill::Counter) return drillCounter(call);
-  timeRounds(call, [&](uint64_t round) { drillAlone(call, round); });
+  if (kind == TimedLoop::Counter) return timeCounter(call);
+  timeRounds(call, [&](uint64_t round) { roundOfOneThread(call, round); });
 }
