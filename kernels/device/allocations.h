@@ -6,7 +6,7 @@
 
 DEVICE Heap heapOf(const Call& call) {
 #if HAS_CHANNEL
-  return Heap(localBytes(call.step.dst), call.step.bytes, call.kernelComm.comm.defects.heap);
+  return Heap(localBytes(call.step.dst), call.step.bytes, call.kernelComm.comm.defects);
 #else
   return Heap(localBytes(call.step.dst), call.step.bytes);
 #endif

@@ -3,7 +3,7 @@
 // The window is cut into units. A unit is a slab of one size class, with a bit for each block, or
 // part of a large block. Zeroed memory is an empty heap, and nothing is stored in the blocks.
 #pragma once
-#include "../abi/heap.h"
+#include "../abi/defects.h"
 #include "../device/portable.h"
 
 class Heap {
@@ -12,8 +12,8 @@ class Heap {
   static constexpr uint64_t kLargestSmall = 3072;
 
   // `base` is aligned to 4096 bytes.
-  DEVICE Heap(void* base, uint64_t bytes, HeapDefects defects = {})
-      : header_(static_cast<Header*>(base)), defects_(defects) {
+  DEVICE Heap(void* base, uint64_t bytes, Defects planted = {})
+      : header_(static_cast<Header*>(base)), defects(planted) {
     const uint64_t overhead = sizeof(Header) + kPage;
     count_ = bytes > overhead ? (bytes - overhead) / (kUnitBytes + sizeof(Unit)) : 0;
     units_ = reinterpret_cast<Unit*>(header_ + 1);
@@ -28,12 +28,14 @@ class Heap {
     char* block = allocateSmall(lanes, large ? 0 : bytes);
     if (large) block = allocateLarge((bytes - 1) / kUnitBytes + 1);
     device::fence();
-    return block && defects_.misalign ? block + 4 : block;
+    PLANTED(*this, heapMisalign, if (block) block += 4);
+    return block;
   }
 
   // Any thread may free a block, in any later kernel too.
   DEVICE void free(char* block) const {
-    if (!block || defects_.leak) return;
+    PLANTED(*this, heapLeak, return );
+    if (!block) return;
     const uint64_t unit = (block - arena_) / kUnitBytes,
                    owner = device::loadAcquire(&units_[unit].owner);
     device::fence();
@@ -118,7 +120,7 @@ class Heap {
   Unit* units_;
   char* arena_;
   uint64_t count_;
-  HeapDefects defects_;
+  Defects defects;
 
   DEVICE static uint32_t classOfOwner(uint64_t owner) { return owner >> 32 & (kClasses - 1); }
   DEVICE static uint64_t slabOwner(uint32_t sizeClass, uint64_t slab) {
@@ -135,7 +137,7 @@ class Heap {
   DEVICE char* allocateSmall(device::Lanes lanes, uint32_t bytes) const {
     uint32_t sizeClass = 0;
     while (sizeOf(sizeClass) < bytes) sizeClass++;
-    if (defects_.overlap && sizeClass > 0) sizeClass--;
+    PLANTED(*this, heapOverlap, if (sizeClass > 0) sizeClass--);
     const uint64_t self = device::Lanes::alone().mask;
     bool waiting = bytes > 0;
     uint64_t group = lanes.where(waiting);

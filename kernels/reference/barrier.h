@@ -43,7 +43,8 @@ class ncclLsaBarrierSession {
       int peer = 0;
       return reference::Deadline(comm_, timeoutCycles).await([&] {
         while (peer < team_.nRanks && device::loadAcquire(arrivals(peer)) >= mine) peer++;
-        return peer == team_.nRanks || comm_.defects.noopBarrier;
+        PLANTED(comm_, noopBarrier, return true);
+        return peer == team_.nRanks;
       });
     });
   }
@@ -98,7 +99,7 @@ class ncclGinBarrierSession {
       const reference::Deadline deadline(gin_.comm, timeoutCycles);
       // Stores to local peers are announced by these signals too.
       device::release();
-      if (gin_.comm.defects.noopFence) fence = ncclGinFenceLevel::None;
+      PLANTED(gin_.comm, noopFence, fence = ncclGinFenceLevel::None);
       ncclResult_t result = ncclSuccess;
       for (uint32_t i = 0; i < contexts_; i++) announce(context(i), fence);
       for (uint32_t i = 0; i < contexts_; i++) {
@@ -141,7 +142,8 @@ class ncclGinBarrierSession {
     int peer = 0;
     return deadline.await([&] {
       while (peer < team_.nRanks && gin.readSignal(signalOf(peer, fence)) >= arrivals) peer++;
-      return peer == team_.nRanks || gin.comm.defects.noopBarrier;
+      PLANTED(gin.comm, noopBarrier, return true);
+      return peer == team_.nRanks;
     });
   }
 };

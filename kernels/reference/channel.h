@@ -47,7 +47,8 @@ class Channel {
     const uint64_t start = lanes.from(leader, d[Operand::Remote]), kind = peer * 16 + width;
     const bool sameKind = lanes.from(leader, kind) == kind;
     const bool inLine = sameKind && d[Operand::Remote] == start + rank * width;
-    const bool together = lanes.where(inLine) == lanes.mask && !comm_.defects.neverCombine;
+    bool together = lanes.where(inLine) == lanes.mask;
+    PLANTED(comm_, neverCombine, together = false);
     if (together) d[Operand::Size] = device::countBits(lanes.mask);
     const Reply reply = together ? askTogether(lanes, peer, d) : ask(peer, d);
     return {reply.value, reply.sharers};

@@ -70,7 +70,8 @@ template <typename Coop, typename Body>
 DEVICE ncclResult_t waitOnLeader(const ncclDevComm& comm, Coop coop, Body body) {
   ncclResult_t result = ncclSuccess;
   onLeader(coop, [&] { result = body(); });
-  return comm.defects.hideTimeout ? ncclSuccess : result;
+  PLANTED(comm, hideTimeout, result = ncclSuccess);
+  return result;
 }
 
 }  // namespace reference
@@ -97,8 +98,8 @@ DEVICE int ncclTeamRankToLsa(const ncclDevComm& comm, ncclTeam team, int rank) {
 }
 
 DEVICE void* ncclGetLsaPointer(ncclWindow_t window, size_t offset, int peer) {
-  const size_t skew = window->defects.skewPointer && peer != window->lsaRank ? 8 : 0;
-  return window->lsaBases[peer] + offset + skew;
+  PLANTED(*window, skewPointer, if (peer != window->lsaRank) offset += 8);
+  return window->lsaBases[peer] + offset;
 }
 
 DEVICE void* ncclGetLocalPointer(ncclWindow_t window, size_t offset) {
@@ -136,7 +137,8 @@ struct ncclSymPtr {
   }
 
   DEVICE ncclSymPtr operator+(ptrdiff_t count) const {
-    return {window, offset + count * (window->defects.byteSymPtr ? 1 : sizeof(T))};
+    PLANTED(*window, byteSymPtr, return ncclSymPtr(window, offset + count));
+    return {window, offset + count * sizeof(T)};
   }
   DEVICE ncclSymPtr operator-(ptrdiff_t count) const { return *this + -count; }
   DEVICE ncclSymPtr& operator+=(ptrdiff_t count) { return *this = *this + count; }

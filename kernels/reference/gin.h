@@ -139,7 +139,8 @@ class ncclGin {
     return comm.shadows + cellRow() * comm.ginSignalCount + id;
   }
   DEVICE void increaseSignalShadow(ncclGinSignal_t id, uint64_t delta) const {
-    if (!comm.defects.stuckShadow) device::add(getSignalShadowPtr(id), delta);
+    PLANTED(comm, stuckShadow, return );
+    device::add(getSignalShadowPtr(id), delta);
   }
 
   template <typename Coop>
@@ -157,7 +158,8 @@ class ncclGin {
     const uint64_t old = *shadow;
     reference::onLeader(coop, [&] {
       waitSignal(ncclCoopThread(), id, old + leastDelta, bits);
-      if (!comm.defects.stuckShadow) *shadow = readSignal(id);
+      PLANTED(comm, stuckShadow, return );
+      *shadow = readSignal(id);
     });
     *before = old & mask(bits);
     *delta = (*shadow - old) & mask(bits);
@@ -186,17 +188,22 @@ class ncclGin {
   reference::Channel channel_;
 
   DEVICE void reset(uint64_t* cell) const {
-    if (!comm.defects.noopReset) device::storeRelaxed(cell, 0);
+    PLANTED(comm, noopReset, return device::release());
+    device::storeRelaxed(cell, 0);
     device::release();
   }
   DEVICE uint64_t mask(int bits) const {
-    return comm.defects.ignoreBits ? UINT64_MAX : UINT64_MAX >> (64 - bits);
+    PLANTED(comm, ignoreBits, return UINT64_MAX);
+    return UINT64_MAX >> (64 - bits);
   }
   DEVICE uint64_t read(const uint64_t* cell, int bits) const {
     return device::loadAcquire(cell) & mask(bits);
   }
 
-  DEVICE size_t cellRow() const { return comm.defects.contextAlias ? 0 : context_; }
+  DEVICE size_t cellRow() const {
+    PLANTED(comm, contextAlias, return 0);
+    return context_;
+  }
   DEVICE uint64_t* signalCell(ncclGinSignal_t id) const {
     return comm.signals + cellRow() * comm.ginSignalCount + id;
   }
@@ -213,8 +220,8 @@ class ncclGin {
                             Deadline deadline) const {
     return reference::waitOnLeader(comm, coop, [&] {
       return deadline.await([&] {
-        return comm.defects.noopWait ||
-               ((device::loadAcquire(cell) - least) & mask(bits)) <= mask(bits) / 2;
+        PLANTED(comm, noopWait, return true);
+        return ((device::loadAcquire(cell) - least) & mask(bits)) <= mask(bits) / 2;
       });
     });
   }
@@ -242,7 +249,7 @@ class ncclGin {
   template <typename Hint>
   DEVICE void use(Hint) const {}
   DEVICE void use(ncclGin_DescriptorSmem lent) const {
-    if (comm.defects.spillDescriptor) lent.descriptor[1].unused[0] = 0;
+    PLANTED(comm, spillDescriptor, lent.descriptor[1].unused[0] = 0);
   }
 
   template <typename Coop, typename... Hints>

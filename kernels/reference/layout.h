@@ -3,19 +3,12 @@
 #pragma once
 #include <stdint.h>
 
-#include "../abi/heap.h"
+#include "../abi/defects.h"
 #include "../abi/script.h"
 
 typedef uint32_t ncclGinSignal_t;
 typedef uint32_t ncclGinCounter_t;
 typedef uint32_t ncclDevResourceHandle;  // A byte offset into the devComm's resource window.
-
-// The planted faults that device code has to act out; see `Fault` in Rust.
-struct Defects {
-  bool contextAlias, noopWait, noopBarrier, noopFence, noopReset, stuckShadow, ignoreBits;
-  bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr, neverCombine;
-  HeapDefects heap;
-};
 
 struct ncclWindow_vidmem {
   char* const* lsaBases;  // Where each rank of this node has the window, in this process.

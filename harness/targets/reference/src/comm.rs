@@ -5,24 +5,23 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Backend, Fault, Job, Reduction, WindowFlags};
+use gin_api::{Backend, Job, Reduction, WindowFlags};
 use gin_device::Buffer;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_softnic::{Endpoint, Listener};
 
-use crate::dev_comm::DevComm;
+use crate::dev_comm::{self, DevComm};
+use crate::relay::{Direct, Relay};
 use crate::settings::Settings;
 use crate::window::Window;
 use crate::{Fabric, Reference, collective, exchange, invalid};
 
 pub(crate) struct Communicator {
-    fabric: Fabric,
+    pub fabric: Fabric,
     allocations: BTreeMap<Address, Arc<dyn Buffer>>,
     windows: HashMap<WindowHandle, Window>,
     dev_comms: HashMap<DevCommId, DevComm>,
     dev_comms_made: u64,
-    /// Kept only by the fault that hands its cells on.
-    last_destroyed: Option<DevComm>,
 }
 
 impl Communicator {
@@ -30,15 +29,34 @@ impl Communicator {
         let mut listener = Listener::new(&reference.nic)?;
         let peers = exchange(&*job, &listener.contact())?;
         let endpoint = Arc::new(Endpoint::connect(&mut listener, job.placement().rank, &peers)?);
-        let (device, settings) = (reference.device.clone(), Settings::new(reference.nic.behaviour));
+        let (device, settings) =
+            (reference.device.clone(), Settings::new(reference.nic.behaviour.spin));
         Ok(Self {
             fabric: Fabric { job, device, endpoint, settings },
             allocations: BTreeMap::new(),
             windows: HashMap::new(),
             dev_comms: HashMap::new(),
             dev_comms_made: 0,
-            last_destroyed: None,
         })
+    }
+
+    /// Collective. `relay` gives the new proxy its way to the NIC.
+    pub fn add_dev_comm(
+        &mut self,
+        resources: &Resources,
+        relay: impl FnOnce(Direct) -> Box<dyn Relay>,
+    ) -> Result<(DevCommId, &mut DevComm)> {
+        self.dev_comms_made += 1;
+        let id = self.dev_comms_made;
+        let dev_comm = DevComm::new(&self.fabric, resources, id, relay)?;
+        Ok((id, self.dev_comms.entry(id).or_insert(dev_comm)))
+    }
+
+    /// Collective.
+    pub fn remove_dev_comm(&mut self, id: DevCommId) -> Result<DevComm> {
+        let mut dev_comm = self.dev_comms.remove(&id).context("no such devComm")?;
+        dev_comm.resource_window.unmap(&self.fabric);
+        Ok(dev_comm)
     }
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
@@ -75,11 +93,7 @@ impl Comm for Communicator {
         let (size, in_team, stride) = match team {
             Team::World => (ranks, rank, 1),
             Team::Lsa => (node, rank % node, 1),
-            Team::Rail => (
-                ranks / node + i32::from(self.fabric.settings.has(Fault::WrongTeams)),
-                rank / node,
-                node,
-            ),
+            Team::Rail => (ranks / node, rank / node, node),
         };
         TeamShape {
             size,
@@ -118,9 +132,6 @@ impl Comm for Communicator {
     }
 
     fn register(&mut self, address: Address, bytes: u64, _: WindowFlags) -> Result<WindowHandle> {
-        if bytes == 0 && self.fabric.settings.has(Fault::AcceptAnything) {
-            return Ok(WindowHandle::MAX);
-        }
         let found = self.allocations.range(..=address).next_back().filter(|_| bytes > 0);
         let (base, memory) =
             found.ok_or_else(|| invalid("ncclCommWindowRegister", "no memory to register"))?;
@@ -150,20 +161,13 @@ impl Comm for Communicator {
     }
 
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
-        self.dev_comms_made += 1;
-        let id = self.dev_comms_made;
-        let dev_comm = DevComm::new(&self.fabric, resources, id)?;
-        self.last_destroyed.iter().try_for_each(|old| dev_comm.inherit(&self.fabric, old))?;
-        let granted = dev_comm.granted;
-        self.dev_comms.insert(id, dev_comm);
-        Ok((id, granted))
+        dev_comm::check(&self.fabric, resources)?;
+        let (id, dev_comm) = self.add_dev_comm(resources, |direct| Box::new(direct))?;
+        Ok((id, dev_comm.granted))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
-        let mut destroyed = self.dev_comms.remove(&dev_comm).context("no such devComm")?;
-        destroyed.resource_window.unmap(&self.fabric);
-        self.last_destroyed = self.fabric.settings.has(Fault::StaleCells).then_some(destroyed);
-        Ok(())
+        self.remove_dev_comm(dev_comm).map(drop)
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {

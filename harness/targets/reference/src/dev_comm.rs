@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::{Backend, Fault, Placement};
+use gin_api::{Backend, Placement};
 use gin_device::Buffer;
 use gin_kernels::abi::{
     Connection, Granted, HEADER_CONTEXT, HEADER_PEER, KernelComm, Producers, Resources,
@@ -13,8 +13,8 @@ use gin_softnic::HostMemory;
 
 use crate::mailbox::Mailbox;
 use crate::proxy::Proxy;
+use crate::relay::{Direct, Relay};
 use crate::routes::Routes;
-use crate::settings::Settings;
 use crate::window::{Registration, Window};
 use crate::{Fabric, invalid};
 
@@ -61,14 +61,14 @@ impl Cursor {
 
 impl DevComm {
     /// Collective. `serial` keeps this devComm's contexts apart from all others.
-    pub fn new(fabric: &Fabric, wanted: &Resources, serial: u64) -> Result<Self> {
+    pub fn new(
+        fabric: &Fabric,
+        wanted: &Resources,
+        serial: u64,
+        relay: impl FnOnce(Direct) -> Box<dyn Relay>,
+    ) -> Result<Self> {
         let Fabric { job, device, endpoint, settings } = fabric;
         let placement = job.placement();
-        if let Some(reason) = objection(wanted, settings, placement)
-            && !settings.has(Fault::AcceptAnything)
-        {
-            return Err(invalid("ncclDevCommCreate", reason));
-        }
         let contexts = match wanted.connection {
             Connection::None => 0,
             _ => wanted
@@ -100,19 +100,18 @@ impl DevComm {
         let resource_window =
             Window::new(fabric, &device.allocate(resource_bytes)?, 0, resource_bytes)?;
         comm.resourceWindow = resource_window.handle() as _;
-        comm.defects = settings.device_defects();
         let routes = Routes {
-            fault: settings.fault,
             rank: placement.rank,
-            connected: (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect(),
             first_context: serial << 32,
             signal_region: registrations[0].region,
             mailbox_region: registrations[1].region,
             signals_per_context: comm.ginSignalCount as u64,
             counters_per_context: comm.ginCounterCount as usize,
         };
-        let proxy =
-            Proxy::start(mailbox, routes, contexts as usize, endpoint.clone(), settings.spin)?;
+        let connected =
+            (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect();
+        let relay = relay(Direct { routes, mailbox: mailbox.clone(), endpoint: endpoint.clone() });
+        let proxy = Proxy::start(mailbox, relay, connected, contexts as usize, settings.spin)?;
         Ok(Self {
             proxy,
             kernel_comm,
@@ -121,21 +120,6 @@ impl DevComm {
             _registrations: registrations,
             _state: state,
         })
-    }
-
-    fn signal_bytes(&self) -> usize {
-        8 * self.kernel_comm.comm.ginContextCount as usize
-            * self.kernel_comm.comm.ginSignalCount as usize
-    }
-
-    /// Takes over the signals of `old`, as a library that forgets to clear them would.
-    pub fn inherit(&self, Fabric { device, .. }: &Fabric, old: &Self) -> Result<()> {
-        let mut cells = vec![0; self.signal_bytes().min(old.signal_bytes())];
-        // SAFETY: both memories hold at least that many bytes, and no kernel is running.
-        unsafe {
-            device.read(old.kernel_comm.comm.signals as u64, &mut cells)?;
-            device.write(self.kernel_comm.comm.signals as u64, cells.as_ptr(), cells.len())
-        }
     }
 }
 
@@ -198,12 +182,9 @@ fn connects(wanted: &Resources, placement: &Placement, peer: usize) -> bool {
     }
 }
 
-/// Why `wanted` cannot be had, if it cannot.
-fn objection(
-    wanted: &Resources,
-    settings: &Settings,
-    placement: &Placement,
-) -> Option<&'static str> {
+/// Refuses requirements that cannot be met.
+pub(crate) fn check(Fabric { job, settings, .. }: &Fabric, wanted: &Resources) -> Result<()> {
+    let placement = job.placement();
     let gin = wanted.connection != Connection::None;
     let gin_resources = [
         wanted.signals,
@@ -229,5 +210,6 @@ fn objection(
         (wanted.counters > settings.counter_pool, "the counter pool is too small"),
     ]
     .into_iter()
-    .find_map(|(applies, reason)| applies.then_some(reason))
+    .find(|(applies, _)| *applies)
+    .map_or(Ok(()), |(_, reason)| Err(invalid("ncclDevCommCreate", reason)))
 }

@@ -5,9 +5,11 @@
 mod collective;
 mod comm;
 mod dev_comm;
+mod faults;
 mod mailbox;
 mod provider;
 mod proxy;
+mod relay;
 mod routes;
 mod settings;
 mod window;
@@ -39,7 +41,7 @@ struct Fabric {
 
 impl Target for Reference {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(Box::new(comm::Communicator::connect(self, job)?))
+        Ok(faults::plant(comm::Communicator::connect(self, job)?, self.nic.behaviour))
     }
 
     fn device_bytes(&self) -> Result<u64> {

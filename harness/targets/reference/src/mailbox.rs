@@ -30,11 +30,29 @@ pub(crate) struct Descriptor {
     pub end: u64,
 }
 
+impl Descriptor {
+    /// How much data it moves.
+    pub fn bytes(&self) -> u64 {
+        match self.request {
+            Request::Put | Request::Get => self[Operand::Size],
+            Request::PutInline | Request::Atomic => self.width,
+            Request::GetScalars => self[Operand::Size] * self.width,
+            _ => 0,
+        }
+    }
+}
+
 impl std::ops::Index<Operand> for Descriptor {
     type Output = u64;
 
     fn index(&self, which: Operand) -> &u64 {
         &self.operands[which as usize]
+    }
+}
+
+impl std::ops::IndexMut<Operand> for Descriptor {
+    fn index_mut(&mut self, which: Operand) -> &mut u64 {
+        &mut self.operands[which as usize]
     }
 }
 
@@ -67,7 +85,6 @@ impl Mailbox {
     }
 
     /// The payload of the ring's word at `position`, if it has been written on that lap.
-    #[inline]
     fn payload(&self, position: u64) -> Option<u64> {
         let start = self.words.0 + offset_of!(abi::Mailbox, ring) as u64;
         // SAFETY: the buffer starts with a whole mailbox, and lives as long as this.
@@ -77,7 +94,6 @@ impl Mailbox {
     }
 
     /// The request at `position`, once all of it is there.
-    #[inline(always)]
     pub fn read(&self, position: u64) -> Result<Option<Descriptor>> {
         use {AtomicOp as A, Request as R};
         const REQUESTS: [Request; 10] = [
@@ -124,7 +140,6 @@ impl Mailbox {
         self.word(offset_of!(abi::Mailbox, consumed)).store(position, Ordering::Release);
     }
 
-    #[inline]
     pub fn retire(&self, lane: usize, position: u64) {
         self.word(RETIRED + 8 * lane).store(position, Ordering::Release);
     }

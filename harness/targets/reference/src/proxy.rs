@@ -6,14 +6,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
-use gin_api::Fault;
+use anyhow::{Result, ensure};
 use gin_kernels::abi::{Operand, Request as Asked};
-use gin_softnic::{Atomic, Change, Endpoint, Location, Operation, Request, Status};
+use gin_softnic::{Request, Status};
 use gin_trace::{TraceEvent, Tracepoint, What};
 
-use crate::mailbox::{Descriptor, EXIT, Mailbox};
-use crate::routes::Routes;
+use crate::mailbox::{Descriptor, Mailbox};
+use crate::relay::Relay;
 
 /// Past this many unfinished requests the ring is left to fill, and producers wait.
 const MAX_IN_FLIGHT: usize = 512;
@@ -29,36 +28,46 @@ struct Control {
 }
 
 struct InFlight {
-    /// `None` once it is complete.
+    descriptor: Descriptor,
+    /// `None` if the NIC has no part in it.
     request: Option<Request>,
-    /// Kept only if it has a counter to raise or tickets to answer.
-    descriptor: Option<Box<Descriptor>>,
-    mark: Mark,
+    complete: bool,
 }
 
-/// What names a request in traces.
-#[derive(Clone, Copy)]
-struct Mark {
-    /// The ring's position after it.
-    end: u64,
-    bytes: u64,
-    request: u64,
-}
+impl InFlight {
+    fn trace(&self, kind: Tracepoint) {
+        let d = &self.descriptor;
+        TraceEvent {
+            what: What::Descriptor,
+            connection: d.context,
+            peer: d.peer as u32,
+            seq: d.end,
+            bytes: d.bytes(),
+            request: self.request.as_ref().map_or(0, Request::id),
+            ..TraceEvent::default()
+        }
+        .emit(kind);
+    }
 
-impl Mark {
-    #[inline]
-    fn trace(self, context: u32, peer: usize, kind: Tracepoint) {
-        let Self { end: seq, bytes, request } = self;
-        let (what, connection, peer) = (What::Descriptor, context, peer as u32);
-        TraceEvent { what, connection, peer, seq, bytes, request, ..TraceEvent::default() }
-            .emit(kind);
+    /// Tells the kernel if this has just completed, and says whether it has.
+    fn poll(&mut self, relay: &dyn Relay) -> Result<bool> {
+        let status = self.request.as_ref().map_or(Status::Done, Request::status);
+        if self.complete || status == Status::Pending {
+            return Ok(false);
+        }
+        let fetched = self.request.as_ref().map_or(0, Request::fetched);
+        relay.notify(&self.descriptor, &relay.answers(&self.descriptor, status, fetched)?);
+        self.complete = true;
+        self.trace(Tracepoint::Completion);
+        Ok(true)
     }
 }
 
 struct Progress {
     mailbox: Mailbox,
-    routes: Routes,
-    endpoint: Arc<Endpoint>,
+    relay: Box<dyn Relay>,
+    /// For each rank, whether requests may go to it.
+    connected: Vec<bool>,
     position: u64,
     /// For each context and peer, oldest first.
     lanes: Vec<VecDeque<InFlight>>,
@@ -69,12 +78,12 @@ struct Progress {
 }
 
 impl Progress {
-    fn new(mailbox: Mailbox, routes: Routes, contexts: usize, endpoint: Arc<Endpoint>) -> Self {
+    fn new(mailbox: Mailbox, relay: Box<dyn Relay>, connected: Vec<bool>, contexts: usize) -> Self {
         Self {
             mailbox,
-            lanes: (0..contexts * routes.connected.len()).map(|_| VecDeque::new()).collect(),
-            routes,
-            endpoint,
+            relay,
+            lanes: (0..contexts * connected.len()).map(|_| VecDeque::new()).collect(),
+            connected,
             position: 0,
             busy_lanes: Vec::new(),
             in_flight: 0,
@@ -99,10 +108,11 @@ impl Progress {
         let first = self.position;
         for _ in 0..BATCH.min(MAX_IN_FLIGHT - self.in_flight) {
             let Some(descriptor) = self.mailbox.read(self.position)? else { break };
-            if self.holds_up_the_ring(&descriptor) {
+            let all_applied = self.in_flight == 0 && self.unapplied.is_empty();
+            if !all_applied && self.relay.waits_for_earlier(&descriptor) {
                 break;
             }
-            self.start(&descriptor)?;
+            self.start(descriptor)?;
             self.position = descriptor.end;
         }
         if self.position > first {
@@ -111,140 +121,48 @@ impl Progress {
         Ok(self.position > first)
     }
 
-    /// A fence or a quiet stays in the ring until everything before it has been applied.
-    fn holds_up_the_ring(&self, d: &Descriptor) -> bool {
-        let waits = match d.request {
-            Asked::Fence => !self.routes.has(Fault::NoopOrder),
-            Asked::Quiet => !self.routes.has(Fault::NoopQuiet),
-            _ => false,
-        };
-        waits && (self.in_flight > 0 || !self.unapplied.is_empty())
-    }
-
-    #[inline(always)]
-    fn start(&mut self, d: &Descriptor) -> Result<()> {
-        let lane = d.context as usize * self.routes.connected.len() + d.peer;
+    fn start(&mut self, mut descriptor: Descriptor) -> Result<()> {
+        let (Descriptor { context, peer, .. }, ranks) = (descriptor, self.connected.len());
+        let lane = context as usize * ranks + peer;
         ensure!(
-            self.routes.connected.get(d.peer) == Some(&true) && lane < self.lanes.len(),
-            "a request to rank {} on context {}, which is not connected",
-            d.peer,
-            d.context
+            self.connected.get(peer) == Some(&true) && lane < self.lanes.len(),
+            "a request to rank {peer} on context {context}, which is not connected"
         );
-        let operation = self.routes.operation(d);
-        let bytes = operation.map_or(0, |operation| operation.bytes());
-        let context = self.routes.first_context + u64::from(d.context);
-        let request = operation.map(|operation| self.endpoint.post(d.peer, context, operation));
-        match d.request {
-            Asked::MakeVisible => self.endpoint.settle()?,
-            Asked::Exit => self.announce_exit(d[Operand::Local]),
-            _ => {}
+        let request = self.relay.post(&mut descriptor)?;
+        if descriptor.request == Asked::Exit {
+            let status = descriptor[Operand::Local];
+            self.unapplied.extend((0..ranks).filter_map(|rank| self.relay.post_exit(rank, status)));
         }
-        let early = d.request == Asked::Put && self.routes.has(Fault::EarlyCounter);
-        let mut descriptor = None;
-        if d[Operand::Notify] != 0 {
-            if request.is_none() || early {
-                self.notify(d, 0);
-            } else {
-                descriptor = Some(Box::new(*d));
-            }
-        }
-        let mark = Mark { end: d.end, bytes, request: request.as_ref().map_or(0, Request::id) };
-        mark.trace(d.context, d.peer, Tracepoint::Send);
-        // With nothing to wait for, it need not be queued.
-        let is_applied = |request: &Request| request.is_over() && request.status() == Status::Done;
-        if self.lanes[lane].is_empty()
-            && descriptor.is_none()
-            && request.as_ref().is_none_or(is_applied)
-        {
-            mark.trace(d.context, d.peer, Tracepoint::Completion);
-            self.mailbox.retire(lane, d.end);
-            return Ok(());
-        }
+        let flight = InFlight { descriptor, request, complete: false };
+        flight.trace(Tracepoint::Send);
         if self.lanes[lane].is_empty() {
             self.busy_lanes.push(lane);
         }
-        self.lanes[lane].push_back(InFlight { request, descriptor, mark });
+        self.lanes[lane].push_back(flight);
         self.in_flight += 1;
         Ok(())
     }
 
-    /// The first exit to reach a rank is the one that it keeps.
-    fn announce_exit(&mut self, status: u64) {
-        let Routes { rank, mailbox_region, first_context, .. } = self.routes;
-        let operand = Mailbox::exit_word(rank, status);
-        let operation = Operation::Atomic {
-            cell: Location { region: mailbox_region, offset: EXIT },
-            atomic: Atomic { change: Change::SetIfEqual, wide: true, operand, expected: 0 },
-        };
-        let told = (0..self.routes.connected.len())
-            .filter(|&peer| peer == rank || !self.routes.has(Fault::LocalExit));
-        self.unapplied.extend(told.map(|peer| self.endpoint.post(peer, first_context, operation)));
-    }
-
-    /// Raises the request's counter or answers its tickets.
-    fn notify(&self, d: &Descriptor, fetched: u64) {
-        let id = d[Operand::Notify] - 1;
-        match d.request {
-            Asked::Put => self.mailbox.raise_counter(self.routes.counter(d, id)),
-            Asked::GetScalars => {
-                // A slot that is answered may be used again at once, and its landing place with it.
-                let count = d[Operand::Size];
-                let mut values: Vec<_> =
-                    (0..count).map(|i| self.mailbox.scalar(id, i, d.width)).collect();
-                if self.routes.has(Fault::SwapReplies) {
-                    values.reverse();
-                }
-                (id..).zip(values).for_each(|(id, value)| self.mailbox.reply(id, value, count));
-            }
-            Asked::Atomic if self.routes.has(Fault::FetchNew) => {
-                self.mailbox.reply(id, self.routes.atomic(d).applied_to(fetched), 1)
-            }
-            _ => self.mailbox.reply(id, fetched, 1),
-        }
-    }
-
+    /// Requests complete in any order, and retire in their lane's, which is what a flush awaits.
     fn retire(&mut self) -> Result<bool> {
         self.unapplied.retain(|request| !request.is_over());
         let mut progressed = false;
-        for index in 0..self.busy_lanes.len() {
-            let lane = self.busy_lanes[index];
-            let mut flights = std::mem::take(&mut self.lanes[lane]);
-            let ranks = self.routes.connected.len();
-            let (context, peer) = ((lane / ranks) as u32, lane % ranks);
-            for flight in &mut flights {
-                if self.complete(flight)? {
-                    flight.mark.trace(context, peer, Tracepoint::Completion);
-                    progressed = true;
-                }
+        for &lane in &self.busy_lanes {
+            let flights = &mut self.lanes[lane];
+            for flight in flights.iter_mut() {
+                progressed |= flight.poll(&*self.relay)?;
             }
-            let retired = flights.iter().take_while(|flight| flight.request.is_none()).count();
-            if let Some(last) = retired.checked_sub(1).map(|last| flights[last].mark) {
-                self.mailbox.retire(lane, last.end);
-                last.trace(context, peer, Tracepoint::Flush);
+            let retired = flights.iter().take_while(|flight| flight.complete).count();
+            if let Some(last) = retired.checked_sub(1).map(|last| &flights[last]) {
+                self.mailbox.retire(lane, last.descriptor.end);
+                last.trace(Tracepoint::Flush);
             }
-            flights.drain(..retired);
+            let requests = flights.drain(..retired).filter_map(|flight| flight.request);
+            self.unapplied.extend(requests.filter(|request| !request.is_over()));
             self.in_flight -= retired;
-            self.lanes[lane] = flights;
         }
         self.busy_lanes.retain(|&lane| !self.lanes[lane].is_empty());
         Ok(progressed)
-    }
-
-    /// Says whether `flight` has just completed.
-    fn complete(&mut self, flight: &mut InFlight) -> Result<bool> {
-        let Some(request) = flight.request.take_if(|it| it.status() != Status::Pending) else {
-            return Ok(false);
-        };
-        if request.status() == Status::Failed && !self.routes.has(Fault::SwallowError) {
-            bail!("a request failed in the NIC");
-        }
-        if let Some(descriptor) = &flight.descriptor {
-            self.notify(descriptor, request.fetched());
-        }
-        if !request.is_over() {
-            self.unapplied.push(request);
-        }
-        Ok(true)
     }
 }
 
@@ -258,12 +176,12 @@ impl Proxy {
     /// With `spin`, it stays awake for a while after each request.
     pub fn start(
         mailbox: Mailbox,
-        routes: Routes,
+        relay: Box<dyn Relay>,
+        connected: Vec<bool>,
         contexts: usize,
-        endpoint: Arc<Endpoint>,
         spin: bool,
     ) -> Result<Self> {
-        let progress = Progress::new(mailbox.clone(), routes, contexts, endpoint);
+        let progress = Progress::new(mailbox.clone(), relay, connected, contexts);
         let control = Arc::<Control>::default();
         let shared = control.clone();
         let thread = thread::Builder::new().name("proxy".into()).spawn(move || {

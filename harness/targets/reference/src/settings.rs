@@ -1,15 +1,14 @@
-//! The NCCL environment variables that the reference honours, and the fault planted in it.
+//! The NCCL environment variables that the reference honours.
 
-use gin_api::Fault;
-use gin_kernels::abi::{Defects, HeapDefects};
-use gin_softnic::Behaviour;
+use std::ops::Range;
 
-const DEFAULT_POOL: i32 = 1 << 19;
-/// A pool size at or above this is clamped to the default.
-const POOL_LIMIT: i64 = 1 << 24;
+pub(crate) const SIGNAL_POOL: &str = "NCCL_GIN_SIGNAL_POOL_SIZE";
+pub(crate) const COUNTER_POOL: &str = "NCCL_GIN_COUNTER_POOL_SIZE";
+/// Any other size is replaced by the default.
+pub(crate) const POOL_SIZES: Range<i64> = 0..1 << 24;
+const DEFAULT_POOL: i64 = 1 << 19;
 
 pub(crate) struct Settings {
-    pub fault: Option<Fault>,
     pub spin: bool,
     pub gin_enabled: bool,
     pub cross_nic: bool,
@@ -18,50 +17,24 @@ pub(crate) struct Settings {
     pub counter_pool: i32,
 }
 
+pub(crate) fn number(variable: &str) -> Option<i64> {
+    gin_api::number_in(&std::env::var(variable).ok()?)
+}
+
 impl Settings {
-    pub fn new(Behaviour { fault, spin, .. }: Behaviour) -> Self {
-        let number = |name| std::env::var(name).ok().and_then(|text| gin_api::number_in(&text));
-        let pool = |name| match number(name) {
-            Some(size @ 0..POOL_LIMIT) => size as i32,
-            Some(_) if fault == Some(Fault::UnclampedPool) => 0,
-            _ => DEFAULT_POOL,
+    pub fn new(spin: bool) -> Self {
+        let pool = |variable| {
+            number(variable).filter(|size| POOL_SIZES.contains(size)).unwrap_or(DEFAULT_POOL) as i32
         };
         Self {
-            fault,
             spin,
             gin_enabled: number("NCCL_GIN_ENABLE") != Some(0),
             cross_nic: number("NCCL_CROSS_NIC") != Some(0),
             max_contexts: number("NCCL_GIN_NCONTEXTS")
                 .and_then(|n| n.try_into().ok())
                 .filter(|&n| n > 0),
-            signal_pool: pool("NCCL_GIN_SIGNAL_POOL_SIZE"),
-            counter_pool: pool("NCCL_GIN_COUNTER_POOL_SIZE"),
-        }
-    }
-
-    pub fn has(&self, fault: Fault) -> bool {
-        self.fault == Some(fault)
-    }
-
-    pub fn device_defects(&self) -> Defects {
-        Defects {
-            contextAlias: self.has(Fault::ContextAlias),
-            noopWait: self.has(Fault::NoopWait),
-            noopBarrier: self.has(Fault::NoopBarrier),
-            noopFence: self.has(Fault::NoopFence),
-            noopReset: self.has(Fault::NoopReset),
-            stuckShadow: self.has(Fault::StuckShadow),
-            ignoreBits: self.has(Fault::IgnoreBits),
-            hideTimeout: self.has(Fault::HideTimeout),
-            spillDescriptor: self.has(Fault::SpillDescriptor),
-            skewPointer: self.has(Fault::SkewPointer),
-            byteSymPtr: self.has(Fault::ByteSymPtr),
-            neverCombine: self.has(Fault::NeverCombine),
-            heap: HeapDefects {
-                overlap: self.has(Fault::HeapOverlap),
-                leak: self.has(Fault::HeapLeak),
-                misalign: self.has(Fault::HeapMisalign),
-            },
+            signal_pool: pool(SIGNAL_POOL),
+            counter_pool: pool(COUNTER_POOL),
         }
     }
 }

@@ -55,7 +55,7 @@ pub(crate) struct Window {
 impl Window {
     /// Collective. No rank returns before all have registered.
     pub fn new(fabric: &Fabric, buffer: &Arc<dyn Buffer>, offset: u64, bytes: u64) -> Result<Self> {
-        let Fabric { job, device, endpoint, settings } = fabric;
+        let Fabric { job, device, endpoint, .. } = fabric;
         let registration = Registration::new(endpoint, (buffer, device.memory()), offset, bytes)?;
         let (rank, node_size) = (job.placement().rank, job.placement().node_size);
         let lsa_rank = rank % node_size;
@@ -75,7 +75,7 @@ impl Window {
             lsaRank: lsa_rank as i32,
             worldRank: rank as i32,
             region: registration.region,
-            defects: settings.device_defects(),
+            ..ncclWindow_vidmem::default()
         };
         // SAFETY: the buffer was allocated for exactly these two.
         unsafe {
