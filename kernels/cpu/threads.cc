@@ -8,18 +8,16 @@
 
 #include <sched.h>
 #include <setjmp.h>
-#include <sys/mman.h>
 #include <ucontext.h>
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <thread>
 #include <vector>
 
+#include "stacks.h"
+
 namespace {
 
-constexpr size_t kStackBytes = 64 << 10;
 constexpr uint32_t kPausesBeforeSleep = 4;
 constexpr long kLongestSleepNs = 500000;
 
@@ -96,7 +94,7 @@ void resume(Coroutine& thread, char* stack) {
   if (_setjmp(running->scheduler) != 0) return;
   if (thread.started) _longjmp(thread.place, 1);
   thread.started = true;
-  running->entry.uc_stack = {stack, 0, kStackBytes};
+  running->entry.uc_stack = {stack, 0, Stacks::kBytes};
   makecontext(&running->entry, threadMain, 0);
   setcontext(&running->entry);
 }
@@ -104,12 +102,7 @@ void resume(Coroutine& thread, char* stack) {
 void runBlock(Block block) {
   running = &block;
   const size_t count = block.threads.size();
-  void* stacks = mmap(nullptr, count * kStackBytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (stacks == MAP_FAILED) {
-    perror("cannot map the stacks of a block");
-    abort();
-  }
+  const Stacks stacks(count);
   getcontext(&block.entry);
   for (size_t unfinished = count; unfinished > 0;) {
     uint32_t fewestPauses = UINT32_MAX;
@@ -117,13 +110,12 @@ void runBlock(Block block) {
       Coroutine& thread = block.threads[block.current];
       if (!thread.runnable()) continue;
       thread.awaited = nullptr;
-      resume(thread, static_cast<char*>(stacks) + block.current * kStackBytes);
+      resume(thread, stacks[block.current]);
       fewestPauses = std::min(fewestPauses, thread.pauses);
       unfinished -= thread.finished;
     }
     if (fewestPauses > 0) idle(fewestPauses);
   }
-  munmap(stacks, count * kStackBytes);
 }
 
 }  // namespace
