@@ -25,7 +25,13 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
     bindgen::builder()
-        .headers(["abi/script.h", "abi/resources.h", "reference/layout.h", "abi/kernel_comm.h"])
+        .headers([
+            "abi/script.h",
+            "abi/resources.h",
+            "abi/heap.h",
+            "reference/layout.h",
+            "abi/kernel_comm.h",
+        ])
         .clang_args(["-x", "c++", "-std=c++17"])
         .allowlist_file(".*(abi|reference)/[a-z_]+\\.h")
         .default_enum_style(bindgen::EnumVariation::Rust { non_exhaustive: false })

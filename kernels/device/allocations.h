@@ -34,7 +34,8 @@ DEVICE_OUTLINED void allocateBlocks(const Call& call) {
 }
 
 // Counts the blocks that were written to while they lived. Records are taken last first, so a block
-// is freed by another thread than the one that allocated it.
+// is freed by another thread than the one that allocated it. The detail counts the records that
+// point outside the heap, which the host cannot check: an earlier step may have written them.
 DEVICE_OUTLINED void freeBlocks(const Call& call) {
   const Heap heap = heapOf(call);
   char* const window = static_cast<char*>(ncclGetLocalPointer(windowOf(call.step.dst.window), 0));
@@ -42,6 +43,10 @@ DEVICE_OUTLINED void freeBlocks(const Call& call) {
     const uint64_t index = uint64_t{call.step.lanes} * call.step.repeats - 1 - own;
     const Record record = call.records()[index];
     if (record.second == NO_BLOCK) return;
+    const uint64_t end = call.step.dst.offset + call.step.bytes;
+    const bool fits = record.second < end && record.first <= end - record.second;
+    if (!fits || !heap.contains(window + record.second))
+      return void(device::add(&call.outcome.detail, 1));
     char* block = window + record.second;
     bool intact = true;
     for (uint64_t at = 0; at < record.first; at += markSpacing(record)) {

@@ -4,6 +4,7 @@
 // part of a large block. Zeroed memory is an empty heap, and nothing is stored in the blocks.
 #pragma once
 #include "../abi/defects.h"
+#include "../abi/heap.h"
 #include "../device/portable.h"
 
 class Heap {
@@ -11,7 +12,7 @@ class Heap {
   static constexpr uint32_t kClasses = 16;
   static constexpr uint64_t kLargestSmall = 3072;
 
-  // `base` is aligned to 4096 bytes.
+  // `base` is aligned to HEAP_ALIGNMENT, and `bytes` is at least HEAP_HEADER_BYTES.
   DEVICE Heap(void* base, uint64_t bytes, Defects planted = {})
       : header_(static_cast<Header*>(base)), defects(planted) {
     const uint64_t overhead = sizeof(Header) + kPage;
@@ -30,6 +31,11 @@ class Heap {
     device::fence();
     PLANTED(*this, heapMisalign, if (block) block += 4);
     return block;
+  }
+
+  // Whether `block` points into the part of the heap that blocks come from.
+  DEVICE bool contains(const char* block) const {
+    return block >= arena_ && block < arena_ + count_ * kUnitBytes;
   }
 
   // Any thread may free a block, in any later kernel too.
@@ -84,7 +90,7 @@ class Heap {
   }
 
  private:
-  static constexpr uint64_t kPage = 4096;
+  static constexpr uint64_t kPage = HEAP_ALIGNMENT;
   static constexpr uint32_t kUnitBytes = 16 << 10;
   static constexpr uint32_t kLinks = 32;
   // A unit's owner is 0, or kLarge and the block's units, or kSlab, its class and its number.
@@ -109,6 +115,7 @@ class Heap {
     uint64_t slabs;
     Class classes[kClasses];
   };
+  static_assert(sizeof(Header) == HEAP_HEADER_BYTES);
 
   // Blocks that one search has taken: some bits of one word of a slab.
   struct Claim {
@@ -217,6 +224,7 @@ class Heap {
       for (uint32_t i = 0; i < depth; i++) step = step / kLinks - 1;
       uint64_t link = device::loadAcquire(&links[step % kLinks]);
       if (!link && grow) link = addSlab(sizeClass, step, &links[step % kLinks]);
+      if (link > count_) return 0;  // The heap was overwritten, or never zeroed.
       if (!link || depth == 0) return link;
       links = units_[link - 1].links;
     }
@@ -272,6 +280,7 @@ class Heap {
   }
 
   DEVICE void releaseUnits(uint64_t first, uint64_t units) const {
-    for (uint64_t i = 0; i < units; i++) device::storeRelaxed(&units_[first + i].owner, 0);
+    for (uint64_t unit = first; unit < first + units && unit < count_; unit++)
+      device::storeRelaxed(&units_[unit].owner, 0);
   }
 };

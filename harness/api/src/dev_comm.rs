@@ -5,13 +5,13 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{Code, Connection, Granted, Resources, Step};
 
-use crate::Test;
 use crate::target::DevCommId;
+use crate::{Test, validate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DevComm {
     pub(crate) id: DevCommId,
-    resources: Resources,
+    pub(crate) resources: Resources,
     pub granted: Granted,
     /// How many contexts it has: none without GIN.
     pub contexts: usize,
@@ -35,6 +35,7 @@ fn ids(first: u32, count: i32) -> Range<u64> {
 
 impl Test<'_> {
     pub fn dev_comm(&mut self, resources: Resources) -> Result<DevComm> {
+        validate::resources(&resources)?;
         self.doing("creating a devComm");
         let (id, granted) = self.comm()?.create_dev_comm(&resources)?;
         let has_gin = resources.connection != Connection::None;

@@ -21,6 +21,7 @@ mod script;
 pub mod target;
 mod test;
 mod usage;
+mod validate;
 mod window;
 
 pub use anyhow::Result;

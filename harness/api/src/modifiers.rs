@@ -14,6 +14,11 @@ const SHORT_CYCLES: u64 = 20_000_000;
 /// Hours, so that the case's own deadline comes first.
 const LONG_CYCLES: u64 = 1 << 46;
 
+/// A peer too large for a step stays too large, and does not wrap around to one that exists.
+pub(crate) fn peer_number(peer: usize) -> i32 {
+    peer.try_into().unwrap_or(i32::MAX)
+}
+
 pub struct Entry {
     pub(crate) step: Step,
     pub(crate) expect: Expect,
@@ -105,7 +110,7 @@ impl Entry {
 
     /// The peer of a query, or the rank that a wait depends on if that is not the previous one.
     pub fn peer(&mut self, peer: usize) -> &mut Self {
-        self.with(|step| step.peer = peer as i32)
+        self.with(|step| step.peer = peer_number(peer))
     }
 
     /// The wait depends on several ranks.
@@ -115,7 +120,7 @@ impl Entry {
 
     /// Splits the step into equal consecutive calls: `repeats` by each of `lanes` threads at once.
     pub fn split(&mut self, lanes: u32, repeats: u32) -> &mut Self {
-        self.with(|step| step.bytes /= u64::from(lanes * repeats)).times(lanes, repeats)
+        self.with(|step| step.bytes /= u64::from(lanes) * u64::from(repeats)).times(lanes, repeats)
     }
 
     /// Makes the call `repeats` times by each of `lanes` threads, each time on the next bytes.
@@ -137,7 +142,7 @@ impl Entry {
 
     /// Which barrier of its kind, or which word of the resource buffer.
     pub fn index(&mut self, index: usize) -> &mut Self {
-        self.with(|step| step.index = index as u32)
+        self.with(|step| step.index = index.try_into().unwrap_or(u32::MAX))
     }
 
     pub fn through(&mut self, pointer: PointerKind) -> &mut Self {

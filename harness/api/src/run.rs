@@ -4,10 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use gin_kernels::abi::{CellKind, Code, MAX_REQUESTS, Outcome, Place, Step, TimedLoop};
+use gin_kernels::abi::{Code, Outcome};
 
 use crate::image::{Difference, upload};
-use crate::{Allocation, DevComm, RECORD_BYTES, Script, Test};
+use crate::{Allocation, DevComm, Script, Test};
 
 /// How long the host waits for data that nothing announces.
 const ARRIVAL_PATIENCE: Duration = Duration::from_secs(3);
@@ -77,50 +77,20 @@ impl Test<'_> {
         if program.steps.is_empty() {
             return Ok(Vec::new());
         }
-        for step in &program.steps {
-            ensure!(
-                self.names_live_things(step, script.dev_comm),
-                "the case is at fault: {step:?} names something that does not exist"
-            );
-            ensure!(
-                step.lanes <= program.threads,
-                "the case is at fault: {} lanes in a block of {}",
-                step.lanes,
-                program.threads
-            );
-        }
+        self.validate(&program, script.dev_comm)?;
         self.doing("running a kernel");
-        // SAFETY: windows, ranges and cells were checked above, and `Script::context` wraps.
+        // SAFETY: `validate` has found everything that the steps name.
         let outcomes = unsafe { self.comm()?.launch(script.dev_comm.id, &program) }?;
         self.doing("checking a kernel's results");
-        match program.steps.iter().zip(&outcomes).find(|(_, outcome)| outcome.unsupported) {
-            Some((step, _)) => bail!("the kernel was built without this call: {step:?}"),
-            None => Ok(outcomes),
+        for (step, outcome) in program.steps.iter().zip(&outcomes) {
+            ensure!(!outcome.unsupported, "the kernel was built without this call: {step:?}");
+            ensure!(
+                step.code != Code::Free || outcome.detail == 0,
+                "the case is at fault: `records` has {} blocks that are outside the heap",
+                outcome.detail
+            );
         }
-    }
-
-    fn names_live_things(&self, step: &Step, gin: DevComm) -> bool {
-        let (calls, drill) = (u64::from(step.lanes * step.repeats), step.code == Code::TimedLoop);
-        let reach = match step.drill {
-            TimedLoop::Alltoall if drill => step.bytes * self.ranks() as u64,
-            _ => step.stride * (calls - 1) + step.bytes,
-        };
-        let records = RECORD_BYTES * if drill { step.value } else { calls };
-        let within = |place: Place, bytes: u64| {
-            self.windows.iter().any(|w| w.handle == place.window && place.offset + bytes <= w.bytes)
-        };
-        let places = [(step.dst, reach), (step.src, reach), (step.records, records)]
-            .into_iter()
-            .all(|(place, bytes)| place.window == 0 || within(place, bytes));
-        let cells = [step.cell, step.counter].into_iter().all(|cell| match cell.kind {
-            CellKind::None => true,
-            CellKind::Signal => gin.signal_ids().iter().any(|ids| ids.contains(&cell.index)),
-            CellKind::Counter => gin.counter_ids().iter().any(|ids| ids.contains(&cell.index)),
-            CellKind::VaSignal => within(Place { window: cell.window, offset: cell.index }, 8),
-        });
-        let request =
-            !matches!(step.code, Code::FlushAsync | Code::WaitRequest) || step.index < MAX_REQUESTS;
-        places && cells && request && self.dev_comms.contains(&gin)
+        Ok(outcomes)
     }
 
     /// Compares every allocation with its image, giving late data `patience` to come.

@@ -8,6 +8,7 @@ use gin_kernels::abi::{
 };
 
 use crate::judge::Expect;
+use crate::modifiers::peer_number;
 use crate::target::Program;
 use crate::{Data, DevComm, Entry, Span};
 
@@ -85,7 +86,7 @@ impl Script {
 
     fn transfer(&mut self, code: Code, peer: usize, dst: Span, src: Span) -> &mut Entry {
         assert_eq!(dst.bytes, src.bytes, "{} and {} differ in length", dst.name, src.name);
-        let (peer, bytes) = (peer as i32, dst.bytes);
+        let (peer, bytes) = (peer_number(peer), dst.bytes);
         self.push(code, Step { peer, dst: dst.place(), src: src.place(), bytes, ..Step::default() })
     }
 
@@ -106,13 +107,13 @@ impl Script {
     pub fn put_value(&mut self, peer: usize, dst: Span, of: ValueType, bits: u64) -> &mut Entry {
         let content = Data::value(bits, dst.bytes).content(self.seed);
         let step =
-            Step { peer: peer as i32, dst: dst.place(), bytes: dst.bytes, ..Step::default() };
+            Step { peer: peer_number(peer), dst: dst.place(), bytes: dst.bytes, ..Step::default() };
         self.push(Code::PutValue, Step { valueType: of, content, ..step })
     }
 
     /// A signal with no payload: Inc, unless [`Entry::add`] follows.
     pub fn signal(&mut self, peer: usize, cell: Cell) -> &mut Entry {
-        self.push(Code::Signal, Step { peer: peer as i32, cell, ..Step::default() })
+        self.push(Code::Signal, Step { peer: peer_number(peer), cell, ..Step::default() })
     }
 
     pub fn flush(&mut self) -> &mut Entry {
@@ -120,7 +121,10 @@ impl Script {
     }
 
     pub fn flush_async(&mut self, peer: usize, request: u32) -> &mut Entry {
-        self.push(Code::FlushAsync, Step { peer: peer as i32, index: request, ..Step::default() })
+        self.push(
+            Code::FlushAsync,
+            Step { peer: peer_number(peer), index: request, ..Step::default() },
+        )
     }
 
     pub fn wait_request(&mut self, request: u32) -> &mut Entry {

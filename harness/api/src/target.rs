@@ -65,7 +65,8 @@ pub trait Comm {
     /// Runs the script kernel to its end.
     ///
     /// # Safety
-    /// Every window, range, context and cell that `program` names must exist.
+    /// Every window, range, context, cell, peer, barrier and request that `program` names must
+    /// exist.
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>>;
 
     /// Reduces `count` floats per rank of every rank's `src` into `dst`.

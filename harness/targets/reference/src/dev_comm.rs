@@ -182,6 +182,21 @@ fn connects(wanted: &Resources, placement: &Placement, peer: usize) -> bool {
     }
 }
 
+/// Whether `lay_out` can number everything without overflow, erring on the safe side.
+fn fits_in_handles(wanted: &Resources, placement: &Placement) -> bool {
+    let sum = |counts: &[i32]| counts.iter().copied().map(i128::from).sum::<i128>();
+    let Resources { hybridBarriers, lsaBarriers, railBarriers, worldBarriers, ownBarriers, .. } =
+        *wanted;
+    let barriers = sum(&[hybridBarriers, lsaBarriers, railBarriers, worldBarriers, ownBarriers]);
+    // A hybrid barrier has two signals for each rank, twice.
+    let signals =
+        sum(&[wanted.signals, wanted.ownSignals]) + 4 * barriers * placement.ranks as i128;
+    let counters = sum(&[wanted.counters, wanted.ownCounters]);
+    let bytes =
+        8 * barriers + i128::from(wanted.ownBufferAlign) + i128::from(wanted.ownBufferBytes);
+    signals.max(counters).max(bytes) <= i32::MAX.into()
+}
+
 /// Refuses requirements that cannot be met.
 pub(crate) fn check(Fabric { job, settings, .. }: &Fabric, wanted: &Resources) -> Result<()> {
     let placement = job.placement();
@@ -206,6 +221,7 @@ pub(crate) fn check(Fabric { job, settings, .. }: &Fabric, wanted: &Resources) -
             ![Backend::NONE, Backend::PROXY].contains(&Backend(wanted.backend)),
             "the only backend is the proxy",
         ),
+        (!fits_in_handles(wanted, placement), "the resources do not fit in 32-bit handles"),
         (wanted.signals > settings.signal_pool, "the signal pool is too small"),
         (wanted.counters > settings.counter_pool, "the counter pool is too small"),
     ]
