@@ -2,22 +2,8 @@
 
 use gin_kernels::abi::{Code, Form, Outcome, Step};
 
+use crate::expect::{Expect, Verdict};
 use crate::{Data, Entry, Span, name_of_cell};
-
-pub(crate) enum Expect {
-    Nothing,
-    Bytes(Span, Data),
-    /// The cell is at or past this value, in rolling arithmetic.
-    Reached(u64),
-    Value(u64),
-    Followed {
-        before: u64,
-        delta: u64,
-    },
-}
-
-/// The result of one check: what was wrong, if anything, and with whose traffic.
-pub(crate) type Verdict = Option<(String, Option<usize>)>;
 
 impl Entry {
     pub(crate) fn judge(&self, outcome: &Outcome, seed: u64) -> Vec<Verdict> {

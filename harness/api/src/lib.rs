@@ -6,7 +6,10 @@
 mod audit;
 mod case;
 mod cell;
+mod cell_model;
 mod dev_comm;
+mod dev_comm_life;
+mod expect;
 mod feature;
 mod finding;
 mod image;
@@ -14,7 +17,9 @@ mod job;
 mod judge;
 mod memory;
 mod modifiers;
+mod number;
 mod pattern;
+mod perform;
 mod records;
 mod run;
 mod script;
@@ -25,7 +30,7 @@ mod validate;
 mod window;
 
 pub use anyhow::Result;
-pub use case::{Case, GinUse, Layout, Needs, Setting, number_in};
+pub use case::{Case, GinUse, Layout, Needs, Setting};
 pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
@@ -40,6 +45,7 @@ pub use gin_kernels::abi::{
 };
 pub use job::{Job, Placement};
 pub use modifiers::Entry;
+pub use number::number_in;
 pub use pattern::Data;
 pub use records::RECORD_BYTES;
 pub use script::Script;

@@ -31,7 +31,8 @@ impl Test<'_> {
         range: Range<u64>,
         flags: WindowFlags,
     ) -> Result<Window> {
-        ensure!(range.end <= allocation.bytes, "window {name} is outside its allocation");
+        let is_inside = range.start <= range.end && range.end <= allocation.bytes;
+        ensure!(is_inside, "window {name} is outside its allocation");
         self.doing("registering a window");
         let bytes = range.end - range.start;
         let handle = self.comm()?.register(allocation.address + range.start, bytes, flags)?;

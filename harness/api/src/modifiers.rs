@@ -7,7 +7,7 @@ use gin_kernels::abi::{
 };
 
 use crate::Span;
-use crate::judge::Expect;
+use crate::expect::Expect;
 
 /// About 20 ms at a GPU's clock rate, and on the CPU.
 const SHORT_CYCLES: u64 = 20_000_000;

@@ -4,16 +4,14 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use gin_faults::Condition;
 
-use crate::audit::CellModel;
+use crate::cell_model::CellModel;
+use crate::expect::Verdict;
 use crate::image::Image;
-use crate::judge::Verdict;
 use crate::target::{Comm, Target};
-use crate::{
-    Backend, Case, Cause, DevComm, Finding, Job, Needs, Placement, Score, Timing, Window, number_in,
-};
+use crate::{Backend, Cause, DevComm, Finding, Job, Placement, Score, Timing, Window, number_in};
 
 const MAX_FINDINGS: usize = 8;
 
@@ -27,17 +25,15 @@ pub struct Test<'a> {
     pub(crate) target: &'a dyn Target,
     pub(crate) job: Arc<dyn Job>,
     pub(crate) comm: &'a mut Option<Box<dyn Comm>>,
-    /// The worker's communicator, while a case has its own.
-    set_aside: Option<Box<dyn Comm>>,
     pub(crate) seed: u64,
     pub(crate) images: Vec<Image>,
     pub(crate) windows: Vec<Window>,
     pub(crate) signal_windows: Vec<Window>,
     pub(crate) dev_comms: Vec<DevComm>,
     pub(crate) cells: CellModel,
-    point: Vec<(&'static str, u64)>,
+    pub(crate) point: Vec<(&'static str, u64)>,
     pub(crate) allocations_made: u64,
-    abandoned: bool,
+    pub(crate) abandoned: bool,
     pub(crate) score: Score,
     findings: usize,
 }
@@ -53,7 +49,6 @@ impl<'a> Test<'a> {
             target,
             job,
             comm,
-            set_aside: None,
             seed,
             images: Vec::new(),
             windows: Vec::new(),
@@ -66,37 +61,6 @@ impl<'a> Test<'a> {
             score: Score::default(),
             findings: 0,
         }
-    }
-
-    /// Runs `case` at every point of its sweeps.
-    pub fn perform(&mut self, case: &Case) -> Result<Score> {
-        let Needs { own_worker, own_communicator, .. } = case.needs;
-        if own_communicator {
-            self.doing("creating a communicator");
-            self.set_aside = self.comm.replace(self.target.connect(self.job.clone())?);
-        }
-        for point in case.points() {
-            self.point = point;
-            (case.body)(self)?;
-            if self.abandoned {
-                ensure!(
-                    own_worker || own_communicator,
-                    "the case is at fault: it spoils a shared communicator"
-                );
-            } else {
-                self.release_all()?;
-            }
-        }
-        if own_communicator {
-            self.job.barrier();
-            let own = std::mem::replace(self.comm, self.set_aside.take());
-            // Closing is part of the case, so that a hang or an error in it counts against the case.
-            if let Some(own) = own.filter(|_| !self.abandoned) {
-                self.doing("destroying the communicator");
-                own.close()?;
-            }
-        }
-        Ok(std::mem::take(&mut self.score))
     }
 
     pub fn placement(&self) -> &Placement {

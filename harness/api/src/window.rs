@@ -32,7 +32,7 @@ impl Span {
     /// If the range is not within this one.
     pub fn at(self, offset: u64, bytes: u64) -> Self {
         assert!(
-            offset + bytes <= self.bytes,
+            offset.checked_add(bytes).is_some_and(|end| end <= self.bytes),
             "{bytes} bytes at {offset} are outside {}",
             self.name
         );
@@ -41,7 +41,7 @@ impl Span {
 
     /// Slot `index`, of slots of `bytes` bytes.
     pub fn slot(self, index: usize, bytes: u64) -> Self {
-        self.at(index as u64 * bytes, bytes)
+        self.at(bytes.saturating_mul(index as u64), bytes)
     }
 
     /// What `rank` holds here before anything is written.
@@ -51,7 +51,7 @@ impl Span {
 
     /// VA signal `index` of a window from [`crate::Test::signal_window`].
     pub fn cell(self, index: u64) -> Cell {
-        let word = self.at(8 * index, 8);
+        let word = self.at(index.saturating_mul(8), 8);
         Cell { kind: CellKind::VaSignal, window: self.handle, index: word.offset }
     }
 

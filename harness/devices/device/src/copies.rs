@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::gpu::Held;
+use crate::held::Held;
 use crate::{Buffer, Driver, GpuInfo, Stream, TIMED_COPIES};
 
 /// Rates are in GB/s.

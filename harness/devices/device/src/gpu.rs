@@ -12,54 +12,8 @@ use gin_kernels::KERNEL_NAME;
 use gin_kernels::abi::{Outcome, Step};
 use gin_softnic::Memory;
 
+use crate::held::{GRANULE, Held};
 use crate::{Buffer, Copier, Device, Driver, Stream, TIMED_COPIES};
-
-/// Drivers pack smaller allocations together, and would export them together.
-const GRANULE: u64 = 2 << 20;
-
-/// Memory from the driver, and the call that gives it back.
-pub(crate) struct Held {
-    driver: Arc<dyn Driver>,
-    address: Address,
-    bytes: u64,
-    release: unsafe fn(&(dyn Driver + 'static), Address),
-}
-
-impl Held {
-    pub fn device(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Self> {
-        let address = driver.allocate(bytes.next_multiple_of(GRANULE))?;
-        Ok(Self { driver: driver.clone(), address, bytes, release: <dyn Driver>::free })
-    }
-
-    /// Zeroed.
-    pub fn pinned(driver: &Arc<dyn Driver>, bytes: u64) -> Result<Self> {
-        let address = driver.allocate_pinned(bytes)?;
-        // SAFETY: it is host memory of that size, which nothing else knows yet.
-        unsafe { (address as *mut u8).write_bytes(0, bytes as usize) };
-        Ok(Self { driver: driver.clone(), address, bytes, release: <dyn Driver>::free_pinned })
-    }
-}
-
-impl Buffer for Held {
-    fn address(&self) -> Address {
-        self.address
-    }
-
-    fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
-    fn key(&self) -> Result<String> {
-        Ok(format!("{} {}", self.bytes, hex::encode(self.driver.export(self.address)?)))
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        // SAFETY: `release` matches how the memory was had, and its users have dropped this.
-        unsafe { (self.release)(&*self.driver, self.address) }
-    }
-}
 
 pub struct Gpu {
     driver: Arc<dyn Driver>,
@@ -111,8 +65,7 @@ impl Device for Gpu {
         let (bytes, handle) = key.split_once(' ').context("a peer's window is not on a GPU")?;
         let (bytes, handle) = (bytes.parse()?, hex::FromHex::from_hex(handle)?);
         let address = self.driver.import(handle).context("cannot map a local peer's window")?;
-        let driver = self.driver.clone();
-        Ok(Arc::new(Held { driver, address, bytes, release: <dyn Driver>::close_import }))
+        Ok(Arc::new(Held::imported(&self.driver, address, bytes)))
     }
 
     fn memory(&self) -> Arc<dyn Memory> {

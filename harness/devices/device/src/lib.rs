@@ -6,6 +6,7 @@ mod copier;
 pub mod copies;
 mod driver;
 mod gpu;
+mod held;
 mod host;
 mod staging;
 

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::gpu::Held;
+use crate::held::Held;
 use crate::{Buffer, Driver, Stream};
 
 const STAGING_BYTES: usize = 4 << 20;

@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::pipe::Rings;
+use crate::rings::Rings;
 use crate::wire::{SLOT_BYTES, SLOTS};
 
 const POOL_BYTES: usize = SLOTS as usize * SLOT_BYTES;

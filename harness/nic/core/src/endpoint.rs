@@ -7,11 +7,12 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, anyhow};
 use gin_faults::{Condition, Fault};
 
-use crate::engine::{Engine, Shared};
+use crate::engine::Engine;
 use crate::flight::Flight;
 use crate::mischief::{self, Handling};
 use crate::regions::Regions;
 use crate::responder::Arrivals;
+use crate::shared::Shared;
 use crate::wiring::{Wiring, wire};
 use crate::{Behaviour, Contact, Listener, Memory, Operation, RegionId, Request, Status};
 

@@ -1,71 +1,22 @@
 //! The thread that makes an endpoint's progress.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gin_faults::Condition;
-use parking_lot::Mutex;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::Nic;
-use crate::flight::Flight;
 use crate::initiator::Initiator;
 use crate::link::Link;
-use crate::regions::Regions;
 use crate::responder::{Arrivals, Responder};
+use crate::shared::Shared;
 
 /// How often a stalled NIC looks whether it still is.
 const STALL_CHECK: Duration = Duration::from_millis(1);
 /// How long the thread spins for more work, where it may.
 const SPIN: Duration = Duration::from_millis(5);
-
-/// What the endpoint's users and its thread both touch.
-pub(crate) struct Shared {
-    pub nic: Arc<Nic>,
-    pub regions: Regions,
-    submitted: Mutex<Vec<(usize, Flight)>>,
-    /// Whether something was submitted since the thread last looked.
-    called: AtomicBool,
-    /// Whether the thread needs the doorbell to notice that.
-    asleep: AtomicBool,
-    doorbell: OwnedFd,
-    closing: AtomicBool,
-}
-
-impl Shared {
-    pub fn new(nic: Arc<Nic>, regions: Regions) -> Result<Self> {
-        Ok(Self {
-            nic,
-            regions,
-            called: AtomicBool::new(false),
-            asleep: AtomicBool::new(false),
-            submitted: Mutex::default(),
-            doorbell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
-            closing: AtomicBool::new(false),
-        })
-    }
-
-    pub fn submit(&self, peer: usize, flight: Flight) {
-        self.submitted.lock().push((peer, flight));
-        self.ring();
-    }
-
-    pub fn close(&self) {
-        self.closing.store(true, Ordering::SeqCst);
-        self.ring();
-    }
-
-    fn ring(&self) {
-        self.called.store(true, Ordering::SeqCst);
-        if self.asleep.swap(false, Ordering::SeqCst) {
-            // It fails only when it is already ringing.
-            let _ = rustix::io::write(&self.doorbell, &1u64.to_ne_bytes());
-        }
-    }
-}
 
 pub(crate) struct Engine {
     pub shared: Arc<Shared>,

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, bail};
 use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::arena::Slot;
-use crate::engine::Shared;
 use crate::flight::Flight;
 use crate::link::{Link, WRONG_BIT};
+use crate::shared::Shared;
 use crate::wire::{Class, EAGER_BYTES, Frame, SEGMENT_BYTES, SLOT_BYTES};
 use crate::{Operation, Payload, Signal, Source, Status};
 

@@ -8,9 +8,9 @@ use rustix::event::PollFd;
 
 use crate::Location;
 use crate::arena::Arena;
-use crate::engine::Shared;
 use crate::pipe::{Pipe, is_transient};
 use crate::regions::Regions;
+use crate::shared::Shared;
 use crate::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
 
 /// The bit that a corrupted byte has wrong.

@@ -1,48 +1,15 @@
 //! A non-blocking stream of bytes each way: a socket, or rings in shared memory with the socket
 //! kept to wake a sleeping peer and to learn of its end.
 
-use std::cell::UnsafeCell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::event::{PollFd, PollFlags};
 
 use crate::arena::Arena;
-
-const RING_BYTES: usize = 64 << 10;
-
-#[repr(C, align(64))]
-struct Line(AtomicUsize);
-
-#[repr(C)]
-struct Ring {
-    written: Line,
-    read: Line,
-    reader_asleep: Line,
-    bytes: UnsafeCell<[u8; RING_BYTES]>,
-}
-
-/// From the dialler, and to it.
-#[repr(C)]
-pub(crate) struct Rings([Ring; 2]);
-
-impl Ring {
-    fn unread(&self) -> usize {
-        self.written.0.load(SeqCst).wrapping_sub(self.read.0.load(SeqCst)).min(RING_BYTES)
-    }
-
-    /// Has `copy` move up to `most` bytes at `cursor`, in pieces that do not wrap, and advances it.
-    fn pass(&self, cursor: &Line, most: usize, mut copy: impl FnMut(*mut u8, usize, usize)) {
-        let position = cursor.0.load(SeqCst);
-        let (start, base) = (position % RING_BYTES, self.bytes.get().cast::<u8>());
-        let first = most.min(RING_BYTES - start);
-        copy(base.wrapping_add(start), 0, first);
-        copy(base, first, most - first);
-        cursor.0.store(position.wrapping_add(most), SeqCst);
-    }
-}
+use crate::rings::{RING_BYTES, Ring, Rings};
 
 /// One end of a connection's rings.
 pub(crate) struct Shortcut {

@@ -8,8 +8,8 @@ use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::Location;
 use crate::arena::Arena;
-use crate::engine::Shared;
 use crate::link::{Link, Outbox};
+use crate::shared::Shared;
 use crate::wire::{Class, Frame};
 
 /// How many frames of each class a peer may have unanswered, per rail.

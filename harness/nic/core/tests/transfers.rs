@@ -16,7 +16,7 @@ const BYTES: u64 = 8 * WORDS as u64;
 
 const INCREMENT: Atomic = Atomic { change: Change::Add, wide: false, operand: 1, expected: 0 };
 
-struct Rig {
+struct Loopback {
     endpoint: Endpoint,
     refusals: mpsc::Receiver<String>,
     /// Regions 1, 2 and 3: a source of counting words, a destination and signal cells.
@@ -24,11 +24,14 @@ struct Rig {
 }
 
 /// Through shared memory, and through sockets.
-fn rigs() -> [Rig; 2] {
-    [false, true].map(|sockets_only| rig(sockets_only, |_| vec![]))
+fn loopbacks() -> [Loopback; 2] {
+    [false, true].map(|sockets_only| loopback(sockets_only, |_| vec![]))
 }
 
-fn rig(sockets_only: bool, before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>) -> Rig {
+fn loopback(
+    sockets_only: bool,
+    before_connecting: impl FnOnce(&Listener) -> Vec<TcpStream>,
+) -> Loopback {
     let behaviour = Behaviour { sockets_only, ..Behaviour::default() };
     let (sender, refusals) = mpsc::channel();
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], behaviour, move |refusal| {
@@ -44,7 +47,7 @@ fn rig(sockets_only: bool, before_connecting: impl FnOnce(&Listener) -> Vec<TcpS
         // SAFETY: atomics that outlive the endpoint, which is the first field to drop.
         unsafe { endpoint.register(words.as_ptr() as u64, BYTES, Arc::new(HostMemory)) };
     }
-    Rig { endpoint, refusals, memory }
+    Loopback { endpoint, refusals, memory }
 }
 
 fn at(region: u32, offset: u64) -> Location {
@@ -70,7 +73,7 @@ fn outcome(request: &Request) -> Status {
     request.status()
 }
 
-impl Rig {
+impl Loopback {
     fn words_arrived(&self) -> usize {
         self.memory[1]
             .iter()
@@ -82,24 +85,24 @@ impl Rig {
 
 #[test]
 fn a_strong_signal_follows_more_traffic_than_the_credits_allow() {
-    for rig in rigs() {
+    for loopback in loopbacks() {
         let small = 2000;
-        rig.endpoint.post(0, 0, put(at(1, 8 * small), at(2, 8 * small), BYTES - 8 * small));
+        loopback.endpoint.post(0, 0, put(at(1, 8 * small), at(2, 8 * small), BYTES - 8 * small));
         for i in 0..small {
-            rig.endpoint.post(0, 0, put(at(1, 8 * i), at(2, 8 * i), 8));
+            loopback.endpoint.post(0, 0, put(at(1, 8 * i), at(2, 8 * i), 8));
         }
-        assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 8)))), Status::Done);
-        assert_eq!(rig.words_arrived(), WORDS);
-        assert_eq!(rig.memory[2][1].load(Ordering::Acquire), 1);
+        assert_eq!(outcome(&loopback.endpoint.post(0, 0, signal(at(3, 8)))), Status::Done);
+        assert_eq!(loopback.words_arrived(), WORDS);
+        assert_eq!(loopback.memory[2][1].load(Ordering::Acquire), 1);
     }
 }
 
 #[test]
 fn a_get_has_landed_when_it_is_done() {
-    for rig in rigs() {
+    for loopback in loopbacks() {
         let get = Operation::Get { from: at(1, 0), to: at(2, 0), bytes: BYTES };
-        assert_eq!(outcome(&rig.endpoint.post(0, 0, get)), Status::Done);
-        assert_eq!(rig.words_arrived(), WORDS);
+        assert_eq!(outcome(&loopback.endpoint.post(0, 0, get)), Status::Done);
+        assert_eq!(loopback.words_arrived(), WORDS);
     }
 }
 
@@ -116,22 +119,22 @@ fn an_access_out_of_bounds_is_a_finding_and_writes_nothing() {
         (Operation::Atomic { cell: at(2, BYTES), atomic: INCREMENT }, "out of bounds"),
         (Operation::Atomic { cell: at(2, 2), atomic: INCREMENT }, "not aligned"),
     ] {
-        for rig in rigs() {
+        for loopback in loopbacks() {
             assert_eq!(
-                outcome(&rig.endpoint.post(0, 0, operation)),
+                outcome(&loopback.endpoint.post(0, 0, operation)),
                 Status::Failed,
                 "{operation:?}"
             );
-            let refusal = rig.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
+            let refusal = loopback.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
             assert!(refusal.contains(reason), "{refusal}");
-            assert!(rig.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
+            assert!(loopback.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
         }
     }
 }
 
 #[test]
 fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
-    let rig = rig(true, |listener| {
+    let loopback = loopback(true, |listener| {
         let call = |hello: &[u8]| {
             let mut socket = TcpStream::connect(listener.contact().address).unwrap();
             socket.write_all(hello).unwrap();
@@ -140,5 +143,5 @@ fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
         vec![call(&[]), call(&[7; 5]), call(&[8; 64]), call(&[9; 64])]
     });
     // Had the two with wrong tokens been admitted, they would have taken the rails' places.
-    assert_eq!(outcome(&rig.endpoint.post(0, 0, signal(at(3, 0)))), Status::Done);
+    assert_eq!(outcome(&loopback.endpoint.post(0, 0, signal(at(3, 0)))), Status::Done);
 }

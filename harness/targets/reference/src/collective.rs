@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use gin_api::Reduction;
 use gin_softnic::{Location, Operation, Status};
 
-use crate::Fabric;
+use crate::fabric::Fabric;
 use crate::window::{Registration, Window};
 
 /// Collective.

@@ -11,10 +11,11 @@ use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Tea
 use gin_softnic::{Endpoint, Listener};
 
 use crate::dev_comm::{self, DevComm};
+use crate::fabric::{Fabric, exchange, invalid};
 use crate::relay::{Direct, Relay};
 use crate::settings::Settings;
 use crate::window::Window;
-use crate::{Fabric, Reference, collective, exchange, invalid};
+use crate::{Reference, collective};
 
 pub(crate) struct Communicator {
     pub fabric: Fabric,

@@ -11,12 +11,12 @@ use gin_kernels::abi::{
 };
 use gin_softnic::HostMemory;
 
+use crate::fabric::{Fabric, invalid};
 use crate::mailbox::Mailbox;
 use crate::proxy::Proxy;
 use crate::relay::{Direct, Relay};
 use crate::routes::Routes;
 use crate::window::{Registration, Window};
-use crate::{Fabric, invalid};
 
 /// What fits in a request's header.
 const MAX_CONTEXTS: i32 = 1 << (HEADER_PEER - HEADER_CONTEXT);

@@ -5,6 +5,7 @@
 mod collective;
 mod comm;
 mod dev_comm;
+mod fabric;
 mod faults;
 mod mailbox;
 mod provider;
@@ -19,24 +20,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::Job;
 use gin_api::target::{Comm, Target};
-use gin_api::{Job, Refusal};
 use gin_device::Device;
-use gin_softnic::{Endpoint, Nic};
+use gin_softnic::Nic;
 
 pub use provider::REFERENCE;
 
 pub struct Reference {
     pub nic: Arc<Nic>,
     pub device: Rc<dyn Device>,
-}
-
-/// What everything in a communicator is made with.
-struct Fabric {
-    job: Arc<dyn Job>,
-    device: Rc<dyn Device>,
-    endpoint: Arc<Endpoint>,
-    settings: settings::Settings,
 }
 
 impl Target for Reference {
@@ -51,17 +44,4 @@ impl Target for Reference {
     fn time_copy(&self, bytes: u64) -> Result<Duration> {
         self.device.time_copy(bytes)
     }
-}
-
-fn invalid(call: &'static str, reason: impl Into<String>) -> anyhow::Error {
-    Refusal { call, code: Refusal::INVALID_ARGUMENT, reason: reason.into() }.into()
-}
-
-/// Every rank's `mine`, by rank.
-fn exchange<T>(job: &dyn Job, mine: &T) -> Result<Vec<T>>
-where
-    T: serde::Serialize + serde::de::DeserializeOwned,
-{
-    let all = job.all_gather(&serde_json::to_vec(mine)?);
-    all.iter().map(|bytes| Ok(serde_json::from_slice(bytes)?)).collect()
 }

@@ -8,7 +8,7 @@ use gin_device::Buffer;
 use gin_kernels::abi::{OFFSET_BITS, ncclWindow_vidmem};
 use gin_softnic::{Endpoint, Memory, RegionId};
 
-use crate::{Fabric, exchange};
+use crate::fabric::{Fabric, exchange};
 
 /// Memory that the NIC may reach for as long as this lives.
 pub(crate) struct Registration {

@@ -1,8 +1,8 @@
 //! One measurement, as a case that every rank runs.
 
 use gin_api::{
-    BarrierKind, Case, Drill, Feature, RECORD_BYTES, Resources, Result, Script, Span, Test, Timing,
-    counter, signal,
+    BarrierKind, Case, Feature, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop,
+    Timing, counter, signal,
 };
 use gin_worker::Generated;
 use serde::{Deserialize, Serialize};
@@ -133,41 +133,43 @@ impl Measurement {
         let (nothing, (lanes, repeats)) = ((dst.at(0, 0), src.at(0, 0)), self.posting());
         match (self.measure, to, from) {
             (Measure::Barrier, ..) => {
-                _ = k.barrier(BarrierKind::World).drilled(Drill::Barrier, records)
+                _ = k.barrier(BarrierKind::World).timed_loop(TimedLoop::Barrier, records)
             }
             (Measure::Alltoall, ..) => {
                 let part = |window: Span, peer| window.slot(peer, self.bytes);
                 k.put(rank, part(dst, 0), part(src, 0))
                     .signal(done)
-                    .drilled(Drill::Alltoall, records);
+                    .timed_loop(TimedLoop::Alltoall, records);
                 k.wait(done, total * t.ranks() as u64).from_many();
                 (0..t.ranks())
                     .for_each(|peer| _ = k.expect(part(dst, peer), part(src, rank).of(peer)));
             }
             (Measure::RoundTrip, Some(peer), _) | (Measure::RoundTrip, _, Some(peer)) => {
-                let drill = if to.is_some() { Drill::Ping } else { Drill::Pong };
-                k.put(peer, dst, src).signal(done).drilled(drill, records);
+                let role = if to.is_some() { TimedLoop::Ping } else { TimedLoop::Pong };
+                k.put(peer, dst, src).signal(done).timed_loop(role, records);
                 k.wait(done, total).peer(peer);
                 k.expect(dst, src.of(peer));
             }
             (Measure::Counter, Some(peer), _) => {
-                k.put(peer, dst, src).counter(counter(1)).drilled(Drill::Counter, records);
+                k.put(peer, dst, src).counter(counter(1)).timed_loop(TimedLoop::Counter, records);
                 k.wait(counter(1), total);
             }
             (Measure::Stream, Some(peer), _) => {
-                let puts =
-                    k.put(peer, dst, src).split(lanes, repeats).drilled(Drill::Stream, records);
+                let puts = k
+                    .put(peer, dst, src)
+                    .split(lanes, repeats)
+                    .timed_loop(TimedLoop::Stream, records);
                 if !self.inert {
                     puts.signal(done);
                     k.wait(done, total).peer(peer);
                 }
             }
             (Measure::Stream, None, Some(peer)) if !self.inert => {
-                k.put(peer, nothing.0, nothing.1).signal(done).drilled(Drill::Pong, records);
+                k.put(peer, nothing.0, nothing.1).signal(done).timed_loop(TimedLoop::Pong, records);
                 k.wait(done, total).peer(peer);
             }
             (Measure::Get, Some(peer), _) => {
-                k.get(peer, dst, src).drilled(Drill::Get, records);
+                k.get(peer, dst, src).timed_loop(TimedLoop::Get, records);
                 k.expect(dst, src.of(peer));
             }
             _ => {}

@@ -1,0 +1,59 @@
+//! What each signal and counter should hold, by the scripts that have run.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use gin_kernels::abi::{Cell, CellKind, Code, Step};
+
+use crate::Script;
+use crate::target::DevCommId;
+
+/// Which cells one context of one devComm has of one kind, or one window has.
+type Row = (u64, u32, u32);
+
+/// The cells that are not expected to be 0.
+#[derive(Default)]
+pub(crate) struct CellModel(BTreeMap<(Row, u64), u64>);
+
+fn row_of(dev_comm: DevCommId, context: u32, cell: Cell) -> Row {
+    match cell.kind {
+        CellKind::VaSignal => (cell.window, 0, cell.kind as u32),
+        _ => (dev_comm, context, cell.kind as u32),
+    }
+}
+
+impl CellModel {
+    pub fn learn(&mut self, script: &Script) {
+        for entry in script.entries() {
+            let Step { cell, context, .. } = entry.step;
+            if let Some(value) = entry.leaves {
+                self.0.insert((row_of(script.dev_comm.id, context, cell), cell.index), value);
+            }
+        }
+    }
+
+    /// A later window may get the same handle.
+    pub fn forget_window(&mut self, handle: u64) {
+        self.0.retain(|(row, _), _| *row != (handle, 0, CellKind::VaSignal as u32));
+    }
+
+    /// Adds a read of each known cell among `indices`, and an audit of each run between them.
+    pub fn cover(&self, script: &mut Script, context: u32, like: Cell, indices: Range<u64>) {
+        let row = row_of(script.dev_comm.id, context, like);
+        let stride = if like.kind == CellKind::VaSignal { 8 } else { 1 };
+        let known = self.0.range((row, indices.start)..(row, indices.end));
+        let known = known.map(|((_, index), value)| (*index, Some(*value)));
+        let mut next = indices.start;
+        script.context(context as usize);
+        for (index, value) in known.chain([(indices.end, None)]) {
+            if next < index {
+                let (cell, value) = (Cell { index: next, ..like }, (index - next) / stride);
+                script.push(Code::Audit, Step { cell, value, stride, ..Step::default() });
+            }
+            if let Some(value) = value {
+                script.read(Cell { index, ..like }, value);
+            }
+            next = index + stride;
+        }
+    }
+}

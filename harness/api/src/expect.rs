@@ -1,0 +1,18 @@
+//! What a script expects of a step.
+
+use crate::{Data, Span};
+
+pub(crate) enum Expect {
+    Nothing,
+    Bytes(Span, Data),
+    /// The cell is at or past this value, in rolling arithmetic.
+    Reached(u64),
+    Value(u64),
+    Followed {
+        before: u64,
+        delta: u64,
+    },
+}
+
+/// The result of one check: what was wrong, if anything, and with whose traffic.
+pub(crate) type Verdict = Option<(String, Option<usize>)>;

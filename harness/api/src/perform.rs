@@ -1,0 +1,40 @@
+//! Running a whole case on one rank.
+
+use anyhow::{Result, ensure};
+
+use crate::{Case, Needs, Score, Test};
+
+impl Test<'_> {
+    /// Runs `case` at every point of its sweeps.
+    pub fn perform(&mut self, case: &Case) -> Result<Score> {
+        let Needs { own_worker, own_communicator, .. } = case.needs;
+        // The worker's communicator, while the case has its own.
+        let mut set_aside = None;
+        if own_communicator {
+            self.doing("creating a communicator");
+            set_aside = self.comm.replace(self.target.connect(self.job.clone())?);
+        }
+        for point in case.points() {
+            self.point = point;
+            (case.body)(self)?;
+            if self.abandoned {
+                ensure!(
+                    own_worker || own_communicator,
+                    "the case is at fault: it spoils a shared communicator"
+                );
+            } else {
+                self.release_all()?;
+            }
+        }
+        if own_communicator {
+            self.job.barrier();
+            let own = std::mem::replace(self.comm, set_aside);
+            // Closing is part of the case, so that a hang or an error in it counts against the case.
+            if let Some(own) = own.filter(|_| !self.abandoned) {
+                self.doing("destroying the communicator");
+                own.close()?;
+            }
+        }
+        Ok(std::mem::take(&mut self.score))
+    }
+}

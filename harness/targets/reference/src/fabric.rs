@@ -1,0 +1,32 @@
+//! What the parts of a communicator share.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_api::{Job, Refusal};
+use gin_device::Device;
+use gin_softnic::Endpoint;
+
+use crate::settings::Settings;
+
+/// What everything in a communicator is made with.
+pub(crate) struct Fabric {
+    pub job: Arc<dyn Job>,
+    pub device: Rc<dyn Device>,
+    pub endpoint: Arc<Endpoint>,
+    pub settings: Settings,
+}
+
+pub(crate) fn invalid(call: &'static str, reason: impl Into<String>) -> anyhow::Error {
+    Refusal { call, code: Refusal::INVALID_ARGUMENT, reason: reason.into() }.into()
+}
+
+/// Every rank's `mine`, by rank.
+pub(crate) fn exchange<T>(job: &dyn Job, mine: &T) -> Result<Vec<T>>
+where
+    T: serde::Serialize + serde::de::DeserializeOwned,
+{
+    let all = job.all_gather(&serde_json::to_vec(mine)?);
+    all.iter().map(|bytes| Ok(serde_json::from_slice(bytes)?)).collect()
+}
