@@ -109,6 +109,7 @@ pub struct Backend(pub i32);
 impl Backend {
     pub const NONE: Self = Self(0);
     pub const PROXY: Self = Self(2);
+    pub const GDAKI: Self = Self(3);
 }
 
 impl fmt::Display for Backend {

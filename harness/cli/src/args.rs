@@ -55,9 +55,12 @@ pub struct Args {
     /// Where kernels run
     #[arg(long, global = true, default_value = AUTO, value_parser = auto_or(DeviceKind::VARIANTS.iter().copied()))]
     device: String,
-    /// The machine's own network, or the suite's software NIC
+    /// The machine's own network, the suite's software NIC, or its software InfiniBand adapter
     #[arg(long, global = true, default_value = AUTO, value_parser = auto_or(NicKind::VARIANTS.iter().copied()))]
     nic: String,
+    /// The library's way to the network, such as proxy or gdaki
+    #[arg(long, global = true, value_name = "NAME", default_value = AUTO)]
+    backend: String,
     /// The NCCL or RCCL to test [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
     #[arg(long, global = true, value_name = "DIR")]
     pub lib: Option<PathBuf>,
@@ -184,6 +187,7 @@ impl Args {
             target: targets::named(&self.target),
             device: self.device.parse().ok(),
             nic: self.nic.parse().ok(),
+            backend: Some(self.backend.clone()).filter(|name| name != AUTO),
             lib: self.lib.clone(),
             virtual_nodes: self.virtual_nodes,
             seed: self.seed,
@@ -273,6 +277,7 @@ impl Args {
             (self.target != AUTO).then(|| format!(" --target {}", self.target)),
             (self.device != AUTO).then(|| format!(" --device {}", self.device)),
             (self.nic != AUTO).then(|| format!(" --nic {}", self.nic)),
+            (self.backend != AUTO).then(|| format!(" --backend {}", self.backend)),
             self.lib.as_ref().map(|lib| format!(" --lib {}", lib.display())),
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)

@@ -27,7 +27,7 @@ fn load(
     runtime: Option<&GpuRuntime>,
 ) -> Result<Box<dyn Target>> {
     let target = targets::named(target).context("this worker has no such target")?;
-    let Assignment { library, gpu } = serde_json::from_value(config.target)?;
+    let Assignment { library, gpu, nic: nic_kind } = serde_json::from_value(config.target)?;
     let device = match runtime.zip(gpu) {
         Some((runtime, GpuAssignment { index, architecture, compiler, with_kernel })) => {
             let driver = (runtime.open)(index)?;
@@ -35,7 +35,7 @@ fn load(
         }
         None => WorkerDevice::Host(Host { notes }),
     };
-    target.load(&library, WorkerHardware { device, nic })
+    target.load(&library, WorkerHardware { device, nic_kind, nic })
 }
 
 /// A vendor's crate.

@@ -1,12 +1,13 @@
 //! What one rank's worker is to load, and on which device.
 
 use gin_device::Compiler;
-use gin_provider::Library;
+use gin_provider::{Library, NicKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub library: Library,
+    pub nic: NicKind,
     /// `None` on the CPU.
     pub gpu: Option<GpuAssignment>,
 }

@@ -35,6 +35,8 @@ pub struct Choices {
     pub target: Option<&'static dyn Provider>,
     pub device: Option<DeviceKind>,
     pub nic: Option<NicKind>,
+    /// The name of a backend.
+    pub backend: Option<String>,
     pub lib: Option<PathBuf>,
     pub virtual_nodes: bool,
     pub seed: u64,

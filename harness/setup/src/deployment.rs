@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Fault, Placement, Site, number_in};
-use gin_provider::{NicKind, Offer, Provider, Situation, Variables};
+use gin_provider::{BACKEND_VARIABLE, NicKind, Offer, Provider, Situation, Variables};
 use gin_report::events::{MachineSummary, Run};
 use gin_report::words::group_ranks;
 use gin_runner::plan::gates::{self, Gates};
@@ -49,7 +49,7 @@ pub struct Deployment<'a> {
     pub(crate) offer: Offer,
     pub(crate) topology: Topology,
     pub(crate) gates: Gates,
-    choices: &'a Choices,
+    pub(crate) choices: &'a Choices,
     facts: &'a [RankFacts],
     software: Vec<Software>,
     /// Which of its visible GPUs each rank takes.
@@ -69,7 +69,7 @@ impl<'a> Deployment<'a> {
         let (most, what) =
             if soft { (MAX_SOFT_NIC_RANKS, "the soft NIC") } else { (MAX_RANKS, "gin-tests") };
         ensure!(ranks <= most, "{what} takes at most {most} ranks, and the job has {ranks}");
-        let values = gates::parse(&facts[0].variables).map_err(|error| anyhow!(error))?;
+        let mut values = gates::parse(&facts[0].variables).map_err(|error| anyhow!(error))?;
         let is_set = |name: &str| facts.iter().any(|rank| rank.variables.contains_key(name));
         let hosts = number(facts.iter().map(|rank| &rank.host));
         let by_host = group_ranks(hosts.iter().enumerate());
@@ -84,7 +84,10 @@ impl<'a> Deployment<'a> {
             one_host: host_sizes.len() == 1,
             is_set: &is_set,
         };
-        let offer = target.offer(&software[0].library, &situation)?;
+        let mut offer = target.offer(&software[0].library, &situation)?;
+        if let Some(name) = &choices.backend {
+            values.insert(BACKEND_VARIABLE, offer.choose_backend(name, nic, &facts[0].variables)?);
+        }
         let topology = Topology {
             natural_nodes: number(facts.iter().map(|it| (&it.host, it.variables.get(HOST_ID)))),
             virtual_nodes,
@@ -188,7 +191,7 @@ impl WorkerSource for Deployment<'_> {
                 spin: self.facts[rank].cpus
                     >= CPUS_WANTED * self.host_sizes[self.topology.hosts[rank]],
             },
-            target: serde_json::json!(Assignment { library: library.clone(), gpu }),
+            target: serde_json::json!(Assignment { library: library.clone(), gpu, nic: self.nic }),
         };
         let (executable, target) = (worker.clone(), self.target.name().into());
         WorkerLaunch { command_line: WorkerCommandLine { executable, target, environment }, config }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use gin_api::{Backend, Feature, GinUse, Layout};
 use gin_report::describe::quote_end;
 use gin_report::events::Run;
@@ -54,6 +54,12 @@ impl<'a> Testbed<'a> {
         let name = |backend: Backend| {
             offer.backend_names.get(&backend.0.into()).cloned().unwrap_or(backend.to_string())
         };
+        if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.map(name)) {
+            ensure!(
+                *asked == given,
+                "--backend {asked} was asked for, but the library took {given}"
+            );
+        }
         let lack = |&feature: &Feature| {
             let reason = match feature {
                 Feature::SoftNic => (!deployment.nic.is_soft())

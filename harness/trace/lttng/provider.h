@@ -10,7 +10,7 @@
 #include <lttng/tracepoint.h>
 #include <stdint.h>
 
-// In the order of `Kind` in event.rs.
+// In the order of `Tracepoint` in event.rs.
 // clang-format off
 #define GIN_TESTS_KINDS(X) \
   X(send) X(control_sent) X(control_received) \

@@ -4,30 +4,28 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gin_device::{Compiler, Headers, Vendor};
+use gin_provider::NicKind;
 
 use crate::install::Install;
 use crate::release::Release;
 
 const WITHOUT_NVIDIA_BACKENDS: [&str; 3] =
     ["-DNCCL_GIN_GDAKI_ENABLE=0", "-DNCCL_GIN_GPI_ENABLE=0", "-DNCCL_GIN_EFA_GDA_ENABLE=0"];
+const WITHOUT_OTHER_ADAPTERS: [&str; 2] =
+    ["-DNCCL_GIN_GPI_ENABLE=0", "-DNCCL_GIN_EFA_GDA_ENABLE=0"];
 const WITHOUT_AMD_BACKENDS: [&str; 2] =
     ["-DNCCL_GIN_ROCSHMEM_GDA_ENABLE=0", "-DNCCL_GIN_ANVIL_SDMA_ENABLE=0"];
 
 impl Install {
-    /// `proxy_only` leaves out the backends that need hardware, which take most of the compiler's
-    /// time.
-    pub fn kernel(
-        &self,
-        compiler: &Compiler,
-        architecture: &str,
-        proxy_only: bool,
-    ) -> Result<PathBuf> {
-        let defines: &[&str] = match self.vendor {
-            _ if !proxy_only => &[],
-            Vendor::Nvidia => &WITHOUT_NVIDIA_BACKENDS,
-            Vendor::Amd => &WITHOUT_AMD_BACKENDS,
+    /// Leaves out the backends that cannot run on `nic`, which take most of the compiler's time.
+    pub fn kernel(&self, compiler: &Compiler, architecture: &str, nic: NicKind) -> Result<PathBuf> {
+        let defines: &[&str] = match (nic, self.vendor) {
+            (NicKind::System, _) => &[],
+            (NicKind::SoftIb, Vendor::Nvidia) => &WITHOUT_OTHER_ADAPTERS,
+            (NicKind::Soft, Vendor::Nvidia) => &WITHOUT_NVIDIA_BACKENDS,
+            (_, Vendor::Amd) => &WITHOUT_AMD_BACKENDS,
         };
-        let headers = Headers { defines, is_heavy: !proxy_only, ..self.headers() };
+        let headers = Headers { defines, is_heavy: nic != NicKind::Soft, ..self.headers() };
         compiler.kernel(architecture, Some(&headers)).with_context(|| self.failure())
     }
 

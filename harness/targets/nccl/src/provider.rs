@@ -46,7 +46,10 @@ impl Provider for VendorLibrary {
     }
 
     fn nics(&self) -> &'static [NicKind] {
-        &[NicKind::System, NicKind::Soft]
+        match self.vendor {
+            Vendor::Nvidia => &[NicKind::System, NicKind::Soft, NicKind::SoftIb],
+            Vendor::Amd => &[NicKind::System, NicKind::Soft],
+        }
     }
 
     fn find(&self, named: Option<&Path>) -> Result<Library> {
@@ -73,6 +76,7 @@ impl Provider for VendorLibrary {
             backends: match situation.nic {
                 NicKind::System => backend_names.keys().copied().collect(),
                 NicKind::Soft => vec![Backend::PROXY.0.into()],
+                NicKind::SoftIb => vec![Backend::PROXY.0.into(), Backend::GDAKI.0.into()],
             },
             backend_names,
             variables: variables::needed(&install, situation)?,
@@ -96,15 +100,15 @@ impl Provider for VendorLibrary {
     ) -> Result<PathBuf> {
         let install = install_of(library)?;
         install.host_calls(compiler, architecture)?;
-        install.kernel(compiler, architecture, nic == NicKind::Soft)
+        install.kernel(compiler, architecture, nic)
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
-        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic } = hardware else {
+        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic_kind, nic } = hardware else {
             bail!("{} needs a GPU", self.title())
         };
         let install = install_of(library)?;
-        let gpu = slot.open(|compiler, it| install.kernel(compiler, it, nic.is_some()))?;
+        let gpu = slot.open(|compiler, it| install.kernel(compiler, it, nic_kind))?;
         if let Some(nic) = nic {
             let memory = gpu.memory();
             gin_nccl_plugin::install(nic, Box::new(move |_| Ok(memory.clone())));

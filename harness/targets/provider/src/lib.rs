@@ -13,7 +13,7 @@ use gin_device::{Compiler, Vendor};
 use serde::{Deserialize, Serialize};
 
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
-pub use offer::{NicKind, Offer, Situation};
+pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
 
 /// Environment variables by name.
 pub type Variables = BTreeMap<String, String>;

@@ -8,8 +8,11 @@ use gin_api::target::Notes;
 use gin_device::{Compiler, Driver, Gpu, Host};
 use gin_softnic::Nic;
 
+use crate::NicKind;
+
 pub struct WorkerHardware {
     pub device: WorkerDevice,
+    pub nic_kind: NicKind,
     /// `None` on the system NIC.
     pub nic: Option<Arc<Nic>>,
 }

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use gin_api::{Feature, Site};
+use anyhow::{Context, Result, ensure};
+use gin_api::{Feature, Site, number_in};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::Variables;
+
+/// The variable in which the library is told a backend's number.
+pub const BACKEND_VARIABLE: &str = "NCCL_GIN_TYPE";
 
 /// The values of `--nic`.
 #[derive(
@@ -19,6 +23,8 @@ pub enum NicKind {
     System,
     /// The suite's software NIC, in place of the library's network code.
     Soft,
+    /// The suite's software InfiniBand adapter, beneath the library's own network code.
+    SoftIb,
 }
 
 impl NicKind {
@@ -59,4 +65,25 @@ pub struct Offer {
     pub cannot_share_node: Option<String>,
     /// The faults that can be planted in the target itself.
     pub fault_site: Option<Site>,
+}
+
+impl Offer {
+    /// Makes the library use the backend called `name`, and gives its number. `user` holds the
+    /// user's own variables.
+    pub fn choose_backend(&mut self, name: &str, nic: NicKind, user: &Variables) -> Result<i64> {
+        let known = self.backend_names.iter().find(|(_, known)| *known == name);
+        let (&number, _) = known.with_context(|| {
+            let names: Vec<_> = self.backend_names.values().map(String::as_str).collect();
+            format!("--backend {name:?} is not one of this target's: {}", names.join(", "))
+        })?;
+        ensure!(self.backends.contains(&number), "--backend {name} does not run on --nic {nic}");
+        if let Some(set) = user.get(BACKEND_VARIABLE) {
+            ensure!(
+                number_in(set) == Some(number),
+                "--backend {name} means {BACKEND_VARIABLE}={number}, but that is set to {set:?}"
+            );
+        }
+        self.variables.insert(BACKEND_VARIABLE.into(), number.to_string());
+        Ok(number)
+    }
 }

@@ -77,7 +77,11 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         one_host: true,
         is_set: &|name| set.contains_key(name),
     };
-    let needed = target.offer(&found, &situation)?.variables;
+    let mut offer = target.offer(&found, &situation)?;
+    if let Some(name) = &choices.backend {
+        offer.choose_backend(name, nic, &set)?;
+    }
+    let needed = offer.variables;
 
     let black_box = options.trace.as_ref().map(|_| BlackBox::new()).transpose()?;
     let behaviour = Behaviour {
