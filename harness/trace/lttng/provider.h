@@ -27,7 +27,8 @@ LTTNG_UST_TRACEPOINT_EVENT_CLASS(gin_tests, event, GIN_TESTS_ARGS, LTTNG_UST_TP_
   lttng_ust_field_integer(uint64_t, peer, numbers[3])
   lttng_ust_field_integer(uint64_t, seq, numbers[4])
   lttng_ust_field_integer(uint64_t, size, numbers[5])
-  lttng_ust_field_integer(uint64_t, request, numbers[6])))
+  lttng_ust_field_integer(uint64_t, request, numbers[6])
+  lttng_ust_field_integer_hex(uint64_t, queue_pair, numbers[7])))
 // clang-format on
 
 #define GIN_TESTS_INSTANCE(name) \

@@ -66,6 +66,12 @@ pub enum What {
     /// A request in a proxy's ring. Its `seq` is where it ends there, its `connection` the context.
     Descriptor,
     Atomic,
+    /// InfiniBand's send, which takes one of the peer's receives.
+    Message,
+    /// A request that holds up its queue until another queue has got far enough.
+    Wait,
+    /// A request that moves nothing.
+    Nothing,
 }
 
 /// Fields that do not apply are 0.
@@ -74,7 +80,7 @@ pub struct TraceEvent {
     pub time: u64,
     pub kind: Tracepoint,
     pub what: What,
-    /// Which of the process's endpoints.
+    /// Which of the process's adapters.
     pub device: u32,
     pub rail: u16,
     /// The same at both ends, so with `seq` it names a request in the whole job.
@@ -84,9 +90,12 @@ pub struct TraceEvent {
     pub bytes: u64,
     /// A number that is unique in the process.
     pub request: u64,
+    /// This end's reliable queue pair.
+    #[serde(default)]
+    pub queue_pair: u32,
 }
 
-pub(crate) const WORDS: usize = 6;
+pub(crate) const WORDS: usize = 7;
 
 impl TraceEvent {
     pub(crate) fn to_words(self) -> [u64; WORDS] {
@@ -101,12 +110,13 @@ impl TraceEvent {
             self.seq,
             self.bytes,
             self.request,
+            self.queue_pair.into(),
         ]
     }
 
     /// `None` for words that were never written.
     pub(crate) fn from_words(
-        [time, small, route, seq, bytes, request]: [u64; WORDS],
+        [time, small, route, seq, bytes, request, queue_pair]: [u64; WORDS],
     ) -> Option<Self> {
         let (kind, what) =
             (Tracepoint::from_repr(small as u8)?, What::from_repr((small >> 8) as u8)?);
@@ -123,13 +133,15 @@ impl TraceEvent {
             seq,
             bytes,
             request,
+            queue_pair: queue_pair as u32,
         })
     }
 }
 
 impl fmt::Display for TraceEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, what, peer, seq, bytes, .. } = self;
-        write!(f, "{kind} {what} #{seq}, peer {peer}, {bytes} bytes")
+        let Self { kind, what, peer, seq, bytes, queue_pair, .. } = self;
+        write!(f, "{kind} {what} #{seq}, peer {peer}, {bytes} bytes")?;
+        if *queue_pair == 0 { Ok(()) } else { write!(f, ", queue pair {queue_pair:#x}") }
     }
 }

@@ -31,6 +31,13 @@ impl TraceEvent {
         }
     }
 
+    /// Notes that this request is now the oldest unfinished one of its queue pair, if it has one.
+    pub fn note_oldest(self) {
+        if let Some(recorder) = RECORDER.get().filter(|_| self.queue_pair != 0) {
+            recorder.note_oldest(self);
+        }
+    }
+
     fn record(self, kind: Tracepoint) {
         let event = Self { kind, time: now(), ..self };
         if let Some(recorder) = RECORDER.get() {
@@ -44,13 +51,22 @@ impl TraceEvent {
 #[cfg(feature = "lttng")]
 fn to_lttng(event: TraceEvent) {
     unsafe extern "C" {
-        fn gin_tests_tracepoint(kind: u32, what: *const u8, numbers: &[u64; 7]);
+        fn gin_tests_tracepoint(kind: u32, what: *const u8, numbers: &[u64; 8]);
     }
-    let TraceEvent { device, rail, connection, peer, seq, bytes, request, .. } = event;
-    let numbers = [device.into(), rail.into(), connection.into(), peer.into(), seq, bytes, request];
+    let TraceEvent { device, rail, connection, peer, seq, bytes, request, queue_pair, .. } = event;
+    let numbers = [
+        device.into(),
+        rail.into(),
+        connection.into(),
+        peer.into(),
+        seq,
+        bytes,
+        request,
+        queue_pair.into(),
+    ];
     let mut what = [0; 32];
     let name: &str = event.what.into();
     what[..name.len()].copy_from_slice(name.as_bytes());
-    // SAFETY: `what` is terminated, and the provider reads seven numbers.
+    // SAFETY: `what` is terminated, and the provider reads eight numbers.
     unsafe { gin_tests_tracepoint(event.kind as u32, what.as_ptr(), &numbers) }
 }

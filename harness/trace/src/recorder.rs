@@ -26,7 +26,7 @@ impl Slot {
 pub struct Recorder {
     recorded: AtomicU64,
     open_count: AtomicU64,
-    /// A sample of the NIC's unfinished requests.
+    /// A sample of the NIC's unfinished requests: of a reliable queue pair's, only the oldest.
     open: [Slot; OPEN_SLOTS as usize],
     events: [Slot; EVENTS as usize],
 }
@@ -35,12 +35,12 @@ impl Recorder {
     pub(crate) fn record(&self, event: TraceEvent) {
         let index = self.recorded.fetch_add(1, Relaxed) % EVENTS;
         self.events[index as usize].store(event.to_words());
-        let open = &self.open[(event.request % OPEN_SLOTS) as usize];
+        let open = self.open_slot(event);
         match event.kind {
             _ if event.what == What::Descriptor => {}
             Tracepoint::Send => {
                 self.open_count.fetch_add(1, Relaxed);
-                if open.load().is_none() {
+                if event.queue_pair == 0 && open.load().is_none() {
                     open.store(event.to_words());
                 }
             }
@@ -51,6 +51,19 @@ impl Recorder {
                 }
             }
             _ => {}
+        }
+    }
+
+    fn open_slot(&self, event: TraceEvent) -> &Slot {
+        let name = if event.queue_pair == 0 { event.request } else { event.queue_pair.into() };
+        &self.open[(name % OPEN_SLOTS) as usize]
+    }
+
+    /// The request's completion frees the slot again.
+    pub(crate) fn note_oldest(&self, event: TraceEvent) {
+        let open = self.open_slot(event);
+        if open.load().is_none() {
+            open.store(TraceEvent { time: crate::now(), ..event }.to_words());
         }
     }
 

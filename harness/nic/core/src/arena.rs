@@ -1,4 +1,4 @@
-//! The memory that an endpoint shares with its peers on the same host: staging slots for its large
+//! The memory that an adapter shares with its peers on the same host: staging slots for its large
 //! puts, and a pair of rings for each connection that it makes.
 //!
 //! Both sides pin the slots. The receiver's GPU reads one while the sender's fills the next, and no
@@ -22,7 +22,7 @@ const RINGS_START: usize = POOL_BYTES + 4096;
 
 /// How a peer finds an arena: the process, its descriptor, and a cookie that proves it the right
 /// one.
-pub(crate) type Key = [u64; 3];
+pub(crate) type ArenaKey = [u64; 3];
 
 pub(crate) struct Arena {
     map: MmapRaw,
@@ -42,7 +42,7 @@ impl Arena {
     }
 
     /// Fails if the owner is in another container, or belongs to another user.
-    pub fn open([process, descriptor, cookie]: Key) -> Result<Self> {
+    pub fn open([process, descriptor, cookie]: ArenaKey) -> Result<Self> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         ensure!(std::fs::read_link(&path)?.to_string_lossy().contains("gin-tests-nic"), "no arena");
         let map = MmapRaw::map_raw(&File::options().read(true).write(true).open(path)?)?;
@@ -52,7 +52,7 @@ impl Arena {
         Ok(arena)
     }
 
-    pub fn key(&self) -> Key {
+    pub fn key(&self) -> ArenaKey {
         let descriptor = self.file.as_ref().map_or(0, |file| file.as_raw_fd() as u64);
         [std::process::id().into(), descriptor, self.cookie().load(Ordering::Relaxed)]
     }
@@ -92,7 +92,7 @@ impl Arena {
     }
 }
 
-/// A slot of this endpoint's arena, which only its thread takes.
+/// A slot of this adapter's arena, which only its thread takes.
 pub(crate) struct Slot {
     arena: Arc<Arena>,
     pub index: u8,

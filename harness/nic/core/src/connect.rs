@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::pipe::is_transient;
@@ -16,7 +16,8 @@ use crate::{Nic, Token};
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many callers that have not identified themselves, the oldest is dropped.
 const MAX_STRANGERS: usize = 256;
-const HELLO_BYTES: usize = size_of::<Token>() + size_of::<[u32; 3]>();
+const HELLO_BYTES: usize = size_of::<Token>() + size_of::<[u64; HELLO_WORDS]>();
+const HELLO_WORDS: usize = 7;
 
 struct Stranger {
     socket: TcpStream,
@@ -30,6 +31,8 @@ pub struct Caller {
     pub rank: u32,
     pub connection: u32,
     pub rail: u32,
+    /// Where its shared memory is, and which rings there are for this call. Zeros if it offers none.
+    pub offer: [u64; 4],
 }
 
 /// A non-blocking connection whose caller presented the token.
@@ -46,7 +49,7 @@ pub struct Contact {
 }
 
 pub struct Listener {
-    pub(crate) nic: Arc<Nic>,
+    nic: Arc<Nic>,
     socket: TcpListener,
     address: SocketAddr,
     strangers: VecDeque<Stranger>,
@@ -61,16 +64,24 @@ impl Listener {
         Ok(Self { nic: nic.clone(), socket, address, strangers: VecDeque::new() })
     }
 
+    /// Another handle on the same socket.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        let (nic, socket) = (self.nic.clone(), self.socket.try_clone()?);
+        Ok(Self { nic, socket, address: self.address, strangers: VecDeque::new() })
+    }
+
+    pub fn nic(&self) -> &Arc<Nic> {
+        &self.nic
+    }
+
     pub fn contact(&self) -> Contact {
         Contact { address: self.address, token: self.nic.token }
     }
 
-    /// Sleeps until a caller has come or has sent something, or for `limit`.
-    pub(crate) fn wait(&self, limit: Duration) {
-        let strangers = self.strangers.iter().map(|s| PollFd::new(&s.socket, PollFlags::IN));
-        let mut all: Vec<_> = strangers.chain([PollFd::new(&self.socket, PollFlags::IN)]).collect();
-        // An interrupted wait is only a short one.
-        let _ = poll(&mut all, Timespec::try_from(limit).ok().as_ref());
+    /// The sockets that become readable when a caller has come or has sent something.
+    pub(crate) fn interests(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let strangers = self.strangers.iter().map(|it| PollFd::new(&it.socket, PollFlags::IN));
+        strangers.chain([PollFd::new(&self.socket, PollFlags::IN)])
     }
 
     /// The next caller that has presented the token, if there is one. Never blocks.
@@ -91,11 +102,12 @@ impl Listener {
             if caller.filled < HELLO_BYTES {
                 self.strangers.push_back(caller);
             } else if same_token(token, &self.nic.token) {
-                let [rank, connection, rail] =
-                    std::array::from_fn(|i| u32::from_le_bytes(words.as_chunks().0[i]));
+                let [rank, connection, rail, offer @ ..]: [u64; HELLO_WORDS] =
+                    std::array::from_fn(|i| u64::from_le_bytes(words.as_chunks().0[i]));
+                let [rank, connection, rail] = [rank, connection, rail].map(|word| word as u32);
                 return Ok(Some(Admission {
                     socket: caller.socket,
-                    caller: Caller { rank, connection, rail },
+                    caller: Caller { rank, connection, rail, offer },
                 }));
             }
         }
@@ -115,8 +127,9 @@ impl Contact {
         let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
             .with_context(|| format!("the soft NIC cannot reach {address}"))?;
         socket.set_nodelay(true)?;
-        let words = [caller.rank, caller.connection, caller.rail].map(u32::to_le_bytes);
-        socket.write_all(&[&self.token[..], words.as_flattened()].concat())?;
+        let words = [caller.rank, caller.connection, caller.rail].map(u64::from);
+        let words = words.into_iter().chain(caller.offer).flat_map(u64::to_le_bytes);
+        socket.write_all(&self.token.into_iter().chain(words).collect::<Vec<_>>())?;
         Ok(socket)
     }
 }

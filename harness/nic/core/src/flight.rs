@@ -2,120 +2,188 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use gin_trace::{TraceEvent, Tracepoint};
+use anyhow::{Context, Result};
+use gin_trace::{TraceEvent, Tracepoint, What};
 
-use crate::mischief::{Completion, Handling};
+use crate::link::WRONG_BIT;
+use crate::mischief::{Completes, Handling};
 use crate::regions::Regions;
-use crate::wire::Class;
-use crate::{Operation, Payload, Request, Signal, Source, Status};
+use crate::wire::{Body, Class, Outcome, Setback};
+use crate::{
+    Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
+};
 
 pub(crate) struct Flight {
-    pub context: u64,
-    pub operation: Operation,
+    pub work: WorkRequest,
     pub handling: Handling,
     pub request: Request,
-    /// What every event about it says.
+    /// Its place in its send queue.
+    pub place: u64,
+    /// What every event about it says. Its `seq` and `bytes` are the request's.
     pub trace: TraceEvent,
     pub starts_at: Instant,
-    /// The source, if it has been read ahead of sending.
-    pub copy: Option<Vec<u8>>,
-    pub bytes_sent: u64,
+    /// Where the next frame begins. `None` once the last is out.
+    pub position: Option<u64>,
     pub signal_unsent: Option<Signal>,
     /// Frames not yet answered, by [`Class`].
     pub unanswered: [u32; 2],
+    pub failure: Option<Failure>,
+    pub first_psn: u32,
+    /// Why the peer dropped it, and the answer's value, until it is sent again.
+    pub setback: Option<(Setback, u64)>,
     pending: bool,
 }
 
 impl Flight {
-    pub fn new(context: u64, operation: Operation, handling: Handling, request: Request) -> Self {
-        if handling.completion == Completion::AtOnce {
+    /// `number` is unique in the process.
+    pub fn new(
+        work: WorkRequest,
+        handling: Handling,
+        request: Request,
+        (number, place): (u64, u64),
+    ) -> Self {
+        if handling.completes == Completes::AtOnce {
             request.finish(Status::Done);
         }
-        let signal_unsent = match operation {
-            Operation::Put { signal, .. } => signal,
-            Operation::Get { .. } | Operation::Atomic { .. } => None,
-        };
         Self {
-            context,
-            operation,
-            handling,
             trace: TraceEvent {
-                what: operation.what(),
-                bytes: operation.bytes(),
-                request: request.id(),
+                what: work.what(),
+                bytes: work.bytes(),
+                request: number,
                 ..TraceEvent::default()
             },
+            signal_unsent: work.signal,
+            work,
+            handling,
             request,
+            place,
             starts_at: Instant::now() + handling.delay,
-            copy: None,
-            bytes_sent: 0,
-            signal_unsent,
+            position: Some(0),
             unanswered: [0; 2],
+            failure: None,
+            first_psn: 0,
+            setback: None,
             pending: false,
         }
     }
 
-    pub fn bytes_unsent(&self) -> u64 {
-        self.operation.bytes() - self.bytes_sent
+    /// Notes that the next `bytes` bytes are out.
+    pub fn advance(&mut self, bytes: u64) {
+        self.position = self.position.map(|it| it + bytes).filter(|&it| it < self.trace.bytes);
     }
 
     /// Whether a frame sent now on the first rail would arrive after this flight's data.
     pub fn data_is_ahead(&self) -> bool {
-        self.bytes_unsent() == 0 && self.unanswered[Class::Large as usize] == 0
+        self.position.is_none() && self.unanswered[Class::Large as usize] == 0
     }
 
     pub fn holds_back_strong_signals(&self) -> bool {
         let data_behind = !self.data_is_ahead() && !self.handling.signal_overtakes;
-        matches!(self.operation, Operation::Put { .. })
-            && (data_behind || self.signal_unsent.is_some())
+        !self.work.fetches() && (data_behind || self.signal_unsent.is_some())
     }
 
-    fn is_all_sent(&self) -> bool {
-        self.bytes_unsent() == 0 && self.signal_unsent.is_none()
+    pub fn is_all_sent(&self) -> bool {
+        self.position.is_none() && self.signal_unsent.is_none()
     }
 
-    /// Checks this rank's side of the request, and reads the source if that is to be done ahead.
-    pub fn prepare(&mut self, regions: &Regions) -> Result<()> {
-        let completion = self.handling.completion;
-        match self.operation {
-            _ if self.copy.is_some() || self.bytes_sent > 0 => {}
-            Operation::Get { to, bytes, .. } => regions.check(to, bytes)?,
-            Operation::Put { payload: None, .. } | Operation::Atomic { .. } => {}
-            Operation::Put {
-                payload: Some(Payload { from: Source::Inline(value), bytes, .. }),
-                ..
-            } => {
-                ensure!(bytes <= 8, "an inline value of {bytes} bytes");
-                self.copy = Some(value.to_le_bytes().into());
-            }
-            Operation::Put {
-                payload: Some(Payload { from: Source::Region(from), bytes, .. }),
-                ..
-            } => {
-                regions.check(from, bytes).context("its source")?;
-                if matches!(completion, Completion::WhenRead(_)) {
-                    regions.read_many(vec![(from, self.copy.insert(vec![0; bytes as usize]))])?;
+    pub fn is_over(&self) -> bool {
+        self.is_all_sent() && self.unanswered == [0; 2] && self.setback.is_none()
+    }
+
+    /// What its completion says it was.
+    pub fn kind(&self) -> Work {
+        match &self.work.verb {
+            Verb::Write { .. } => Work::Write,
+            Verb::Send { .. } => Work::Send,
+            Verb::Read { .. } => Work::Read,
+            Verb::Atomic { atomic, .. } if atomic.change == Change::SetIfEqual => Work::CompareSwap,
+            Verb::Atomic { .. } => Work::FetchAdd,
+            Verb::Nothing(_) | Verb::Wait { .. } | Verb::Malformed(_) => Work::Other,
+        }
+    }
+
+    /// Checks this adapter's side of the request, and reads the source if that is to be done ahead.
+    /// A region can go between turns, so each turn that sends some of it starts with this.
+    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<()> {
+        let (read, write) = (Access::empty(), Access::LOCAL_WRITE);
+        match &mut self.work.verb {
+            _ if self.position.is_none() => {}
+            Verb::Write { data, .. } | Verb::Send { data, .. } => {
+                if let Data::Gather(spans) = data {
+                    regions.check_all(spans, domain, read).context("its source")?;
+                    if matches!(self.handling.completes, Completes::WhenRead(_)) {
+                        let mut copy = vec![0; self.trace.bytes as usize];
+                        regions.gather(spans, 0, &mut copy)?;
+                        *data = Data::Inline(copy);
+                    }
                 }
             }
+            Verb::Read { into, .. } => {
+                regions.check_all(into, domain, write).context("its destination")?
+            }
+            Verb::Atomic { into: Some(at), atomic, .. } => {
+                let span = Span { at: *at, bytes: atomic.bytes() as u64 };
+                regions.check(span, domain, write).context("the place for its result")?;
+            }
+            Verb::Nothing(spans) => regions.check_all(spans, domain, read)?,
+            Verb::Atomic { into: None, .. } | Verb::Wait { .. } | Verb::Malformed(_) => {}
         }
-        if let Completion::WhenRead(wait) = completion {
+        if let Completes::WhenRead(wait) = self.handling.completes {
             self.request.finish(Status::Done);
             self.starts_at = Instant::now() + wait;
-            self.handling.completion = Completion::WhenApplied;
+            self.handling.completes = Completes::WhenApplied;
         }
         Ok(())
     }
 
-    /// Sends nothing more; what is already out is still answered.
-    pub fn fail(&mut self) {
-        self.request.finish(Status::Failed);
-        self.bytes_sent = self.operation.bytes();
-        self.signal_unsent = None;
+    /// Takes in the answer to one of its frames. Fails if what that brought has nowhere to go.
+    pub fn answer(
+        &mut self,
+        body: Body,
+        payload: &[u8],
+        class: Class,
+        rail: u16,
+        regions: &Regions,
+    ) -> Result<()> {
+        let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
+        let ack = TraceEvent { what: What::Ack, ..event };
+        match (body, &self.work.verb) {
+            (Body::Ack { outcome: Outcome::Refused(failure), .. }, _) => self.fail(failure),
+            (Body::Ack { outcome: Outcome::Dropped(setback), value, .. }, _) => {
+                self.setback.get_or_insert((setback, value));
+            }
+            (Body::Reply { position }, Verb::Read { into, .. }) => {
+                regions.scatter(into, position, payload)?;
+                let end = position + event.bytes;
+                if let Some(last) =
+                    payload.last().filter(|_| self.handling.corrupt && end == self.trace.bytes)
+                {
+                    regions.scatter(into, end - 1, &[last ^ WRONG_BIT])?;
+                }
+                event.emit(Tracepoint::SegmentReceived);
+            }
+            (Body::Ack { value, .. }, Verb::Atomic { into, atomic, .. }) => {
+                self.request.set_fetched(value);
+                into.map_or(Ok(()), |at| {
+                    regions.write(at, &value.to_le_bytes()[..atomic.bytes()])
+                })?;
+                ack.emit(Tracepoint::ControlReceived);
+            }
+            _ if class == Class::Large => event.emit(Tracepoint::SegmentCompleted),
+            _ => ack.emit(Tracepoint::ControlReceived),
+        }
+        Ok(())
     }
 
-    /// Notes where it stands after a round of sending, and says whether it is over.
-    pub fn review(&mut self) -> bool {
+    /// Sends nothing more; what is already out is still answered. The first failure stands.
+    pub fn fail(&mut self, failure: Failure) {
+        self.request.finish(Status::Failed);
+        self.failure.get_or_insert(failure);
+        (self.position, self.signal_unsent, self.setback) = (None, None, None);
+    }
+
+    /// Traces whether it has to wait, after a round of sending.
+    pub fn review(&mut self) {
         if self.pending == self.is_all_sent() {
             self.pending = !self.pending;
             self.trace.emit(if self.pending {
@@ -124,11 +192,11 @@ impl Flight {
                 Tracepoint::PendingRemove
             });
         }
-        let over = self.is_all_sent() && self.unanswered == [0; 2];
-        if over {
-            self.trace.emit(Tracepoint::Completion);
-            self.request.end(Status::Done);
-        }
-        over
+    }
+
+    /// Its last trace. Unless it has failed, it is done.
+    pub fn end(&self) {
+        self.trace.emit(Tracepoint::Completion);
+        self.request.end(Status::Done);
     }
 }

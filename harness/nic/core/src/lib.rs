@@ -1,14 +1,18 @@
-//! A software NIC: one-sided puts, gets, signals and atomics on registered host or GPU memory, between the
-//! processes of one job.
+//! A software RDMA adapter between the processes of one job, for host or GPU memory.
 //!
-//! An [`Endpoint`] has a thread of its own, rails to every peer for its own requests, and rails from
-//! every peer for theirs: shared memory within a host, and TCP between hosts.
-//! A request completes when the peer has applied it.
+//! An [`Adapter`] has an address, registered [`Region`]s that keys name, and [`QueuePair`]s, each
+//! connected to one other. A [`WorkRequest`] posted to a queue pair completes when the peer has
+//! applied it, or with the [`Failure`] that hardware would give.
+//!
+//! One thread, the engine, makes an adapter's progress. It has rails to each peer for its own
+//! requests, and rails from each for theirs: shared memory within a host, and TCP between hosts.
 
+mod adapter;
 mod arena;
 mod atomic;
+mod completion;
 mod connect;
-mod endpoint;
+mod dialler;
 mod engine;
 mod flight;
 mod initiator;
@@ -17,19 +21,27 @@ mod location;
 mod memory;
 mod mischief;
 mod nic;
-mod operation;
+mod pair;
+mod pins;
 mod pipe;
+mod rails;
 mod regions;
+mod request;
 mod responder;
 mod rings;
+mod send_queue;
 mod shared;
 pub mod wire;
-mod wiring;
+mod work;
 
+pub use adapter::Adapter;
 pub use atomic::{Atomic, Change};
+pub use completion::{Alarm, Completion, CompletionQueue, Failure, Work};
 pub use connect::{Admission, Caller, Contact, Listener};
-pub use endpoint::Endpoint;
-pub use location::{Location, RegionId};
-pub use memory::{HostMemory, Memory};
+pub use location::{Address, Key, Location, Span};
+pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
-pub use operation::{Operation, Payload, Request, Signal, Source, Status};
+pub use pair::{Delivery, Peer, PostError, QueuePair, Queues, Retries, State, Transition};
+pub use regions::{Access, Domain, Region};
+pub use request::{Request, Status};
+pub use work::{Data, Receive, Signal, Verb, WorkRequest};

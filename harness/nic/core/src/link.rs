@@ -6,12 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use rustix::event::PollFd;
 
-use crate::Location;
 use crate::arena::Arena;
+use crate::location::pieces;
 use crate::pipe::{Pipe, is_transient};
 use crate::regions::Regions;
-use crate::shared::Shared;
+use crate::shared::Turn;
 use crate::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
+use crate::{Location, Span};
 
 /// The bit that a corrupted byte has wrong.
 pub(crate) const WRONG_BIT: u8 = 0x10;
@@ -32,11 +33,14 @@ impl Outbox {
         self.bytes.extend(payload);
     }
 
-    /// Queues `frame` with the `bytes` bytes at `from` as its payload.
-    pub fn push_from(&mut self, frame: Frame, from: Location, bytes: usize) {
+    /// Queues `frame` with `bytes` bytes from `position` on of `spans` as its payload. They are read
+    /// in this turn of the engine.
+    pub fn push_from(&mut self, frame: Frame, spans: &[Span], position: u64, bytes: usize) {
         self.bytes.extend(frame.header(bytes));
-        self.unread.push((from, self.bytes.len()..self.bytes.len() + bytes));
-        self.bytes.resize(self.bytes.len() + bytes, 0);
+        let start = self.bytes.len();
+        let placed = |(at, part): (_, Range<usize>)| (at, start + part.start..start + part.end);
+        self.unread.extend(pieces(spans, position, bytes).map(placed));
+        self.bytes.resize(start + bytes, 0);
     }
 
     pub fn corrupt_last_byte(&mut self) {
@@ -95,12 +99,12 @@ impl Link {
     }
 
     /// Writes as much of the outbox as the pipe takes.
-    pub fn transmit(&mut self, shared: &Shared) {
+    pub fn transmit(&mut self, turn: &Turn) {
         if self.outbox.bytes.is_empty() {
             return;
         }
-        if let Err(error) = self.outbox.read_payloads(&shared.regions) {
-            shared.nic.report(&error.context("a transfer whose source could not be read"));
+        if let Err(error) = self.outbox.read_payloads(turn.regions) {
+            turn.nic.report(&error.context("a transfer whose source could not be read"));
             self.pipe = None;
         }
         let Outbox { bytes, written, .. } = &mut self.outbox;

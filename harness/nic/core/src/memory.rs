@@ -1,5 +1,6 @@
 //! The kinds of memory that the NIC can reach.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use anyhow::Result;
@@ -57,6 +58,9 @@ pub trait Memory: Send + Sync {
         Ok(())
     }
 }
+
+/// Gives the way into the GPU that holds an address.
+pub type GpuMemory = Box<dyn Fn(u64) -> Result<Arc<dyn Memory>> + Send + Sync>;
 
 pub struct HostMemory;
 

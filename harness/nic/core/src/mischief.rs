@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use gin_faults::Fault;
 
-use crate::{Location, Operation, Signal};
+use crate::{Change, Data, Nic, Span, Verb, WorkRequest};
 
 /// How late a fault makes data, so that a race is lost every time, even on a busy machine.
 const LATE: Duration = Duration::from_millis(60);
@@ -15,7 +15,7 @@ const LARGEST_COPY: u64 = 1 << 20;
 
 /// When the poster is told that a request is complete.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Completion {
+pub(crate) enum Completes {
     #[default]
     WhenApplied,
     /// As soon as the source has been copied. The copy then waits this long.
@@ -27,72 +27,103 @@ pub(crate) enum Completion {
 pub(crate) struct Handling {
     /// Before anything is sent.
     pub delay: Duration,
-    pub completion: Completion,
-    /// The signal does not wait for the delay, nor for its own data.
+    pub completes: Completes,
+    /// Its signal, or in a reliable queue the requests after it, do not wait for its data.
     pub signal_overtakes: bool,
     /// The last byte gets a wrong bit.
     pub corrupt: bool,
 }
 
-/// Random delays let plain puts, gets and weak signals pass each other in every order, and make
-/// sources be read late.
-pub(crate) fn chaos(rng: &mut Rng, operation: &Operation) -> Handling {
+/// `in_order` says that `work` goes to a reliable queue pair.
+pub(crate) fn handle(nic: &Nic, work: &mut WorkRequest, in_order: bool) -> Handling {
+    let mut handling = Handling::default();
+    if nic.behaviour.chaos {
+        handling = chaos(&mut nic.dice.lock(), work, in_order);
+    }
+    if let Some(fault) = nic.behaviour.fault.filter(|_| !work.spared) {
+        sabotage(fault, work, in_order, &mut handling);
+    }
+    handling
+}
+
+/// Random delays make sources be read late, and let queue pairs pass each other. With relaxed
+/// delivery, they also let plain puts, gets and weak signals pass each other in every order.
+fn chaos(rng: &mut Rng, work: &WorkRequest, in_order: bool) -> Handling {
     let mut sometimes = || {
         let micros = if rng.u8(..3) == 0 { rng.u64(..LONGEST_CHAOS_MICROS) } else { 0 };
         Duration::from_micros(micros)
     };
     let (delay, afterwards) = (sometimes(), sometimes());
-    let copyable = matches!(operation, Operation::Put { .. }) && operation.bytes() <= LARGEST_COPY;
-    let completion = if copyable && rng.bool() {
-        Completion::WhenRead(afterwards)
+    // InfiniBand completes a request only when the peer has acknowledged it.
+    let copyable = !in_order && !work.fetches() && work.bytes() <= LARGEST_COPY;
+    let completes = if copyable && rng.bool() {
+        Completes::WhenRead(afterwards)
     } else {
-        Completion::WhenApplied
+        Completes::WhenApplied
     };
-    Handling { delay, completion, ..Handling::default() }
+    Handling { delay, completes, ..Handling::default() }
 }
 
-fn reshape(operation: &mut Operation, change: impl FnOnce(&mut Location, &mut u64)) {
-    match operation {
-        Operation::Put { payload: Some(payload), .. } if payload.bytes > 0 => {
-            change(&mut payload.to, &mut payload.bytes)
+/// Makes a write or a read one byte longer or shorter.
+fn resize(verb: &mut Verb, change: i8) {
+    match verb {
+        Verb::Write { data: Data::Inline(bytes), .. } => {
+            bytes.resize(bytes.len().saturating_add_signed(change.into()), 0)
         }
-        Operation::Get { to, bytes: bytes @ 1.., .. } => change(to, bytes),
+        Verb::Write { data: Data::Gather(spans), .. } | Verb::Read { into: spans, .. } => {
+            let last = spans.last_mut().into_iter();
+            last.for_each(|span| span.bytes = span.bytes.saturating_add_signed(change.into()));
+        }
         _ => {}
     }
 }
 
-fn resignal(operation: &mut Operation, change: impl FnOnce(Signal) -> Option<Signal>) {
-    if let Operation::Put { signal, .. } = operation {
-        *signal = signal.and_then(change);
+fn shift(verb: &mut Verb) {
+    match verb {
+        Verb::Write { to, .. } => *to = to.advanced(1),
+        Verb::Read { into, .. } => into.iter_mut().for_each(|Span { at, .. }| *at = at.advanced(1)),
+        _ => {}
     }
+}
+
+/// On a reliable queue pair, libraries signal with an atomic add.
+fn change_addend(work: &mut WorkRequest, in_order: bool, change: impl FnOnce(u64) -> u64) {
+    let addend = match (&mut work.signal, &mut work.verb) {
+        (Some(signal), _) => &mut signal.addend,
+        (_, Verb::Atomic { atomic, .. }) if in_order && atomic.change == Change::Add => {
+            &mut atomic.operand
+        }
+        _ => return,
+    };
+    *addend = change(*addend);
 }
 
 /// Applies `fault`, other than the choice of peer. A fault that lives elsewhere may still need the
 /// NIC to be slow, or the race that it opens would rarely be lost.
-pub(crate) fn sabotage(fault: Fault, operation: &mut Operation, handling: &mut Handling) {
-    let has_data = operation.bytes() > 0;
-    let is_signalled = matches!(operation, Operation::Put { signal: Some(_), .. });
+fn sabotage(fault: Fault, work: &mut WorkRequest, in_order: bool, handling: &mut Handling) {
+    let has_data = work.bytes() > 0;
+    let may_be_signalled =
+        work.signal.is_some() || in_order && matches!(work.verb, Verb::Write { .. });
     match fault {
-        Fault::DropTail => reshape(operation, |_, bytes| *bytes -= 1),
-        Fault::Overrun => reshape(operation, |_, bytes| *bytes += 1),
-        Fault::ShiftOffset => reshape(operation, |to, _| *to = to.advanced(1)),
+        Fault::DropTail if has_data => resize(&mut work.verb, -1),
+        Fault::Overrun if has_data => resize(&mut work.verb, 1),
+        Fault::ShiftOffset if has_data => shift(&mut work.verb),
         Fault::FlipBit => handling.corrupt = true,
-        Fault::DropSignal => resignal(operation, |_| None),
-        Fault::DoubleSignal => {
-            resignal(operation, |s| Some(Signal { addend: s.addend.wrapping_mul(2), ..s }))
+        Fault::DropSignal => {
+            work.signal = None;
+            change_addend(work, in_order, |_| 0);
         }
-        Fault::NarrowAddend => {
-            resignal(operation, |s| Some(Signal { addend: s.addend & u64::from(u32::MAX), ..s }))
-        }
-        Fault::StrongAsWeak => resignal(operation, |s| Some(Signal { strong: false, ..s })),
-        Fault::SignalBeforeData => handling.signal_overtakes = true,
-        Fault::EarlyFlush => handling.completion = Completion::AtOnce,
+        Fault::DoubleSignal => change_addend(work, in_order, |addend| addend.wrapping_mul(2)),
+        Fault::NarrowAddend => change_addend(work, in_order, |addend| addend & u64::from(u32::MAX)),
+        Fault::StrongAsWeak => work.signal.iter_mut().for_each(|signal| signal.strong = false),
+        Fault::SignalBeforeData => handling.signal_overtakes = !in_order || may_be_signalled,
+        Fault::EarlyFlush => handling.completes = Completes::AtOnce,
         _ => {}
     }
     let late = match fault {
-        Fault::SignalBeforeData => is_signalled,
+        Fault::SignalBeforeData => may_be_signalled,
         Fault::StrongAsWeak | Fault::NoopFence | Fault::NoopOrder | Fault::NoopQuiet => {
-            !is_signalled
+            !may_be_signalled
         }
         Fault::EarlyFlush | Fault::EarlyCounter => true,
         _ => false,

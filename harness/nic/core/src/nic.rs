@@ -1,4 +1,4 @@
-//! What all of a process's endpoints share.
+//! What all of a process's adapters share.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub struct Behaviour {
 pub struct Nic {
     pub behaviour: Behaviour,
     pub(crate) dice: Mutex<Rng>,
-    pub(crate) endpoints_made: AtomicU32,
+    pub(crate) adapters_made: AtomicU32,
     pub(crate) address: IpAddr,
     pub(crate) token: Token,
     pub(crate) registrations: AtomicUsize,
@@ -57,7 +57,7 @@ impl Nic {
             token,
             behaviour,
             dice: Mutex::new(Rng::with_seed(0)),
-            endpoints_made: AtomicU32::new(0),
+            adapters_made: AtomicU32::new(0),
             registrations: AtomicUsize::new(0),
             condition: Mutex::default(),
             on_violation: Box::new(on_violation),
@@ -67,6 +67,11 @@ impl Nic {
     /// How many regions have been registered and not deregistered.
     pub fn registrations(&self) -> usize {
         self.registrations.load(Ordering::Relaxed)
+    }
+
+    /// Where its listeners are.
+    pub fn ip_address(&self) -> IpAddr {
+        self.address
     }
 
     /// Restarts the random choices of chaos.

@@ -1,122 +1,134 @@
-//! Registered regions, and bounds-checked access to them.
+//! Registered regions, and checked access to them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::RwLock;
 
-use crate::arena::Arena;
-use crate::{Atomic, Location, Memory, RegionId};
+use crate::location::pieces;
+use crate::{Atomic, Key, Location, Memory, Span};
 
-struct Region {
-    address: u64,
-    bytes: u64,
-    memory: Arc<dyn Memory>,
+/// A protection domain. A queue pair reaches only the regions of its own.
+pub type Domain = u32;
+
+bitflags::bitflags! {
+    /// What a region or a queue pair allows. Local reads are always allowed.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Access: u32 {
+        const LOCAL_WRITE = 1;
+        const REMOTE_WRITE = 2;
+        const REMOTE_READ = 4;
+        const REMOTE_ATOMIC = 8;
+    }
 }
 
+impl Access {
+    pub(crate) fn in_words(self) -> String {
+        let names: Vec<_> = self.iter_names().map(|(name, _)| name).collect();
+        names.join(" and ").to_lowercase().replace('_', " ")
+    }
+}
+
+pub struct Region {
+    /// Where it is in this process.
+    pub start: u64,
+    pub bytes: u64,
+    /// The address by which requests name its first byte.
+    pub base: u64,
+    pub access: Access,
+    pub domain: Domain,
+    pub memory: Arc<dyn Memory>,
+}
+
+/// Whoever borrows it keeps every region registered.
 #[derive(Default)]
-struct Table {
-    regions: HashMap<RegionId, Region>,
-    last_id: RegionId,
-    /// The kinds of memory that put writes off. Each has been offered the arenas.
-    kinds: Vec<Arc<dyn Memory>>,
-}
-
-impl Table {
-    /// The region's memory, and the address of `at` in it.
-    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Arc<dyn Memory>, u64)> {
-        let Location { region: id, offset } = at;
-        let region =
-            self.regions.get(&id).with_context(|| format!("region {id} is not registered"))?;
-        ensure!(
-            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
-            "{bytes} bytes at offset {offset:#x} are out of bounds in a region of {} bytes",
-            region.bytes
-        );
-        Ok((&region.memory, region.address + offset))
-    }
-}
-
 pub(crate) struct Regions {
-    table: RwLock<Table>,
-    arenas: Vec<Arc<Arena>>,
-}
-
-impl Drop for Regions {
-    fn drop(&mut self) {
-        for memory in &self.table.get_mut().kinds {
-            self.arenas.iter().for_each(|arena| memory.unpin(arena.pool().0));
-        }
-    }
+    by_key: HashMap<Key, Region>,
+    /// The kinds of memory that put writes off.
+    deferring: Vec<Arc<dyn Memory>>,
 }
 
 impl Regions {
-    pub fn new(arenas: Vec<Arc<Arena>>) -> Self {
-        Self { table: RwLock::default(), arenas }
-    }
-
     /// # Safety
-    /// The range must stay live memory of `memory`'s kind until it is removed.
-    pub unsafe fn insert(&self, address: u64, bytes: u64, memory: Arc<dyn Memory>) -> RegionId {
-        let mut table = self.table.write();
-        // Pinning can wait for a running kernel, so it cannot be left until the first put.
-        if memory.defers() && !table.kinds.iter().any(|known| Arc::ptr_eq(known, &memory)) {
-            for (address, bytes) in self.arenas.iter().map(|arena| arena.pool()) {
-                // SAFETY: a pool is whole pages, and `drop` unpins it while it is still mapped.
-                unsafe { memory.pin(address, bytes) };
-            }
-            table.kinds.push(memory.clone());
+    /// The region must stay live memory of its kind until it is removed, and writes to it must be
+    /// settled before that.
+    pub unsafe fn insert(&mut self, key: Key, region: Region) {
+        let memory = &region.memory;
+        if memory.defers() && !self.deferring.iter().any(|known| Arc::ptr_eq(known, memory)) {
+            self.deferring.push(memory.clone());
         }
-        table.last_id += 1;
-        let id = table.last_id;
-        table.regions.insert(id, Region { address, bytes, memory });
-        id
+        self.by_key.insert(key, region);
     }
 
-    /// Waits for accesses under way, and says whether the region was there.
-    pub fn remove(&self, id: RegionId) -> Result<bool> {
-        let removed = self.table.write().regions.remove(&id);
-        removed.map_or(Ok(false), |region| region.memory.settle().map(|()| true))
+    /// Says whether it was there.
+    pub fn remove(&mut self, key: Key) -> bool {
+        self.by_key.remove(&key).is_some()
     }
 
     /// Completes every write and add so far.
     pub fn settle(&self) -> Result<()> {
-        self.table.read().kinds.iter().try_for_each(|memory| memory.settle())
+        self.deferring.iter().try_for_each(|memory| memory.settle())
     }
 
-    fn access(
-        &self,
-        at: Location,
-        bytes: u64,
-        action: impl FnOnce(&dyn Memory, u64) -> Result<()>,
-    ) -> Result<()> {
-        let table = self.table.read();
-        let (memory, address) = table.resolve(at, bytes)?;
-        action(&**memory, address)
+    /// The region of `at`, and where `at` is in this process.
+    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Region, u64)> {
+        let Location { key, address } = at;
+        let region =
+            self.by_key.get(&key).with_context(|| format!("key {key:#x} is not registered"))?;
+        let offset = address.wrapping_sub(region.base);
+        ensure!(
+            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
+            "{bytes} bytes at offset {} are out of bounds in a region of {} bytes",
+            match address.checked_sub(region.base) {
+                Some(offset) => format!("{offset:#x}"),
+                None => format!("-{:#x}", region.base - address),
+            },
+            region.bytes
+        );
+        Ok((region, region.start + offset))
     }
 
-    pub fn check(&self, at: Location, bytes: u64) -> Result<()> {
-        self.access(at, bytes, |_, _| Ok(()))
+    /// Whether a queue pair of `domain` may do `what` to `span`.
+    pub fn check(&self, span: Span, domain: Domain, what: Access) -> Result<()> {
+        let ((region, _), key) = (self.resolve(span.at, span.bytes)?, span.at.key);
+        ensure!(region.domain == domain, "key {key:#x} belongs to another protection domain");
+        ensure!(region.access.contains(what), "key {key:#x} does not allow {}", what.in_words());
+        Ok(())
+    }
+
+    pub fn check_all(&self, spans: &[Span], domain: Domain, what: Access) -> Result<()> {
+        spans.iter().try_for_each(|&span| self.check(span, domain, what))
     }
 
     pub fn read_many(&self, reads: Vec<(Location, &mut [u8])>) -> Result<()> {
-        let table = self.table.read();
         let mut by_memory: Vec<(&Arc<dyn Memory>, Vec<_>)> = Vec::new();
         for (at, into) in reads {
-            let (memory, address) = table.resolve(at, into.len() as u64)?;
+            let (Region { memory, .. }, address) = self.resolve(at, into.len() as u64)?;
             match by_memory.iter_mut().find(|(known, _)| Arc::ptr_eq(known, memory)) {
                 Some((_, reads)) => reads.push((address, into)),
                 None => by_memory.push((memory, vec![(address, into)])),
             }
         }
-        // SAFETY: the bounds are checked, and the lock keeps the regions registered meanwhile.
+        // SAFETY: the bounds are checked, and the borrow keeps the regions registered meanwhile.
         by_memory.iter_mut().try_for_each(|(memory, reads)| unsafe { memory.read_many(reads) })
     }
 
+    /// Fills `into` from `position` on of the message in `spans`.
+    pub fn gather(&self, spans: &[Span], position: u64, mut into: &mut [u8]) -> Result<()> {
+        let parts = pieces(spans, position, into.len());
+        let reads = parts.filter_map(|(at, part)| Some((at, into.split_off_mut(..part.len())?)));
+        self.read_many(reads.collect())
+    }
+
     pub fn write(&self, at: Location, from: &[u8]) -> Result<()> {
-        // SAFETY: `access` checked the bounds, and `remove` settles before the memory goes.
-        self.access(at, from.len() as u64, |memory, address| unsafe { memory.write(address, from) })
+        let (region, address) = self.resolve(at, from.len() as u64)?;
+        // SAFETY: the bounds are checked, and `insert` was promised that the region lasts.
+        unsafe { region.memory.write(address, from) }
+    }
+
+    /// Writes `from` at `position` of the message in `spans`.
+    pub fn scatter(&self, spans: &[Span], position: u64, from: &[u8]) -> Result<()> {
+        pieces(spans, position, from.len()).try_for_each(|(at, part)| self.write(at, &from[part]))
     }
 
     pub fn add(&self, at: Location, addend: u64) -> Result<()> {
@@ -137,10 +149,9 @@ impl Regions {
         bytes: u64,
         action: impl FnOnce(&dyn Memory, u64) -> Result<T>,
     ) -> Result<T> {
-        let table = self.table.read();
-        let (memory, address) = table.resolve(at, bytes)?;
-        ensure!(address % bytes == 0, "offset {:#x} is not aligned to {bytes} bytes", at.offset);
-        let mut others = table.kinds.iter().filter(|other| !Arc::ptr_eq(other, memory));
+        let (Region { memory, .. }, address) = self.resolve(at, bytes)?;
+        ensure!(address % bytes == 0, "address {:#x} is not aligned to {bytes} bytes", at.address);
+        let mut others = self.deferring.iter().filter(|other| !Arc::ptr_eq(other, memory));
         others.try_for_each(|other| other.settle())?;
         action(&**memory, address)
     }

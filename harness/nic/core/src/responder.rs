@@ -3,20 +3,50 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use gin_trace::{TraceEvent, Tracepoint, What};
 
-use crate::Location;
 use crate::arena::Arena;
 use crate::link::{Link, Outbox};
-use crate::shared::Shared;
-use crate::wire::{Class, Frame};
+use crate::location::total_bytes;
+use crate::pair::Connection;
+use crate::shared::Turn;
+use crate::wire::{Body, Class, Envelope, Frame, Outcome, PSN_MASK, Part, Setback};
+use crate::{Access, Completion, Failure, Location, Peer, QueuePair, Span, State, Work};
 
 /// How many frames of each class a peer may have unanswered, per rail.
-const CREDIT: Frame = Frame::Credit { small: 512, large: 8 };
+const CREDIT: Body = Body::Credit { small: 512, large: 8 };
 
-/// How many bytes have come of each put that is in segments, by connection and sequence number.
-pub(crate) type Arrivals = HashMap<(u32, u64), u64>;
+/// What has come from all peers, and is not finished with.
+#[derive(Default)]
+pub(crate) struct Arrivals {
+    /// How many bytes of each message that is in segments, by connection and sequence number.
+    partial: HashMap<(u32, u64), u64>,
+    /// Receives whose data has yet to be settled, with the epoch of their queue pair.
+    received: Vec<(Arc<QueuePair>, u32, Completion)>,
+    /// Queue pairs that a request has made fail. Their other receives are flushed after those.
+    violated: Vec<Arc<QueuePair>>,
+}
+
+impl Arrivals {
+    /// Completes the receives. Their data must be settled.
+    pub fn deliver(&mut self) {
+        for (pair, epoch, completion) in self.received.drain(..) {
+            let connection = pair.lock();
+            if let Some(queues) = pair.queues().filter(|_| connection.path.epoch == epoch) {
+                queues.receive.0.push(completion);
+            }
+        }
+        for pair in self.violated.drain(..) {
+            let mut connection = pair.lock();
+            if connection.state == State::Error {
+                pair.fail(&mut connection);
+            }
+            drop(connection);
+            pair.queues().iter().for_each(|queues| (queues.on_violation)());
+        }
+    }
+}
 
 pub(crate) struct Responder {
     /// The device, rail, connection and peer of its events.
@@ -27,87 +57,233 @@ pub(crate) struct Responder {
 
 impl Responder {
     pub fn new(route: TraceEvent, mut link: Link) -> Self {
-        link.outbox.push(CREDIT, &[]);
+        link.outbox.push(Frame { envelope: Envelope::default(), body: CREDIT }, &[]);
         TraceEvent { what: What::Credit, ..route }.emit(Tracepoint::ControlSent);
         Self { route, arena: link.arena().cloned(), link }
     }
 
-    pub fn receive(&mut self, shared: &Shared, arrivals: &mut Arrivals) -> Result<()> {
+    pub fn receive(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> Result<()> {
         let (route, arena) = (self.route, &self.arena);
         self.link.receive(|frame, mut payload, outbox| {
-            if let Frame::Staged { slot, bytes, .. } = frame {
+            let staged = match frame.body {
+                Body::Data(part) => part.staged,
+                Body::Read { .. } | Body::Atomic { .. } | Body::Signal { .. } => None,
+                answer => bail!("{answer:?} from rank {} where a request belongs", route.peer),
+            };
+            if let Some(staged) = staged {
                 let arena = arena.as_ref().context("a staged put without shared memory")?;
                 // SAFETY: the sender leaves the slot alone until this frame is answered.
-                payload = unsafe { &*arena.slot(slot, bytes as usize) };
+                payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
             }
-            trace(frame, TraceEvent { bytes: payload.len() as u64, ..route }, arrivals);
-            apply(frame, payload, route.peer, shared, outbox)
+            let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
+                None => (Outcome::Dropped(Setback::NoPair), 0),
+                Some(pair) => {
+                    let connection = &mut *pair.lock();
+                    let mut delivery = Delivery { turn, route, pair, connection, arrivals };
+                    let Some(answer) = delivery.take(frame, payload, outbox) else { return Ok(()) };
+                    answer
+                }
+            };
+            let slot = staged.map(|staged| staged.slot);
+            outbox.push(Frame { body: Body::Ack { outcome, value, slot }, ..frame }, &[]);
+            Ok(())
         })
     }
 }
 
-fn trace(frame: Frame, event: TraceEvent, arrivals: &mut Arrivals) {
-    match frame {
-        Frame::Eager { seq, .. } => TraceEvent { seq, ..event }.emit(Tracepoint::EagerReceive),
-        Frame::Signal { seq, .. } => {
-            TraceEvent { seq, what: What::Signal, ..event }.emit(Tracepoint::ControlReceived)
-        }
-        Frame::Read { seq, bytes, .. } => {
-            TraceEvent { seq, bytes, what: What::Get, ..event }.emit(Tracepoint::ControlReceived)
-        }
-        Frame::Atomic { seq, .. } => {
-            TraceEvent { seq, what: What::Atomic, ..event }.emit(Tracepoint::ControlReceived)
-        }
-        Frame::Segment { seq, total, .. } | Frame::Staged { seq, total, .. } => {
-            TraceEvent { seq, ..event }.emit(Tracepoint::SegmentReceived);
-            let arrived = arrivals.entry((event.connection, seq)).or_default();
-            *arrived += event.bytes;
-            if *arrived >= total {
-                arrivals.remove(&(event.connection, seq));
-                TraceEvent { seq, bytes: total, ..event }.emit(Tracepoint::Receive);
-            }
-        }
-        _ => {}
-    }
+/// The completion that the requester gets, and the finding.
+type Refusal = (Failure, Error);
+
+/// One frame's way into a queue pair.
+struct Delivery<'a> {
+    turn: &'a Turn<'a>,
+    route: TraceEvent,
+    pair: &'a Arc<QueuePair>,
+    connection: &'a mut Connection,
+    arrivals: &'a mut Arrivals,
 }
 
-fn apply(frame: Frame, payload: &[u8], peer: u32, shared: &Shared, out: &mut Outbox) -> Result<()> {
-    let regions = &shared.regions;
-    // No part of a put is written unless all of it fits.
-    let write_part = |to: Location, total, position| {
-        regions.check(to, total).and_then(|()| regions.write(to.advanced(position), payload))
-    };
-    let mut value = 0;
-    let (seq, class, what, result) = match frame {
-        Frame::Eager { seq, to } => (seq, Class::Small, "a put", regions.write(to, payload)),
-        Frame::Signal { seq, cell, addend } => {
-            (seq, Class::Small, "a signal", regions.add(cell, addend))
-        }
-        Frame::Atomic { seq, cell, atomic } => {
-            (seq, Class::Small, "an atomic", regions.modify(cell, atomic).map(|old| value = old))
-        }
-        Frame::Segment { seq, to, total, position } => {
-            (seq, Class::Large, "a put", write_part(to, total, position))
-        }
-        Frame::Staged { seq, to, total, position, slot, .. } => {
-            value = u64::from(slot) + 1;
-            (seq, Class::Large, "a put", write_part(to, total, position))
-        }
-        Frame::Read { seq, from, bytes, position, class } => {
-            let from = from.advanced(position);
-            match regions.check(from, bytes) {
-                Ok(()) => {
-                    out.push_from(Frame::Reply { seq, position, class }, from, bytes as usize);
-                    return Ok(());
-                }
-                refused => (seq, class, "a get", refused),
+impl Delivery<'_> {
+    /// Gives the acknowledgement's outcome and value, or `None` if it has queued a reply.
+    fn take(
+        &mut self,
+        frame: Frame,
+        payload: &[u8],
+        outbox: &mut Outbox,
+    ) -> Option<(Outcome, u64)> {
+        let is_reliable = self.pair.queues().is_some();
+        if is_reliable {
+            if let Some(setback) = self.setback(frame) {
+                return Some((
+                    Outcome::Dropped(setback),
+                    self.connection.rnr_delay.as_micros() as u64,
+                ));
             }
+            self.connection.expected_psn = (frame.envelope.psn + 1) & PSN_MASK;
+            self.route.queue_pair = self.pair.number;
         }
-        answer => bail!("{answer:?} from rank {peer} where a request belongs"),
-    };
-    out.push(Frame::Ack { seq, class, applied: result.is_ok(), value }, &[]);
-    if let Err(error) = result.with_context(|| format!("{what} from rank {peer}")) {
-        shared.nic.report(&error);
+        self.trace(frame, payload.len() as u64);
+        let (failure, error) = match self.apply(frame, payload, outbox) {
+            Ok(value) => return value.map(|value| (Outcome::Applied, value)),
+            Err(refusal) => refusal,
+        };
+        let what = match frame.body {
+            Body::Data(Part { to: None, .. }) => "a message",
+            Body::Data(_) => "a put",
+            Body::Read { .. } => "a get",
+            Body::Signal { .. } => "a signal",
+            _ => "an atomic",
+        };
+        let mut which = format!("{what} from rank {}", self.route.peer);
+        if is_reliable {
+            which += &format!(" on queue pair {:#x}", self.pair.number);
+            self.connection.state = State::Error;
+            self.arrivals.violated.push(self.pair.clone());
+        }
+        self.turn.nic.report(&error.context(which));
+        Some((Outcome::Refused(failure), 0))
     }
-    Ok(())
+
+    fn setback(&self, Frame { envelope, body }: Frame) -> Option<Setback> {
+        let Connection { state, path, expected_psn, receives, .. } = &*self.connection;
+        let takes_receive =
+            matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
+        if !matches!(state, State::ReadyToReceive | State::ReadyToSend) {
+            Some(Setback::NotReady)
+        } else if path.peer != Some(Peer { address: self.route.peer, pair: envelope.requester }) {
+            Some(Setback::Stranger)
+        } else if envelope.psn != *expected_psn {
+            Some(Setback::OutOfSequence)
+        } else {
+            (takes_receive && receives.is_empty()).then_some(Setback::NoReceive)
+        }
+    }
+
+    fn trace(&mut self, Frame { envelope, body }: Frame, bytes: u64) {
+        let event = TraceEvent { seq: envelope.seq, bytes, ..self.route };
+        let control =
+            |what, bytes| TraceEvent { what, bytes, ..event }.emit(Tracepoint::ControlReceived);
+        match body {
+            Body::Data(Part { to, total, .. }) => {
+                let event = TraceEvent { what: to.map_or(What::Message, |_| What::Put), ..event };
+                if envelope.class == Class::Small {
+                    return event.emit(Tracepoint::EagerReceive);
+                }
+                event.emit(Tracepoint::SegmentReceived);
+                let message = (event.connection, event.seq);
+                let arrived = self.arrivals.partial.entry(message).or_default();
+                *arrived += bytes;
+                if *arrived >= total {
+                    self.arrivals.partial.remove(&message);
+                    TraceEvent { bytes: total, ..event }.emit(Tracepoint::Receive);
+                }
+            }
+            Body::Read { bytes, .. } => control(What::Get, bytes),
+            Body::Signal { .. } => control(What::Signal, bytes),
+            _ => control(What::Atomic, bytes),
+        }
+    }
+
+    /// Whether both the queue pair and the key let the peer do `what`. No bytes need no key.
+    fn allow(&self, at: Location, bytes: u64, what: Access) -> Result<(), Refusal> {
+        if !self.connection.access.contains(what) {
+            let error = anyhow!("the queue pair does not allow {}", what.in_words());
+            return Err((Failure::RemoteInvalidRequest, error));
+        }
+        let check = || self.turn.regions.check(Span { at, bytes }, self.pair.domain, what);
+        if bytes == 0 { Ok(()) } else { check().map_err(|error| (Failure::RemoteAccess, error)) }
+    }
+
+    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Refusal> {
+        if !cell.address.is_multiple_of(bytes) {
+            let error = anyhow!("address {:#x} is not aligned to {bytes} bytes", cell.address);
+            return Err((Failure::RemoteInvalidRequest, error));
+        }
+        self.allow(cell, bytes, Access::REMOTE_ATOMIC)
+    }
+
+    fn apply(
+        &mut self,
+        frame: Frame,
+        payload: &[u8],
+        outbox: &mut Outbox,
+    ) -> Result<Option<u64>, Refusal> {
+        let (regions, failed) = (self.turn.regions, |error| (Failure::RemoteOperation, error));
+        match frame.body {
+            Body::Data(part) => self.land(part, payload)?,
+            Body::Signal { cell, addend } => {
+                self.allow_atomic(cell, 8)?;
+                regions.add(cell, addend).map_err(failed)?;
+            }
+            Body::Atomic { cell, atomic } => {
+                self.allow_atomic(cell, atomic.bytes() as u64)?;
+                return regions.modify(cell, atomic).map(Some).map_err(failed);
+            }
+            Body::Read { from, bytes, position } => {
+                let at = from.advanced(position);
+                self.allow(at, bytes, Access::REMOTE_READ)?;
+                let reply = Frame { body: Body::Reply { position }, ..frame };
+                outbox.push_from(reply, &[Span { at, bytes }], 0, bytes as usize);
+                return Ok(None);
+            }
+            Body::Credit { .. } | Body::Ack { .. } | Body::Reply { .. } => {}
+        }
+        Ok(Some(0))
+    }
+
+    /// No part of a message is written unless all of it fits.
+    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Refusal> {
+        let Part { to, total, position, immediate, .. } = part;
+        let end = position.checked_add(payload.len() as u64).filter(|&end| end <= total);
+        let end =
+            end.ok_or_else(|| (Failure::RemoteInvalidRequest, anyhow!("a part past its end")))?;
+        if let Some(to) = to {
+            self.allow(to, total, Access::REMOTE_WRITE)?;
+            let written =
+                self.turn.regions.scatter(&[Span { at: to, bytes: total }], position, payload);
+            written.map_err(|error| (Failure::RemoteOperation, error))?;
+        } else if let Err((own, refusal)) = self.fill_receive(total, position, payload) {
+            self.finish_receive(Some(own), |_| {});
+            return Err(refusal);
+        }
+        if end == total && (to.is_none() || immediate.is_some()) {
+            let work = to.map_or(Work::Receive, |_| Work::ReceiveOfWrite);
+            self.finish_receive(None, |it| {
+                (it.work, it.bytes, it.immediate) = (work, total, immediate)
+            });
+        }
+        Ok(())
+    }
+
+    /// Fails with the receive's own failure too.
+    fn fill_receive(
+        &self,
+        total: u64,
+        position: u64,
+        payload: &[u8],
+    ) -> Result<(), (Failure, Refusal)> {
+        let into = self.connection.receives.front().map_or(&[][..], |(_, receive)| &receive.into);
+        let fits = || {
+            let room = total_bytes(into);
+            ensure!(total <= room, "its {total} bytes do not fit a receive of {room}");
+            Ok(())
+        };
+        fits().map_err(|error| (Failure::LocalLength, (Failure::RemoteInvalidRequest, error)))?;
+        let regions = self.turn.regions;
+        let checked = regions.check_all(into, self.pair.domain, Access::LOCAL_WRITE);
+        let written = checked.and_then(|()| regions.scatter(into, position, payload));
+        let refuse = |error: Error| (Failure::RemoteOperation, error.context("its receive"));
+        written.map_err(|error| (Failure::LocalProtection, refuse(error)))
+    }
+
+    fn finish_receive(&mut self, failure: Option<Failure>, fill: impl FnOnce(&mut Completion)) {
+        if let Some(mut completion) = self.pair.finish_receive(self.connection, failure) {
+            fill(&mut completion);
+            self.arrivals.received.push((
+                self.pair.clone(),
+                self.connection.path.epoch,
+                completion,
+            ));
+        }
+    }
 }

@@ -1,44 +1,84 @@
-//! What an endpoint's users and its thread both touch.
+//! What an adapter's users and its engine both touch.
 
+use std::cell::Cell;
+use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::Nic;
 use crate::flight::Flight;
+use crate::pair::Path;
+use crate::pins::Pins;
+use crate::rails::Rails;
 use crate::regions::Regions;
+use crate::{Nic, QueuePair};
+
+/// The engine reads these for a whole turn, so nothing goes away in the middle of one.
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub regions: Regions,
+    pub pairs: HashMap<u32, Arc<QueuePair>>,
+}
+
+/// What the engine's parts see during one turn.
+pub(crate) struct Turn<'a> {
+    pub nic: &'a Nic,
+    pub regions: &'a Regions,
+    pub pairs: &'a HashMap<u32, Arc<QueuePair>>,
+    /// With both of these set, another turn is due at once.
+    pub has_completed: Cell<bool>,
+    pub awaits_completion: Cell<bool>,
+}
+
+impl Tables {
+    pub fn turn<'a>(&'a self, nic: &'a Nic) -> Turn<'a> {
+        let (has_completed, awaits_completion) = Default::default();
+        Turn { nic, regions: &self.regions, pairs: &self.pairs, has_completed, awaits_completion }
+    }
+}
+
+pub(crate) enum Submission {
+    /// New rails to a peer.
+    Link(Box<Rails>),
+    Work(Arc<QueuePair>, Path, Flight),
+}
 
 pub(crate) struct Shared {
     pub nic: Arc<Nic>,
-    pub regions: Regions,
-    pub submitted: Mutex<Vec<(usize, Flight)>>,
-    /// Whether something was submitted since the thread last looked.
+    pub tables: RwLock<Tables>,
+    pub pins: Pins,
+    pub submitted: Mutex<Vec<Submission>>,
+    /// How many rails from peers are still to come, if that is known.
+    pub callers_due: (Mutex<Option<usize>>, Condvar),
+    /// Whether there is something new since the engine last looked.
     pub called: AtomicBool,
-    /// Whether the thread needs the doorbell to notice that.
+    /// Whether the engine needs the doorbell to notice that.
     pub asleep: AtomicBool,
     pub doorbell: OwnedFd,
     pub closing: AtomicBool,
 }
 
 impl Shared {
-    pub fn new(nic: Arc<Nic>, regions: Regions) -> Result<Self> {
+    pub fn new(nic: Arc<Nic>, callers_due: Option<usize>) -> Result<Self> {
         Ok(Self {
             nic,
-            regions,
+            tables: RwLock::default(),
+            pins: Pins::default(),
+            submitted: Mutex::default(),
+            callers_due: (Mutex::new(callers_due), Condvar::new()),
             called: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
-            submitted: Mutex::default(),
             doorbell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,
             closing: AtomicBool::new(false),
         })
     }
 
-    pub fn submit(&self, peer: usize, flight: Flight) {
-        self.submitted.lock().push((peer, flight));
+    pub fn submit(&self, submission: Submission) {
+        self.submitted.lock().push(submission);
         self.ring();
     }
 
@@ -47,7 +87,7 @@ impl Shared {
         self.ring();
     }
 
-    fn ring(&self) {
+    pub fn ring(&self) {
         self.called.store(true, Ordering::SeqCst);
         if self.asleep.swap(false, Ordering::SeqCst) {
             // It fails only when it is already ringing.

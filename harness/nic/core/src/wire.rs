@@ -1,118 +1,182 @@
 //! The frames on a rail: a fixed header of little-endian words, then a payload.
 
 use anyhow::{Result, bail, ensure};
+use strum::{Display, FromRepr};
 
-use crate::{Atomic, Change, Location};
+use crate::{Atomic, Change, Failure, Location};
 
-/// The largest put that goes in one frame on the first rail.
+/// The largest message that goes in one frame on the first rail.
 pub const EAGER_BYTES: usize = 8 << 10;
 /// The largest payload of any frame.
 pub const SEGMENT_BYTES: usize = 256 << 10;
-/// How many staging slots an endpoint has in shared memory, and the size of each.
+/// How many staging slots an adapter has in shared memory, and the size of each.
 pub const SLOTS: u8 = 4;
 pub const SLOT_BYTES: usize = 2 << 20;
 pub const HEADER_BYTES: usize = 8 * WORDS;
-const WORDS: usize = 6;
+const WORDS: usize = 8;
+/// Packet sequence numbers have 24 bits.
+pub const PSN_MASK: u32 = (1 << 24) - 1;
 
 /// Which of the receiver's two allowances a frame draws on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Class {
+    #[default]
     Small,
     Large,
 }
 
+/// An answer has the envelope of the frame that it answers, and returns that frame's credit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    /// Names the request on this connection.
+    pub seq: u64,
+    pub class: Class,
+    /// The numbers of the requester's and the responder's queue pairs.
+    pub requester: u32,
+    pub responder: u32,
+    /// Counts the frames of a reliable queue pair.
+    pub psn: u32,
+}
+
+/// Bytes that lie in a slot of the sender's, in place of a payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frame {
-    /// A whole small put.
-    Eager {
-        seq: u64,
-        to: Location,
-    },
-    /// The part from `position` on of a put of `total` bytes.
-    Segment {
-        seq: u64,
-        to: Location,
-        total: u64,
+pub struct Staged {
+    pub slot: u8,
+    pub bytes: u32,
+}
+
+/// The part from `position` on of a write or, with no `to`, of a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub to: Option<Location>,
+    pub total: u64,
+    pub position: u64,
+    pub immediate: Option<u32>,
+    pub staged: Option<Staged>,
+}
+
+/// Why a frame was dropped, where sending it again may help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr)]
+#[repr(u8)]
+pub enum Setback {
+    #[strum(to_string = "the peer has no such queue pair")]
+    NoPair,
+    #[strum(to_string = "the peer's queue pair is not ready to receive")]
+    NotReady,
+    #[strum(to_string = "the peer's queue pair is connected to another")]
+    Stranger,
+    #[strum(to_string = "the peer expects another packet sequence number")]
+    OutOfSequence,
+    #[strum(to_string = "the peer has posted no receive")]
+    NoReceive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Applied,
+    Dropped(Setback),
+    Refused(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    Data(Part),
+    /// Asks for `bytes` bytes from `position` on.
+    Read {
+        from: Location,
+        bytes: u64,
         position: u64,
-    },
-    /// As `Segment`, with the bytes in a slot of the sender's.
-    Staged {
-        seq: u64,
-        to: Location,
-        total: u64,
-        position: u64,
-        slot: u8,
-        bytes: u32,
     },
     Atomic {
-        seq: u64,
         cell: Location,
         atomic: Atomic,
     },
     Signal {
-        seq: u64,
         cell: Location,
         addend: u64,
-    },
-    /// Asks for `bytes` bytes from `position` on.
-    Read {
-        seq: u64,
-        from: Location,
-        bytes: u64,
-        position: u64,
-        class: Class,
     },
     /// The receiver's first frame: how many frames of each class may be unanswered.
     Credit {
         small: u64,
         large: u64,
     },
-    /// Answers a frame and returns its credit.
     Ack {
-        seq: u64,
-        class: Class,
-        applied: bool,
-        /// What an `Atomic` found, or the slot of a `Staged` plus 1.
+        outcome: Outcome,
+        /// What an atomic found, or how many microseconds to wait for a receive.
         value: u64,
+        /// The slot that is free again.
+        slot: Option<u8>,
     },
-    /// Answers a `Read` and returns its credit.
+    /// Answers a `Read`.
     Reply {
-        seq: u64,
         position: u64,
-        class: Class,
     },
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub envelope: Envelope,
+    pub body: Body,
+}
+
+const LARGE: u64 = 1 << 8;
+const HAS_LOCATION: u64 = 1 << 9;
+const HAS_IMMEDIATE: u64 = 1 << 10;
+const HAS_SLOT: u64 = 1 << 11;
+
 impl Frame {
-    /// The first word holds the kind, then the class, then the payload's length from bit 16 on.
-    /// The region shares its word with the small fields of `Staged` and `Atomic`.
+    /// The first word holds the kind, then the flags, then the payload's length from bit 16 on.
+    /// The key shares its word with a `small` field of 8 bits and a `wide` one of 24.
     pub fn header(self, payload_bytes: usize) -> [u8; HEADER_BYTES] {
-        let (nowhere, none) = (Location::default(), Class::Small);
-        let (kind, class, seq, at, a, b): (u64, _, _, _, _, _) = match self {
-            Self::Eager { seq, to } => (1, none, seq, to, 0, 0),
-            Self::Segment { seq, to, total, position } => (2, none, seq, to, total, position),
-            Self::Signal { seq, cell, addend } => (3, none, seq, cell, addend, 0),
-            Self::Read { seq, from, bytes, position, class } => {
-                (4, class, seq, from, bytes, position)
+        let Envelope { seq, class, requester, responder, psn } = self.envelope;
+        let (mut immediate, mut has_slot, mut small, mut wide) = (None, false, 0, 0);
+        let (kind, at, a, b): (u64, _, _, _) = match self.body {
+            Body::Data(part) => {
+                (immediate, has_slot) = (part.immediate, part.staged.is_some());
+                (small, wide) = part.staged.map_or((0, 0), |it| (it.slot, it.bytes));
+                (1, part.to, part.total, part.position)
             }
-            Self::Credit { small, large } => (5, none, 0, nowhere, small, large),
-            Self::Ack { seq, class, applied, value } => {
-                (6, class, seq, nowhere, value, applied.into())
+            Body::Read { from, bytes, position } => (2, Some(from), bytes, position),
+            Body::Atomic { cell, atomic } => {
+                (small, wide) = (atomic.change as u8, atomic.wide.into());
+                (3, Some(cell), atomic.operand, atomic.expected)
             }
-            Self::Reply { seq, position, class } => (7, class, seq, nowhere, 0, position),
-            Self::Staged { seq, to, total, position, .. } => (8, none, seq, to, total, position),
-            Self::Atomic { seq, cell, atomic } => {
-                (9, none, seq, cell, atomic.operand, atomic.expected)
+            Body::Signal { cell, addend } => (4, Some(cell), addend, 0),
+            Body::Credit { small, large } => (5, None, small, large),
+            Body::Ack { outcome, value, slot } => {
+                (has_slot, small) = (slot.is_some(), slot.unwrap_or(0));
+                let (sort, reason) = match outcome {
+                    Outcome::Applied => (0, 0),
+                    Outcome::Dropped(setback) => (1, setback as u64),
+                    Outcome::Refused(failure) => (2, failure as u64),
+                };
+                wide = sort;
+                (6, None, value, reason)
             }
+            Body::Reply { position } => (7, None, 0, position),
         };
-        let extra = match self {
-            Self::Staged { slot, bytes, .. } => u32::from(slot) | bytes << 8,
-            Self::Atomic { atomic, .. } => atomic.change as u32 | u32::from(atomic.wide) << 8,
-            _ => 0,
-        };
-        let first = kind | (class as u64) << 8 | (payload_bytes as u64) << 16;
-        let words = [first, seq, u64::from(at.region) | u64::from(extra) << 32, at.offset, a, b];
-        std::array::from_fn(|i| words[i / 8].to_le_bytes()[i % 8])
+        let flags = [
+            (class == Class::Large, LARGE),
+            (at.is_some(), HAS_LOCATION),
+            (immediate.is_some(), HAS_IMMEDIATE),
+            (has_slot, HAS_SLOT),
+        ];
+        let flags: u64 = flags.into_iter().filter(|(is_set, _)| *is_set).map(|it| it.1).sum();
+        let Location { key, address } = at.unwrap_or_default();
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let words = [
+            kind | flags | (payload_bytes as u64) << 16,
+            seq,
+            pair(key, u32::from(small) | wide << 8),
+            address,
+            a,
+            b,
+            pair(requester, responder),
+            pair(psn, immediate.unwrap_or(0)),
+        ];
+        let mut header = [0; HEADER_BYTES];
+        header.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        header
     }
 
     /// The first frame of `bytes` with its payload, or `None` if it has not all come yet.
@@ -122,35 +186,49 @@ impl Frame {
         };
         let words: [u64; WORDS] =
             std::array::from_fn(|i| u64::from_le_bytes(header.as_chunks().0[i]));
-        let [first, seq, region, offset, a, b] = words;
-        let (kind, length) = (first & 0xff, first >> 16);
-        let at = Location { region: region as u32, offset };
-        let (low, high) = ((region >> 32) as u8, (region >> 40) as u32);
-        let (class, class_bytes) = match first >> 8 & 0xff {
-            0 => (Class::Small, EAGER_BYTES),
-            1 => (Class::Large, SEGMENT_BYTES),
-            other => bail!("a frame of class {other}"),
-        };
-        let (frame, longest) = match kind {
-            1 => (Self::Eager { seq, to: at }, EAGER_BYTES),
-            2 => (Self::Segment { seq, to: at, total: a, position: b }, SEGMENT_BYTES),
-            3 => (Self::Signal { seq, cell: at, addend: a }, 0),
-            4 if a <= class_bytes as u64 => {
-                (Self::Read { seq, from: at, bytes: a, position: b, class }, 0)
+        let [first, seq, key, address, a, b, pairs, last] = words;
+        let (kind, length, has) = (first & 0xff, first >> 16, |flag| first & flag != 0);
+        let at = Location { key: key as u32, address };
+        let (small, wide) = ((key >> 32) as u8, (key >> 40) as u32);
+        let (class, class_bytes) =
+            if has(LARGE) { (Class::Large, SEGMENT_BYTES) } else { (Class::Small, EAGER_BYTES) };
+        let slot = has(HAS_SLOT).then_some(small);
+        ensure!(slot.is_none_or(|slot| slot < SLOTS), "a frame that names slot {small}");
+        let (body, longest) = match kind {
+            1 if wide as usize <= SLOT_BYTES => {
+                let (to, staged) = (
+                    has(HAS_LOCATION).then_some(at),
+                    slot.map(|slot| Staged { slot, bytes: wide }),
+                );
+                let immediate = has(HAS_IMMEDIATE).then_some((last >> 32) as u32);
+                let part = Part { to, total: a, position: b, immediate, staged };
+                (Body::Data(part), if staged.is_some() { 0 } else { class_bytes })
             }
-            5 => (Self::Credit { small: a, large: b }, 0),
-            6 if b <= 1 => (Self::Ack { seq, class, applied: b == 1, value: a }, 0),
-            7 => (Self::Reply { seq, position: b, class }, class_bytes),
-            8 if low < SLOTS && high as usize <= SLOT_BYTES => {
-                (Self::Staged { seq, to: at, total: a, position: b, slot: low, bytes: high }, 0)
+            2 if a <= class_bytes as u64 => (Body::Read { from: at, bytes: a, position: b }, 0),
+            3 if let Some(change) = Change::from_repr(small) => {
+                let atomic = Atomic { change, wide: wide != 0, operand: a, expected: b };
+                (Body::Atomic { cell: at, atomic }, 0)
             }
-            9 if let Some(change) = Change::from_repr(low) => {
-                let atomic = Atomic { change, wide: high != 0, operand: a, expected: b };
-                (Self::Atomic { seq, cell: at, atomic }, 0)
+            4 => (Body::Signal { cell: at, addend: a }, 0),
+            5 => (Body::Credit { small: a, large: b }, 0),
+            6 if let Some(outcome) = outcome(wide, b as u8) => {
+                (Body::Ack { outcome, value: a, slot }, 0)
             }
+            7 => (Body::Reply { position: b }, class_bytes),
             _ => bail!("a malformed frame of kind {kind}"),
         };
         ensure!(length <= longest as u64, "a frame of kind {kind} with {length} bytes of payload");
-        Ok(rest.get(..length as usize).map(|payload| (frame, payload)))
+        let (requester, responder) = (pairs as u32, (pairs >> 32) as u32);
+        let envelope = Envelope { seq, class, requester, responder, psn: last as u32 };
+        Ok(rest.get(..length as usize).map(|payload| (Self { envelope, body }, payload)))
+    }
+}
+
+fn outcome(sort: u32, reason: u8) -> Option<Outcome> {
+    match sort {
+        0 => Some(Outcome::Applied),
+        1 => Setback::from_repr(reason).map(Outcome::Dropped),
+        2 => Failure::from_repr(reason).map(Outcome::Refused),
+        _ => None,
     }
 }

@@ -1,47 +1,42 @@
 //! Properties of the wire format.
 
 use gin_softnic::wire::{
-    Class, EAGER_BYTES, Frame, HEADER_BYTES, SEGMENT_BYTES, SLOT_BYTES, SLOTS,
+    Body, Class, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Outcome, Part, SEGMENT_BYTES,
+    SLOT_BYTES, SLOTS, Setback, Staged,
 };
-use gin_softnic::{Atomic, Change, Location};
+use gin_softnic::{Atomic, Change, Failure, Location};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
-    (0..9, any::<(u64, u32, u64, u64, u64)>(), vec(any::<u8>(), 0..300)).prop_map(
-        |(kind, (seq, region, offset, a, b), payload)| {
-            let at = Location { region, offset };
-            let class = if a % 2 == 0 { Class::Small } else { Class::Large };
-            match kind {
-                0 => (Frame::Eager { seq, to: at }, payload),
-                1 => (Frame::Segment { seq, to: at, total: a, position: b }, payload),
-                2 => (Frame::Reply { seq, position: b, class }, payload),
-                3 => (Frame::Signal { seq, cell: at, addend: a }, vec![]),
-                4 => (
-                    Frame::Read {
-                        seq,
-                        from: at,
-                        bytes: a % EAGER_BYTES as u64,
-                        position: b,
-                        class,
-                    },
-                    vec![],
-                ),
-                5 => (Frame::Credit { small: a, large: b }, vec![]),
-                6 => {
-                    let (slot, bytes) = (a as u8 % SLOTS, b as u32 % SLOT_BYTES as u32);
-                    (Frame::Staged { seq, to: at, total: a, position: b, slot, bytes }, vec![])
-                }
-                7 => {
-                    let change = Change::from_repr(seq as u8 % 6).unwrap();
-                    let atomic = Atomic { change, wide: a % 2 == 0, operand: a, expected: b };
-                    (Frame::Atomic { seq, cell: at, atomic }, vec![])
-                }
-                _ => (Frame::Ack { seq, class, applied: b % 2 == 0, value: a }, vec![]),
-            }
-        },
-    )
+    let numbers = any::<(u64, u32, u64, u64, u64, [u32; 4], [bool; 3])>();
+    (0..8, numbers, vec(any::<u8>(), 0..300)).prop_map(|(kind, numbers, payload)| {
+        let (seq, key, address, a, b, [requester, responder, psn, immediate], flags) = numbers;
+        let at = Location { key, address };
+        let class = if flags[0] { Class::Small } else { Class::Large };
+        let (to, immediate) = (flags[1].then_some(at), flags[2].then_some(immediate));
+        let part = Part { to, total: a, position: b, immediate, staged: None };
+        let staged = Staged { slot: a as u8 % SLOTS, bytes: b as u32 % SLOT_BYTES as u32 };
+        let change = Change::from_repr(seq as u8 % 6).unwrap();
+        let atomic = Atomic { change, wide: flags[1], operand: a, expected: b };
+        let outcome = match b % 3 {
+            0 => Outcome::Applied,
+            1 => Outcome::Dropped(Setback::from_repr(seq as u8 % 5).unwrap()),
+            _ => Outcome::Refused(Failure::from_repr(seq as u8 % 9).unwrap()),
+        };
+        let (body, payload) = match kind {
+            0 => (Body::Data(part), payload),
+            1 => (Body::Reply { position: b }, payload),
+            2 => (Body::Data(Part { staged: Some(staged), ..part }), vec![]),
+            3 => (Body::Signal { cell: at, addend: a }, vec![]),
+            4 => (Body::Read { from: at, bytes: a % EAGER_BYTES as u64, position: b }, vec![]),
+            5 => (Body::Credit { small: a, large: b }, vec![]),
+            6 => (Body::Atomic { cell: at, atomic }, vec![]),
+            _ => (Body::Ack { outcome, value: a, slot: flags[1].then_some(staged.slot) }, vec![]),
+        };
+        (Frame { envelope: Envelope { seq, class, requester, responder, psn }, body }, payload)
+    })
 }
 
 fn encode((frame, payload): &(Frame, Vec<u8>)) -> Vec<u8> {
@@ -68,8 +63,8 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_decode_to_a_frame_that_encodes_back_or_to_an_error(kind in 0..11u8, class in 0..3u8, length in 0..40u8, words in vec(prop_oneof![0..300u64, any::<u64>()], 10)) {
-        let first = u64::from_le_bytes([kind, class, length / 2 * (length % 2), 0, 0, 0, 0, 0]);
+    fn any_bytes_decode_to_a_frame_that_encodes_back_or_to_an_error(kind in 0..11u8, flags in 0..16u8, length in 0..40u8, words in vec(prop_oneof![0..300u64, any::<u64>()], 12)) {
+        let first = u64::from_le_bytes([kind, flags, length / 2 * (length % 2), 0, 0, 0, 0, 0]);
         let bytes: Vec<u8> = [first].iter().chain(&words).flat_map(|word| word.to_le_bytes()).collect();
         if let Ok(Some((frame, payload))) = Frame::decode(&bytes) {
             let again = encode(&(frame, payload.to_vec()));
@@ -82,11 +77,12 @@ proptest! {
         let mut bytes = encode(&message);
         bytes[at] = byte;
         bytes.resize(HEADER_BYTES + SEGMENT_BYTES, 0);
-        match Frame::decode(&bytes) {
+        let decoded = Frame::decode(&bytes).map(|it| it.map(|(frame, payload)| (frame.envelope.class, frame.body, payload)));
+        match decoded {
             Ok(None) => prop_assert!(false, "it waits for more than a link's buffer holds"),
-            Ok(Some((Frame::Read { bytes, .. }, _))) => prop_assert!(bytes <= SEGMENT_BYTES as u64),
-            Ok(Some((Frame::Eager { .. }, payload))) => prop_assert!(payload.len() <= EAGER_BYTES),
-Ok(Some((Frame::Staged { slot, bytes, .. }, _))) => prop_assert!(slot < SLOTS && bytes as usize <= SLOT_BYTES),
+            Ok(Some((_, Body::Read { bytes, .. }, _))) => prop_assert!(bytes <= SEGMENT_BYTES as u64),
+            Ok(Some((_, Body::Data(Part { staged: Some(Staged { slot, bytes }), .. }), _))) => prop_assert!(slot < SLOTS && bytes as usize <= SLOT_BYTES),
+            Ok(Some((Class::Small, _, payload))) => prop_assert!(payload.len() <= EAGER_BYTES),
             _ => {}
         }
     }

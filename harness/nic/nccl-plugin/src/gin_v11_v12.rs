@@ -3,7 +3,8 @@
 
 use std::ffi::c_int;
 
-use gin_softnic::{Endpoint, Listener, Operation, Request};
+use gin_endpoint::{Endpoint, Operation};
+use gin_softnic::{Listener, Request};
 
 use crate::boundary::{Absent, Code, Handle, NAME, Name, Opaque, close, ignore};
 use crate::group::{self, Out, Posted, location, payload, post, signal};
@@ -20,7 +21,7 @@ unsafe extern "C" fn connect_v12(
     rank: c_int,
     _contexts: c_int,
     _queue_depth: c_int,
-    listener: &mut Listener,
+    listener: &Listener,
     out: Connected,
 ) -> Code {
     // SAFETY: the caller's promise.
@@ -179,14 +180,14 @@ const fn table<Connect, Put, PutSignal>(
 
 #[rustfmt::skip]
 type GinV11 = Gin<
-    unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &mut Listener, Connected) -> Code,
+    unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Connected) -> Code,
     extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, Posted) -> Code,
     extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, Posted) -> Code,
 >;
 
 #[rustfmt::skip]
 type GinV12 = Gin<
-    unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, c_int, c_int, &mut Listener, Connected) -> Code,
+    unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, c_int, c_int, &Listener, Connected) -> Code,
     extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, c_int, Posted) -> Code,
     extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, c_int, Posted) -> Code,
 >;

@@ -1,16 +1,14 @@
 //! The one-sided calls that every version of the interface has, under whichever signature.
 //!
-//! A memory handle is the region's id, which is never 0.
+//! A memory handle is the region's key, which is never 0.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use gin_softnic::{
-    Endpoint, HostMemory, Listener, Location, Memory, Operation, Payload, RegionId, Request,
-    Signal, Source, Status,
-};
+use gin_endpoint::{Endpoint, Operation, Payload, Source};
+use gin_softnic::{HostMemory, Key, Listener, Location, Memory, Request, Signal, Status};
 
 use crate::boundary::{Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, contact_in, entry, handle_of};
 use crate::installed;
@@ -47,7 +45,7 @@ pub unsafe extern "C" fn connect(
     handles: *const &Handle,
     ranks: c_int,
     rank: c_int,
-    listener: &mut Listener,
+    listener: &Listener,
     out: Out<Box<Endpoint>>,
 ) -> Code {
     entry(|| {
@@ -82,12 +80,12 @@ pub unsafe extern "C" fn register(
 }
 
 pub extern "C" fn deregister(endpoint: &Endpoint, handle: usize) -> Code {
-    entry(|| endpoint.deregister(handle.try_into()?))
+    entry(|| Ok(handle.try_into().map(|key| endpoint.deregister(key))?))
 }
 
-/// A handle that is no id names region 0, which the NIC refuses.
+/// A handle that is no key becomes key 0, which the NIC refuses.
 pub fn location(handle: usize, offset: u64) -> Location {
-    Location { region: RegionId::try_from(handle).unwrap_or(0), offset }
+    Location { key: Key::try_from(handle).unwrap_or(0), address: offset }
 }
 
 pub fn payload(from: Location, to: Location, bytes: usize) -> Option<Payload> {

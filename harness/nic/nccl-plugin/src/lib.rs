@@ -13,14 +13,11 @@ mod rma_v14;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use gin_softnic::{Memory, Nic};
+use gin_softnic::{GpuMemory, Nic};
 
 pub use gin_v11_v12::{ncclGinPlugin_v11, ncclGinPlugin_v12};
 pub use net_v11::ncclNetPlugin_v11;
 pub use rma_v14::ncclRmaPlugin_v14;
-
-/// Gives the way into the GPU that holds an address.
-pub type GpuMemory = Box<dyn Fn(u64) -> Result<Arc<dyn Memory>> + Send + Sync>;
 
 struct Installed {
     nic: Arc<Nic>,

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gin_softnic::{Endpoint, Listener, Operation, Request};
+use gin_endpoint::{Endpoint, Operation};
+use gin_softnic::{Listener, Request};
 use gin_trace::{TraceEvent, Tracepoint, What};
 
 use crate::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
@@ -113,7 +114,7 @@ pub struct RmaV14 {
     devices: extern "C" fn(Out<c_int>) -> Code,
     properties: extern "C" fn(c_int, Out<PropertiesV12>) -> Code,
     listen: extern "C" fn(Opaque, c_int, Out<Handle>, Out<Box<Listener>>) -> Code,
-    connect: unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &mut Listener, Out<Box<Endpoint>>) -> Code,
+    connect: unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Out<Box<Endpoint>>) -> Code,
     create_contexts: extern "C" fn(&'static Endpoint, Opaque, Out<Box<Contexts>>) -> Code,
     register: unsafe extern "C" fn(&Endpoint, Opaque, usize, c_int, u64, Out<usize>) -> Code,
     register_dma_buf: Absent,

@@ -78,7 +78,17 @@ impl Timeline {
         }
         for event in events {
             let TraceEvent {
-                kind, what, device, rail, connection, peer, seq, bytes, request, ..
+                kind,
+                what,
+                device,
+                rail,
+                connection,
+                peer,
+                seq,
+                bytes,
+                request,
+                queue_pair,
+                ..
             } = *event;
             let arrives = matches!(kind, Tracepoint::Receive | Tracepoint::EagerReceive)
                 || kind == Tracepoint::ControlReceived
@@ -93,7 +103,7 @@ impl Timeline {
             let (pid, tid, ts) = (pid(rank), tid(rank, track), self.micros(event.time));
             let args = json!({
                 "device": device, "rail": rail, "connection": connection, "peer": peer,
-                "seq": seq, "size": bytes, "request": request,
+                "seq": seq, "size": bytes, "request": request, "queue_pair": queue_pair,
             });
             self.push(json!({ "ph": "X", "name": format!("{kind} {what}"), "pid": pid, "tid": tid, "ts": ts, "dur": 0.01, "args": args }))?;
             let end =

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::Reduction;
-use gin_softnic::{Location, Operation, Status};
+use gin_endpoint::Operation;
+use gin_softnic::{Location, Status};
 
 use crate::fabric::Fabric;
 use crate::window::{Registration, Window};
@@ -31,8 +32,8 @@ pub(crate) unsafe fn reduce_scatter(
         let address = if peer / placement.node_size == placement.rank / placement.node_size {
             src.lsa_bases[peer % placement.node_size] + my_part
         } else {
-            let from = Location { region: src.registration.region, offset: my_part };
-            let to = Location { region: registration.region, offset: 0 };
+            let from = Location { key: src.registration.region, address: my_part };
+            let to = Location { key: registration.region, address: 0 };
             let request = endpoint.post(peer, 0, Operation::Get { from, to, bytes });
             while !request.is_over() {
                 thread::sleep(Duration::from_micros(50));

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Backend, Job, Reduction, WindowFlags};
 use gin_device::Buffer;
+use gin_endpoint::Endpoint;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
-use gin_softnic::{Endpoint, Listener};
+use gin_softnic::Listener;
 
 use crate::dev_comm::{self, DevComm};
 use crate::fabric::{Fabric, exchange, invalid};
@@ -27,9 +28,9 @@ pub(crate) struct Communicator {
 
 impl Communicator {
     pub fn connect(reference: &Reference, job: Arc<dyn Job>) -> Result<Self> {
-        let mut listener = Listener::new(&reference.nic)?;
+        let listener = Listener::new(&reference.nic)?;
         let peers = exchange(&*job, &listener.contact())?;
-        let endpoint = Arc::new(Endpoint::connect(&mut listener, job.placement().rank, &peers)?);
+        let endpoint = Arc::new(Endpoint::connect(&listener, job.placement().rank, &peers)?);
         let (device, settings) =
             (reference.device.clone(), Settings::new(reference.nic.behaviour.spin));
         Ok(Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_api::{Job, Refusal};
 use gin_device::Device;
-use gin_softnic::Endpoint;
+use gin_endpoint::Endpoint;
 
 use crate::settings::Settings;
 

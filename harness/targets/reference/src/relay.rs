@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use gin_endpoint::{Endpoint, Operation};
 use gin_kernels::abi::{Operand, Request as Asked};
-use gin_softnic::{Atomic, Change, Endpoint, Location, Operation, Request, Status};
+use gin_softnic::{Atomic, Change, Location, Request, Status};
 
 use crate::mailbox::{Descriptor, EXIT, Mailbox};
 use crate::routes::Routes;
@@ -57,7 +58,7 @@ impl Relay for Direct {
         let Routes { rank, mailbox_region, first_context, .. } = self.routes;
         let operand = Mailbox::exit_word(rank, status);
         let operation = Operation::Atomic {
-            cell: Location { region: mailbox_region, offset: EXIT },
+            cell: Location { key: mailbox_region, address: EXIT },
             atomic: Atomic { change: Change::SetIfEqual, wide: true, operand, expected: 0 },
         };
         Some(self.endpoint.post(peer, first_context, operation))

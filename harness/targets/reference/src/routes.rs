@@ -1,24 +1,22 @@
 //! How a request from a kernel becomes an operation of the NIC.
 
+use gin_endpoint::{Operation, Payload, Source};
 use gin_kernels::abi::{AtomicOp, OFFSET_BITS, Operand, Request};
-use gin_softnic::{Atomic, Change, Location, Operation, Payload, RegionId, Signal, Source};
+use gin_softnic::{Atomic, Change, Key, Location, Signal};
 
 use crate::mailbox::{Descriptor, Mailbox};
 
 pub(crate) struct Routes {
     pub rank: usize,
     pub first_context: u64,
-    pub signal_region: RegionId,
-    pub mailbox_region: RegionId,
+    pub signal_region: Key,
+    pub mailbox_region: Key,
     pub signals_per_context: u64,
     pub counters_per_context: usize,
 }
 
 fn location(place: u64) -> Location {
-    Location {
-        region: (place >> OFFSET_BITS) as RegionId,
-        offset: place & ((1 << OFFSET_BITS) - 1),
-    }
+    Location { key: (place >> OFFSET_BITS) as Key, address: place & ((1 << OFFSET_BITS) - 1) }
 }
 
 impl Routes {
@@ -36,7 +34,7 @@ impl Routes {
             Request::Get => Operation::Get { from: remote, to: local, bytes },
             Request::GetScalars => {
                 let offset = Mailbox::landing(d[Operand::Notify] - 1);
-                let to = Location { region: self.mailbox_region, offset };
+                let to = Location { key: self.mailbox_region, address: offset };
                 Operation::Get { from: remote, to, bytes }
             }
             Request::Atomic => Operation::Atomic { cell: remote, atomic: self.atomic(d) },
@@ -46,10 +44,10 @@ impl Routes {
 
     fn signal(&self, d: &Descriptor) -> Option<Signal> {
         let cell = match location(d[Operand::Cell]) {
-            Location { region: 0, offset } => {
+            Location { key: 0, address: offset } => {
                 let id = offset.checked_sub(1)?;
                 let index = u64::from(d.context) * self.signals_per_context + id;
-                Location { region: self.signal_region, offset: 8 * index }
+                Location { key: self.signal_region, address: 8 * index }
             }
             in_window => in_window,
         };

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use gin_api::target::{Address, WindowHandle};
 use gin_device::Buffer;
+use gin_endpoint::Endpoint;
 use gin_kernels::abi::{OFFSET_BITS, ncclWindow_vidmem};
-use gin_softnic::{Endpoint, Memory, RegionId};
+use gin_softnic::{Key, Memory};
 
 use crate::fabric::{Fabric, exchange};
 
 /// Memory that the NIC may reach for as long as this lives.
 pub(crate) struct Registration {
-    pub region: RegionId,
+    pub region: Key,
     endpoint: Arc<Endpoint>,
     _buffer: Arc<dyn Buffer>,
 }
@@ -38,7 +39,7 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         // It fails only on a broken device, which the next call reports.
-        let _ = self.endpoint.deregister(self.region);
+        self.endpoint.deregister(self.region);
     }
 }
 

@@ -1,62 +1,7 @@
-//! What can be asked of the NIC, and how the asker learns that it is done.
+//! How the poster of a request with relaxed delivery learns that it is done.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-
-use gin_trace::What;
-
-use crate::{Atomic, Location};
-
-#[derive(Clone, Copy, Debug)]
-pub enum Source {
-    Region(Location),
-    /// Up to eight bytes, least significant first.
-    Inline(u64),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Payload {
-    pub from: Source,
-    pub to: Location,
-    pub bytes: u64,
-}
-
-/// An addition to a cell of the peer, seen only after the payload that it comes with.
-#[derive(Clone, Copy, Debug)]
-pub struct Signal {
-    pub cell: Location,
-    pub addend: u64,
-    /// Also seen only after everything sent earlier to that peer on that context.
-    pub strong: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Operation {
-    Put { payload: Option<Payload>, signal: Option<Signal> },
-    Get { from: Location, to: Location, bytes: u64 },
-    Atomic { cell: Location, atomic: Atomic },
-}
-
-impl Operation {
-    #[inline]
-    pub fn bytes(&self) -> u64 {
-        match self {
-            Self::Put { payload, .. } => payload.map_or(0, |payload| payload.bytes),
-            Self::Get { bytes, .. } => *bytes,
-            Self::Atomic { atomic, .. } => atomic.bytes() as u64,
-        }
-    }
-
-    pub(crate) fn what(&self) -> What {
-        match self {
-            Self::Put { payload: None, .. } => What::Signal,
-            Self::Put { signal: None, .. } => What::Put,
-            Self::Put { .. } => What::PutWithSignal,
-            Self::Get { .. } => What::Get,
-            Self::Atomic { .. } => What::Atomic,
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -73,20 +18,26 @@ struct Progress {
     fetched: AtomicU64,
 }
 
-/// Has no progress if an inert NIC ignored it.
+/// Has no progress if it was ignored, or if a completion queue tells of it instead.
 #[derive(Clone, Debug)]
 pub struct Request(Option<Arc<Progress>>);
 
 impl Request {
-    pub(crate) fn new() -> Self {
-        static MADE: AtomicU64 = AtomicU64::new(0);
-        let id = MADE.fetch_add(1, Ordering::Relaxed) + 1;
+    pub(crate) fn new(id: u64) -> Self {
         Self(Some(Arc::new(Progress { id, ..Progress::default() })))
     }
 
+    /// One that is done without having been posted.
     #[inline]
-    pub(crate) fn ignored() -> Self {
+    pub fn ignored() -> Self {
         Self(None)
+    }
+
+    /// One that could not be posted.
+    pub fn refused() -> Self {
+        let request = Self::new(0);
+        request.end(Status::Failed);
+        request
     }
 
     /// Its number in traces.

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
+use gin_endpoint::{Endpoint, Operation, Payload, Source};
 use gin_softnic::{
-    Atomic, Behaviour, Change, Endpoint, HostMemory, Listener, Location, Nic, Operation, Payload,
-    Request, Signal, Source, Status,
+    Atomic, Behaviour, Change, HostMemory, Listener, Location, Nic, Request, Signal, Status,
 };
 
 const WORDS: usize = 1 << 20;
@@ -37,10 +37,10 @@ fn loopback(
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], behaviour, move |refusal| {
         sender.send(refusal).unwrap()
     });
-    let mut listener = Listener::new(&nic).unwrap();
+    let listener = Listener::new(&nic).unwrap();
     let _strangers = before_connecting(&listener);
     let contact = listener.contact();
-    let endpoint = Endpoint::connect(&mut listener, 0, &[contact]).unwrap();
+    let endpoint = Endpoint::connect(&listener, 0, &[contact]).unwrap();
     let memory = [1, 0, 0]
         .map(|step| (1..=WORDS as u64).map(|i| AtomicU64::new(i * step)).collect::<Vec<_>>());
     for words in &memory {
@@ -50,8 +50,8 @@ fn loopback(
     Loopback { endpoint, refusals, memory }
 }
 
-fn at(region: u32, offset: u64) -> Location {
-    Location { region, offset }
+fn at(key: u32, address: u64) -> Location {
+    Location { key, address }
 }
 
 fn put(from: Location, to: Location, bytes: u64) -> Operation {

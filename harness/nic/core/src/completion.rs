@@ -1,0 +1,135 @@
+//! Completions, and the queues that hold them until they are polled.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use strum::{Display, FromRepr};
+
+/// The errors of InfiniBand's completions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr)]
+#[strum(serialize_all = "snake_case")]
+#[repr(u8)]
+pub enum Failure {
+    LocalLength,
+    /// The request is malformed.
+    LocalOperation,
+    /// A local key does not allow it.
+    LocalProtection,
+    /// The queue pair had already failed.
+    Flushed,
+    RemoteInvalidRequest,
+    /// The peer's key does not allow it.
+    RemoteAccess,
+    RemoteOperation,
+    /// The peer never took it.
+    RetryExceeded,
+    /// The peer never had a receive for it.
+    ReceiverNotReady,
+}
+
+/// What has completed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Write,
+    Send,
+    Read,
+    FetchAdd,
+    CompareSwap,
+    /// A request that moves nothing.
+    Other,
+    Receive,
+    /// A receive that a write with immediate data took.
+    ReceiveOfWrite,
+}
+
+#[derive(Clone, Debug)]
+pub struct Completion {
+    pub id: u64,
+    /// The number of its queue pair.
+    pub pair: u32,
+    pub work: Work,
+    pub failure: Option<Failure>,
+    pub bytes: u64,
+    pub immediate: Option<u32>,
+    /// A count of its work queue's finished requests, and what polling this makes it.
+    pub(crate) frees: (Arc<AtomicU64>, u64),
+}
+
+/// Is told of an error that no completion can carry.
+pub type Alarm = Box<dyn Fn() + Send + Sync>;
+
+#[derive(Default)]
+struct Entries {
+    unpolled: VecDeque<Completion>,
+    overflowed: bool,
+}
+
+pub struct CompletionQueue {
+    capacity: usize,
+    entries: Mutex<Entries>,
+    produced: AtomicU64,
+    polled: AtomicU64,
+    on_overflow: Alarm,
+}
+
+impl fmt::Debug for CompletionQueue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a completion queue of {}", self.capacity)
+    }
+}
+
+impl CompletionQueue {
+    /// One completion more than `capacity` breaks it for good.
+    pub fn new(capacity: usize, on_overflow: Alarm) -> Arc<Self> {
+        let (entries, produced, polled) = Default::default();
+        Arc::new(Self { capacity, entries, produced, polled, on_overflow })
+    }
+
+    /// How many completions it has ever had.
+    pub fn produced(&self) -> u64 {
+        self.produced.load(Ordering::Acquire)
+    }
+
+    /// Cheap enough to ask in a tight loop.
+    pub fn is_empty(&self) -> bool {
+        self.produced() == self.polled.load(Ordering::Acquire)
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.entries.lock().overflowed
+    }
+
+    /// Takes the oldest completion, which gives its work queue the room of all requests up to it.
+    pub fn poll(&self) -> Option<Completion> {
+        let completion = self.entries.lock().unpolled.pop_front()?;
+        self.polled.fetch_add(1, Ordering::Release);
+        let (finished, count) = &completion.frees;
+        finished.fetch_max(*count, Ordering::Release);
+        Some(completion)
+    }
+
+    pub(crate) fn push(&self, completion: Completion) {
+        let mut entries = self.entries.lock();
+        if entries.overflowed {
+            return;
+        }
+        entries.overflowed = entries.unpolled.len() == self.capacity;
+        self.produced.fetch_add(1, Ordering::Release);
+        if entries.overflowed {
+            drop(entries);
+            return (self.on_overflow)();
+        }
+        entries.unpolled.push_back(completion);
+    }
+
+    /// Drops the completions of a queue pair that has been reset or destroyed.
+    pub(crate) fn forget(&self, pair: u32) {
+        let unpolled = &mut self.entries.lock().unpolled;
+        let before = unpolled.len();
+        unpolled.retain(|completion| completion.pair != pair);
+        self.polled.fetch_add((before - unpolled.len()) as u64, Ordering::Release);
+    }
+}

@@ -1,0 +1,44 @@
+//! Generates the layouts from rdma-core's headers, and the list of exported functions.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::{env, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    println!("cargo::rerun-if-changed=exports.map");
+    let map = fs::read_to_string("exports.map")?;
+    let names: Vec<_> = map.split_whitespace().filter_map(|word| word.strip_suffix(';')).collect();
+    let names: Vec<_> = names.into_iter().filter(|name| *name != "}").collect();
+    let exports = format!(
+        "/// Defines every function of `exports.map`. Only `gin-tests-verbs` uses it.
+        #[macro_export]
+        macro_rules! define_exports {{ () => {{ $crate::define_functions!({}); }} }}",
+        names.join(" ")
+    );
+    fs::write(out.join("exports.rs"), exports)?;
+
+    println!("cargo::rustc-check-cfg=cfg(rdma_core)");
+    let bindings = bindgen::builder()
+        .header_contents("rdma.h", "#include <infiniband/mlx5dv.h>")
+        .allowlist_file(".*/infiniband/(verbs|mlx5dv)\\.h")
+        .allowlist_var("IB_UVERBS_ACCESS_.*")
+        .prepend_enum_name(false)
+        .derive_default(true)
+        .generate_comments(false)
+        .formatter(bindgen::Formatter::None)
+        .generate();
+    match bindings {
+        Ok(bindings) => {
+            bindings.write_to_file(out.join("sys.rs"))?;
+            println!("cargo::rustc-cfg=rdma_core");
+        }
+        // The rest of the suite needs no such headers, and must still build.
+        Err(error) => {
+            println!("cargo::rerun-if-changed=/usr/include/infiniband");
+            let error = error.to_string().replace('\n', " ");
+            println!("cargo::warning=--nic soft-ib is left out; it needs libibverbs-dev: {error}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! How adapters get their addresses and find each other. A port's LID is its address plus 1.
+
+use std::io::{ErrorKind, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use gin_softnic::{Address, Contact, Listener};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::geteuid;
+
+/// Higher LIDs are for multicast.
+const ADDRESSES: Address = 0xbfff;
+const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Subnet {
+    pub listener: Listener,
+    pub address: Address,
+    /// By address. `None` where any process of this user on this host may join.
+    members: Option<Vec<Contact>>,
+}
+
+impl Subnet {
+    /// The ranks of a job, which `all_gather` reaches. Every rank must call this.
+    pub fn of_job(
+        listener: Listener,
+        rank: usize,
+        all_gather: impl FnOnce(&[u8]) -> Vec<Vec<u8>>,
+    ) -> Result<Self> {
+        let all = all_gather(&serde_json::to_vec(&listener.contact())?);
+        let members = all.iter().map(|it| serde_json::from_slice(it)).collect::<Result<_, _>>()?;
+        Ok(Self { listener, address: rank as Address, members: Some(members) })
+    }
+
+    /// Joins this user's processes on this host, at the first free address from `rank` on.
+    ///
+    /// An address is held by binding a socket that has no file, so it is free again however the
+    /// process ends. That socket tells the same user's callers how to reach the adapter.
+    pub fn of_host(listener: Listener, rank: usize) -> Result<Self> {
+        let contact = serde_json::to_vec(&listener.contact())?;
+        for address in rank as Address..ADDRESSES {
+            let claim = match UnixListener::bind_addr(&socket_name(address)?) {
+                Err(error) if error.kind() == ErrorKind::AddrInUse => continue,
+                claim => claim.context("the soft NIC cannot claim an address")?,
+            };
+            std::thread::Builder::new().name("soft-nic-lid".into()).spawn(move || {
+                let callers = claim.incoming().map_while(Result::ok).filter(is_same_user);
+                // A caller that has gone needs no answer.
+                callers.for_each(|mut caller| _ = caller.write_all(&contact));
+            })?;
+            return Ok(Self { listener, address, members: None });
+        }
+        bail!("every address of the soft NIC is taken on this host")
+    }
+
+    pub fn contact(&self, address: Address) -> Result<Contact> {
+        if let Some(members) = &self.members {
+            return members.get(address as usize).copied().context("no rank of the job has it");
+        }
+        let holder = UnixStream::connect_addr(&socket_name(address)?);
+        let holder = holder.context("no program of this user on this host has it")?;
+        ensure!(is_same_user(&holder), "another user holds it");
+        holder.set_read_timeout(Some(ANSWER_LIMIT))?;
+        Ok(serde_json::from_reader(holder)?)
+    }
+}
+
+fn socket_name(address: Address) -> std::io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("gin-tests-soft-ib/{}/{address}", geteuid().as_raw()))
+}
+
+fn is_same_user(socket: &UnixStream) -> bool {
+    socket_peercred(socket).is_ok_and(|peer| peer.uid == geteuid())
+}

@@ -1,0 +1,10 @@
+//! The functions of `libibverbs`. Each object starts with the struct that C knows.
+//!
+//! A reference in a signature stands for a pointer that the verbs require to be valid.
+
+pub mod context;
+pub mod cq;
+pub mod device;
+pub mod memory;
+pub mod post;
+pub mod qp;
