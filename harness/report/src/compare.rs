@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::describe::why;
 use crate::events::{CaseResult, Status};
 use crate::report::Report;
-use crate::words::{count, printable};
+use crate::words::{count, escape_markdown, printable};
 
 /// A report, and what to call it.
 pub type Named = (String, Report);
@@ -93,19 +94,4 @@ impl<'a> Changes<'a> {
         }
         text
     }
-}
-
-fn why(case: &CaseResult) -> Option<String> {
-    let finding =
-        case.findings.first().map(|first| format!("rank {}: {}", first.rank, first.message));
-    case.known
-        .as_ref()
-        .map(|defect| format!("known defect: {defect}"))
-        .or(finding)
-        .or(case.reason.clone())
-}
-
-fn escape_markdown(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|&~#@!".contains(c).then_some('\\').into_iter().chain([c]);
-    text.chars().flat_map(escape).collect()
 }

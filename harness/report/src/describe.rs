@@ -49,6 +49,17 @@ pub fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> Stri
     ))
 }
 
+/// The known defect or first finding of a failure, or the reason for a skip.
+pub fn why(case: &CaseResult) -> Option<String> {
+    let finding =
+        case.findings.first().map(|first| format!("rank {}: {}", first.rank, first.message));
+    case.known
+        .as_ref()
+        .map(|defect| format!("known defect: {defect}"))
+        .or(finding)
+        .or(case.reason.clone())
+}
+
 /// The last lines of a worker's output, indented.
 pub fn quote_end(output: &str) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();

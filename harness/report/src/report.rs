@@ -1,5 +1,7 @@
 //! The JSON report: the events so far, folded.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::events::{CaseResult, Run, RunEvent, Status};
@@ -13,6 +15,14 @@ pub struct Summary {
     pub skip: usize,
     /// Those of `fail` that a list of known defects predicts.
     pub known: usize,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pass, fail, skip, known } = *self;
+        let known = if known > 0 { format!(" ({known} by known defects)") } else { String::new() };
+        write!(f, "{pass} passed, {fail} failed{known}, {skip} skipped")
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -62,3 +62,9 @@ pub fn printable(text: &str) -> String {
     }
     shown
 }
+
+/// One line of `text`, with nothing left that Markdown would take for markup.
+pub fn escape_markdown(text: &str) -> String {
+    let escape = |c: char| "\\`*_[]<>|&~#@!".contains(c).then_some('\\').into_iter().chain([c]);
+    text.chars().flat_map(escape).collect()
+}

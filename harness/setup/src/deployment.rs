@@ -133,6 +133,14 @@ impl<'a> Deployment<'a> {
         }
     }
 
+    /// The names of the backends that run on its NIC, less those that the user's settings rule out.
+    pub fn backends(&self) -> Vec<String> {
+        let Offer { backends, backend_names, .. } = &self.offer;
+        let set = self.gates.values.get(BACKEND_VARIABLE);
+        let allowed = backends.iter().filter(|number| set.is_none_or(|set| set == *number));
+        allowed.filter_map(|number| backend_names.get(number).cloned()).collect()
+    }
+
     pub(crate) fn is_on_gpus(&self) -> bool {
         self.software[0].gpus.is_some()
     }

@@ -17,4 +17,5 @@ pub use assignment::{Assignment, GpuAssignment};
 pub use choices::{Choices, DeviceKind};
 pub use deployment::{Deployment, HOST_ID, forbids_shared_memory, node_name};
 pub use facts::RankFacts;
+pub use settle::has_network;
 pub use testbed::Testbed;

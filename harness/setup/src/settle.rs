@@ -75,14 +75,19 @@ fn software(rank: &RankFacts, vendor: Option<Vendor>) -> Result<Software, Vec<St
     }
 }
 
-/// `auto` takes the soft NIC only where there is no other network to test.
-fn settle_nic(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]) -> Result<NicKind> {
+/// Whether the job has a network of its own for `target` to be tested on.
+pub fn has_network(target: &dyn Provider, facts: &[RankFacts]) -> bool {
     let is_bare = |rank: &RankFacts| {
         rank.host == facts[0].host
             && rank.machine.rdma.is_empty()
             && !target.names_own_network(&rank.variables)
     };
-    let usual = if facts.iter().all(is_bare) { NicKind::Soft } else { NicKind::System };
+    !facts.iter().all(is_bare)
+}
+
+/// `auto` takes the soft NIC only where there is no other network to test.
+fn settle_nic(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]) -> Result<NicKind> {
+    let usual = if has_network(target, facts) { NicKind::System } else { NicKind::Soft };
     let nics = target.nics();
     let nic = choices.nic.unwrap_or(if nics.contains(&usual) { usual } else { nics[0] });
     ensure!(

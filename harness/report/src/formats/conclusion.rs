@@ -3,9 +3,20 @@
 use std::path::Path;
 
 use super::console::Console;
-use crate::events::Status;
+use crate::events::{CaseResult, Status};
 use crate::exit::Exit;
+use crate::report::Report;
 use crate::view::View;
+
+/// A complaint for each of the `required` ids that skipped.
+pub fn missed_requirements(report: &Report, required: &[&str]) -> Vec<String> {
+    let complain = |case: &CaseResult| {
+        let reason = case.reason.as_deref().unwrap_or_default();
+        format!("{} is required, but skipped: {reason}", case.id)
+    };
+    let skipped = report.cases.iter().filter(|case| case.status == Status::Skip);
+    skipped.filter(|case| required.contains(&case.id.as_str())).map(complain).collect()
+}
 
 /// `required` are the ids that may not skip, and `path` is where the report is.
 pub fn conclude(view: View, required: &[&str], console: &Console, path: Option<&Path>) -> Exit {
@@ -19,26 +30,11 @@ pub fn conclude(view: View, required: &[&str], console: &Console, path: Option<&
         }
     }
     let summary = report.summary;
-    let known = if summary.known > 0 {
-        format!(" ({} by known defects)", summary.known)
-    } else {
-        String::new()
-    };
     let path = path.map_or(String::new(), |path| format!("; report: {}", path.display()));
-    console.say(&format!(
-        "{} passed, {} failed{known}, {} skipped{path}",
-        summary.pass, summary.fail, summary.skip
-    ));
+    console.say(&format!("{summary}{path}"));
     caveat.iter().for_each(|caveat| console.say(caveat));
-    let skipped = report.cases.iter().filter(|case| case.status == Status::Skip);
-    let missed: Vec<_> = skipped.filter(|case| required.contains(&case.id.as_str())).collect();
-    for case in &missed {
-        eprintln!(
-            "error: {} is required, but skipped: {}",
-            case.id,
-            case.reason.as_deref().unwrap_or_default()
-        );
-    }
+    let missed = missed_requirements(report, required);
+    missed.iter().for_each(|complaint| eprintln!("error: {complaint}"));
     if report.cases.iter().any(|case| case.fails_the_run(strict)) {
         Exit::Failed
     } else if !missed.is_empty() {

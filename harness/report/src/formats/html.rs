@@ -12,13 +12,26 @@ use crate::view::View;
 /// The grid shows at most this many ranks each way, and the set-up this many hosts.
 const MOST_SHOWN: usize = 64;
 
-fn text(raw: &str) -> String {
+/// `raw`, safe in an element or in a quoted attribute.
+pub fn text(raw: &str) -> String {
     html_escape::encode_quoted_attribute(&printable(raw)).into_owned()
+}
+
+/// A whole page around `body`, which is HTML.
+pub fn page(title: &str, body: &str) -> String {
+    let (title, style) = (text(title), include_str!("page.css"));
+    format!(
+        r#"<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title><style>{style}</style></head><body><h1>{title}</h1>
+{body}</body></html>
+"#
+    )
 }
 
 pub fn render(view: View) -> String {
     let Report { run, summary, cases, .. } = view.report;
-    let title = text(&format!("gin-tests: {} {}", run.target, run.target_version));
     let notes = [
         (!run.complete).then(|| {
             format!(
@@ -31,16 +44,10 @@ pub fn render(view: View) -> String {
     let notes: String =
         notes.iter().flatten().map(|note| format!("<p>{}</p>", text(note))).collect();
     let groups = cases.chunk_by(|a, b| split_id(&a.id).0 == split_id(&b.id).0);
-    format!(
-        r#"<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{title}</title><style>{}</style></head><body><h1>{title}</h1>
-<p><b class="pass">{} passed</b>, <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{notes}
+    let body = format!(
+        r#"<p><b class="pass">{} passed</b>, <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{notes}
 <h2>Set-up</h2>{}{}
-<h2>Cases</h2>{}</body></html>
-"#,
-        include_str!("page.css"),
+<h2>Cases</h2>{}"#,
         summary.pass,
         summary.fail,
         summary.known,
@@ -49,7 +56,8 @@ pub fn render(view: View) -> String {
         set_up(run),
         pair_grid(cases),
         groups.map(|cases| group(view, cases)).collect::<String>()
-    )
+    );
+    page(&format!("gin-tests: {} {}", run.target, run.target_version), &body)
 }
 
 fn set_up(run: &Run) -> String {

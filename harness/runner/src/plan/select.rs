@@ -44,6 +44,12 @@ impl Selection {
         self.required.iter().any(|filter| self.matches(filter, case))
     }
 
+    /// The ids of the selected cases that may not skip.
+    pub fn required_ids(&self, cases: &[Case]) -> Vec<&'static str> {
+        let required = cases.iter().filter(|case| self.includes(case) && self.requires(case));
+        required.map(|case| case.id).collect()
+    }
+
     /// Why this selection is surely a mistake, if it is.
     pub fn objection(&self, cases: &[Case]) -> Option<String> {
         let idle = self

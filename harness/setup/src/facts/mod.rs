@@ -6,7 +6,7 @@ mod machine;
 mod toolkit;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gin_device::{GpuInfo, Vendor};
@@ -62,6 +62,10 @@ pub fn user_variables(target: Option<&dyn Provider>) -> Variables {
     variables
 }
 
+fn find_library(target: Option<&dyn Provider>, named: Option<&Path>) -> Result<Library, String> {
+    target.ok_or_else(String::new)?.find(named).map_err(|why| format!("{why:#}"))
+}
+
 impl RankFacts {
     pub fn find(choices: &Choices) -> Result<Self> {
         let root = PathBuf::from(env::var_os(SYSROOT_VARIABLE).unwrap_or("/".into()));
@@ -71,7 +75,6 @@ impl RankFacts {
         // Choices that contradict each other are for rank 0 to report.
         let (target, vendor) = choices.resolve(expected).ok().unzip();
         let vendor = vendor.flatten().or(expected.filter(|_| choices.examines));
-        let library = target.map(|target| target.find(choices.lib.as_deref()));
         Ok(Self {
             host: host_name(),
             variables: user_variables(target),
@@ -80,9 +83,14 @@ impl RankFacts {
             machine: Machine::examine(&root),
             interfaces: interfaces::interfaces(),
             toolkit: vendor.map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable)),
-            library: library.map_or(Err(String::new()), |it| it.map_err(|why| format!("{why:#}"))),
+            library: find_library(target, choices.lib.as_deref()),
             executable,
         })
+    }
+
+    /// What [`Self::library`] would be, had `--lib` named `folder`. Only its own rank can ask this.
+    pub fn library_in(&self, choices: &Choices, folder: &Path) -> Result<Library, String> {
+        find_library(choices.resolve(self.gpu).ok().map(|(target, _)| target), Some(folder))
     }
 
     /// The GPUs that its driver shows.
