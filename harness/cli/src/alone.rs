@@ -14,6 +14,7 @@ use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_runner::process::launcher::Launcher;
 use gin_setup::DeviceKind;
+use gin_tests::targets::TARGETS;
 use libtest_mimic::ColorSetting;
 
 use crate::args::Args;
@@ -32,6 +33,9 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
             print(&format!("{}\n", compile(&args, arch)?.display()))
         }
         Some(Subcommand::Compare { reports, markdown }) => compare(reports, *markdown, args.strict),
+        Some(Subcommand::Matrix(matrix)) if !matrix.from.is_empty() => {
+            gin_matrix::combine(&matrix.from, TARGETS, args.strict, &matrix.output)
+        }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);

@@ -17,10 +17,12 @@ use gin_setup::{Choices, DeviceKind};
 use gin_tests::targets::{self, TARGETS};
 use strum::VariantNames;
 
+use crate::matrix_args;
 use crate::subcommands::Subcommand;
 use crate::values::{MAX_REPEATS, gtest_output, gtest_repeats, seconds};
 
 const AUTO: &str = "auto";
+const LIB: &str = "lib";
 
 #[derive(Clone, Debug, Parser)]
 #[command(
@@ -61,9 +63,9 @@ pub struct Args {
     /// The library's way to the network, such as proxy or gdaki
     #[arg(long, global = true, value_name = "NAME", default_value = AUTO)]
     backend: String,
-    /// The NCCL or RCCL to test [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
-    #[arg(long, global = true, value_name = "DIR")]
-    pub lib: Option<PathBuf>,
+    /// The NCCL or RCCL to test; matrix takes several [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
+    #[arg(long, value_name = "DIR")]
+    pub lib: Vec<PathBuf>,
     /// Split hosts into the nodes that each case asks for, on the system NIC too
     #[arg(long, global = true)]
     pub virtual_nodes: bool,
@@ -153,11 +155,23 @@ impl Args {
             workers.join(", "),
             mpi_name()
         );
-        Self::command().version(&*version.leak())
+        let command = Self::command().version(&*version.leak());
+        // As a global flag, its values after the subcommand would replace those before it.
+        let lib = command.get_arguments().find(|arg| arg.get_id() == LIB).cloned();
+        command.mut_subcommands(|subcommand| subcommand.args(&lib))
     }
 
     pub fn read() -> Result<Self, clap::Error> {
-        Self::from_arg_matches(&Self::definition().try_get_matches()?)
+        let mut definition = Self::definition();
+        let matches = definition.try_get_matches_from_mut(std::env::args_os())?;
+        let mut args = Self::from_arg_matches(&matches)?;
+        if let Some((_, later)) = matches.subcommand() {
+            args.lib.extend(later.get_many(LIB).into_iter().flatten().cloned());
+        }
+        if let Some(Subcommand::Matrix(matrix)) = &args.subcommand {
+            matrix_args::refuse_idle_flags(matrix, &definition, &matches)?;
+        }
+        Ok(args)
     }
 
     /// Refuses what would otherwise be ignored, or overwrite one output with another.
@@ -188,7 +202,7 @@ impl Args {
             device: self.device.parse().ok(),
             nic: self.nic.parse().ok(),
             backend: Some(self.backend.clone()).filter(|name| name != AUTO),
-            lib: self.lib.clone(),
+            lib: self.lib.last().cloned(),
             virtual_nodes: self.virtual_nodes,
             seed: self.seed,
             fault: self.fault,
@@ -221,7 +235,7 @@ impl Args {
                     | Subcommand::Compare { .. }
                     | Subcommand::Completions { .. }
             )
-        );
+        ) || matches!(&self.subcommand, Some(Subcommand::Matrix(it)) if !it.from.is_empty());
         !alone && !self.libtest.list && !self.gtest_list_tests
     }
 
@@ -241,7 +255,7 @@ impl Args {
         } else {
             &[]
         };
-        Selection {
+        let selection = Selection {
             filters: self
                 .libtest
                 .filter
@@ -256,6 +270,10 @@ impl Args {
             exact: self.libtest.exact,
             include_opt_in: self.libtest.include_ignored,
             only_opt_in: self.libtest.ignored,
+        };
+        match &self.subcommand {
+            Some(Subcommand::Matrix(matrix)) => matrix.add_to(selection),
+            _ => selection,
         }
     }
 
@@ -278,7 +296,7 @@ impl Args {
             (self.device != AUTO).then(|| format!(" --device {}", self.device)),
             (self.nic != AUTO).then(|| format!(" --nic {}", self.nic)),
             (self.backend != AUTO).then(|| format!(" --backend {}", self.backend)),
-            self.lib.as_ref().map(|lib| format!(" --lib {}", lib.display())),
+            self.lib.last().map(|lib| format!(" --lib {}", lib.display())),
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)
                 .then(|| " --include-ignored".into()),

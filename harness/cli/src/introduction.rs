@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use gin_doctor::Examination;
+use gin_matrix::FoundLibraries;
 use gin_report::words::agree;
 use gin_setup::RankFacts;
 use serde::{Deserialize, Serialize};
@@ -15,7 +16,15 @@ use crate::subcommands::Subcommand;
 struct Introduction {
     executable_digest: String,
     command_line: Vec<String>,
-    found: Option<(RankFacts, Examination)>,
+    found: Option<(RankFacts, Examination, FoundLibraries)>,
+}
+
+/// What the ranks have found, each by rank.
+pub struct Found {
+    pub facts: Vec<RankFacts>,
+    pub examinations: Vec<Examination>,
+    /// Only `matrix` looks for these.
+    pub libraries: Vec<FoundLibraries>,
 }
 
 /// `args` is `None` if the command line needs no facts.
@@ -30,7 +39,10 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
             &[]
         };
         let examination = Examination::make(&choices, &facts, copy_sizes);
-        anyhow::Ok((facts, examination))
+        let is_matrix = matches!(args.subcommand, Some(Subcommand::Matrix(_)));
+        let folders = if is_matrix { &args.lib[..] } else { &[] };
+        let libraries = folders.iter().map(|folder| facts.library_in(&choices, folder)).collect();
+        anyhow::Ok((facts, examination, libraries))
     };
     Ok(serde_json::to_value(Introduction {
         executable_digest: hex::encode(&Sha256::digest(executable)[..6]),
@@ -39,12 +51,13 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
     })?)
 }
 
-/// What the ranks have found, by rank. Fails unless all run the same command.
-pub fn read_all(all: Vec<Value>) -> Result<(Vec<RankFacts>, Vec<Examination>)> {
+/// Fails unless all run the same command.
+pub fn read_all(all: Vec<Value>) -> Result<Found> {
     // Another executable's message may have another shape, so this comes before decoding.
     let digests = all.iter().map(|it| format!("digest {}", it["executable_digest"]));
     agree("the gin-tests executable", digests)?;
     let all: Vec<Introduction> = serde_json::from_value(all.into())?;
     agree("the command line", all.iter().map(|it| format!("{:?}", it.command_line.join(" "))))?;
-    Ok(all.into_iter().filter_map(|it| it.found).unzip())
+    let (facts, examinations, libraries) = all.into_iter().filter_map(|it| it.found).collect();
+    Ok(Found { facts, examinations, libraries })
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use gin_api::Case;
+use gin_matrix::{Releases, Work};
 use gin_provider::NicKind;
 use gin_report::describe::headline;
 use gin_report::exit::Exit;
@@ -12,14 +13,13 @@ use gin_report::store::Store;
 use gin_runner::plan::plan;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::supervisor::{Supervisor, exit_after};
-use gin_runner::suite::run_suite;
 use gin_setup::{Deployment, Testbed};
 use gin_tests::targets::TARGETS;
 use strum::VariantNames;
 
 use crate::alone::{self, console, selects_nothing};
 use crate::args::Args;
-use crate::introduction;
+use crate::introduction::{self, Found};
 use crate::subcommands::Subcommand;
 
 pub fn lead(
@@ -27,7 +27,8 @@ pub fn lead(
     args: Result<Args, clap::Error>,
     introduction: serde_json::Value,
 ) -> Result<Exit> {
-    let (facts, examinations) = introduction::read_all(supervisor.introductions(introduction)?)?;
+    let Found { facts, examinations, libraries } =
+        introduction::read_all(supervisor.introductions(introduction)?)?;
     let args = match args {
         Ok(args) if args.needs_ranks() => args,
         other => return alone::answer(other),
@@ -44,6 +45,12 @@ pub fn lead(
 
     // Every file is read or opened before the library starts, which can take minutes.
     let known = known_defects(&args, &cases)?;
+    let selection = args.selection();
+    if let Some(Subcommand::Matrix(matrix)) = &args.subcommand {
+        let releases = Releases { folders: &args.lib, found: &libraries };
+        let work = Work { cases: &cases, selection: &selection, known: &known, options };
+        return gin_matrix::run(supervisor, &choices, &facts, releases, work, &matrix.output);
+    }
     let fuzzing = match &args.subcommand {
         Some(Subcommand::Fuzz(fuzz)) => Some(fuzz.options()?),
         _ => None,
@@ -63,21 +70,18 @@ pub fn lead(
         }
         _ => error,
     })?;
-    let selection = args.selection();
-    let plan = plan(&cases, &selection, &testbed.capabilities);
     let exit = match (&args.subcommand, fuzzing) {
         (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, &mut reporter)?,
         (Some(Subcommand::Bench(bench)), _) => {
             gin_bench::run(&mut testbed, &bench.options(), &mut reporter, plot)?
         }
         (Some(Subcommand::Mutants { .. }), _) => {
+            let plan = plan(&cases, &selection, &testbed.capabilities);
             gin_mutants::run(&mut testbed, &plan, plan.len() == cases.len(), &known, &mut reporter)?
         }
         _ => {
-            let record = &mut |event: &_| reporter.record(event);
-            run_suite(&mut testbed.pool, &testbed.run, &plan, &known, record)?;
-            let required = plan.iter().filter(|planned| selection.requires(planned.case));
-            reporter.conclude(&required.map(|planned| planned.case.id).collect::<Vec<_>>())
+            testbed.run_cases(&cases, &selection, &known, &mut |event| reporter.record(event))?;
+            reporter.conclude(&selection.required_ids(&cases))
         }
     };
     testbed.stop().map(|()| exit)

@@ -4,6 +4,7 @@ mod alone;
 mod args;
 mod introduction;
 mod lead;
+mod matrix_args;
 mod subcommands;
 mod values;
 
@@ -53,8 +54,10 @@ fn complain(error: &anyhow::Error) -> Exit {
 
 /// Alone, a subcommand would cover too little, so it becomes a job of its own.
 fn start_own_job(subcommand: &Subcommand) -> anyhow::Error {
-    let ranks =
-        if matches!(subcommand, Subcommand::Doctor(_) | Subcommand::Bench(_)) { "2" } else { "4" };
+    let ranks = match subcommand {
+        Subcommand::Doctor(_) | Subcommand::Bench(_) | Subcommand::Matrix(_) => "2",
+        _ => "4",
+    };
     let mut mpirun = Command::new("mpirun");
     // Open MPI otherwise refuses a small machine, or the root user of a container.
     let permissions = [

@@ -10,6 +10,7 @@ use gin_bench::{BenchOptions, Measure};
 use gin_fuzz::{FuzzOptions, FuzzProgram};
 use strum::VariantNames;
 
+use crate::matrix_args::MatrixArgs;
 use crate::values::{bytes, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
@@ -28,6 +29,8 @@ pub enum Subcommand {
     },
     /// Run random programs that are valid under the contract, and shrink one that fails
     Fuzz(FuzzArgs),
+    /// Run the cases on every release, NIC and backend at hand, and say what each failure follows
+    Matrix(MatrixArgs),
     /// Show new failures, fixes and new skips from each report to the next
     Compare {
         /// Reports or their .jsonl streams, oldest first

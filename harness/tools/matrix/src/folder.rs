@@ -1,0 +1,59 @@
+//! The output folder.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gin_report::store::{Store, events_path};
+use gin_report::text::read_text;
+
+use crate::formats::{html, markdown, terminal};
+use crate::grid::Grid;
+
+/// Names the reports of the last matrix. The folder may hold the user's own too, which look alike.
+const REPORT_LIST: &str = ".matrix-reports";
+
+type Render = fn(&Grid) -> String;
+const GRIDS: [(&str, Render); 3] =
+    [("grid.txt", terminal::render), ("grid.md", markdown::render), ("grid.html", html::render)];
+
+pub(crate) struct Folder<'a> {
+    path: &'a Path,
+    grids: Vec<(Store, Render)>,
+}
+
+impl<'a> Folder<'a> {
+    /// Makes sure that it can be written.
+    pub fn open(path: &'a Path) -> Result<Self> {
+        let open = |(name, render)| Ok((Store::open(&path.join(name))?, render));
+        Ok(Self { path, grids: GRIDS.into_iter().map(open).collect::<Result<_>>()? })
+    }
+
+    /// Removes the reports of the last matrix, and any under the `names` that this one will use.
+    pub fn replace_reports<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<()> {
+        let (list, names) = (self.path.join(REPORT_LIST), names.collect::<Vec<_>>().join("\n"));
+        let earlier = if list.exists() { read_text(&list) } else { Ok(String::new()) };
+        let earlier = earlier.with_context(|| format!("cannot read {}", list.display()))?;
+        // Whatever the list has come to say, only reports in this folder go.
+        let is_report_here = |name: &&str| name.ends_with(".json") && !name.contains('/');
+        for name in earlier.lines().chain(names.lines()).filter(is_report_here) {
+            let report = self.path.join(name);
+            [events_path(&report), report].iter().try_for_each(|file| remove(file))?;
+        }
+        Store::open(&list)?.write_text(&(names + "\n"))
+    }
+
+    pub fn write(&mut self, grid: &Grid) -> Result<()> {
+        let written =
+            self.grids.iter_mut().try_for_each(|(store, render)| store.write_text(&render(grid)));
+        written.with_context(|| format!("cannot write the grid to {}", self.path.display()))
+    }
+}
+
+fn remove(file: &Path) -> Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result.with_context(|| format!("cannot remove the earlier {}", file.display())),
+    }
+}

@@ -1,0 +1,113 @@
+//! Rank 0's part: running each configuration in turn, and keeping the grid current.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gin_api::Case;
+use gin_report::exit::Exit;
+use gin_report::known::KnownDefects;
+use gin_report::report::Report;
+use gin_report::store::Store;
+use gin_runner::plan::select::Selection;
+use gin_runner::pool::RunOptions;
+use gin_runner::pool::dispatcher::Dispatcher;
+use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+
+use crate::column::{Column, Outcome};
+use crate::folder::Folder;
+use crate::formats::{one_line, terminal};
+use crate::grid::{Grid, Rules};
+use crate::lineup::{Attempt, Entry, Lineup, Releases, line_up};
+
+/// What is run on each configuration.
+#[derive(Clone, Copy)]
+pub struct Work<'a> {
+    pub cases: &'a [Case],
+    pub selection: &'a Selection,
+    pub known: &'a KnownDefects,
+    pub options: RunOptions,
+}
+
+/// The reports and the grid go to the folder `output`.
+pub fn run(
+    supervisor: &mut Supervisor,
+    choices: &Choices,
+    facts: &[RankFacts],
+    releases: Releases,
+    work: Work,
+    output: &Path,
+) -> Result<Exit> {
+    let Lineup { entries, notes } = line_up(choices, facts, releases)?;
+    let mut folder = Folder::open(output)?;
+    folder.replace_reports(entries.iter().flat_map(|it| &it.attempt).map(|it| &*it.report_name))?;
+    let required = work.selection.required_ids(work.cases);
+    let rules = Rules { strict: work.options.strict, required: &required };
+    let waiting = |entry: &Entry| Column {
+        configuration: entry.configuration.clone(),
+        outcome: Outcome::NotRun,
+    };
+    let mut columns: Vec<_> = entries.iter().map(waiting).collect();
+
+    let mut result = Ok(());
+    for (index, Entry { configuration, attempt }) in entries.iter().enumerate() {
+        // A job that is killed then leaves a grid of what it had done.
+        folder.write(&Grid::new(&columns, &notes, rules))?;
+        let outcome = &mut columns[index].outcome;
+        match attempt {
+            Ok(attempt) => {
+                let facts = releases.facts_for(attempt.library, facts);
+                result = try_out(supervisor, attempt, &facts, work, output, outcome);
+            }
+            Err(reason) => *outcome = Outcome::NotStarted(reason.clone()),
+        }
+        let progress = match outcome {
+            Outcome::NotRun => "not run".into(),
+            Outcome::NotStarted(reason) => format!("did not start: {reason}"),
+            Outcome::Ran { report, .. } => report.summary.to_string(),
+        };
+        let line = format!("[{}/{}] {configuration}: {progress}", index + 1, entries.len());
+        terminal::print(&one_line(&line));
+        if result.is_err() || work.options.fail_fast && columns[index].has_failure(rules.strict) {
+            break;
+        }
+    }
+    let grid = Grid::new(&columns, &notes, rules);
+    let written = folder.write(&grid);
+    terminal::print(&format!("\n{}", terminal::last_words(&grid, output)));
+    result.and(written).map(|()| terminal::explain_exit(&grid))
+}
+
+/// Notes in `outcome` how far it came. An error means that the job cannot go on: it has been
+/// interrupted, has lost a process, or cannot write.
+fn try_out(
+    supervisor: &mut Supervisor,
+    Attempt { choices, report_name, .. }: &Attempt,
+    facts: &[RankFacts],
+    Work { cases, selection, known, options }: Work,
+    output: &Path,
+    outcome: &mut Outcome,
+) -> Result<()> {
+    let mut store = Store::open(&output.join(report_name))?;
+    let mut report = None;
+    let result = Deployment::new(choices, facts).and_then(|deployment| {
+        let mut testbed = Testbed::start(&deployment, Dispatcher::new(supervisor, None), options)?;
+        let report = report.insert(Report::default());
+        testbed.run_cases(cases, selection, known, &mut |event| {
+            report.apply(event);
+            store.record(event, report).context("cannot write the report")
+        })?;
+        testbed.stop()
+    });
+    match (report, &result) {
+        (Some(report), _) => {
+            *outcome = Outcome::Ran { report: Box::new(report), file: report_name.into() }
+        }
+        (None, Err(error)) if exit_after(error) == Exit::SetUp => {
+            *outcome = Outcome::NotStarted(format!("{error:#}"));
+            return Ok(());
+        }
+        (None, _) => {}
+    }
+    result
+}
