@@ -1,5 +1,6 @@
 //! The product as its users run it: through a real `mpirun`.
 
+mod backend;
 mod bench;
 mod compare;
 mod compile;
@@ -15,7 +16,10 @@ mod hardware;
 mod interruption;
 mod job;
 mod known_defects;
+mod matrix;
+mod matrix_from;
 mod mutants;
+mod pretend_gpu;
 mod reports;
 mod simulated_gpu;
 mod stored_files;
