@@ -72,6 +72,7 @@ want_build_tools() {
   want "libclang, with its headers" libclang-dev have_libclang
   want "hwloc's headers" libhwloc-dev pkg-config --exists hwloc
   want "udev's headers, for hwloc" libudev-dev pkg-config --exists libudev
+  want "rdma-core's headers" libibverbs-dev pkg-config --exists libibverbs libmlx5
   want "an MPI's mpicc and headers" libopenmpi-dev have_mpi_headers
   want "that MPI's mpirun" openmpi-bin have mpirun
 }
@@ -120,7 +121,7 @@ build_programs() {
 # Builds, with the worker of each vendor that is present, and leaves the executables in the root.
 build() {
   local features=()
-  executables=(gin-tests gin-tests-plugin)
+  executables=(gin-tests gin-tests-plugin gin-tests-verbs)
   if find_cuda; then
     executables+=(gin-tests-cuda)
     features+=(--features cuda)

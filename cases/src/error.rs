@@ -3,11 +3,12 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gin_api::{Case, Condition, Connection, Fault, Feature, Layout, Resources};
+use gin_api::{Case, Condition, Connection, Fault, Feature, Layout, Resources, Setting};
 
 use crate::scenario::is_refused;
 
-const GDAKI: i32 = 3;
+/// Neither soft NIC can have this backend.
+const GPI: i32 = 4;
 
 pub fn cases() -> Vec<Case> {
     let gin = Resources::gin();
@@ -41,7 +42,7 @@ pub fn cases() -> Vec<Case> {
         refused(
             "error::absent_backend",
             "A backend that the NIC cannot have is refused.",
-            Resources { backend: GDAKI, ..gin },
+            Resources { backend: GPI, ..gin },
         )
         .needs(Feature::BackendChoice)
         .needs(Feature::SoftNic),
@@ -63,6 +64,8 @@ fn nic_failure() -> Case {
         "A request that fails in the NIC becomes the communicator's asynchronous error.",
     )
     .needs(Feature::SoftNic)
+    // Otherwise NCCL asks GDAKI's queue pairs only every 10 seconds.
+    .setting(Setting::Forced("NCCL_GIN_ERROR_QUERY_SEC", 0))
     .own_worker()
     .rules([11])
     .catches([Fault::SwallowError])

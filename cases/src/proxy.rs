@@ -1,4 +1,4 @@
-//! The queue between kernels and the proxy thread, under pressure.
+//! The ring that kernels post to, under pressure: the proxy thread's, or with GDAKI the NIC's.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use gin_api::{Case, Condition, Fault, Feature, Resources, Result, Test};
 use crate::scenario::{DONE, SENT};
 
 pub fn cases() -> Vec<Case> {
-    let case = |id, summary| Case::new(id, summary).rules([1, 2, 5]).needs(Feature::ProxyBackend);
+    let case = |id, summary| Case::new(id, summary).rules([1, 2, 5]);
     vec![
         case(
             "proxy::full_ring",
@@ -38,7 +38,6 @@ pub fn cases() -> Vec<Case> {
 fn many_gets() -> Case {
     Case::new("proxy::many_gets", "The gets of 1024 threads have all landed after a flush.")
         .rules([1, 5])
-        .needs(Feature::ProxyBackend)
         .needs(Feature::Get)
         .catches([Fault::EarlyFlush, Fault::DropTail])
         .run(|t| {

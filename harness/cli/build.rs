@@ -1,31 +1,44 @@
 //! Linker flags that only an executable can ask for.
 
-const PLUGIN_TABLES: [&str; 4] =
-    ["ncclRmaPlugin_v14", "ncclGinPlugin_v12", "ncclGinPlugin_v11", "ncclNetPlugin_v11"];
+/// NCCL's plugin tables, and the one in which `gin-tests-verbs` finds the adapter.
+const TABLES: [&str; 5] = [
+    "ncclRmaPlugin_v14",
+    "ncclGinPlugin_v12",
+    "ncclGinPlugin_v11",
+    "ncclNetPlugin_v11",
+    "gin_tests_verbs",
+];
+const VERBS_EXPORTS: &str = "../nic/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed={VERBS_EXPORTS}");
     if std::env::var_os("CARGO_FEATURE_LTTNG").is_some() {
         // Otherwise the linker drops the table of tracepoints, and traces are silently empty.
         println!("cargo::rustc-link-arg=-Wl,-z,nostart-stop-gc");
     }
-    // The library looks its plugin up in the worker itself.
+    // They are looked up in the worker itself.
     for executable in ["gin-tests-cuda", "gin-tests-hip", "gin-tests-plugin"] {
-        for table in PLUGIN_TABLES {
+        for table in TABLES {
             println!(
                 "cargo::rustc-link-arg-bin={executable}=-Wl,--undefined={table},--export-dynamic-symbol={table}"
             );
         }
     }
     let exports = format!("{}/plugin.map", std::env::var("OUT_DIR").unwrap_or_default());
-    std::fs::write(&exports, format!("{{ global: {}; local: *; }};", PLUGIN_TABLES.join("; ")))?;
-    // NCCL unloads a plugin between communicators, which must not take the NIC's state with it.
-    for flag in [
-        "-shared".into(),
-        "-Wl,-z,nodelete,-Bsymbolic".into(),
-        format!("-Wl,--version-script={exports}"),
-    ] {
-        println!("cargo::rustc-link-arg-bin=gin-tests-plugin={flag}");
-    }
+    std::fs::write(&exports, format!("{{ global: {}; local: *; }};", TABLES.join("; ")))?;
+    link_as_library("gin-tests-plugin", &exports);
+    link_as_library("gin-tests-verbs", &std::path::absolute(VERBS_EXPORTS)?.to_string_lossy());
+    // Its script cannot hide the rest, because `dlopen` has to be exported with no version.
+    println!("cargo::rustc-link-arg-bin=gin-tests-verbs=-Wl,--exclude-libs,ALL");
     Ok(())
+}
+
+/// NCCL unloads libraries between communicators, which must not take the NIC's state with them.
+fn link_as_library(executable: &str, exports: &str) {
+    for flag in
+        ["-shared", "-Wl,-z,nodelete,-Bsymbolic", &format!("-Wl,--version-script={exports}")]
+    {
+        println!("cargo::rustc-link-arg-bin={executable}={flag}");
+    }
 }

@@ -40,7 +40,7 @@ pub enum Subcommand {
         #[arg(long)]
         markdown: bool,
     },
-    /// Run any NCCL program with the soft NIC as its network
+    /// Run any NCCL or verbs program with the soft NIC as its network
     Exec(ExecArgs),
     /// Compile the kernels for --target, --lib and --nic into the cache; needs no GPU
     Compile {

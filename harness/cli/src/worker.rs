@@ -23,7 +23,7 @@ pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Res
 
 fn load(
     target: &str,
-    WorkerContext { config, nic, notes }: WorkerContext,
+    WorkerContext { config, nic, job, notes }: WorkerContext,
     runtime: Option<&GpuRuntime>,
 ) -> Result<Box<dyn Target>> {
     let target = targets::named(target).context("this worker has no such target")?;
@@ -35,7 +35,7 @@ fn load(
         }
         None => WorkerDevice::Host(Host { notes }),
     };
-    target.load(&library, WorkerHardware { device, nic_kind, nic })
+    target.load(&library, WorkerHardware { device, nic_kind, nic, job })
 }
 
 /// A vendor's crate.

@@ -4,12 +4,18 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::{env, fs};
 
+/// Rust has no struct that is both packed and aligned, as the control segment is.
+const HEADER: &str = "#include <infiniband/mlx5dv.h>
+#define AT(field) offsetof(struct mlx5_wqe_ctrl_seg, field)
+enum { CONTROL_OPMOD_IDX_OPCODE = AT(opmod_idx_opcode), CONTROL_QPN_DS = AT(qpn_ds),
+       CONTROL_FM_CE_SE = AT(fm_ce_se), CONTROL_IMM = AT(imm) };";
+
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed=exports.map");
     let map = fs::read_to_string("exports.map")?;
     let names: Vec<_> = map.split_whitespace().filter_map(|word| word.strip_suffix(';')).collect();
-    let names: Vec<_> = names.into_iter().filter(|name| *name != "}").collect();
+    let names: Vec<_> = names.into_iter().filter(|name| !name.contains(['}', '*'])).collect();
     let exports = format!(
         "/// Defines every function of `exports.map`. Only `gin-tests-verbs` uses it.
         #[macro_export]
@@ -20,7 +26,9 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     println!("cargo::rustc-check-cfg=cfg(rdma_core)");
     let bindings = bindgen::builder()
-        .header_contents("rdma.h", "#include <infiniband/mlx5dv.h>")
+        .header_contents("rdma.h", HEADER)
+        .allowlist_var("CONTROL_.*")
+        .blocklist_type("mlx5_wqe_ctrl_seg")
         .allowlist_file(".*/infiniband/(verbs|mlx5dv)\\.h")
         .allowlist_var("IB_UVERBS_ACCESS_.*")
         .prepend_enum_name(false)

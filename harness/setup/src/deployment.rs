@@ -113,6 +113,10 @@ impl<'a> Deployment<'a> {
         };
         if let Some(fault) = choices.fault {
             ensure!(
+                !soft || nic.can_plant(fault),
+                "--fault {fault} cannot be planted in --nic {nic}"
+            );
+            ensure!(
                 deployment.can_plant(fault),
                 "--fault {fault} is planted in {}, which this run does not use",
                 fault.site()
@@ -122,12 +126,13 @@ impl<'a> Deployment<'a> {
             soft || !(choices.chaos || choices.traced || choices.inert),
             "--chaos, --trace and --inert need the soft NIC; pass --nic soft"
         );
+        ensure!(nic != NicKind::SoftIb || !choices.inert, "--inert needs --nic soft");
         Ok(deployment)
     }
 
     pub fn can_plant(&self, fault: Fault) -> bool {
         match fault.site() {
-            Site::SoftNic => self.nic.is_soft(),
+            Site::SoftNic => self.nic.can_plant(fault),
             Site::Worker => true,
             site => self.offer.fault_site == Some(site),
         }
@@ -179,7 +184,11 @@ impl WorkerSource for Deployment<'_> {
         if self.topology.virtual_nodes {
             environment.insert(HOST_ID.into(), node_name(rank / spec.node_size));
         }
-        let (Software { library, worker, gpus }, index) = (&self.software[rank], self.gpus[rank]);
+        let (Software { library, worker, gpus, .. }, index) =
+            (&self.software[rank], self.gpus[rank]);
+        if let Some(verbs) = &self.software[rank].preload {
+            environment.insert(gin_verbs::preload::VARIABLE.into(), verbs.clone());
+        }
         let gpu = gpus.as_ref().map(|(gpus, compiler)| GpuAssignment {
             index,
             architecture: gpus[index].architecture.clone(),

@@ -18,6 +18,7 @@ pub(crate) struct Software {
     pub worker: PathBuf,
     /// The GPUs that it sees and their compiler. `None` on the CPU.
     pub gpus: Option<(Vec<GpuInfo>, Compiler)>,
+    pub preload: Option<String>,
 }
 
 pub(crate) struct Settled {
@@ -36,7 +37,7 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
     }
     let (target, vendor) = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
     let nic = settle_nic(choices, target, facts)?;
-    let found: Vec<_> = facts.iter().map(|rank| software(rank, vendor)).collect();
+    let found: Vec<_> = facts.iter().map(|rank| software(rank, vendor, nic)).collect();
     let lacks = found.iter().enumerate().flat_map(|(rank, found)| {
         found.as_ref().err().into_iter().flatten().map(move |lack| (rank, lack))
     });
@@ -56,19 +57,28 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
 }
 
 /// The rank's software for `vendor`'s GPUs or for the CPU, or each thing that it lacks.
-fn software(rank: &RankFacts, vendor: Option<Vendor>) -> Result<Software, Vec<String>> {
+fn software(
+    rank: &RankFacts,
+    vendor: Option<Vendor>,
+    nic: NicKind,
+) -> Result<Software, Vec<String>> {
+    let preload = (nic == NicKind::SoftIb).then(|| rank.preload.clone());
+    let preload = preload.transpose().map_err(|lack| vec![lack])?;
     let library = rank.library.clone();
     let Some(vendor) = vendor else {
         let library = library.map_err(|lack| vec![lack])?;
-        return Ok(Software { library, worker: rank.executable.clone(), gpus: None });
+        return Ok(Software { library, worker: rank.executable.clone(), gpus: None, preload });
     };
     let Some(toolkit) = rank.toolkit.as_ref().filter(|toolkit| toolkit.vendor == vendor) else {
         return Err(vec![format!("no {vendor} GPU was found, though other ranks have one")]);
     };
     match (toolkit.gpus.clone(), library, toolkit.compiler.clone()) {
-        (Ok(gpus), Ok(library), Ok(compiler)) => {
-            Ok(Software { library, worker: toolkit.worker.clone(), gpus: Some((gpus, compiler)) })
-        }
+        (Ok(gpus), Ok(library), Ok(compiler)) => Ok(Software {
+            library,
+            worker: toolkit.worker.clone(),
+            gpus: Some((gpus, compiler)),
+            preload,
+        }),
         (gpus, library, compiler) => {
             Err([gpus.err(), library.err(), compiler.err()].into_iter().flatten().collect())
         }

@@ -18,6 +18,7 @@ use crate::uplink::{Rank, Uplink};
 pub struct WorkerContext {
     pub config: Config,
     pub nic: Option<Arc<Nic>>,
+    pub job: Arc<dyn Job>,
     pub notes: Notes,
 }
 
@@ -54,7 +55,7 @@ pub fn serve(
 
     job.doing("loading the library and the kernels");
     let fault = config.behaviour.fault.filter(|_| is_last);
-    let target = load(WorkerContext { config, nic, notes: black_box.notes() });
+    let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
     let target =
         faults::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.

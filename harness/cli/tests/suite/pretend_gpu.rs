@@ -17,6 +17,7 @@ pub fn with_libraries(args: &str, libraries: &[(&str, u32)], prologue: &str) -> 
     let mut job = Job::new(2, args).file("dev/nvidia0", "").prologue(&prologue);
     job = job.script("bin/nvcc", "").script("bin/gin-tests-cuda", WORKER);
     fs::copy(EXECUTABLE, job.path("bin/gin-tests")).unwrap();
+    fs::copy(format!("{EXECUTABLE}-verbs"), job.path("bin/gin-tests-verbs")).unwrap();
     for (folder, minor) in libraries {
         let header =
             format!("#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH 7\n");

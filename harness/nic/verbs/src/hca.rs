@@ -39,14 +39,14 @@ impl Hca {
     }
 
     fn start() -> Result<Self> {
-        let setup = START.get().context("it has not been installed")?()?;
+        let setup = START.lock().take().context("it has not been installed")?()?;
         let adapter = Adapter::start(&setup.subnet.listener, setup.subnet.address, None)?;
         let (last_key, last_number) = Default::default();
         Ok(Self { adapter, setup, host_memory: Arc::new(HostMemory), last_key, last_number })
     }
 
     pub fn nic(&self) -> &Nic {
-        &self.setup.nic
+        self.adapter.nic()
     }
 
     pub fn lid(&self) -> u16 {

@@ -27,10 +27,10 @@ pub mod sys {
 }
 
 use std::ffi::{CStr, c_char};
-use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, ensure};
-use gin_softnic::{GpuMemory, Nic};
+use anyhow::Result;
+use gin_softnic::GpuMemory;
+use parking_lot::Mutex;
 
 pub use subnet::Subnet;
 
@@ -41,29 +41,19 @@ pub const DEVICE_NAME: &str = "mlx5_soft";
 
 /// What the adapter is made from.
 pub struct Setup {
-    pub nic: Arc<Nic>,
     pub subnet: Subnet,
     pub gpu_memory: GpuMemory,
     /// Whether faults leave alone what does not land in a GPU, such as NCCL's own messages.
     pub spares_host_memory: bool,
 }
 
-type Start = Box<dyn Fn() -> Result<Setup> + Send + Sync>;
+type Start = Box<dyn FnOnce() -> Result<Setup> + Send>;
 
-static START: OnceLock<Start> = OnceLock::new();
+static START: Mutex<Option<Start>> = Mutex::new(None);
 
 /// `start` runs when the program first asks for its devices. Until this call, it has none.
-pub fn install(start: impl Fn() -> Result<Setup> + Send + Sync + 'static) {
-    START.get_or_init(|| Box::new(start));
-}
-
-/// Fails if this build has no adapter.
-pub fn check_built() -> Result<()> {
-    ensure!(
-        cfg!(rdma_core),
-        "--nic soft-ib was left out of this build; install libibverbs-dev or rdma-core-devel, and build again"
-    );
-    Ok(())
+pub fn install(start: impl FnOnce() -> Result<Setup> + Send + 'static) {
+    *START.lock() = Some(Box::new(start));
 }
 
 /// The two things that `gin-tests-verbs` asks of whatever holds the NIC.

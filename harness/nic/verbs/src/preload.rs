@@ -3,11 +3,11 @@
 //! It stands before the real `libibverbs` and `libmlx5`, whether a program links them or opens them
 //! by name. MPI keeps the real ones: it gets their devices, and a call goes where its handle came from.
 
-use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::path::Path;
 use std::sync::OnceLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::{IMPLEMENTATION, Implementation};
 
@@ -19,24 +19,26 @@ const MLX5: &CStr = c"libmlx5.so.1";
 /// How the files of MPI's libraries and components begin.
 const MPI_FILES: [&str; 5] = ["libmpi", "libopen-pal", "libopen-rte", "libpmix", "mca_"];
 
-/// The library that was built with `executable`.
-pub fn library_beside(executable: &Path) -> Result<PathBuf> {
-    crate::check_built()?;
-    let library = executable.with_file_name(FILE_NAME);
-    let shown = library.display().to_string();
-    ensure!(library.is_file(), "{shown} is missing; it is built and installed with gin-tests");
+/// The value of [`VARIABLE`] that puts the library beside `executable` before what this process
+/// was given there.
+pub fn value_for(executable: &Path) -> Result<String> {
     ensure!(
-        !shown.contains([' ', ':']),
-        "{shown} cannot be preloaded, because its path has a space or a colon"
+        cfg!(rdma_core),
+        "--nic soft-ib was left out of this build; install libibverbs-dev or rdma-core-devel, and build again"
     );
-    Ok(library)
-}
-
-/// The value of [`VARIABLE`] that puts `library` before what this process was given there.
-pub fn value_with(library: &Path) -> OsString {
-    let mut value = OsString::from(library);
-    std::env::var_os(VARIABLE).iter().for_each(|others| value.extend([":".as_ref(), &**others]));
-    value
+    let library = executable.with_file_name(FILE_NAME);
+    ensure!(
+        library.is_file(),
+        "{} is missing; it is built and installed with gin-tests",
+        library.display()
+    );
+    let path = library.to_str().filter(|path| !path.contains([' ', ':'])).with_context(|| {
+        format!(
+            "{} cannot be preloaded; install gin-tests where the path has no space or colon",
+            library.display()
+        )
+    })?;
+    Ok(std::env::var(VARIABLE).map_or(path.into(), |others| format!("{path}:{others}")))
 }
 
 type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;

@@ -41,6 +41,8 @@ pub struct RankFacts {
     pub toolkit: Option<Toolkit>,
     /// The target that this rank expects, or why it was not found.
     pub library: Result<Library, String>,
+    /// What its workers preload for the software InfiniBand adapter, or why they cannot.
+    pub preload: Result<String, String>,
 }
 
 pub fn host_name() -> String {
@@ -84,6 +86,7 @@ impl RankFacts {
             interfaces: interfaces::interfaces(),
             toolkit: vendor.map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable)),
             library: find_library(target, choices.lib.as_deref()),
+            preload: gin_verbs::preload::value_for(&executable).map_err(|why| format!("{why:#}")),
             executable,
         })
     }

@@ -9,6 +9,8 @@ use gin_device::{Compiler, Device, Vendor};
 use gin_provider::{
     Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice, WorkerHardware,
 };
+use gin_softnic::{GpuMemory, Listener};
+use gin_verbs::{Setup, Subnet};
 
 use crate::install::{Install, library_name};
 use crate::target::Nccl;
@@ -104,14 +106,24 @@ impl Provider for VendorLibrary {
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
-        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic_kind, nic } = hardware else {
+        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic_kind, nic, job } = hardware
+        else {
             bail!("{} needs a GPU", self.title())
         };
         let install = install_of(library)?;
         let gpu = slot.open(|compiler, it| install.kernel(compiler, it, nic_kind))?;
         if let Some(nic) = nic {
             let memory = gpu.memory();
-            gin_nccl_plugin::install(nic, Box::new(move |_| Ok(memory.clone())));
+            let gpu_memory: GpuMemory = Box::new(move |_| Ok(memory.clone()));
+            if nic_kind == NicKind::SoftIb {
+                let (listener, rank) = (Listener::new(&nic)?, job.placement().rank);
+                let subnet = Subnet::of_job(listener, rank, |mine| job.all_gather(mine))?;
+                gin_verbs::install(move || {
+                    Ok(Setup { subnet, gpu_memory, spares_host_memory: true })
+                });
+            } else {
+                gin_nccl_plugin::install(nic, gpu_memory);
+            }
         }
         let host_calls = install.host_calls(&slot.compiler, &slot.architecture)?;
         Ok(Box::new(Nccl::load(&install, &host_calls, gpu)?))

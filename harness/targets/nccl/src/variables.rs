@@ -38,7 +38,12 @@ pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variabl
         (nic.is_soft() && one_host, "NCCL_SOCKET_IFNAME", "lo"),
         (as_plugin, "NCCL_GIN_TYPE", "2"),
         (as_plugin, plugin_variable, &plugin),
+        // A plugin that is merely installed would take the place of the library's own code.
+        (nic == NicKind::SoftIb, "NCCL_NET_PLUGIN", "none"),
     ];
     let applying = all.into_iter().filter(|(applies, name, _)| *applies && !is_set(name));
+    // A site's choice among its adapters cannot hold here, where they are all hidden.
+    let forced = (nic == NicKind::SoftIb).then_some((true, "NCCL_IB_HCA", gin_verbs::DEVICE_NAME));
+    let applying = applying.chain(forced);
     Ok(applying.map(|(_, name, value)| (name.into(), value.into())).collect())
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use gin_api::Job;
 use gin_api::target::Notes;
 use gin_device::{Compiler, Driver, Gpu, Host};
 use gin_softnic::Nic;
@@ -15,6 +16,7 @@ pub struct WorkerHardware {
     pub nic_kind: NicKind,
     /// `None` on the system NIC.
     pub nic: Option<Arc<Nic>>,
+    pub job: Arc<dyn Job>,
 }
 
 pub enum WorkerDevice {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gin_api::{Feature, Site, number_in};
+use gin_api::{Fault, Feature, Site, number_in};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
@@ -32,11 +32,21 @@ impl NicKind {
     pub fn is_soft(self) -> bool {
         self != Self::System
     }
+
+    /// Whether a fault of the soft NIC can be planted in it. A queue pair has one peer, and knows
+    /// nothing of a signal's strength.
+    pub fn can_plant(self, fault: Fault) -> bool {
+        match self {
+            Self::System => false,
+            Self::Soft => true,
+            Self::SoftIb => !matches!(fault, Fault::WrongPeer | Fault::StrongAsWeak),
+        }
+    }
 }
 
 pub struct Situation<'a> {
     pub nic: NicKind,
-    /// The shared library that holds the soft NIC. `None` in a worker, which holds it itself.
+    /// The shared library that holds the soft NIC's plugin. `None` in a worker, which holds it itself.
     pub nic_library: Option<&'a Path>,
     /// Whether hosts are split into nodes.
     pub virtual_nodes: bool,
@@ -57,7 +67,8 @@ pub struct Offer {
     pub backends: Vec<i64>,
     /// The name of each value that it knows.
     pub backend_names: BTreeMap<i64, String>,
-    /// What every worker needs in its environment. None of it overrides the user.
+    /// What every worker needs in its environment. It overrides the user only where the NIC
+    /// leaves no choice.
     pub variables: Variables,
     /// A variable of its own that rules GIN out here when it is 0, and how to say so.
     pub off_switch: Option<(&'static str, &'static str)>,

@@ -1,25 +1,23 @@
-//! `gin-tests exec`: someone else's program, with the soft NIC as its network plugin.
+//! `gin-tests exec`: someone else's program, with the soft NIC as its network.
 //!
 //! MPI is left to the program, so the ranks do not talk to each other here.
 
+mod environment;
 pub mod plugin;
 
-use std::collections::BTreeMap;
-use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::Site;
-use gin_device::Vendor;
-use gin_provider::{NicKind, Situation};
+use gin_provider::NicKind;
 use gin_report::formats::timeline::Timeline;
 use gin_runner::process::cpus::{CPUS_WANTED, widen_affinity};
 use gin_runner::process::launcher::Launcher;
-use gin_setup::facts::{host_name, user_variables};
+use gin_setup::facts::host_name;
 use gin_setup::{Choices, HOST_ID, forbids_shared_memory, node_name};
 use gin_softnic::Behaviour;
 use gin_worker::BlackBox;
@@ -50,38 +48,16 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         ranks.is_multiple_of(node_size),
         "{ranks} ranks do not divide into nodes of {node_size}"
     );
-    // The plugin library reaches GPU memory through CUDA.
-    let (cuda, nic) = (Some(Vendor::Nvidia), choices.nic.unwrap_or(NicKind::Soft));
-    let target = choices.target.or(choices.target_for(cuda));
-    let target = target.filter(|target| target.vendor() == cuda && nic.is_soft());
-    let target = target.context("exec runs programs that use NCCL, on the soft NIC")?;
+    let nic = choices.nic.unwrap_or(NicKind::Soft);
+    let (mut variables, set) = environment::for_program(choices, nic)?;
     if let Some(fault) = choices.fault {
+        let site = fault.site();
         ensure!(
-            fault.site() == Site::SoftNic,
-            "--fault {fault} is planted in {}, which exec does not use",
-            fault.site()
+            site == Site::SoftNic,
+            "--fault {fault} is planted in {site}, which exec does not use"
         );
+        ensure!(nic.can_plant(fault), "--fault {fault} cannot be planted in --nic {nic}");
     }
-    let library = env::current_exe()?.with_file_name(plugin::FILE_NAME);
-    ensure!(
-        library.is_file(),
-        "the plugin library {} is missing; it is built and installed with gin-tests",
-        library.display()
-    );
-    let (found, set) = (target.find(choices.lib.as_deref())?, user_variables(Some(target)));
-    let situation = Situation {
-        nic,
-        nic_library: Some(&library),
-        virtual_nodes: true,
-        shares_gpus: true,
-        one_host: true,
-        is_set: &|name| set.contains_key(name),
-    };
-    let mut offer = target.offer(&found, &situation)?;
-    if let Some(name) = &choices.backend {
-        offer.choose_backend(name, nic, &set)?;
-    }
-    let needed = offer.variables;
 
     let black_box = options.trace.as_ref().map(|_| BlackBox::new()).transpose()?;
     let behaviour = Behaviour {
@@ -92,28 +68,16 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         spin: widen_affinity() >= CPUS_WANTED * ranks,
     };
     let settings = Settings {
+        kind: nic,
+        rank,
         behaviour,
         seed: choices.seed ^ (rank as u64) << 32,
         black_box: black_box.as_ref().map(BlackBox::path),
     };
-    let mut variables: BTreeMap<&str, OsString> =
-        needed.iter().map(|(name, value)| (name.as_str(), value.into())).collect();
     if !set.contains_key(HOST_ID) {
-        variables.insert(HOST_ID, node_name(rank / node_size).into());
+        variables.insert(HOST_ID.into(), node_name(rank / node_size).into());
     }
-    variables.insert(plugin::VARIABLE, serde_json::to_string(&settings)?.into());
-    // The variables fit this release, so the program should load it too.
-    let folder = found
-        .file
-        .as_deref()
-        .and_then(Path::parent)
-        .filter(|folder| !folder.starts_with("/usr/lib"));
-    let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let searched = env::split_paths(&searched).filter(|path| !path.as_os_str().is_empty());
-    variables.insert(
-        "LD_LIBRARY_PATH",
-        env::join_paths(folder.map(Path::to_owned).into_iter().chain(searched))?,
-    );
+    variables.insert(plugin::VARIABLE.into(), serde_json::to_string(&settings)?.into());
 
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]).envs(variables);

@@ -6,18 +6,22 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gin_device::{Copier, Driver};
-use gin_softnic::{Behaviour, Memory, Nic};
+use gin_provider::NicKind;
+use gin_softnic::{Behaviour, Listener, Memory, Nic};
+use gin_verbs::{Setup, Subnet};
 use gin_worker::BlackBox;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// The library's file, beside `gin-tests`.
-pub(crate) const FILE_NAME: &str = "gin-tests-plugin";
+pub const FILE_NAME: &str = "gin-tests-plugin";
 /// Holds the [`Settings`], as JSON.
 pub(crate) const VARIABLE: &str = "GIN_TESTS_NIC";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Settings {
+    pub kind: NicKind,
+    pub rank: usize,
     pub behaviour: Behaviour,
     pub seed: u64,
     /// Where events go, if they are wanted.
@@ -31,7 +35,7 @@ pub struct Gpus {
     pub open: fn(usize) -> Result<Arc<dyn Driver>>,
 }
 
-/// Runs when the library is loaded. If it fails, the plugin refuses to start.
+/// Runs when the library is loaded. If it fails, the NIC refuses to start.
 pub fn start(gpus: Option<Gpus>) {
     if let Ok(Err(error)) = std::panic::catch_unwind(|| install(gpus)) {
         eprintln!("soft NIC: {error:#}");
@@ -40,7 +44,7 @@ pub fn start(gpus: Option<Gpus>) {
 
 fn install(gpus: Option<Gpus>) -> Result<()> {
     let settings = std::env::var(VARIABLE).context("start the program through `gin-tests exec`")?;
-    let Settings { behaviour, seed, black_box } = serde_json::from_str(&settings)?;
+    let Settings { kind, rank, behaviour, seed, black_box } = serde_json::from_str(&settings)?;
     if let Some(path) = black_box {
         gin_trace::install(Box::leak(Box::new(BlackBox::open(&path)?)).recorder());
     }
@@ -49,7 +53,9 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     nic.seed(seed);
     let copiers = Mutex::new(HashMap::<usize, Arc<dyn Memory>>::new());
     let memory = move |address| {
-        let gpus = gpus.as_ref().context("this gin-tests was built without `--features cuda`")?;
+        let gpus = gpus
+            .as_ref()
+            .context("this gin-tests was built without `--features cuda`, or found no driver")?;
         let (index, mut copiers) = ((gpus.holding)(address)?, copiers.lock());
         if let Some(copier) = copiers.get(&index) {
             return Ok(copier.clone());
@@ -57,6 +63,16 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
         let copier = Arc::new(Copier::new((gpus.open)(index)?)?);
         Ok(copiers.entry(index).or_insert(copier).clone())
     };
-    gin_nccl_plugin::install(nic, Box::new(memory));
+    let gpu_memory = Box::new(memory);
+    if kind == NicKind::SoftIb {
+        gin_verbs::install(move || {
+            let subnet = Subnet::of_host(Listener::new(&nic)?, rank)?;
+            let spares_host_memory =
+                std::fs::read_to_string("/proc/self/maps")?.contains("libnccl");
+            Ok(Setup { subnet, gpu_memory, spares_host_memory })
+        });
+    } else {
+        gin_nccl_plugin::install(nic, gpu_memory);
+    }
     Ok(())
 }

@@ -2,11 +2,11 @@
 
 use gin_softnic::{Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition};
 
-use crate::boundary::{Outcome, Refusal, invalid, require, unimplemented};
+use crate::boundary::{Outcome, Refusal, invalid, require, unimplemented, unused};
 use crate::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
 use crate::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
 use crate::mlx5::poller::{self, QUEUES};
-use crate::mlx5::queues::{CompletionRing, Place, Queues, SendRing};
+use crate::mlx5::queues::{CompletionRing, Place, Queues, SendRing, Umem};
 use crate::mlx5::{cqe, wqe};
 use crate::sys::MLX5_SND_DBR;
 
@@ -163,7 +163,10 @@ fn send_ring<'a>(
 ) -> Outcome<&'a mut SendRing> {
     let Object::QueuePair(number) = object else { return Err(unknown(command)) };
     let named = NUMBER.get(command);
-    require!(named == number.into(), "a command for queue pair {named:#x} was sent to {number:#x}");
+    require!(
+        named == u64::from(number),
+        "a command for queue pair {named:#x} was sent to {number:#x}"
+    );
     queues.send_rings.get_mut(&number).ok_or_else(|| invalid("the queue pair does not exist"))
 }
 
@@ -253,17 +256,15 @@ pub fn destroy(hca: &Hca, object: Object) -> Outcome {
 }
 
 pub fn add_umem(hca: &Hca, start: u64, bytes: u64) -> Outcome<u32> {
-    let (umem, id) = (
-        super::queues::Umem { start, bytes, memory: hca.memory_at(start, bytes)? },
-        hca.new_number(),
-    );
+    let (umem, id) =
+        (Umem { start, bytes, memory: hca.memory_at(start, bytes)? }, hca.new_number());
     QUEUES.lock().umems.insert(id, umem.into());
     Ok(id)
 }
 
 pub fn remove_umem(id: u32) -> Outcome {
     let umems = &mut QUEUES.lock().umems;
-    umems.get(&id).map_or(Ok(()), crate::boundary::unused)?;
+    umems.get(&id).map_or(Ok(()), unused)?;
     umems.remove(&id);
     Ok(())
 }

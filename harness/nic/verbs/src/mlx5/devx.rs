@@ -34,7 +34,7 @@ pub extern "C" fn query_device(_: Opaque, out: &mut mlx5dv_context) -> c_int {
 /// The members that `kinds` names must point to a live object and to room for the answer.
 pub unsafe extern "C" fn init_obj(objects: &mlx5dv_obj, kinds: u64) -> c_int {
     status("mlx5dv_init_obj", |_| {
-        if kinds != MLX5DV_OBJ_PD.into() {
+        if kinds != u64::from(MLX5DV_OBJ_PD) {
             return Err(unimplemented("direct access to objects of the verbs, other than domains"));
         }
         // SAFETY: the caller's promise.

@@ -114,8 +114,13 @@ impl Segments<'_> {
 
 /// Decodes the entry at the start of `blocks`, which are all that the doorbell has announced.
 pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
-    let control: mlx5_wqe_ctrl_seg = Segments(blocks).next("control")?;
-    let (first, second) = (u32::from_be(control.opmod_idx_opcode), u32::from_be(control.qpn_ds));
+    let control: [u8; SEGMENT_BYTES] = Segments(blocks).next("control")?;
+    let word = |at: u32| control.as_chunks().0[at as usize / 4];
+    let flags = control[CONTROL_FM_CE_SE as usize];
+    let (first, second) = (
+        u32::from_be_bytes(word(CONTROL_OPMOD_IDX_OPCODE)),
+        u32::from_be_bytes(word(CONTROL_QPN_DS)),
+    );
     let (opcode, index, pair, count) =
         (first & 0xff, (first >> 8) as u16, second >> 8, second as usize & 0x3f);
     ensure!(count > 0, "it is empty, so the doorbell was rung before it was written");
@@ -127,8 +132,8 @@ pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
     let rest = blocks.get(SEGMENT_BYTES..count * SEGMENT_BYTES);
     let mut rest =
         Segments(rest.with_context(|| format!("its {count} segments go past the doorbell"))?);
-    let immediate =
-        matches!(opcode, MLX5_OPCODE_RDMA_WRITE_IMM | MLX5_OPCODE_SEND_IMM).then_some(control.imm);
+    let immediate = matches!(opcode, MLX5_OPCODE_RDMA_WRITE_IMM | MLX5_OPCODE_SEND_IMM)
+        .then_some(u32::from_ne_bytes(word(CONTROL_IMM)));
     let verb = match opcode {
         MLX5_OPCODE_NOP => Verb::Nothing(Vec::new()),
         MLX5_OPCODE_RDMA_WRITE | MLX5_OPCODE_RDMA_WRITE_IMM => {
@@ -142,12 +147,8 @@ pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
         OPCODE_DUMP => Verb::Nothing(rest.spans()?),
         other => bail!("it has opcode {other:#x}, which the soft NIC does not implement"),
     };
-    let signalled = control.fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE as u8 != 0;
-    let work = WorkRequest {
-        signalled,
-        fenced: control.fm_ce_se & FENCES != 0,
-        ..WorkRequest::new(0, verb)
-    };
+    let signalled = flags & MLX5_WQE_CTRL_CQ_UPDATE as u8 != 0;
+    let work = WorkRequest { signalled, fenced: flags & FENCES != 0, ..WorkRequest::new(0, verb) };
     Ok(Decoded {
         work,
         opcode: opcode as u8,
