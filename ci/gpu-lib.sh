@@ -31,9 +31,18 @@ record() {
   cat "$logs/$1"
 }
 
+# choose_backend BACKEND: makes later runs use it, on the software InfiniBand adapter, and sets `way`
+# to what their names end with. An empty one leaves both choices to gin-tests.
+choose_backend() {
+  way=${1:+-soft-ib-$1}
+  way_flags=()
+  [ -z "$way" ] || way_flags=(--nic soft-ib --backend "$1")
+}
+choose_backend ""
+
 # run_on_gpu NAME RANKS LIBRARY ARGUMENTS...
 run_on_gpu() {
-  record "$1" "$2" --target nccl --lib "$3" "${@:4}"
+  record "$1" "$2" --target nccl --lib "$3" "${way_flags[@]}" "${@:4}"
 }
 
 finish_gpu_runs() {

@@ -1,7 +1,8 @@
 //! Litmus tests: many rounds of one race, with a count of how each came out.
 
 use gin_api::{
-    Case, Cell, Coop, Entry, Fault, Feature, Resources, Result, Script, Span, Strength, Test,
+    Case, Cell, Coop, Entry, Fault, Feature, Resources, Result, Script, Setting, Span, Strength,
+    Test,
 };
 
 use crate::scenario::{DONE, KI, REPLY, SENT};
@@ -91,6 +92,14 @@ pub fn cases() -> Vec<Case> {
         .needs(Feature::Get)
         .catches([Fault::EarlyFlush])
         .run(get_sees_writes),
+        source_reuse(
+            "gdaki::collapsed_flush",
+            "A flush frees the source when GDAKI keeps only a queue's latest completion.",
+        )
+        .setting(Setting::Forced("NCCL_GIN_GDAKI_CQ_TYPE", 1))
+        .opt_in()
+        .catches([Fault::EarlyFlush])
+        .run(|t| source_is_free(t, |k, _, _| k.flush().by(Coop::Block))),
     ]
 }
 

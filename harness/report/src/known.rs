@@ -54,6 +54,22 @@ impl Version {
     }
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a name, or a list of names")]
+enum Names {
+    One(String),
+    Any(Vec<String>),
+}
+
+impl Names {
+    fn all(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Any(names) => names,
+        }
+    }
+}
+
 /// A failure that is expected wherever every given condition holds.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,7 +82,7 @@ pub struct Defect {
     from: Option<Spanned<Version>>,
     to: Option<Version>,
     backend: Option<Spanned<String>>,
-    nic: Option<Spanned<String>>,
+    nic: Option<Spanned<Names>>,
     #[serde(default)]
     min_ranks: usize,
     pub cause: Option<Cause>,
@@ -127,7 +143,13 @@ impl Defect {
             .or(terse)
             .or(one_of("target", &self.target, targets))
             .or(one_of("backend", &self.backend, &BACKENDS))
-            .or(one_of("nic", &self.nic, nics))
+            .or(self.nic.as_ref().and_then(|names| {
+                let (span, names) = (names.span(), names.get_ref().all());
+                let mut each =
+                    names.iter().map(|name| Some(Spanned::new(span.clone(), name.clone())));
+                let none = names.is_empty().then(|| (span.start, "`nic` names no NIC".to_owned()));
+                none.or(each.find_map(|name| one_of("nic", &name, nics)))
+            }))
             .or(backwards.map(|(from, _)| (from.span().start, "`from` is after `to`".to_owned())))
     }
 
@@ -139,7 +161,7 @@ impl Defect {
         self.cases.get_ref().iter().any(|id| id.get_ref() == case)
             && is(&self.target, Some(&run.target))
             && is(&self.backend, run.backend.as_ref())
-            && is(&self.nic, Some(&run.nic))
+            && self.nic.as_ref().is_none_or(|names| names.get_ref().all().contains(&run.nic))
             && run.ranks >= self.min_ranks
             && self.covers_version(&run.target_version)
     }

@@ -20,6 +20,12 @@ fn a_known_failure_is_reported_but_fails_only_a_strict_run() {
     assert_eq!(case(&report, "put::offsets")["known"], "our driver crashes on this put");
     assert_eq!([&report["summary"]["fail"], &report["summary"]["known"]], [1, 1]);
     crashing("--strict", ENTRY).exits(1);
+    crashing("", format!("{ENTRY}nic = ['system', 'soft']")).exits(0);
+    for (nic, part) in
+        [("[]", "names no NIC"), ("['soft', 'ib']", "\"ib\""), ("3", "list of names")]
+    {
+        crashing("", format!("{ENTRY}nic = {nic}")).exits(2).complains(&["site.toml", part]);
+    }
 }
 
 #[test]
@@ -28,6 +34,7 @@ fn each_condition_narrows_an_entry() {
         "target = 'nccl'",
         "backend = 'gdaki'",
         "nic = 'system'",
+        "nic = ['system', 'soft-ib']",
         "cause = 'timeout'",
         "finding = 'SIGBUS'",
         "from = '99'",

@@ -6,6 +6,7 @@ mod compare;
 mod compile;
 mod core_cases;
 mod docs;
+mod docs_defects;
 mod doctor;
 mod exec;
 mod formats;

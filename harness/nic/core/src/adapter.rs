@@ -109,14 +109,17 @@ impl Adapter {
 
     /// Its unfinished requests are dropped.
     pub fn destroy_pair(&self, pair: &QueuePair) {
-        self.shared.tables.write().pairs.remove(&pair.number);
         // Every state leads to RESET.
         let _ = self.change(pair, Transition::Reset);
+        self.shared.tables.write().pairs.remove(&pair.number);
     }
 
+    /// Once it is in RESET or ERR, its requests touch no more memory.
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> Result<()> {
         pair.change(transition)?;
         if matches!(transition, Transition::Reset | Transition::Error) {
+            // The engine's present turn may have begun before the change.
+            drop(self.shared.tables.write());
             self.shared.ring();
         }
         Ok(())

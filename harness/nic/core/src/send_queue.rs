@@ -80,16 +80,19 @@ impl SendQueue {
         }));
     }
 
+    /// If not, the program may already have taken back the memory that its requests name.
+    fn is_live(&self) -> bool {
+        let connection = self.pair.lock();
+        connection.path.epoch == self.path.epoch && connection.state != State::Error
+    }
+
     /// Sends what it can, retires what is over, and says when a flight that waits for time is due.
     pub fn advance(&mut self, rails: &mut Rails, turn: &Turn) -> Option<Instant> {
         let now = Instant::now();
         if self.pair.queues().is_none() {
             return self.advance_relaxed(rails, turn, now);
         }
-        let is_live = {
-            let connection = self.pair.lock();
-            connection.path.epoch == self.path.epoch && connection.state != State::Error
-        };
+        let is_live = self.is_live();
         if is_live && self.must_go_back {
             self.go_back(turn, now);
         }
@@ -257,9 +260,8 @@ impl SendQueue {
 
     pub fn answer(&mut self, frame: Frame, payload: &[u8], rail: u16, turn: &Turn) -> Result<()> {
         let (seq, class) = (frame.envelope.seq, frame.envelope.class);
-        let Ok(index) = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq) else {
-            return Ok(());
-        };
+        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
+        let Some(index) = index.filter(|_| self.is_live()) else { return Ok(()) };
         let flight = &mut self.flights[index];
         let unanswered = &mut flight.unanswered[class as usize];
         *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;

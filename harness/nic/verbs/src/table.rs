@@ -64,7 +64,7 @@ pub fn function(name: &str) -> usize {
         "mlx5dv_devx_free_uar" => devx::free_uar as _,
         "mlx5dv_devx_create_event_channel" => devx::create_event_channel as _,
         "mlx5dv_devx_destroy_event_channel" => devx::destroy_event_channel as _,
-        "mlx5dv_devx_subscribe_devx_event" => context::succeed as _,
+        "mlx5dv_devx_subscribe_devx_event" => devx::subscribe as _,
         "mlx5dv_devx_get_event" => devx::get_event as _,
         _ => std::ptr::null(),
     };

@@ -6,9 +6,9 @@ use crate::boundary::{Outcome, Refusal, invalid, require, unimplemented, unused}
 use crate::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
 use crate::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
 use crate::mlx5::poller::{self, QUEUES};
-use crate::mlx5::queues::{CompletionRing, Place, Queues, SendRing, Umem};
+use crate::mlx5::queues::{CompletionRing, Place, Queues, SendRing, Subscription, Umem};
 use crate::mlx5::{cqe, wqe};
-use crate::sys::MLX5_SND_DBR;
+use crate::sys::{IBV_MTU_256, MLX5_SND_DBR};
 
 /// What a command has made, and its number.
 #[derive(Clone, Copy)]
@@ -72,6 +72,8 @@ pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> Outcome<O
     let object = match OPCODE.get(command) {
         opcode::CREATE_CQ => Object::CompletionQueue(create_cq(hca, queues, command)?),
         opcode::CREATE_QP => Object::QueuePair(create_qp(hca, queues, command)?),
+        // NCCL asks for statistics of its own, and does without.
+        opcode::ALLOC_Q_COUNTER => return Err(Refusal::Quiet(libc::EOPNOTSUPP)),
         _ => return Err(unknown(command)),
     };
     let (Object::CompletionQueue(number) | Object::QueuePair(number)) = object;
@@ -103,6 +105,8 @@ fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> Outcome<u32> {
         consumed,
         written: 0,
         has_overflowed: false,
+        has_new_error: false,
+        subscriptions: Vec::new(),
     };
     queues.completion_rings.insert(number, ring);
     Ok(number)
@@ -140,7 +144,10 @@ fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> Outcome<
         get(qp::PD) as u32,
         PairQueues { send, receive, on_violation: Box::new(|| {}) },
     );
-    let (number, user_index, context) = (pair.number, get(qp::USER_INDEX) as u32, command.into());
+    let (number, user_index, mut context) =
+        (pair.number, get(qp::USER_INDEX) as u32, command.to_vec());
+    // NCCL queries a new queue pair, and takes only a valid size of packet for an answer.
+    qp::MTU.set(&mut context, IBV_MTU_256.into());
     let ring = SendRing {
         pair,
         ring,
@@ -252,6 +259,14 @@ pub fn destroy(hca: &Hca, object: Object) -> Outcome {
             queues.completion_rings.remove(&number);
         }
     }
+    Ok(())
+}
+
+pub fn subscribe(number: u32, subscription: Subscription) -> Outcome {
+    let rings = &mut QUEUES.lock().completion_rings;
+    let ring =
+        rings.get_mut(&number).ok_or_else(|| invalid("the completion queue does not exist"))?;
+    ring.subscriptions.push(subscription);
     Ok(())
 }
 

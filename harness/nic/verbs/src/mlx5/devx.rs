@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use memmap2::MmapMut;
 
-use crate::boundary::{Outcome, Refusal, create, destroy, entry, status, unimplemented};
+use crate::boundary::{Outcome, Refusal, create, destroy, entry, require, status, unimplemented};
 use crate::events::Events;
 use crate::mlx5::commands::{self, Object};
 use crate::mlx5::fields::STATUS;
+use crate::mlx5::queues::Subscription;
 use crate::sys::*;
 use crate::verbs::memory::Pd;
 
@@ -17,6 +18,8 @@ use crate::verbs::memory::Pd;
 const BAD_PARAMETER: u64 = 3;
 /// Where the doorbell register is in its page.
 const DOORBELL_OFFSET: usize = 0x800;
+
+const COMPLETION_EVENT: u16 = 0;
 
 type Opaque = *mut c_void;
 
@@ -203,11 +206,12 @@ pub unsafe extern "C" fn free_uar(uar: *mut Uar) {
     unsafe { destroy("mlx5dv_devx_free_uar", uar, |_, _| Ok(())) };
 }
 
-/// It carries no events: the errors that hardware sends here are findings.
+/// Tells of completions with errors, as a queue that is armed for solicited events does. Each event
+/// is its subscriber's cookie.
 #[repr(C)]
 pub struct EventChannel {
     raw: mlx5dv_devx_event_channel,
-    events: Arc<Events<()>>,
+    events: Arc<Events<u64>>,
 }
 
 pub extern "C" fn create_event_channel(_: Opaque) -> *mut EventChannel {
@@ -225,11 +229,41 @@ pub unsafe extern "C" fn destroy_event_channel(channel: *mut EventChannel) {
 }
 
 /// # Safety
-/// The channel must exist when this is called. It may be destroyed while this waits.
-pub unsafe extern "C" fn get_event(channel: *const EventChannel) -> isize {
+/// `kinds` must have `bytes` bytes.
+pub unsafe extern "C" fn subscribe(
+    channel: &EventChannel,
+    object: Option<&Object>,
+    bytes: u16,
+    kinds: *const u16,
+    cookie: u64,
+) -> c_int {
+    status("mlx5dv_devx_subscribe_devx_event", |_| match object {
+        // SAFETY: the caller's promise.
+        Some(&Object::CompletionQueue(number))
+            if bytes == 2 && unsafe { *kinds } == COMPLETION_EVENT =>
+        {
+            commands::subscribe(number, Subscription { events: channel.events.clone(), cookie })
+        }
+        _ => Err(unimplemented("events other than a completion queue's completions")),
+    })
+}
+
+/// # Safety
+/// The channel must exist when this is called, though it may be destroyed while this waits. `out`
+/// must have `room` bytes.
+pub unsafe extern "C" fn get_event(
+    channel: *const EventChannel,
+    out: *mut u64,
+    room: usize,
+) -> isize {
     // SAFETY: the caller's promise.
     let events = unsafe { &*channel }.events.clone();
-    entry("mlx5dv_devx_get_event", |_| events.next()).map_or(-1, |()| 0)
+    let got = entry("mlx5dv_devx_get_event", |_| {
+        require!(room >= size_of::<u64>(), "{room} bytes do not hold an event");
+        // SAFETY: the caller's promise.
+        events.next().map(|cookie| unsafe { out.write_unaligned(cookie) })
+    });
+    got.map_or(-1, |()| size_of::<u64>() as isize)
 }
 
 /// There is no direct path from the adapter to a GPU.

@@ -50,6 +50,7 @@ pub mod opcode {
     pub const TO_ERR_QP: u64 = 0x507;
     pub const TO_RST_QP: u64 = 0x50a;
     pub const QUERY_QP: u64 = 0x50b;
+    pub const ALLOC_Q_COUNTER: u64 = 0x771;
 }
 
 /// In the answer to `QUERY_HCA_CAP` for the general capabilities.

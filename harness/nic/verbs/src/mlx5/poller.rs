@@ -84,8 +84,11 @@ fn deliver(hca: &Hca, Queues { send_rings, completion_rings, .. }: &mut Queues) 
     let mut written = Vec::new();
     for (&number, ring) in completion_rings.iter_mut().filter(|(_, ring)| !ring.queue.is_empty()) {
         report(ring.deliver(number, send_rings));
-        written.push(ring.ring.umem.memory.clone());
+        written.push(ring);
     }
-    written.iter().for_each(|memory| report(memory.settle()));
+    for ring in &mut written {
+        report(ring.ring.umem.memory.settle());
+        ring.announce();
+    }
     !written.is_empty()
 }

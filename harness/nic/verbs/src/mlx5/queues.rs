@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering, fence};
 use anyhow::{Result, anyhow, ensure};
 use gin_softnic::{CompletionQueue, Failure, Memory, QueuePair, State, Verb, WorkRequest};
 
-use crate::hca::Hca;
+use crate::events::Events;
+use crate::hca::{Hca, NUMBER_MASK};
 use crate::mlx5::cqe::{self, Origin};
 use crate::mlx5::wqe::{self, BLOCK_BYTES, Decoded, Expected};
 
@@ -121,9 +122,30 @@ pub struct CompletionRing {
     pub consumed: Option<Place>,
     pub written: u64,
     pub has_overflowed: bool,
+    pub has_new_error: bool,
+    pub subscriptions: Vec<Subscription>,
+}
+
+pub struct Subscription {
+    pub events: Arc<Events<u64>>,
+    pub cookie: u64,
+}
+
+/// The program's cookie may point to what it frees with the queue.
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.events.withdraw(|&cookie| cookie == self.cookie);
+    }
 }
 
 impl CompletionRing {
+    /// Tells subscribers of errors that have been written and settled.
+    pub fn announce(&mut self) {
+        if std::mem::take(&mut self.has_new_error) {
+            self.subscriptions.iter().for_each(|it| it.events.raise(it.cookie));
+        }
+    }
+
     /// Starts writing the completions that have come. Its memory has to be settled afterwards.
     pub fn deliver(&mut self, number: u32, senders: &mut HashMap<u32, SendRing>) -> Result<()> {
         let (mut run, mut first) = (Vec::new(), self.written);
@@ -154,6 +176,7 @@ impl CompletionRing {
                 self.written / self.entries % 2 == 1,
             ));
             self.written += 1;
+            self.has_new_error |= completion.failure.is_some();
         }
         self.write(if self.is_collapsed { 0 } else { first }, &run)
     }
@@ -164,8 +187,7 @@ impl CompletionRing {
         let mut record = [0; 4];
         // SAFETY: creation checked the place, which stays registered.
         unsafe { umem.memory.read(*address, &mut record) }?;
-        let unread = (self.written as u32).wrapping_sub(u32::from_be_bytes(record))
-            & crate::hca::NUMBER_MASK;
+        let unread = (self.written as u32).wrapping_sub(u32::from_be_bytes(record)) & NUMBER_MASK;
         Ok((self.written + self.entries).saturating_sub(unread.into()))
     }
 

@@ -1,0 +1,144 @@
+//! The built-in defects agree with the recorded runs, and their page is made from both.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use gin_provider::NicKind;
+use gin_report::events::{CaseResult, Status};
+use gin_report::known::{Defect, KnownDefects, Vocabulary};
+use gin_report::report::Report;
+use strum::VariantNames;
+
+use crate::docs::{assert_current, joined};
+use crate::job::recorded_reports;
+
+const RELEASES: [&str; 6] = ["2.28.9", "2.29.3", "2.29.7", "2.30.7", "2.31.2", "2.32.7"];
+/// Each way to the network: its heading, NIC and backend.
+const WAYS: [(&str, &str, &str); 3] = [
+    ("GDAKI", "soft-ib", "gdaki"),
+    ("The proxy, over NCCL's InfiniBand code", "soft-ib", "proxy"),
+    ("The proxy, over a plugin", "soft", "proxy"),
+];
+
+fn recorded() -> BTreeMap<String, Report> {
+    recorded_reports().map(|(name, text)| (name, serde_json::from_str(&text).unwrap())).collect()
+}
+
+fn built_in() -> Vec<Defect> {
+    let mut known = KnownDefects::default();
+    let cases = &gin_cases::all();
+    let vocabulary = Vocabulary { cases, targets: vec!["nccl"], nics: NicKind::VARIANTS };
+    known.parse("the built-in list", gin_nccl::NCCL.known_defects(), &vocabulary).unwrap();
+    known.0
+}
+
+fn results_of<'a>(defect: &'a Defect, report: &'a Report) -> impl Iterator<Item = &'a CaseResult> {
+    report
+        .cases
+        .iter()
+        .filter(|result| defect.cases.get_ref().iter().any(|id| *id.get_ref() == result.id))
+}
+
+/// The first case of `report` that shows `defect`.
+fn evidence<'a>(defect: &'a Defect, report: &'a Report) -> Option<&'a CaseResult> {
+    results_of(defect, report)
+        .find(|result| defect.applies(&report.run, &result.id) && defect.explains(result))
+}
+
+#[test]
+fn the_built_in_list_explains_every_recorded_failure_and_predicts_no_other() {
+    let known = KnownDefects(built_in());
+    for (name, report) in recorded().into_iter().filter(|(_, report)| report.run.fault.is_none()) {
+        for mut result in report.cases {
+            known.judge(&report.run, &mut result);
+            assert!(
+                result.status != Status::Fail || result.known.is_some(),
+                "{name}: {}",
+                result.id
+            );
+            assert_eq!(result.unexpected_pass, None, "{name}: {}", result.id);
+        }
+    }
+}
+
+/// The runs of one release in one way, the plain one first.
+fn runs<'a>(all: &'a [Report], release: &str, (nic, backend): (&str, &str)) -> Vec<&'a Report> {
+    let fits = |Report { run, .. }: &&Report| {
+        run.target_version == release && run.nic == nic && run.backend.as_deref() == Some(backend)
+    };
+    let mut runs: Vec<_> = all.iter().filter(fits).collect();
+    runs.sort_by_key(|report| report.run.chaos);
+    assert!(!runs.is_empty(), "no record of {release} on {nic} with {backend}");
+    runs
+}
+
+fn cell(defect: &Defect, runs: &[&Report], needs_chaos: bool) -> &'static str {
+    let has_run = |report: &&Report| results_of(defect, report).any(|it| it.status != Status::Skip);
+    match runs.iter().find(|report| evidence(defect, report).is_some()) {
+        Some(report) if report.run.chaos => "**under chaos**",
+        Some(_) => "**yes**",
+        None if !runs.iter().any(has_run) => "n/a",
+        None if needs_chaos && runs.iter().all(|report| !report.run.chaos) => "not tried",
+        None => "no",
+    }
+}
+
+fn table(defects: &[Defect], all: &[Report], way: (&str, &str)) -> String {
+    let rule = " --- |".repeat(RELEASES.len());
+    let mut table = format!("| defect | {} |\n| --- |{rule}\n", RELEASES.join(" | "));
+    for (number, defect) in (1..).zip(defects) {
+        let needs_chaos = all.iter().all(|it| it.run.chaos || evidence(defect, it).is_none());
+        let cells = RELEASES.map(|release| cell(defect, &runs(all, release, way), needs_chaos));
+        if cells.iter().any(|cell| cell.starts_with("**")) {
+            let reason = defect.reason.get_ref();
+            writeln!(table, "| {number}. {reason} | {} |", cells.join(" | ")).unwrap();
+        }
+    }
+    table
+}
+
+/// The command and the first findings of the newest run that shows `defect`.
+fn example(defect: &Defect, all: &[Report]) -> String {
+    let newest_first = RELEASES.iter().rev().flat_map(|release| {
+        WAYS.iter().flat_map(|(_, nic, backend)| runs(all, release, (nic, backend)))
+    });
+    let mut shown =
+        newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
+    let (run, result) =
+        shown.next().unwrap_or_else(|| panic!("no report shows that {}", defect.reason.get_ref()));
+    let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
+    let flags = [(run.chaos, " --chaos"), (is_opt_in, " --ignored")];
+    let flags: String = flags.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    let (release, nic, backend) = (&run.target_version, &run.nic, run.backend.as_ref().unwrap());
+    let mut text = format!(
+        "On {release}:\n\n```\n$ mpirun -np 2 gin-tests --nic {nic} --backend {backend} --lib nccl-{release}{flags} --strict --exact {}\n",
+        result.id
+    );
+    let own = result.findings.iter().filter(|finding| finding.rank == result.findings[0].rank);
+    for finding in own.filter(|finding| !finding.message.contains('\n')).take(2) {
+        let params = Some(&finding.params).filter(|params| !params.is_empty());
+        let params = params.map_or(String::new(), |params| format!("[{params}] "));
+        writeln!(text, "{params}rank {}: {}", finding.rank, finding.message).unwrap();
+    }
+    text + "```\n"
+}
+
+#[test]
+fn the_page_is_current() {
+    let is_shown =
+        |Report { run, .. }: &Report| run.target == "nccl" && run.ranks == 2 && run.fault.is_none();
+    let (defects, all) =
+        (built_in(), recorded().into_values().filter(is_shown).collect::<Vec<_>>());
+    let mut page = String::new();
+    for (heading, nic, backend) in WAYS {
+        write!(page, "\n## {heading}\n\n{}", table(&defects, &all, (nic, backend))).unwrap();
+    }
+    for (number, defect) in (1..).zip(&defects) {
+        let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
+        let ids = joined(defect.cases.get_ref().iter().map(|id| format!("`{id}`")));
+        let releases = joined(RELEASES.into_iter().filter(|it| defect.covers_version(it)));
+        let example = example(defect, &all);
+        write!(page, "\n## {number}. {reason}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();
+    }
+    assert_current("docs/defects.md", &page);
+}
