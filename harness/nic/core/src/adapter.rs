@@ -50,7 +50,7 @@ impl Adapter {
 
     /// Makes the way for requests to the adapter at `peer`, unless it is there already.
     pub fn link(&self, peer: Address, contact: &Contact) -> Result<()> {
-        let submit = |rails| self.shared.submit(Submission::Link(Box::new(rails)));
+        let submit = |rails| self.shared.submit(Submission::Link(rails));
         self.dialler.dial(peer, contact, CONNECT_TIMEOUT, submit)
     }
 

@@ -112,7 +112,7 @@ impl Engine {
         let submitted = std::mem::take(&mut *self.shared.submitted.lock());
         for submission in submitted {
             match submission {
-                Submission::Link(rails) => self.initiator(rails.route.peer).relink(*rails, turn),
+                Submission::Link(rails) => self.initiator(rails.route.peer).relink(rails, turn),
                 Submission::Work(pair, path, flight) => {
                     let peer = path.peer.map_or(Address::MAX, |peer| peer.address);
                     self.initiator(peer).enqueue(pair, path, flight);

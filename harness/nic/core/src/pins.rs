@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use crate::Memory;
 use crate::arena::Arena;
 
+type Pinned = (Arc<Arena>, Arc<dyn Memory>);
+
 #[derive(Default)]
 pub(crate) struct Pins {
     arenas: Mutex<Vec<Weak<Arena>>>,
-    pinned: Mutex<Vec<(Arc<Arena>, Arc<dyn Memory>)>>,
+    pinned: Mutex<Vec<Pinned>>,
 }
 
 impl Pins {

@@ -41,9 +41,10 @@ impl Tables {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly all are of the large kind")]
 pub(crate) enum Submission {
     /// New rails to a peer.
-    Link(Box<Rails>),
+    Link(Rails),
     Work(Arc<QueuePair>, Path, Flight),
 }
 

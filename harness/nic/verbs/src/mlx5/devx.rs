@@ -237,11 +237,10 @@ pub unsafe extern "C" fn subscribe(
     kinds: *const u16,
     cookie: u64,
 ) -> c_int {
+    // SAFETY: the caller's promise.
+    let wants_completions = bytes == 2 && unsafe { *kinds } == COMPLETION_EVENT;
     status("mlx5dv_devx_subscribe_devx_event", |_| match object {
-        // SAFETY: the caller's promise.
-        Some(&Object::CompletionQueue(number))
-            if bytes == 2 && unsafe { *kinds } == COMPLETION_EVENT =>
-        {
+        Some(&Object::CompletionQueue(number)) if wants_completions => {
             commands::subscribe(number, Subscription { events: channel.events.clone(), cookie })
         }
         _ => Err(unimplemented("events other than a completion queue's completions")),
