@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_softnic::Memory;
+use gin_softnic::{Memory, State};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::hca::Hca;
@@ -50,7 +50,8 @@ fn fetch(hca: &Hca, Queues { send_rings, completion_rings, .. }: &mut Queues) ->
     let (mut memory, mut rung) = (None::<Arc<dyn Memory>>, Vec::new());
     for ring in send_rings.values_mut() {
         let announced = ring.announced();
-        if announced == 0 {
+        // A driver clears the record only after it has reset the queue pair.
+        if announced == 0 || ring.pair.state() == State::Reset {
             continue;
         }
         let own = &ring.ring.umem.memory;
