@@ -97,17 +97,19 @@ impl SendRing {
         }
     }
 
-    /// Fails the next entry, and passes over the `announced` blocks, which cannot be trusted.
+    /// Fails the next entry, and flushes the other `announced` blocks, which cannot be trusted.
     pub fn refuse(&mut self, hca: &Hca, announced: u16, error: anyhow::Error) {
         let (index, number) = (self.fetched, self.pair.number);
         if self.pair.state() != State::Error {
             hca.nic().report(&error.context(format!("entry {index} of queue pair {number:#x}")));
         }
-        let id = Origin { index, opcode: 0, blocks: 1 }.id();
-        // Before it can send, a queue pair gives no completion.
-        let _ = hca
-            .adapter
-            .post(&self.pair, WorkRequest::new(id, Verb::Malformed(Failure::LocalOperation)));
+        for block in 0..announced.min(self.blocks) {
+            let id = Origin { index: index.wrapping_add(block), opcode: 0, blocks: 1 }.id();
+            // Before it can send, a queue pair gives no completion.
+            let _ = hca
+                .adapter
+                .post(&self.pair, WorkRequest::new(id, Verb::Malformed(Failure::LocalOperation)));
+        }
         self.fetched = index.wrapping_add(announced);
     }
 }
