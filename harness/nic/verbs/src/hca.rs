@@ -18,6 +18,8 @@ use crate::{START, Setup};
 pub const LOG_MAX_QUEUE: u32 = 15;
 pub const LOG_MAX_COMPLETIONS: u32 = 22;
 pub const MAX_MESSAGE_BYTES: u64 = 1 << 31;
+/// What the port states, and so what the verbs allow.
+pub const PORT_MESSAGE_BYTES: u32 = 1 << 30;
 /// Numbers of queue pairs and of packets have 24 bits.
 pub const NUMBER_MASK: u32 = (1 << 24) - 1;
 /// Set in the key of GPU memory, so that a request's sender can tell where it lands.

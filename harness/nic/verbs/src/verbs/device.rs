@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use crate::boundary::{Outcome, Refusal, create, destroy, entry, status};
-use crate::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
+use crate::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE, PORT_MESSAGE_BYTES};
 use crate::sys::*;
 use crate::{DEVICE_NAME, handles};
 
@@ -118,7 +118,7 @@ pub unsafe extern "C" fn query_port(_: *mut c_void, port: u8, out: *mut u8) -> c
             max_mtu: IBV_MTU_4096,
             active_mtu: IBV_MTU_4096,
             gid_tbl_len: 1,
-            max_msg_sz: 1 << 30,
+            max_msg_sz: PORT_MESSAGE_BYTES,
             pkey_tbl_len: 1,
             lid: hca.lid(),
             sm_lid: 1,

@@ -7,7 +7,7 @@ use gin_softnic::{
 };
 
 use crate::boundary::{Outcome, Refusal, require, status, unimplemented};
-use crate::hca::{Hca, MAX_MESSAGE_BYTES};
+use crate::hca::{Hca, PORT_MESSAGE_BYTES};
 use crate::sys::*;
 use crate::verbs::qp::Qp;
 
@@ -134,7 +134,7 @@ unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> Outcome<Verb> {
     };
     let remote = Location { key: rdma.rkey, address: rdma.remote_addr };
     let (change, operand) = match request.opcode {
-        _ if bytes > MAX_MESSAGE_BYTES => return too_long("a message"),
+        _ if bytes > PORT_MESSAGE_BYTES.into() => return too_long("a message"),
         IBV_WR_RDMA_WRITE => {
             return Ok(Verb::Write { data: data(spans)?, to: remote, immediate: None });
         }
