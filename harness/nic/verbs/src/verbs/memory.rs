@@ -42,6 +42,15 @@ pub fn access_of(flags: c_uint) -> Access {
     all.into_iter().filter(|(flag, _)| flags & flag != 0).map(|(_, access)| access).collect()
 }
 
+/// The kernel atomically adds 0 to the word there, and so a read-only one is an error and not a signal.
+fn is_read_only(address: u64) -> bool {
+    let (operation, word) = (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, address & !3);
+    let add_zero = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    // SAFETY: the kernel checks the pointer, and the word keeps its value.
+    let result = unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0, word, add_zero) };
+    result < 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+}
+
 pub extern "C" fn alloc_pd(context: &Context) -> *mut Pd {
     create("ibv_alloc_pd", |hca| {
         let handle = hca.new_number();
@@ -77,6 +86,11 @@ pub unsafe extern "C" fn reg_mr_iova(
             "remote write and atomic access need local write access too"
         );
         let memory = hca.memory_at(start, bytes)?;
+        let is_written = access.contains(Access::LOCAL_WRITE) && !memory.defers();
+        if is_written && (is_read_only(start) || is_read_only(start + bytes - 1)) {
+            let why = format!("{bytes} bytes at {start:#x} are not writable");
+            return Err(Refusal::Misuse(libc::EFAULT, why));
+        }
         let key = hca.new_key(&*memory)?;
         let base = if flags & IBV_ACCESS_ZERO_BASED == 0 { iova } else { 0 };
         // SAFETY: the caller's promise. The memory is the program's, of which Rust knows nothing.
