@@ -115,6 +115,9 @@ impl Adapter {
     }
 
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> Result<()> {
+        // In mid-turn the engine would go on sending old requests, with the next connection's PSNs.
+        let _between_turns =
+            matches!(transition, Transition::Reset).then(|| self.shared.tables.write());
         pair.change(transition)?;
         if matches!(transition, Transition::Reset | Transition::Error) {
             self.shared.ring();
