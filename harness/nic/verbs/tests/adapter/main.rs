@@ -1,0 +1,13 @@
+//! The adapter as C sees it, with queue pairs that lead back to the same port.
+#![cfg(rdma_core)]
+
+mod behaviours;
+mod connecting;
+mod diagnosis;
+mod exports;
+mod mlx5;
+mod objects;
+mod queues;
+mod rig;
+mod transfers;
+mod violations;
