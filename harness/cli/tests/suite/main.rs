@@ -8,6 +8,7 @@ mod core_cases;
 mod docs;
 mod doctor;
 mod exec;
+mod exec_verbs;
 mod formats;
 mod fuzz;
 mod gates;

@@ -1,0 +1,179 @@
+//! `gin-tests exec --nic soft-ib`, with programs of the verbs.
+
+use std::process::{Child, Stdio};
+
+use serde_json::Value;
+
+use crate::job::{EXECUTABLE, Job, launcher};
+
+const USER: &str = include_str!("verbs_user.c");
+const INTACT: &str = "device mlx5_soft\nstatus 0, 0 wrong bytes, 8 bits in the last, signal 5\n";
+const SHARED: [&str; 2] = ["-shared", "-fPIC"];
+
+/// A folder with the program in both forms. It has no NCCL, and names none.
+fn folder() -> Job {
+    let job = Job::new(1, "").compiled("linked", USER, &["-libverbs"]);
+    job.compiled("opened", USER, &["-DOPENED", "-ldl"])
+}
+
+/// With no launcher. The programs limit their own time.
+fn start(job: &Job, args: &str) -> Child {
+    let mut command = job.command(EXECUTABLE);
+    command.args(["exec", "--nic", "soft-ib"]).args(args.split_whitespace());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Its standard output and error.
+fn finish(program: Child) -> [String; 2] {
+    let output = program.wait_with_output().unwrap();
+    let text = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(output.status.success(), "{}: {text:?}", output.status);
+    text
+}
+
+fn run(job: &Job, args: &str) -> [String; 2] {
+    finish(start(job, args))
+}
+
+#[test]
+fn a_program_may_link_the_verbs_or_open_them_and_needs_no_nccl() {
+    let job = folder();
+    for program in ["linked", "opened"] {
+        assert_eq!(run(&job, &format!("-- ./{program} transfer a a")), [INTACT, ""]);
+    }
+}
+
+#[test]
+fn two_commands_meet_through_shared_memory_or_sockets() {
+    let mut job = folder();
+    for round in ["0", "1"] {
+        job = job.env("NCCL_SHM_DISABLE", round);
+        let first = start(&job, &format!("-- ./linked transfer a{round} b{round}"));
+        let second = start(&job, &format!("--chaos -- ./opened transfer b{round} a{round}"));
+        assert_eq!([first, second].map(finish), [[INTACT, ""]; 2]);
+    }
+}
+
+#[test]
+fn the_user_is_told_of_findings_and_of_what_is_not_implemented() {
+    let job = folder();
+    let responder = start(&job, "-- ./linked idle a b");
+    let ([stdout, _], [_, stderr]) = (run(&job, "-- ./linked wrong-key b a"), finish(responder));
+    // IBV_WC_REM_ACCESS_ERR.
+    assert!(stdout.contains("status 10,"), "{stdout}");
+    assert!(stderr.contains("refused a put") && stderr.contains("is not registered"), "{stderr}");
+    let [_, stderr] = run(&job, "-- ./linked missing c c");
+    for name in ["ibv_create_srq", "ibv_create_ah", "ibv_resize_cq"] {
+        assert!(stderr.contains(&format!("does not implement {name}")), "{stderr}");
+    }
+}
+
+#[test]
+fn faults_damage_the_data_or_the_signal() {
+    let job = folder();
+    for (fault, result) in [
+        ("flip-bit", "1 wrong bytes, 7 bits in the last, signal 5"),
+        ("drop-tail", "1 wrong bytes, 0 bits in the last, signal 5"),
+        ("drop-signal", "0 wrong bytes, 8 bits in the last, signal 0"),
+        ("double-signal", "0 wrong bytes, 8 bits in the last, signal 10"),
+    ] {
+        let [stdout, _] =
+            run(&job, &format!("--fault {fault} -- ./linked transfer {fault} {fault}"));
+        assert!(stdout.ends_with(&format!("status 0, {result}\n")), "{fault}: {stdout}");
+    }
+}
+
+#[test]
+fn faults_break_the_order_that_chaos_keeps() {
+    let job = folder();
+    for (flags, trusted, result) in [
+        ("--chaos", "signal", "always there"),
+        ("--chaos", "completion", "always there"),
+        ("--fault signal-before-data", "signal", "late"),
+        ("--fault signal-before-data", "completion", "always there"),
+        ("--fault early-flush", "completion", "late"),
+        ("--fault early-flush", "signal", "always there"),
+    ] {
+        let [stdout, _] = run(&job, &format!("{flags} -- ./linked trust-{trusted} a a"));
+        assert!(stdout.ends_with(&format!("the data was {result}\n")), "{flags}: {stdout}");
+    }
+}
+
+#[test]
+fn a_fault_that_infiniband_cannot_have_is_refused() {
+    let job = Job::new(1, "exec --nic soft-ib --fault wrong-peer true");
+    job.exits(2).complains(&["wrong-peer cannot be planted", "soft-ib"]);
+}
+
+#[test]
+fn a_trace_joins_the_ranks_and_names_queue_pairs() {
+    let job = Job::new(2, "exec --nic soft-ib --trace t.json -- ./user transfer");
+    let job = job.compiled("user", USER, &["-libverbs"]);
+    let job = job.prologue(r#"set -- "$@" $RANK $((1 - RANK))"#).exits(0);
+    let records: Vec<Value> = serde_json::from_str(&job.read("t.json")).unwrap();
+    let ends = |phase| records.iter().filter(move |record| record["ph"] == phase);
+    // Each rank is a process of the trace.
+    for pid in 1..=2 {
+        let mut starts = ends("s").filter(|start| start["pid"] == pid).peekable();
+        assert!(starts.peek().is_some(), "{records:?}");
+        for start in starts {
+            assert!(ends("f").any(|end| end["id"] == start["id"] && end["pid"] != pid));
+        }
+        let of_rank = records.iter().filter(|it| it["pid"] == pid).map(|it| &it["args"]);
+        let mut writes = of_rank.filter(|it| it["size"] == 4096).peekable();
+        assert!(writes.peek().is_some() && writes.all(|it| it["queue_pair"].as_u64() > Some(0)));
+    }
+}
+
+#[test]
+fn mpi_keeps_the_real_library_and_each_call_goes_where_its_handle_came_from() {
+    let source = include_str!("verbs_beside_mpi.c");
+    let real = [&SHARED[..], &["-DREAL", "-Wl,-soname,libibverbs.so.1"]].concat();
+    let linking = ["./libibverbs.so.1", "-ldl", "-Wl,-rpath,$ORIGIN"];
+    let job = Job::new(1, "")
+        .compiled("libibverbs.so.1", source, &real)
+        .compiled("libmpi.so", source, &[&SHARED[..], &["-DMPI"], &linking].concat())
+        .compiled("user", source, &[&["./libmpi.so"][..], &linking].concat());
+    let linked_or_opened = "MPI's in MPI: real_0, answered by real\n\
+        MPI's outside: real_0, answered by real\n\
+        own in MPI: mlx5_soft, answered by soft\n\
+        own outside: mlx5_soft, answered by soft\n";
+    assert_eq!(run(&job, "-- ./user"), [&linked_or_opened.repeat(2), ""]);
+}
+
+#[test]
+fn a_real_mpi_runs_beside_it() {
+    let job = Job::new(2, "exec --nic soft-ib -- ./user");
+    let job = job.file("user.c", include_str!("verbs_with_mpi.c"));
+    let mut compiler = job.command(&launcher().replace("mpirun", "mpicc"));
+    assert!(compiler.args(["user.c", "-o", "user", "-libverbs"]).status().unwrap().success());
+    let stdout = job.exits(0).read("stdout");
+    assert_eq!(stdout.matches("mlx5_soft has its own LID").count(), 2, "{stdout}");
+}
+
+#[test]
+fn dlopen_still_searches_the_runpath_of_its_caller() {
+    let opener =
+        "#include <dlfcn.h>\nint opens(void) { return !!dlopen(\"libown.so\", RTLD_NOW); }";
+    let runpath = ["-ldl", "-Wl,--enable-new-dtags,-rpath,$ORIGIN/private"];
+    let program = "#include <dlfcn.h>\n#include <stdio.h>\nint opens(void);\n\
+        int main(void) { printf(\"%d \", !!dlopen(\"libown.so\", RTLD_NOW)); printf(\"%d\", opens()); }";
+    let job = Job::new(1, "")
+        .compiled("private/libown.so", "int own;", &SHARED)
+        .compiled("libopener.so", opener, &[SHARED, runpath].concat())
+        .compiled("user", program, &["./libopener.so", "-ldl"]);
+    assert_eq!(run(&job, "-- ./user"), ["0 1", ""]);
+}
+
+#[test]
+fn a_copy_that_cannot_preload_the_library_says_why() {
+    for (folder, files, part) in [
+        ("bin", r#""$1-plugin""#, "gin-tests-verbs is missing"),
+        ("my bin", r#""$1-plugin" "$1-verbs""#, "no space or colon"),
+    ] {
+        let copy = format!(
+            r#"mkdir "{folder}"; cp "$1" {files} "{folder}"; shift; set -- "{folder}/gin-tests" "$@""#
+        );
+        Job::new(1, "exec --nic soft-ib true").prologue(&copy).exits(2).complains(&[folder, part]);
+    }
+}
