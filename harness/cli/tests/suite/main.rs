@@ -9,6 +9,7 @@ mod docs;
 mod docs_defects;
 mod doctor;
 mod exec;
+mod exec_verbs;
 mod formats;
 mod fuzz;
 mod gates;

@@ -116,6 +116,9 @@ impl Adapter {
 
     /// Once it is in RESET or ERR, its requests touch no more memory.
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> Result<()> {
+        // In mid-turn the engine would go on sending old requests, with the next connection's PSNs.
+        let _between_turns =
+            matches!(transition, Transition::Reset).then(|| self.shared.tables.write());
         pair.change(transition)?;
         if matches!(transition, Transition::Reset | Transition::Error) {
             // The engine's present turn may have begun before the change.
