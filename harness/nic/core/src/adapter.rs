@@ -116,13 +116,11 @@ impl Adapter {
 
     /// Once it is in RESET or ERR, its requests touch no more memory.
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> Result<()> {
-        // In mid-turn the engine would go on sending old requests, with the next connection's PSNs.
-        let _between_turns =
-            matches!(transition, Transition::Reset).then(|| self.shared.tables.write());
+        let stops = matches!(transition, Transition::Reset | Transition::Error);
+        // In mid-turn the engine would go on with old requests, even under the next connection's PSNs.
+        let _between_turns = stops.then(|| self.shared.tables.write());
         pair.change(transition)?;
-        if matches!(transition, Transition::Reset | Transition::Error) {
-            // The engine's present turn may have begun before the change.
-            drop(self.shared.tables.write());
+        if stops {
             self.shared.ring();
         }
         Ok(())

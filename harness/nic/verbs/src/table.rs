@@ -31,7 +31,8 @@ pub fn function(name: &str) -> usize {
         "ibv_close_device" => context::close_device as _,
         "ibv_get_async_event" => context::get_async_event as _,
         "ibv_event_type_str" => context::event_type_str as _,
-        "ibv_fork_init" | "ibv_ack_async_event" | "ibv_ack_cq_events" => context::succeed as _,
+        "ibv_ack_async_event" => context::ack_async_event as _,
+        "ibv_fork_init" | "ibv_ack_cq_events" => context::succeed as _,
         // The answer 0 promises no order within a message.
         "ibv_query_qp_data_in_order" => context::succeed as _,
         "ibv_alloc_pd" => memory::alloc_pd as _,

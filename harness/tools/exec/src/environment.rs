@@ -36,8 +36,8 @@ pub fn for_program(
     if nic == NicKind::SoftIb {
         variables.insert(preload::VARIABLE.into(), preload::value_for(&executable)?.into());
     }
-    let may_lack_nccl =
-        nic == NicKind::SoftIb && choices.lib.is_none() && choices.backend.is_none();
+    let is_named = choices.lib.is_some() || env::var_os("NCCL_HOME").is_some();
+    let may_lack_nccl = nic == NicKind::SoftIb && !is_named && choices.backend.is_none();
     let found = match target.find(choices.lib.as_deref()) {
         Err(_) if may_lack_nccl => return Ok((variables, set)),
         found => found?,

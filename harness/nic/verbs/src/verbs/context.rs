@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gin_softnic::Alarm;
+use parking_lot::{Condvar, Mutex};
 
 use crate::boundary::{create, destroy, entry};
 use crate::events::Events;
@@ -14,6 +15,10 @@ use crate::verbs::{cq, post};
 
 /// Its type, and the queue or queue pair that it is about.
 type Event = (ibv_event_type, usize);
+
+/// What each event is about that the program has been given and has not acknowledged.
+static UNACKNOWLEDGED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static ACKNOWLEDGED: Condvar = Condvar::new();
 
 #[repr(C)]
 pub struct Context {
@@ -49,12 +54,12 @@ impl Subject {
     pub fn set_handle<T>(&self, object: &T) {
         self.handle.store(std::ptr::from_ref(object) as usize, Ordering::Release);
     }
-}
 
-impl Drop for Subject {
-    fn drop(&mut self) {
+    /// Ends its events, and waits until the program has finished with those that it was given.
+    pub fn retire(&self) {
         let handle = self.handle.swap(0, Ordering::AcqRel);
         self.events.withdraw(|event| event.1 == handle);
+        ACKNOWLEDGED.wait_while(&mut UNACKNOWLEDGED.lock(), |all| all.contains(&handle));
     }
 }
 
@@ -100,8 +105,18 @@ pub unsafe extern "C" fn get_async_event(
     let Ok((event_type, handle)) = entry("ibv_get_async_event", |_| events.next()) else {
         return -1;
     };
+    UNACKNOWLEDGED.lock().push(handle);
     out.write(ibv_async_event { event_type, ..Default::default() }).element.qp = handle as *mut _;
     0
+}
+
+pub extern "C" fn ack_async_event(event: &ibv_async_event) {
+    // SAFETY: every event of this adapter holds a pointer there.
+    let (handle, mut all) = (unsafe { event.element.qp } as usize, UNACKNOWLEDGED.lock());
+    if let Some(index) = all.iter().position(|&it| it == handle) {
+        all.swap_remove(index);
+    }
+    ACKNOWLEDGED.notify_all();
 }
 
 /// For calls that leave this adapter nothing to do.

@@ -57,7 +57,9 @@ pub extern "C" fn create_cq(context: &Context, entries: c_int, cq_context: *mut 
 /// As for [`destroy`].
 pub unsafe extern "C" fn destroy_cq(cq: *mut Cq) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { destroy("ibv_destroy_cq", cq, |_, cq| unused(&cq.users)) }
+    unsafe {
+        destroy("ibv_destroy_cq", cq, |_, cq| unused(&cq.users).map(|()| cq.subject.retire()))
+    }
 }
 
 pub extern "C" fn req_notify_cq(_: *mut ibv_cq, _: c_int) -> c_int {

@@ -112,6 +112,7 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
 pub unsafe extern "C" fn destroy_qp(qp: *mut Qp) -> c_int {
     let release = |hca: &Hca, qp: &Qp| {
         hca.adapter.destroy_pair(&qp.pair);
+        qp.subject.retire();
         Ok(())
     };
     // SAFETY: the caller's promise.

@@ -4,6 +4,7 @@
 mod behaviours;
 mod connecting;
 mod diagnosis;
+mod events;
 mod exports;
 mod mlx5;
 mod objects;

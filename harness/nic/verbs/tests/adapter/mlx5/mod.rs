@@ -1,8 +1,8 @@
 //! The DevX queues, driven from host memory as GDAKI drives them from a GPU.
 
 mod commands;
-mod devx;
-mod encoder;
+pub mod devx;
+pub mod encoder;
 mod fuzz_commands;
 mod fuzz_entries;
 mod opcodes;

@@ -128,6 +128,11 @@ impl Rig {
         Ok(object)
     }
 
+    /// Leaves it to the test to destroy `object`.
+    pub fn forget<T>(&self, object: *mut T) {
+        self.made.borrow_mut().retain(|it| it.0 != object.cast());
+    }
+
     /// Unless this fails, the test must not use `object` again.
     pub fn destroy<T>(&self, object: *mut T) -> c_int {
         let mut made = self.made.borrow_mut();
