@@ -79,13 +79,20 @@ fn nic_failure() -> Case {
         k.put(t.next(), dst, src);
         t.run_without_audit(k)?;
         let deadline = Instant::now() + PATIENCE;
-        while t.comm()?.async_error()?.is_none() && Instant::now() < deadline {
+        let mut reported = t.comm()?.async_error()?.is_some();
+        while !reported && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(5));
+            reported = t.comm()?.async_error()?.is_some();
         }
-        let reported = t.comm()?.async_error()?.is_some();
         t.check(
             reported,
             "a put failed in the NIC, but ncclCommGetAsyncError still gives ncclSuccess",
+        );
+        // A program and its watchdog both ask, and each has to learn of it.
+        let is_forgotten = reported && t.comm()?.async_error()?.is_none();
+        t.check(
+            !is_forgotten,
+            "ncclCommGetAsyncError told of the failure once, and then gave ncclSuccess",
         );
         t.abandon();
         Ok(())
