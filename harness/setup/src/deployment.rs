@@ -36,6 +36,12 @@ pub fn node_name(node: usize) -> String {
     format!("gin-tests-node-{node}")
 }
 
+/// How many CPUs each rank needs for the soft NIC's threads to spin. The InfiniBand adapter has one
+/// more, which watches the doorbells.
+pub fn cpus_to_spin(nic: NicKind) -> usize {
+    CPUS_WANTED + usize::from(nic == NicKind::SoftIb)
+}
+
 /// The soft NIC follows the library's switch.
 pub fn forbids_shared_memory(variables: &Variables) -> bool {
     variables.get("NCCL_SHM_DISABLE").and_then(|text| number_in(text)) == Some(1)
@@ -206,7 +212,7 @@ impl WorkerSource for Deployment<'_> {
                 inert: self.choices.inert,
                 sockets_only: forbids_shared_memory(&self.facts[0].variables),
                 spin: self.facts[rank].cpus
-                    >= CPUS_WANTED * self.host_sizes[self.topology.hosts[rank]],
+                    >= cpus_to_spin(self.nic) * self.host_sizes[self.topology.hosts[rank]],
             },
             target: serde_json::json!(Assignment { library: library.clone(), gpu, nic: self.nic }),
         };

@@ -15,7 +15,7 @@ mod testbed;
 
 pub use assignment::{Assignment, GpuAssignment};
 pub use choices::{Choices, DeviceKind};
-pub use deployment::{Deployment, HOST_ID, forbids_shared_memory, node_name};
+pub use deployment::{Deployment, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
 pub use facts::RankFacts;
 pub use settle::has_network;
 pub use testbed::Testbed;

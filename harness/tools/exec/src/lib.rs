@@ -15,10 +15,10 @@ use anyhow::{Context, Result, ensure};
 use gin_api::Site;
 use gin_provider::NicKind;
 use gin_report::formats::timeline::Timeline;
-use gin_runner::process::cpus::{CPUS_WANTED, widen_affinity};
+use gin_runner::process::cpus::widen_affinity;
 use gin_runner::process::launcher::Launcher;
 use gin_setup::facts::host_name;
-use gin_setup::{Choices, HOST_ID, forbids_shared_memory, node_name};
+use gin_setup::{Choices, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
 use gin_softnic::Behaviour;
 use gin_worker::BlackBox;
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -65,7 +65,7 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         chaos: choices.chaos,
         inert: false,
         sockets_only: forbids_shared_memory(&set),
-        spin: widen_affinity() >= CPUS_WANTED * ranks,
+        spin: widen_affinity() >= cpus_to_spin(nic) * ranks,
     };
     let settings = Settings {
         kind: nic,
