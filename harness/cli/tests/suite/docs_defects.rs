@@ -68,7 +68,6 @@ fn runs<'a>(all: &'a [Report], release: &str, (nic, backend): (&str, &str)) -> V
     };
     let mut runs: Vec<_> = all.iter().filter(fits).collect();
     runs.sort_by_key(|report| report.run.chaos);
-    assert!(!runs.is_empty(), "no record of {release} on {nic} with {backend}");
     runs
 }
 
@@ -77,6 +76,7 @@ fn cell(defect: &Defect, runs: &[&Report], needs_chaos: bool) -> &'static str {
     match runs.iter().find(|report| evidence(defect, report).is_some()) {
         Some(report) if report.run.chaos => "**under chaos**",
         Some(_) => "**yes**",
+        None if runs.is_empty() => "no record",
         None if !runs.iter().any(has_run) => "n/a",
         None if needs_chaos && runs.iter().all(|report| !report.run.chaos) => "not tried",
         None => "no",
@@ -104,8 +104,12 @@ fn example(defect: &Defect, all: &[Report]) -> String {
     });
     let mut shown =
         newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
-    let (run, result) =
-        shown.next().unwrap_or_else(|| panic!("no report shows that {}", defect.reason.get_ref()));
+    let Some((run, result)) = shown.next() else {
+        let is_expected =
+            |it: &Report| results_of(defect, it).any(|case| defect.applies(&it.run, &case.id));
+        assert!(!all.iter().any(is_expected), "no report shows that {}", defect.reason.get_ref());
+        return "No recorded run has the release and NIC on which it shows.\n".into();
+    };
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
     let flags = [(run.chaos, " --chaos"), (is_opt_in, " --ignored")];
     let flags: String = flags.into_iter().filter(|it| it.0).map(|it| it.1).collect();
