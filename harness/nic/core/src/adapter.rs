@@ -145,7 +145,7 @@ impl Adapter {
             request.end(Status::Failed);
             return Ok(request);
         }
-        let mut flight = Flight::new(work, handling, request.clone(), (number, place));
+        let mut flight = Flight::new(work, handling, request.clone(), (number, place), in_order);
         if condition == Condition::Broken {
             flight.fail(Failure::RetryExceeded);
         }

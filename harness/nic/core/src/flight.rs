@@ -41,13 +41,14 @@ impl Flight {
         handling: Handling,
         request: Request,
         (number, place): (u64, u64),
+        in_order: bool,
     ) -> Self {
         if handling.completes == Completes::AtOnce {
             request.finish(Status::Done);
         }
         Self {
             trace: TraceEvent {
-                what: work.what(),
+                what: work.what(in_order),
                 bytes: work.bytes(),
                 request: number,
                 ..TraceEvent::default()

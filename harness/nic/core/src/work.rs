@@ -99,7 +99,8 @@ impl WorkRequest {
         matches!(self.verb, Verb::Read { .. } | Verb::Atomic { .. })
     }
 
-    pub(crate) fn what(&self) -> What {
+    /// With relaxed delivery, a request without data is a signal, even if a fault has lost that.
+    pub(crate) fn what(&self, in_order: bool) -> What {
         match (&self.verb, self.signal) {
             (Verb::Write { .. }, None) => What::Put,
             (Verb::Write { .. }, Some(_)) => What::PutWithSignal,
@@ -107,8 +108,8 @@ impl WorkRequest {
             (Verb::Read { .. }, _) => What::Get,
             (Verb::Atomic { .. }, _) => What::Atomic,
             (Verb::Wait { .. }, _) => What::Wait,
-            (_, Some(_)) => What::Signal,
-            (_, None) => What::Nothing,
+            _ if in_order => What::Nothing,
+            _ => What::Signal,
         }
     }
 }
