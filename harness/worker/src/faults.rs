@@ -9,19 +9,28 @@ use gin_api::{Fault, Job, Reduction, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-/// A target or a communicator that raises `signal` when it is about to move data.
+/// A target or a communicator that calls `before_traffic` when it is about to move data.
 struct Faulty<T: ?Sized> {
-    signal: i32,
+    before_traffic: fn(),
     inner: Box<T>,
 }
 
-/// `target` as `fault` leaves it on the last rank.
-pub(crate) fn plant(fault: Option<Fault>, target: Box<dyn Target>) -> Box<dyn Target> {
-    match fault {
-        Some(Fault::Hang) => Box::new(Faulty { signal: libc::SIGSTOP, inner: target }),
-        Some(Fault::Crash) => Box::new(Faulty { signal: libc::SIGSEGV, inner: target }),
-        _ => target,
-    }
+/// How long the other ranks hold back, so that the last has stopped before their data reaches it.
+const HEAD_START: Duration = Duration::from_millis(150);
+
+/// `target` as `fault` leaves it.
+pub(crate) fn plant(
+    fault: Option<Fault>,
+    is_last: bool,
+    target: Box<dyn Target>,
+) -> Box<dyn Target> {
+    let before_traffic: fn() = match (fault, is_last) {
+        (Some(Fault::Hang), true) => || strike(libc::SIGSTOP),
+        (Some(Fault::Hang), false) => || std::thread::sleep(HEAD_START),
+        (Some(Fault::Crash), true) => || strike(libc::SIGSEGV),
+        _ => return target,
+    };
+    Box::new(Faulty { before_traffic, inner: target })
 }
 
 fn strike(signal: i32) {
@@ -36,7 +45,10 @@ fn strike(signal: i32) {
 
 impl Target for Faulty<dyn Target> {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(Box::new(Faulty { signal: self.signal, inner: self.inner.connect(job)? }))
+        Ok(Box::new(Faulty {
+            before_traffic: self.before_traffic,
+            inner: self.inner.connect(job)?,
+        }))
     }
 
     fn device_bytes(&self) -> Result<u64> {
@@ -59,7 +71,7 @@ macro_rules! unchanged {
 impl Comm for Faulty<dyn Comm> {
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
         if program.communicates() {
-            strike(self.signal);
+            (self.before_traffic)();
         }
         // SAFETY: the caller's promise.
         unsafe { self.inner.launch(dev_comm, program) }
@@ -72,7 +84,7 @@ impl Comm for Faulty<dyn Comm> {
         count: usize,
         op: Reduction,
     ) -> Result<()> {
-        strike(self.signal);
+        (self.before_traffic)();
         // SAFETY: the caller's promise.
         unsafe { self.inner.reduce_scatter(src, dst, count, op) }
     }

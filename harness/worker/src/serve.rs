@@ -54,10 +54,13 @@ pub fn serve(
     let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
 
     job.doing("loading the library and the kernels");
-    let fault = config.behaviour.fault.filter(|_| is_last);
+    let fault = config.behaviour.fault;
     let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
-    let target =
-        faults::plant(fault, target.unwrap_or_else(|error| give_up(&job, &error, String::new())));
+    let target = faults::plant(
+        fault,
+        is_last,
+        target.unwrap_or_else(|error| give_up(&job, &error, String::new())),
+    );
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.
     job.barrier();
     job.doing("creating a communicator");
