@@ -1,6 +1,7 @@
 //! What a rank says about a case.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +41,40 @@ pub struct Finding {
 impl Finding {
     pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
         Self { rank, cause, message: message.into(), peer: None, params: String::new() }
+    }
+}
+
+/// A finding as reports hold it. It is a type of its own because programs build [`Finding`]s field by
+/// field, so that one cannot grow.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DetailedFinding {
+    #[serde(flatten)]
+    pub plain: Finding,
+}
+
+impl DetailedFinding {
+    pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
+        Finding::new(rank, cause, message).into()
+    }
+}
+
+impl From<Finding> for DetailedFinding {
+    fn from(plain: Finding) -> Self {
+        Self { plain }
+    }
+}
+
+impl Deref for DetailedFinding {
+    type Target = Finding;
+
+    fn deref(&self) -> &Finding {
+        &self.plain
+    }
+}
+
+impl DerefMut for DetailedFinding {
+    fn deref_mut(&mut self) -> &mut Finding {
+        &mut self.plain
     }
 }
 

@@ -3,7 +3,7 @@
 use gin_faults::Condition;
 use serde::{Deserialize, Serialize};
 
-use crate::Finding;
+use crate::{DetailedFinding, Finding};
 
 /// Where the ranks are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,14 @@ pub trait Job: Send + Sync {
     fn doing(&self, activity: &str);
 
     fn record(&self, finding: Finding);
+
+    /// As [`Job::record`], which is all that a job needs that has no use for the details.
+    fn record_detailed(&self, finding: DetailedFinding) {
+        self.record(finding.plain);
+    }
+
+    /// Says that this rank is about to start a kernel.
+    fn launching(&self) {}
 
     /// How many regions the soft NIC holds, or 0 without it.
     fn nic_registrations(&self) -> usize;

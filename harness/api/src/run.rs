@@ -3,8 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
-use gin_kernels::abi::{Code, Outcome};
+use anyhow::{Result, bail};
 
 use crate::image::{Difference, upload};
 use crate::{Allocation, DevComm, Script, Test};
@@ -70,27 +69,6 @@ impl Test<'_> {
             upload(self.comm()?, write.span.allocation, range, &write.data, seed, 0xff)?;
         }
         Ok(())
-    }
-
-    pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
-        let program = script.program();
-        if program.steps.is_empty() {
-            return Ok(Vec::new());
-        }
-        self.validate(&program, script.dev_comm)?;
-        self.doing("running a kernel");
-        // SAFETY: `validate` has found everything that the steps name.
-        let outcomes = unsafe { self.comm()?.launch(script.dev_comm.id, &program) }?;
-        self.doing("checking a kernel's results");
-        for (step, outcome) in program.steps.iter().zip(&outcomes) {
-            ensure!(!outcome.unsupported, "the kernel was built without this call: {step:?}");
-            ensure!(
-                step.code != Code::Free || outcome.detail == 0,
-                "the case is at fault: `records` has {} blocks that are outside the heap",
-                outcome.detail
-            );
-        }
-        Ok(outcomes)
     }
 
     /// Compares every allocation with its image, giving late data `patience` to come.

@@ -1,6 +1,5 @@
 //! One rank's state while it runs a case: what it has made, and what it has found.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +7,9 @@ use anyhow::{Result, anyhow};
 use gin_faults::Condition;
 
 use crate::cell_model::CellModel;
-use crate::expect::Verdict;
 use crate::image::Image;
 use crate::target::{Comm, Target};
-use crate::{Backend, Cause, DevComm, Finding, Job, Placement, Score, Timing, Window, number_in};
-
-const MAX_FINDINGS: usize = 8;
+use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
 
 pub(crate) fn disconnected() -> anyhow::Error {
     anyhow!("there is no communicator")
@@ -35,7 +31,10 @@ pub struct Test<'a> {
     pub(crate) allocations_made: u64,
     pub(crate) abandoned: bool,
     pub(crate) score: Score,
-    findings: usize,
+    pub(crate) findings: usize,
+    pub(crate) support: Support,
+    pub(crate) skipped: Option<String>,
+    pub(crate) most_contexts: Option<usize>,
 }
 
 impl<'a> Test<'a> {
@@ -60,6 +59,9 @@ impl<'a> Test<'a> {
             abandoned: false,
             score: Score::default(),
             findings: 0,
+            support: Support::default(),
+            skipped: None,
+            most_contexts: None,
         }
     }
 
@@ -185,40 +187,18 @@ impl<'a> Test<'a> {
         self.abandoned
     }
 
-    pub(crate) fn tally(&mut self, verdict: Verdict) {
-        self.score.checks += 1;
-        if let Some((message, peer)) = verdict {
-            self.record(Cause::Mismatch, message, peer);
-        }
+    /// Makes the case's devComms ask for no more than `support`.
+    pub fn limit_to(&mut self, support: Support) {
+        self.support = support;
     }
 
-    fn record(&mut self, cause: Cause, message: String, peer: Option<usize>) {
-        self.findings += 1;
-        if self.findings <= MAX_FINDINGS {
-            self.job.record(Finding {
-                rank: self.rank(),
-                cause,
-                message,
-                peer,
-                params: self.params(),
-            });
-        }
+    /// Why the case found that it cannot run here, if it did.
+    pub fn skipped(&self) -> Option<&str> {
+        self.skipped.as_deref()
     }
 
-    /// Records `wrong` unless `ok`, and goes on.
-    pub fn check(&mut self, ok: bool, wrong: impl Into<String>) {
-        self.tally((!ok).then(|| (wrong.into(), None)));
-    }
-
-    pub fn check_eq<T: PartialEq + Debug>(&mut self, what: &str, seen: T, expected: T) {
-        self.check(seen == expected, format!("{what} is {seen:?}, expected {expected:?}"));
-    }
-
-    /// As [`Test::check`], with a leak as the cause.
-    pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
-        self.score.checks += 1;
-        if !ok {
-            self.record(Cause::Leak, wrong, None);
-        }
+    /// The most contexts that one of the case's devComms was granted.
+    pub fn most_contexts(&self) -> Option<usize> {
+        self.most_contexts
     }
 }

@@ -10,6 +10,7 @@ use gin_api::Fault;
 use gin_provider::NicKind;
 use gin_report::reporter::ExtraFiles;
 use gin_report::store::events_path;
+use gin_runner::plan::budget;
 use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::process::launcher::mpi_name;
@@ -66,6 +67,9 @@ pub struct Args {
     /// The NCCL or RCCL to test; matrix takes several [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
     #[arg(long, value_name = "DIR")]
     pub lib: Vec<PathBuf>,
+    /// Give the reference the limits or the layout of a real system
+    #[arg(long, global = true, value_name = "SYSTEM", value_parser = PossibleValuesParser::new(TARGETS.iter().flat_map(|it| it.emulations())))]
+    emulate: Option<String>,
     /// Split hosts into the nodes that each case asks for, on the system NIC too
     #[arg(long, global = true)]
     pub virtual_nodes: bool,
@@ -83,9 +87,9 @@ pub struct Args {
     /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
     #[arg(long, global = true, value_name = "PATH")]
     pub trace: Option<PathBuf>,
-    /// Deadline per case
-    #[arg(long, global = true, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
-    pub timeout: Duration,
+    /// Deadline per case [default: 60, and more above 64 ranks]
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
     /// Seed of the data patterns
     #[arg(long, global = true, value_name = "N", default_value_t = 24301)]
     pub seed: u64,
@@ -202,6 +206,7 @@ impl Args {
             device: self.device.parse().ok(),
             nic: self.nic.parse().ok(),
             backend: Some(self.backend.clone()).filter(|name| name != AUTO),
+            emulate: self.emulate.clone(),
             lib: self.lib.last().cloned(),
             virtual_nodes: self.virtual_nodes,
             seed: self.seed,
@@ -277,10 +282,10 @@ impl Args {
         }
     }
 
-    pub fn options(&self) -> RunOptions {
+    pub fn options(&self, ranks: usize) -> RunOptions {
         let Self { timeout, seed, repeat, fail_fast, isolate, strict, .. } = *self;
         RunOptions {
-            timeout,
+            timeout: timeout.unwrap_or(budget::default_deadline(ranks)),
             seed,
             repeat: self.gtest_repeat.unwrap_or(repeat),
             fail_fast,
@@ -296,6 +301,7 @@ impl Args {
             (self.device != AUTO).then(|| format!(" --device {}", self.device)),
             (self.nic != AUTO).then(|| format!(" --nic {}", self.nic)),
             (self.backend != AUTO).then(|| format!(" --backend {}", self.backend)),
+            self.emulate.as_ref().map(|system| format!(" --emulate {system}")),
             self.lib.last().map(|lib| format!(" --lib {}", lib.display())),
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)

@@ -34,7 +34,7 @@ pub fn lead(
         other => return alone::answer(other),
     };
     args.check()?;
-    let (choices, options, cases) = (args.choices(), args.options(), gin_cases::all());
+    let (choices, options, cases) = (args.choices(), args.options(facts.len()), gin_cases::all());
     if let Some(Subcommand::Doctor(_)) = args.subcommand {
         let json = args.json.as_deref();
         return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json);

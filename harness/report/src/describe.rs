@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gin_api::{Cause, Finding};
+use gin_api::{Cause, DetailedFinding};
 
 use crate::events::{CaseResult, Run};
 use crate::words::{count, group_ranks, name_ranks, printable};
@@ -68,7 +68,7 @@ pub fn quote_end(output: &str) -> String {
 }
 
 /// A line for each finding. One that several ranks made appears once.
-pub fn describe_findings(findings: &[Finding], run: &Run) -> String {
+pub fn describe_findings(findings: &[DetailedFinding], run: &Run) -> String {
     let mut text = String::new();
     let size = run.ranks.max(1);
     let keyed = findings.iter().map(|found| {

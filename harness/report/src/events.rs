@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, Fault, Finding};
+use gin_api::{Cause, DetailedFinding, Fault, Support};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +37,15 @@ pub struct Run {
     pub nic: String,
     /// `None` if the user's settings turned GIN off.
     pub backend: Option<String>,
+    /// The system whose limits the reference took on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emulate: Option<String>,
+    /// What the library said that it supports. `None` if the user's settings turned GIN off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub support: Option<Support>,
+    /// The size of the library's local team, with the ranks spread as far as they can be.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub local_team: Option<usize>,
     pub ranks: usize,
     pub hosts: usize,
     pub seed: u64,
@@ -100,6 +109,9 @@ pub struct CaseResult {
     pub checks: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<usize>,
+    /// How many contexts the library granted, if the case needs several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contexts: Option<usize>,
     /// How often each outcome of a litmus test was seen, on all ranks together.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub outcomes: BTreeMap<String, u64>,
@@ -111,11 +123,19 @@ pub struct CaseResult {
     pub environment: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
+    /// How bad the known defect is, and how to avoid it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub severity: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workaround: Option<String>,
+    /// What the entry in `known` excused without describing it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
     /// The known defect that should have made this case fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unexpected_pass: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub findings: Vec<Finding>,
+    pub findings: Vec<DetailedFinding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<Output>,
 }

@@ -92,9 +92,13 @@ impl<'a> Task<'a> {
             spent += took;
             (result.findings, result.output) = (done.findings, done.output);
             result.cause = result.findings.iter().map(|finding| finding.cause).max();
+            result.contexts = done.contexts.filter(|_| self.case.needs.contexts > 0);
             if result.cause.is_some() {
                 result.seed = Some(seed);
                 break;
+            }
+            if done.skipped.is_some() {
+                return Ok(CaseResult { reason: done.skipped, ..result });
             }
         }
         Ok(CaseResult {

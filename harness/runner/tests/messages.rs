@@ -21,13 +21,14 @@ fn message() -> impl Strategy<Value = Message> {
                 peer: peer.map(|peer| peer as usize),
                 ..Finding::new(rank as usize, Cause::Mismatch, text)
             }
+            .into()
         })
     };
     prop_oneof![
         vec(any::<u8>(), 0..20).prop_map(|bytes| Message::Gather(Bytes(bytes))),
         finding().prop_map(Message::Found),
         finding().prop_map(Message::Failed),
-        any::<i32>().prop_map(Message::Backend),
+        any::<usize>().prop_map(Message::Contexts),
         number().prop_map(|checks| Message::Done(Score { checks, ..Score::default() })),
     ]
 }

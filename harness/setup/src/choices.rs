@@ -37,6 +37,8 @@ pub struct Choices {
     pub nic: Option<NicKind>,
     /// The name of a backend.
     pub backend: Option<String>,
+    /// One of the target's [`Provider::emulations`].
+    pub emulate: Option<String>,
     pub lib: Option<PathBuf>,
     pub virtual_nodes: bool,
     pub seed: u64,

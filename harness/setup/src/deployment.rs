@@ -23,6 +23,7 @@ use gin_worker::protocol::Config;
 use crate::assignment::{Assignment, GpuAssignment};
 use crate::choices::Choices;
 use crate::facts::RankFacts;
+use crate::gpus::assign_gpus;
 use crate::network::soft_nic_addresses;
 use crate::settle::{Settled, Software, settle};
 
@@ -224,19 +225,6 @@ impl WorkerSource for Deployment<'_> {
     fn spare_groups(&self) -> usize {
         if self.is_on_gpus() { 4 } else { 1 }
     }
-}
-
-/// The ranks of a host take its GPUs in turn. Says also whether any GPU is taken twice.
-fn assign_gpus(software: &[Software], hosts: &[usize]) -> (Vec<usize>, bool) {
-    let (mut ranks_seen, mut in_use, mut shared) = (vec![0; hosts.len()], HashSet::new(), false);
-    let mut taken = vec![0; hosts.len()];
-    for (rank, &host) in hosts.iter().enumerate() {
-        let Some((gpus, _)) = &software[rank].gpus else { continue };
-        taken[rank] = ranks_seen[host] % gpus.len();
-        ranks_seen[host] += 1;
-        shared |= !in_use.insert((host, &gpus[taken[rank]].bus_id));
-    }
-    (taken, shared)
 }
 
 fn summarise(rank: &RankFacts) -> MachineSummary {

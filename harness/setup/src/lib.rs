@@ -9,6 +9,7 @@ mod assignment;
 mod choices;
 mod deployment;
 pub mod facts;
+mod gpus;
 mod network;
 mod settle;
 mod testbed;

@@ -18,6 +18,7 @@ use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
 use gin_runner::process::orders::GroupId;
 use gin_runner::suite::run_suite;
+use gin_worker::SurveyRequest;
 use gin_worker::protocol::Command;
 use strum::VariantArray;
 
@@ -117,11 +118,12 @@ fn survey(
     if rail_only && !(has_rails && allowed(GinUse::Rail)) {
         return Ok(None);
     }
-    let answer = dispatcher.perform(group, Command::Survey { rail_only }, SURVEY_LIMIT)?;
+    let answer =
+        dispatcher.perform(group, Command::Survey(SurveyRequest { rail_only }), SURVEY_LIMIT)?;
     let hint = " on the system NIC (--nic soft tests the library without one)";
     let hint = if deployment.nic.is_soft() { "" } else { hint };
     succeeded(&answer).with_context(|| format!("GIN is unavailable{hint}"))?;
-    Ok(Some(Backend(answer.backend)))
+    Ok(answer.surveys.first().map(|(_, survey)| Backend(survey.backend)))
 }
 
 /// Prints why nothing is happening, unless the result is dropped soon.

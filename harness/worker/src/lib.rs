@@ -6,11 +6,13 @@ mod catalog;
 mod faults;
 pub mod protocol;
 mod serve;
+mod survey;
 mod uplink;
 
 pub use black_box::{BlackBox, BlockState, Snapshot};
 pub use catalog::{CaseName, Catalog, Generated};
 pub use serve::{WorkerContext, serve};
+pub use survey::{Survey, SurveyRequest};
 
 /// The first argument that makes an executable a worker. The path of its black box follows, and
 /// then the name of the target.

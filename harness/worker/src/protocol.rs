@@ -4,12 +4,13 @@ use std::io::{BufRead, Read, Write};
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use gin_api::{Finding, Placement, Score};
+use gin_api::{DetailedFinding, Placement, Score, Support};
 use gin_softnic::{Behaviour, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::CaseName;
+use crate::survey::{Survey, SurveyRequest};
 
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
@@ -31,13 +32,12 @@ pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 pub enum Command {
     /// Load the target and make a communicator. Always first.
     Begin(Config),
-    /// Find out which backend the library gives a devComm.
-    Survey {
-        rail_only: bool,
-    },
+    /// Ask the library what it can do here.
+    Survey(SurveyRequest),
     Run {
         case: CaseName,
         seed: u64,
+        support: Support,
     },
     /// Ranks past the end brought nothing.
     Gathered(Vec<Bytes>),
@@ -46,15 +46,19 @@ pub enum Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
     Gather(Bytes),
-    Found(Finding),
+    Found(DetailedFinding),
     /// The answer to a survey.
-    Backend(i32),
+    Surveyed(Survey),
+    /// Why the case cannot run here, which only the library's answers could tell.
+    Skipped(String),
+    /// The most contexts that one of the case's devComms was granted.
+    Contexts(usize),
     /// The case has left a communicator that cannot be closed, so this worker must not be kept.
     Abandoned,
     /// The command is over.
     Done(Score),
     /// The command cannot go on, and this worker is past use.
-    Failed(Finding),
+    Failed(DetailedFinding),
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {

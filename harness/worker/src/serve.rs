@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Cause, Connection, Finding, Job, Resources, Score, Test};
+use gin_api::{Cause, DetailedFinding, Job, Score, Test};
 use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -12,6 +12,7 @@ use crate::black_box::BlackBox;
 use crate::catalog::Catalog;
 use crate::faults;
 use crate::protocol::{Command, Config, Message};
+use crate::survey::survey;
 use crate::uplink::{Rank, Uplink};
 
 /// What a target is made from.
@@ -48,7 +49,7 @@ pub fn serve(
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
         Nic::new(address, config.token, config.behaviour, move |refusal| {
-            uplink.send(&Message::Failed(Finding::new(rank, Cause::Error, refusal)));
+            uplink.send(&Message::Failed(DetailedFinding::new(rank, Cause::Error, refusal)));
         })
     });
     let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
@@ -87,18 +88,22 @@ fn obey(
     }
     let mut test = Test::new(target, job.clone(), comm, seed);
     let done = match command {
-        Command::Run { case, .. } => catalog.perform(case, |case| test.perform(case)),
-        Command::Survey { rail_only } => {
-            let connection = if rail_only { Connection::Rail } else { Connection::Full };
-            let gin = test.dev_comm(Resources { connection, ..Resources::gin() });
-            let destroyed = gin.and_then(|gin| {
-                job.uplink.send(&Message::Backend(gin.granted.backend));
-                test.destroy(gin)
-            });
-            destroyed.map(|()| Score::default())
+        Command::Run { case, support, .. } => {
+            test.limit_to(support);
+            catalog.perform(case, |case| test.perform(case))
         }
+        Command::Survey(request) => survey(&mut test, request).map(|survey| {
+            job.uplink.send(&Message::Surveyed(survey));
+            Score::default()
+        }),
         other => panic!("{other:?} where a task belongs"),
     };
+    if let Some(reason) = test.skipped() {
+        job.uplink.send(&Message::Skipped(reason.into()));
+    }
+    if let Some(granted) = test.most_contexts() {
+        job.uplink.send(&Message::Contexts(granted));
+    }
     if test.has_abandoned() {
         job.uplink.send(&Message::Abandoned);
     }
@@ -107,8 +112,9 @@ fn obey(
 
 /// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.
 fn give_up(job: &Rank, error: &anyhow::Error, params: String) -> ! {
-    let finding = Finding::new(job.placement.rank, Cause::Error, format!("{error:#}"));
-    job.uplink.send(&Message::Failed(Finding { params, ..finding }));
+    let mut finding = DetailedFinding::new(job.placement.rank, Cause::Error, format!("{error:#}"));
+    finding.params = params;
+    job.uplink.send(&Message::Failed(finding));
     loop {
         job.uplink.receive();
     }

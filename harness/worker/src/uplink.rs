@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::{Condition, Finding, Job, Placement};
+use gin_api::{Condition, DetailedFinding, Finding, Job, Placement};
 use gin_softnic::Nic;
 use parking_lot::Mutex;
 
@@ -71,6 +71,10 @@ impl Job for Rank {
     }
 
     fn record(&self, finding: Finding) {
+        self.record_detailed(finding.into());
+    }
+
+    fn record_detailed(&self, finding: DetailedFinding) {
         self.uplink.send(&Message::Found(finding));
     }
 

@@ -1,5 +1,6 @@
 //! Deciding, once and for every rank, which cases run and in what kind of worker.
 
+pub mod budget;
 pub mod gates;
 pub mod select;
 pub mod topology;

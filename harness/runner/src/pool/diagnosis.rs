@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gin_api::{Cause, Finding};
+use gin_api::{Cause, DetailedFinding};
 use gin_trace::TraceEvent;
 use gin_worker::Snapshot;
 
@@ -25,10 +25,10 @@ fn during(ending: &Ending) -> String {
 }
 
 /// A finding for each worker that died by itself.
-pub(crate) fn explain_deaths(members: &[Member]) -> Vec<Finding> {
+pub(crate) fn explain_deaths(members: &[Member]) -> Vec<DetailedFinding> {
     let explain = |(rank, _, ending): (usize, _, &Ending)| {
         let message = format!("the worker {}{}", ending.death.as_ref()?, during(ending));
-        Some(Finding::new(rank, Cause::Crash, message))
+        Some(DetailedFinding::new(rank, Cause::Crash, message))
     };
     endings(members).filter_map(explain).collect()
 }
@@ -57,7 +57,7 @@ fn suspicion(member: &Member, ending: &Ending) -> Suspicion {
 }
 
 /// What every rank was doing at the deadline, starting with those that the rest were waiting for.
-pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Finding> {
+pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<DetailedFinding> {
     let mut ranked: Vec<_> = endings(members)
         .map(|(rank, member, ending)| (suspicion(member, ending), rank, ending))
         .collect();
@@ -71,7 +71,9 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
     let mut findings = Vec::new();
     for (suspicion, rank, ending) in ranked {
         let mut say = |message: String, peer| {
-            findings.push(Finding { peer, ..Finding::new(rank, Cause::Timeout, message) })
+            let mut finding = DetailedFinding::new(rank, Cause::Timeout, message);
+            finding.peer = peer;
+            findings.push(finding)
         };
         let awaited = Some(suspicion) == worst && suspects.len() < members.len();
         let awaited = if awaited { "; the other ranks were waiting for it" } else { "" };
@@ -98,7 +100,7 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
         }
     }
     findings.extend(endings(members).filter_map(|(rank, _, ending)| {
-        Some(Finding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?))
+        Some(DetailedFinding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?))
     }));
     findings
 }

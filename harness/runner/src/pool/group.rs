@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use gin_api::{Finding, Score};
+use gin_api::{DetailedFinding, Score};
+use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
 use crate::pool::diagnosis::{explain_deaths, explain_timeout};
@@ -14,9 +15,14 @@ use gin_report::events::Output;
 #[derive(Default)]
 pub struct TaskResult {
     /// Empty on success. The rank to look at first comes first.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<DetailedFinding>,
     pub score: Score,
-    pub backend: i32,
+    /// Each rank's answer to a survey.
+    pub surveys: Vec<(usize, Survey)>,
+    /// Why the case found that it cannot run here.
+    pub skipped: Option<String>,
+    /// The most contexts that the library granted one of the case's devComms.
+    pub contexts: Option<usize>,
     pub output: Vec<Output>,
     /// A worker holds a communicator that cannot be closed.
     pub abandoned: bool,
@@ -59,17 +65,21 @@ impl WorkerGroup {
             Notice::Said(Message::Gather(bytes)) => {
                 self.gathering += usize::from(member.gathering.replace(bytes).is_none())
             }
-            Notice::Said(Message::Found(finding)) => {
-                result.findings.push(Finding { rank, ..finding })
+            Notice::Said(Message::Found(mut finding)) => {
+                finding.rank = rank;
+                result.findings.push(finding);
             }
-            Notice::Said(Message::Backend(backend)) => result.backend = backend,
+            Notice::Said(Message::Surveyed(survey)) => result.surveys.push((rank, survey)),
+            Notice::Said(Message::Skipped(reason)) => result.skipped = Some(reason),
+            Notice::Said(Message::Contexts(granted)) => result.contexts = Some(granted),
             Notice::Said(Message::Abandoned) => result.abandoned = true,
             Notice::Said(Message::Done(score)) => {
                 self.done += usize::from(!std::mem::replace(&mut member.done, true));
                 result.score += score;
             }
-            Notice::Said(Message::Failed(finding)) => {
-                result.findings.push(Finding { rank, ..finding });
+            Notice::Said(Message::Failed(mut finding)) => {
+                finding.rank = rank;
+                result.findings.push(finding);
                 self.broken = true;
             }
             Notice::Ended(ending) => {

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::{Cause, Finding};
+use gin_api::{Cause, DetailedFinding, Support};
 use gin_worker::CaseName;
 use gin_worker::protocol::Command;
 
@@ -54,6 +54,8 @@ struct Idle {
 pub struct WorkerPool<'a> {
     pub dispatcher: Dispatcher<'a>,
     pub options: RunOptions,
+    /// What the library supports here, which every case is told.
+    pub support: Support,
     source: &'a dyn WorkerSource,
     spares: usize,
     idle: Vec<Idle>,
@@ -68,7 +70,8 @@ impl<'a> WorkerPool<'a> {
         options: RunOptions,
     ) -> Self {
         let spares = if options.isolate { 0 } else { source.spare_groups() };
-        Self { dispatcher, options, source, spares, idle: Vec::new(), upcoming: VecDeque::new() }
+        let (support, idle, upcoming) = Default::default();
+        Self { dispatcher, options, support, source, spares, idle, upcoming }
     }
 
     /// Takes over a healthy group that has run something already.
@@ -111,15 +114,19 @@ impl<'a> WorkerPool<'a> {
             self.dispatcher.settle(start_limit)?;
         }
         let start = Instant::now();
-        let mut result = self.dispatcher.perform(group.id, Command::Run { case, seed }, limit)?;
+        let mut result = self.dispatcher.perform(
+            group.id,
+            Command::Run { case, seed, support: self.support },
+            limit,
+        )?;
         let took = start.elapsed();
         if result.findings.is_empty() && !result.abandoned && !demand.last {
             self.idle.push(Idle { used: true, ..group });
         } else {
             self.dispatcher.stop(group.id)?;
         }
-        if result.findings.is_empty() && result.score.checks == 0 {
-            result.findings.push(Finding::new(0, Cause::Error, "the case made no check"));
+        if result.findings.is_empty() && result.score.checks == 0 && result.skipped.is_none() {
+            result.findings.push(DetailedFinding::new(0, Cause::Error, "the case made no check"));
         }
         Ok((result, took))
     }

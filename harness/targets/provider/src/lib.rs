@@ -41,6 +41,11 @@ pub trait Provider: Sync {
     /// The NICs that it runs on.
     fn nics(&self) -> &'static [NicKind];
 
+    /// The systems whose limits it can take on, as `--emulate` names them.
+    fn emulations(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Looks for it on this host. `named` is the value of `--lib`.
     fn find(&self, named: Option<&Path>) -> Result<Library>;
 

@@ -21,7 +21,7 @@ pub struct BenchResults {
     pub rows: Vec<Row>,
     pub outliers: Vec<Outlier>,
     /// What went wrong in the measurement that ended the run, if one did.
-    pub findings: Vec<gin_api::Finding>,
+    pub findings: Vec<gin_api::DetailedFinding>,
 }
 
 pub const HEADING: &str = "measure     ranks          bytes contexts threads   median us      p99 us     GB/s  of copy  Mput/s";

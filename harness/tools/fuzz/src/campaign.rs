@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use gin_api::Finding;
+use gin_api::DetailedFinding;
 use gin_report::describe::describe_findings;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
@@ -36,7 +36,7 @@ pub struct FuzzOptions {
 #[derive(Serialize)]
 struct Failure {
     program: FuzzProgram,
-    findings: Vec<Finding>,
+    findings: Vec<DetailedFinding>,
 }
 
 #[derive(Default, Serialize)]

@@ -1,6 +1,6 @@
 //! The grid and its exit code, for outcomes that need hardware to come about.
 
-use gin_api::{Cause, Fault, Finding};
+use gin_api::{Cause, DetailedFinding, Fault};
 use gin_matrix::column::{Column, Configuration, Outcome};
 use gin_matrix::formats::{html, markdown, terminal};
 use gin_matrix::grid::{Cell, Grid, Rules, State};
@@ -122,7 +122,7 @@ fn a_planted_fault_is_not_blamed_on_the_library() {
 #[test]
 fn users_text_stays_text() {
     let odd = "<script>|*x*\u{1b}[2J\n#";
-    let findings = vec![Finding::new(0, Cause::Error, odd)];
+    let findings = vec![DetailedFinding::new(0, Cause::Error, odd)];
     let columns = [
         ran(&format!("{odd} {odd} {odd}"), &[CaseResult { findings, ..case(odd, Status::Fail) }]),
         column("a soft proxy", Outcome::NotStarted(odd.into())),
