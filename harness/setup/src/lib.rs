@@ -11,6 +11,7 @@ mod deployment;
 pub mod facts;
 mod gpus;
 mod network;
+mod run_cases;
 mod settle;
 mod testbed;
 

@@ -6,18 +6,15 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use gin_api::{Backend, Case, Feature, GinUse, Layout};
+use gin_api::{Backend, Feature, GinUse, Layout};
 use gin_report::describe::quote_end;
-use gin_report::events::{Run, RunEvent};
-use gin_report::known::KnownDefects;
-use gin_runner::plan::select::Selection;
-use gin_runner::plan::{Capabilities, WorkerSpec, plan};
+use gin_report::events::Run;
+use gin_runner::plan::{Capabilities, WorkerSpec};
 use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
 use gin_runner::process::orders::GroupId;
-use gin_runner::suite::run_suite;
 use gin_worker::SurveyRequest;
 use gin_worker::protocol::Command;
 use strum::VariantArray;
@@ -86,18 +83,6 @@ impl<'a> Testbed<'a> {
             capabilities: Capabilities { topology: topology.clone(), gates: gates.clone(), lacks },
             pool,
         })
-    }
-
-    /// Plans the selected cases and runs them, giving each event to `record`.
-    pub fn run_cases(
-        &mut self,
-        cases: &[Case],
-        selection: &Selection,
-        known: &KnownDefects,
-        record: &mut dyn FnMut(&RunEvent) -> Result<()>,
-    ) -> Result<()> {
-        let plan = plan(cases, selection, &self.capabilities);
-        run_suite(&mut self.pool, &self.run, &plan, known, record)
     }
 
     /// Ends every worker.
