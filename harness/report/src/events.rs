@@ -9,10 +9,46 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum RunEvent {
-    RunStarted { schema: u32, run: Run, cases: Vec<String> },
-    CaseStarted { id: String },
-    CaseFinished { elapsed: f64, case: CaseResult },
-    RunFinished { elapsed: f64, cut_short: Option<String> },
+    RunStarted {
+        schema: u32,
+        run: Run,
+        cases: Vec<String>,
+    },
+    CaseStarted {
+        id: String,
+    },
+    CaseFinished {
+        elapsed: f64,
+        case: CaseResult,
+    },
+    RunFinished {
+        elapsed: f64,
+        cut_short: Option<String>,
+        #[serde(default)]
+        suspects: Vec<Suspect>,
+    },
+}
+
+/// A host that the evidence points at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspect {
+    pub host: String,
+    /// Those of its ranks that the evidence is about, in order.
+    pub ranks: Vec<usize>,
+    /// The evidence, in one line.
+    pub why: String,
+}
+
+/// The hardware that one rank's workers used.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RankDevices {
+    /// The PCI bus id of its GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<String>,
+    /// The names of its RDMA devices or network interfaces.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nics: Vec<String>,
 }
 
 /// What one host has.
@@ -56,9 +92,14 @@ pub struct Run {
     /// Why it is not complete, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<String>,
+    /// Likeliest first. Empty where the evidence points at no host.
+    pub suspects: Vec<Suspect>,
     pub suite_version: String,
     /// The name of each rank's host.
     pub rank_hosts: Vec<String>,
+    /// By rank, or empty if that is not known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rank_devices: Vec<RankDevices>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu: Option<String>,
     pub virtual_nodes: bool,

@@ -50,7 +50,8 @@ impl Report {
                 self.summary.known += usize::from(case.known.is_some());
                 self.cases.push(case.clone());
             }
-            RunEvent::RunFinished { elapsed, cut_short } => {
+            RunEvent::RunFinished { elapsed, cut_short, suspects } => {
+                self.run.suspects = suspects.clone();
                 self.run.seconds = *elapsed;
                 self.run.complete = cut_short.is_none();
                 self.run.cut_short = cut_short.clone();

@@ -64,7 +64,7 @@ fn main() -> Result<()> {
         }
         emit(RunEvent::CaseFinished { elapsed: 0.0, case })?;
     }
-    emit(RunEvent::RunFinished { elapsed: 0.0, cut_short: None })?;
+    emit(RunEvent::RunFinished { elapsed: 0.0, cut_short: None, suspects: Vec::new() })?;
     let seconds = start.elapsed().as_secs_f64();
     println!("{} cases on {RANKS} ranks: {seconds:.2} s. A failure reads:\n{shown}", planned.len());
     Ok(())

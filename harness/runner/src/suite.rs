@@ -53,7 +53,8 @@ pub fn run_suite(
     };
     let result = run_cases();
     let cut_short = result.as_ref().map_or_else(|error| Some(format!("{error:#}")), Clone::clone);
-    let finished = emit(&RunEvent::RunFinished { elapsed: seconds(start.elapsed()), cut_short });
+    let elapsed = seconds(start.elapsed());
+    let finished = emit(&RunEvent::RunFinished { elapsed, cut_short, suspects: Vec::new() });
     result.and(finished)
 }
 
