@@ -5,7 +5,6 @@
 #include "releases.h"
 
 constexpr uint32_t kGuardWords = 32;
-constexpr uint64_t kGuard = 0xA5C3A5C3A5C3A5C3;
 constexpr cuda::memory_order kAcquire = cuda::memory_order_acquire;
 
 // Shared memory that is lent to the library.
@@ -38,6 +37,8 @@ struct Call {
                      step.sharing == Sharing::Block ? NCCL_GIN_RESOURCE_SHARING_CTA
                                                     : NCCL_GIN_RESOURCE_SHARING_THREAD);
     }
+#else
+    if (step.sharing != Sharing::Gpu) unsupported();
 #endif
     return ncclGin(kernelComm.comm, step.context);
   }

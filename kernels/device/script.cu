@@ -3,6 +3,7 @@
 #include "barriers.h"
 #include "bytes.h"
 #include "cells.h"
+#include "guards.h"
 #include "notes.h"
 #include "queries.h"
 #include "requests.h"
@@ -61,16 +62,6 @@ DEVICE void perform(const Call& call) {
   // clang-format on
 }
 
-// Restores the guards around the descriptor and says whether they needed it.
-DEVICE bool restoreGuards(Scratch& scratch) {
-  bool broken = false;
-  for (uint32_t i = 0; i < kGuardWords; i++) {
-    broken |= scratch.guardBefore[i] != kGuard || scratch.guardAfter[i] != kGuard;
-    scratch.guardBefore[i] = scratch.guardAfter[i] = kGuard;
-  }
-  return broken;
-}
-
 KERNEL gin_run_script(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {
   BLOCK_SHARED Scratch scratch;
   const uint32_t block = device::block();
@@ -79,7 +70,8 @@ KERNEL gin_run_script(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Lau
     if (first) watch(kernelComm, launch, scratch);
     return;
   }
-  if (first) restoreGuards(scratch);
+  uint32_t loans = 0;
+  if (first) layGuards(scratch, loans);
   device::syncBlock();
   for (uint32_t index = launch.starts[block]; index < launch.starts[block + 1]; index++) {
     const Step step = launch.steps[index];
@@ -87,7 +79,10 @@ KERNEL gin_run_script(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Lau
     perform(Call{kernelComm, step, launch.outcomes[index], scratch});
     device::syncBlock();
     if (step.form == Form::AllArguments) {
-      if (first) launch.outcomes[index].guardBroken = restoreGuards(scratch);
+      if (first) {
+        launch.outcomes[index].guardBroken = guardsAreBroken(scratch, loans);
+        layGuards(scratch, ++loans);
+      }
       device::syncBlock();
     }
   }

@@ -28,6 +28,7 @@ struct Transfer : Call {
 template <typename Body>
 DEVICE void forEachTransfer(const Call& call, Body body) {
   const Step& step = call.step;
+  if (!HAS_OPT_FLAGS && step.optFlags != 0) return call.unsupported();
   const uint64_t lane = step.coop == Coop::Thread ? device::thread() : 0;
   if (lane >= step.lanes) return;
   for (uint32_t i = 0; i < step.repeats; i++) {

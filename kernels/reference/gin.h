@@ -249,7 +249,7 @@ class ncclGin {
   template <typename Hint>
   DEVICE void use(Hint) const {}
   DEVICE void use(ncclGin_DescriptorSmem lent) const {
-    PLANTED(comm, spillDescriptor, lent.descriptor[1].unused[0] = 0);
+    PLANTED(comm, spillDescriptor, lent.descriptor[1].unused[0] |= 1);
   }
 
   template <typename Coop, typename... Hints>

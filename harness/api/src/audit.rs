@@ -3,7 +3,7 @@
 use anyhow::Result;
 use gin_kernels::abi::{Cell, Code, Step};
 
-use crate::{DevComm, Test, counter, name_of_cell, signal};
+use crate::{DetailedFinding, DevComm, Kind, Test, counter, name_of_cell, signal};
 
 impl Test<'_> {
     /// Checks every cell of every context of `gin`, and every VA signal.
@@ -43,7 +43,13 @@ impl Test<'_> {
         let cell = name_of_cell(audit.cell.kind, index, audit.context);
         let more =
             if count > 1 { format!("; {} more are not 0", count - 1) } else { String::new() };
-        self.tally(Some((format!("{cell} is {value}, expected 0{more}"), None)));
+        let message = format!("{cell} is {value}, expected 0{more}");
+        let stray = DetailedFinding::mismatch(Kind::WrongCell, message).at_cell(
+            audit.cell.kind,
+            index,
+            audit.context,
+        );
+        self.tally(Some(stray.with("seen", value).with("expected", 0).with("others", count - 1)));
         Ok(())
     }
 }

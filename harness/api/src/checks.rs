@@ -3,45 +3,37 @@
 use std::fmt::Debug;
 
 use crate::expect::Verdict;
-use crate::{Cause, Finding, Test};
+use crate::{Cause, DetailedFinding, Kind, Test};
 
-const MAX_FINDINGS: usize = 8;
+const RESOURCES: [&str; 4] =
+    ["threads", "file descriptors", "bytes of device memory", "NIC registrations"];
 
 impl Test<'_> {
     pub(crate) fn tally(&mut self, verdict: Verdict) {
         self.score.checks += 1;
-        if let Some((message, peer)) = verdict {
-            self.record(Cause::Mismatch, message, peer);
-        }
-    }
-
-    fn record(&mut self, cause: Cause, message: String, peer: Option<usize>) {
-        self.findings += 1;
-        if self.findings <= MAX_FINDINGS {
-            self.job.record(Finding {
-                rank: self.rank(),
-                cause,
-                message,
-                peer,
-                params: self.params(),
-            });
+        if let Some(mut finding) = verdict.and_then(|it| self.findings.admit(it)) {
+            (finding.rank, finding.params) = (self.rank(), self.params());
+            self.job.record_detailed(finding);
         }
     }
 
     /// Records `wrong` unless `ok`, and goes on.
     pub fn check(&mut self, ok: bool, wrong: impl Into<String>) {
-        self.tally((!ok).then(|| (wrong.into(), None)));
+        self.tally((!ok).then(|| DetailedFinding::mismatch(Kind::Check, wrong)));
     }
 
     pub fn check_eq<T: PartialEq + Debug>(&mut self, what: &str, seen: T, expected: T) {
-        self.check(seen == expected, format!("{what} is {seen:?}, expected {expected:?}"));
+        self.tally((seen != expected).then(|| {
+            let wrong = format!("{what} is {seen:?}, expected {expected:?}");
+            DetailedFinding::mismatch(Kind::Check, wrong).with("what", what)
+        }));
     }
 
-    /// As [`Test::check`], with a leak as the cause.
+    /// As [`Test::check`], with a leak as the cause. A message that starts with a resource's name
+    /// in [`crate::Usage`] is about that resource.
     pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
-        self.score.checks += 1;
-        if !ok {
-            self.record(Cause::Leak, wrong, None);
-        }
+        let resource = RESOURCES.into_iter().find(|name| wrong.starts_with(name));
+        let leak = DetailedFinding::new(0, Cause::Leak, wrong).of_kind(Kind::Leak);
+        self.tally((!ok).then(|| leak.with("resource", resource)));
     }
 }

@@ -1,6 +1,6 @@
 //! What a script expects of a step.
 
-use crate::{Data, Span};
+use crate::{Data, DetailedFinding, Span};
 
 pub(crate) enum Expect {
     Nothing,
@@ -14,5 +14,5 @@ pub(crate) enum Expect {
     },
 }
 
-/// The result of one check: what was wrong, if anything, and with whose traffic.
-pub(crate) type Verdict = Option<(String, Option<usize>)>;
+/// The result of one check: what was wrong, if anything.
+pub(crate) type Verdict = Option<DetailedFinding>;

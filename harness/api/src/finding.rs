@@ -3,7 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
+use gin_kernels::abi::CellKind;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Kind, Refusal};
 
 /// Why a case failed. Of several, the greatest is reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,17 +54,77 @@ impl Finding {
 pub struct DetailedFinding {
     #[serde(flatten)]
     pub plain: Finding,
+    /// Reports from before there were kinds have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<Kind>,
+    /// See [`Kind::fields`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, Value>,
 }
 
 impl DetailedFinding {
     pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
         Finding::new(rank, cause, message).into()
     }
+
+    /// An error that ended a case: the library's [`Refusal`], or any other.
+    pub fn of_error(rank: usize, error: &anyhow::Error) -> Self {
+        let finding = Self::new(rank, Cause::Error, format!("{error:#}"));
+        match error.downcast_ref::<Refusal>() {
+            Some(it) => finding.of_kind(Kind::Refusal).with("call", it.call).with("code", it.code),
+            None => finding.of_kind(Kind::Error),
+        }
+    }
+
+    /// The soft NIC's account of a request that it refused.
+    pub fn of_nic_refusal(rank: usize, account: String) -> Self {
+        let names = |part: &&str| account.contains(&format!(": its {part}: "));
+        let part = ["source", "destination"].into_iter().find(names);
+        Self::new(rank, Cause::Error, account).of_kind(Kind::NicRefusal).with("part", part)
+    }
+
+    /// A failed check, whose rank is filled in when it is recorded.
+    pub(crate) fn mismatch(kind: Kind, message: impl Into<String>) -> Self {
+        Self::new(0, Cause::Mismatch, message).of_kind(kind)
+    }
+
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    /// Sets one of its kind's fields, unless `value` is `None`.
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        let value = value.into();
+        if !value.is_null() {
+            self.fields.insert(field.into(), value);
+        }
+        self
+    }
+
+    /// Sets the fields that name a cell. A VA signal belongs to no context.
+    pub fn at_cell(self, kind: CellKind, index: u64, context: u32) -> Self {
+        let (cell, context) = match kind {
+            CellKind::VaSignal => ("va_signal", None),
+            CellKind::Counter => ("counter", Some(context)),
+            CellKind::Signal | CellKind::None => ("signal", Some(context)),
+        };
+        self.with("cell", cell).with("index", index).with("context", context)
+    }
+
+    pub fn involving(mut self, peer: Option<usize>) -> Self {
+        self.peer = peer;
+        self
+    }
+
+    /// See [`Kind::is_incidental`].
+    pub fn is_incidental(&self) -> bool {
+        self.kind.is_some_and(Kind::is_incidental)
+    }
 }
 
 impl From<Finding> for DetailedFinding {
     fn from(plain: Finding) -> Self {
-        Self { plain }
+        Self { plain, kind: None, fields: BTreeMap::new() }
     }
 }
 

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use crate::pattern::Leftover;
 use crate::target::Comm;
-use crate::{Allocation, Data};
+use crate::{Allocation, Data, DetailedFinding, Kind};
 
 const CHUNK_BYTES: u64 = 1 << 20;
+/// How many wrong bytes are compared with what was there before, which is slow.
+const BYTES_TRACED: u64 = 1 << 20;
 
 /// The bytes of a range that are not as expected.
 pub(crate) struct Difference {
@@ -17,6 +20,32 @@ pub(crate) struct Difference {
     pub count: u64,
     /// The rank whose pattern belongs at `first`.
     pub author: Option<usize>,
+    /// Set if every wrong byte that was looked at is a leftover.
+    pub leftover: Option<Leftover>,
+}
+
+impl Difference {
+    /// `place` is a window, and the offset of `first` from its start.
+    pub fn finding(
+        &self,
+        checker: &str,
+        place: Option<(&str, i64)>,
+        in_guard: bool,
+        message: String,
+    ) -> DetailedFinding {
+        // One byte alone may look like a leftover by chance, and is no sign of a late transfer.
+        let finding = match self.leftover.filter(|_| self.count > 1 && !in_guard) {
+            Some(leftover) => DetailedFinding::mismatch(Kind::StaleBytes, message)
+                .with("holds", <&str>::from(leftover)),
+            None => DetailedFinding::mismatch(Kind::WrongBytes, message)
+                .with("offset", place.map(|(_, offset)| offset))
+                .with("in_guard", in_guard)
+                .with("seen", self.seen)
+                .with("wrong", self.count),
+        };
+        let window = place.map(|(window, _)| window);
+        finding.with("checker", checker).with("window", window).involving(self.author)
+    }
 }
 
 pub(crate) struct Image {
@@ -48,10 +77,19 @@ impl Image {
             }
             let pairs = chunk.zip(seen.iter().zip(&expected));
             for (first, (&seen, &expected)) in pairs.filter(|(_, (a, b))| a != b) {
-                let author =
-                    || self.layers.iter().rfind(|(range, _)| range.contains(&first))?.1.author();
-                let new = || Difference { first, seen, expected, count: 0, author: author() };
-                difference.get_or_insert_with(new).count += 1;
+                let layer = || self.layers.iter().rfind(|(range, _)| range.contains(&first));
+                let all = difference.get_or_insert_with(|| {
+                    let author = layer().and_then(|(_, data)| data.author());
+                    let leftover = Some(Leftover::EarlierRound);
+                    Difference { first, seen, expected, count: 0, author, leftover }
+                });
+                all.count += 1;
+                if all.count <= BYTES_TRACED {
+                    all.leftover = all.leftover.and_then(|so_far| {
+                        let (range, data) = layer()?;
+                        Some(so_far.max(data.leftover(seed, first - range.start, seen)?))
+                    });
+                }
             }
         }
         Ok(difference)

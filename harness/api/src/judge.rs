@@ -1,56 +1,104 @@
 //! Comparing what a step reported with what the script expected of it.
 
-use gin_kernels::abi::{Code, Form, Outcome, Step};
+use gin_kernels::abi::{CellKind, Code, Form, Outcome, Step};
 
 use crate::expect::{Expect, Verdict};
-use crate::{Data, Entry, Span, name_of_cell};
+use crate::image::Difference;
+use crate::{Data, DetailedFinding, Entry, Kind, Span, name_of_cell};
 
 impl Entry {
+    pub(crate) fn is_timed(&self) -> bool {
+        self.step.form == Form::Timed || self.step.form == Form::Split && self.step.duration > 0
+    }
+
     pub(crate) fn judge(&self, outcome: &Outcome, seed: u64) -> Vec<Verdict> {
         let step = &self.step;
         let mut verdicts = Vec::new();
-        let mut check = |ok: bool, peer: Option<usize>, wrong: &dyn Fn() -> String| {
-            let meaning = self.meaning.as_ref().map_or(String::new(), |text| format!("{text}: "));
-            verdicts.push((!ok).then(|| (meaning + &wrong(), peer)));
+        let mut check = |ok: bool, wrong: &dyn Fn() -> DetailedFinding| {
+            verdicts.push((!ok).then(|| {
+                let mut finding = wrong();
+                if let Some(meaning) = &self.meaning {
+                    finding.message = format!("{meaning}: {}", finding.message);
+                }
+                finding
+            }));
         };
         if step.form == Form::AllArguments {
-            check(!outcome.guardBroken, None, &|| {
-                format!("{:?} wrote outside the ncclGinDescriptorSmem that it was lent", step.code)
+            check(!outcome.guardBroken, &|| {
+                let wrong = "wrote outside the ncclGinDescriptorSmem that it was lent";
+                of_step(Kind::DescriptorOverrun, step, format!("{:?} {wrong}", step.code))
             });
         }
-        if step.form == Form::Timed || step.form == Form::Split && step.duration > 0 {
-            let results = ["ncclSuccess", "ncclTimeout", "an error"];
+        if self.is_timed() {
             let expected = u64::from(self.must_time_out);
-            check(outcome.timeout == expected, None, &|| {
-                let [seen, expected] = [outcome.timeout, expected].map(|i| results[i as usize]);
-                format!("the timed {} returned {seen}, expected {expected}", call_name(step))
-            });
+            check(outcome.timeout == expected, &|| wrong_timeout(step, outcome.timeout, expected));
         }
         let Outcome { value, detail, .. } = *outcome;
-        match &self.expect {
+        match self.expect {
             Expect::Nothing => {}
-            Expect::Bytes(span, data) => {
-                check(value == 0, data.author(), &|| wrong_bytes(*span, data, outcome, seed));
+            Expect::Bytes(span, ref data) => {
+                check(value == 0, &|| wrong_bytes(span, data, outcome, seed));
             }
             Expect::Reached(least) => {
                 let bits = if step.bits == 0 { 64 } else { step.bits };
-                let reached = value.wrapping_sub(*least) >> (bits - 1) & 1 == 0;
-                check(reached, step.peer.try_into().ok(), &|| {
-                    format!("{} is {value} straight after the wait for {least}", subject(step))
+                let reached = value.wrapping_sub(least) >> (bits - 1) & 1 == 0;
+                check(reached, &|| {
+                    let message =
+                        format!("{} is {value} straight after the wait for {least}", subject(step));
+                    let early = of_cell(Kind::EarlyReturn, step, message);
+                    early
+                        .with("seen", value)
+                        .with("wanted", least)
+                        .involving(step.peer.try_into().ok())
                 });
             }
-            Expect::Value(expected) => check(value == *expected, None, &|| {
-                format!("{} is {value}, expected {expected}", subject(step))
-            }),
+            Expect::Value(expected) => {
+                check(value == expected, &|| wrong_value(step, value, expected))
+            }
             Expect::Followed { before, delta } => {
-                check((value, detail) == (*before, *delta), None, &|| {
+                check((value, detail) == (before, delta), &|| {
                     let seen = format!("gave before {value} and delta {detail}");
-                    format!("following {} {seen}, expected {before} and {delta}", subject(step))
-                });
+                    let message = format!(
+                        "following {} {seen}, expected {before} and {delta}",
+                        subject(step)
+                    );
+                    of_cell(Kind::WrongFollow, step, message)
+                        .with("before", value)
+                        .with("delta", detail)
+                        .with("expected_before", before)
+                        .with("expected_delta", delta)
+                })
             }
         }
         verdicts
     }
+}
+
+fn of_step(kind: Kind, step: &Step, message: String) -> DetailedFinding {
+    DetailedFinding::mismatch(kind, message).with("step", format!("{:?}", step.code))
+}
+
+fn of_cell(kind: Kind, step: &Step, message: String) -> DetailedFinding {
+    DetailedFinding::mismatch(kind, message)
+        .at_cell(step.cell.kind, step.cell.index, step.context)
+        .with("cell", (step.code == Code::ReadShadow).then_some("shadow"))
+}
+
+fn wrong_value(step: &Step, seen: u64, expected: u64) -> DetailedFinding {
+    let message = format!("{} is {seen}, expected {expected}", subject(step));
+    let finding = match step.cell.kind {
+        CellKind::None => of_step(Kind::WrongValue, step, message),
+        _ => of_cell(Kind::WrongCell, step, message).with("others", 0),
+    };
+    finding.with("seen", seen).with("expected", expected)
+}
+
+fn wrong_timeout(step: &Step, seen: u64, expected: u64) -> DetailedFinding {
+    let results = [("ncclSuccess", "success"), ("ncclTimeout", "timeout"), ("an error", "error")];
+    let [seen, expected] = [seen, expected].map(|i| results[i as usize]);
+    let message =
+        format!("the timed {} returned {}, expected {}", call_name(step), seen.0, expected.0);
+    of_step(Kind::WrongTimeout, step, message).with("seen", seen.1).with("expected", expected.1)
 }
 
 fn call_name(step: &Step) -> String {
@@ -76,7 +124,7 @@ fn subject(step: &Step) -> String {
     }
 }
 
-fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> String {
+fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> DetailedFinding {
     let (at, seen) = (!outcome.detail >> 8, !outcome.detail as u8);
     let expected = data.byte(seed, at);
     let round = if let Data::Pattern { round, .. } = data { *round } else { 0 };
@@ -91,11 +139,12 @@ fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> String 
     };
     let when =
         if round > 0 { format!("round {round}, in the kernel") } else { "in the kernel".into() };
-    format!(
-        "{when}: {}[{}] is {seen:#04x}{hint}, expected {expected:#04x}; {} of {} bytes wrong",
-        span.name,
-        span.offset + at,
-        outcome.value,
-        span.bytes
-    )
+    let (first, count) = (span.offset + at, outcome.value);
+    let message = format!(
+        "{when}: {}[{first}] is {seen:#04x}{hint}, expected {expected:#04x}; {count} of {} bytes wrong",
+        span.name, span.bytes
+    );
+    let (author, leftover) = (data.author(), data.leftover(seed, at, seen));
+    let difference = Difference { first, seen, expected, count, author, leftover };
+    difference.finding("kernel", Some((span.name, first as i64)), false, message)
 }

@@ -12,6 +12,7 @@ impl Test<'_> {
             return Ok(Vec::new());
         }
         self.validate(&program, script.dev_comm)?;
+        script.entries().try_for_each(|entry| entry.check_modifiers())?;
         self.doing("running a kernel");
         self.job.launching();
         // SAFETY: `validate` has found everything that the steps name.

@@ -13,9 +13,11 @@ mod dev_comm_life;
 mod expect;
 mod feature;
 mod finding;
+mod ignored;
 mod image;
 mod job;
 mod judge;
+mod kind;
 mod launch;
 mod memory;
 mod modifiers;
@@ -23,6 +25,7 @@ mod number;
 mod pattern;
 mod perform;
 mod records;
+mod reported;
 mod run;
 mod script;
 mod support;
@@ -47,6 +50,7 @@ pub use gin_kernels::abi::{
     Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
 pub use job::{Job, Placement};
+pub use kind::{FieldType, Kind};
 pub use modifiers::Entry;
 pub use number::number_in;
 pub use pattern::Data;

@@ -17,6 +17,19 @@ pub enum Data {
     Anything,
 }
 
+/// Each round more makes it likelier that a corrupt byte passes for an old one.
+const ROUNDS_RECALLED: u64 = 12;
+
+/// What a destination holds after a lost race. Of several, the greatest is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Leftover {
+    EarlierRound,
+    /// The source was read after it had been rewritten.
+    NextRound,
+    Nothing,
+}
+
 impl Data {
     /// The low `bytes` bytes of `value`.
     pub fn value(value: u64, bytes: u64) -> Self {
@@ -60,6 +73,20 @@ impl Data {
             Self::Bytes(bytes) => into.copy_from_slice(&bytes[offset as usize..][..into.len()]),
             Self::Anything => {}
         }
+    }
+
+    /// Whether a transfer of this data that was late or read late leaves `seen` at `offset`.
+    pub(crate) fn leftover(&self, seed: u64, offset: u64, seen: u8) -> Option<Leftover> {
+        let round = if let Self::Pattern { round, .. } = self { *round } else { 0 };
+        let byte_in = |round| self.clone().round(round).byte(seed, offset);
+        if (round.saturating_sub(ROUNDS_RECALLED)..round).any(|round| byte_in(round) == seen) {
+            return Some(Leftover::EarlierRound);
+        }
+        // A destination starts as the complement of the launch's first round.
+        if [round, round.min(1)].into_iter().any(|it| byte_in(it) == !seen) {
+            return Some(Leftover::Nothing);
+        }
+        (round > 0 && byte_in(round.wrapping_add(1)) == seen).then_some(Leftover::NextRound)
     }
 
     pub(crate) fn byte(&self, seed: u64, offset: u64) -> u8 {

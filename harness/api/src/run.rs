@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
+use crate::expect::Verdict;
 use crate::image::{Difference, upload};
-use crate::{Allocation, DevComm, Script, Test};
+use crate::{Allocation, DetailedFinding, DevComm, Kind, Script, Test};
 
 /// How long the host waits for data that nothing announces.
 const ARRIVAL_PATIENCE: Duration = Duration::from_secs(3);
@@ -39,10 +40,7 @@ impl Test<'_> {
         for (entry, outcome) in script.entries().zip(&outcomes) {
             let verdicts = entry.judge(outcome, self.seed);
             if let Some(names) = entry.outcomes {
-                let failed = verdicts.iter().any(Option::is_some);
-                for (name, seen) in names.into_iter().zip([!failed, failed]) {
-                    *self.score.outcomes.entry(name.into()).or_default() += u64::from(seen);
-                }
+                self.count_outcome(names, &verdicts);
             }
             if !entry.optional {
                 verdicts.into_iter().for_each(|verdict| self.tally(verdict));
@@ -53,6 +51,18 @@ impl Test<'_> {
             self.assume(write.span, write.data)?;
         }
         Ok(())
+    }
+
+    /// Corrupt data tells nothing about which way a race went, so it is counted apart.
+    fn count_outcome(&mut self, names: [&str; 2], verdicts: &[Verdict]) {
+        let found = || verdicts.iter().flatten();
+        let is_corrupt = found().any(|it| it.kind == Some(Kind::WrongBytes));
+        let seen =
+            if is_corrupt { "corrupt data" } else { names[usize::from(found().count() > 0)] };
+        for name in names {
+            self.score.outcomes.entry(name.into()).or_default();
+        }
+        *self.score.outcomes.entry(seen.into()).or_default() += 1;
     }
 
     /// Makes each destination the complement of the first thing that should arrive there.
@@ -88,18 +98,20 @@ impl Test<'_> {
         Ok(())
     }
 
-    fn explain(&self, allocation: Allocation, wrong: Difference) -> (String, Option<usize>) {
-        let Difference { first, seen, expected, count, author } = wrong;
+    fn explain(&self, allocation: Allocation, mut wrong: Difference) -> DetailedFinding {
+        wrong.author.take_if(|author| *author == self.rank());
+        let Difference { first, seen, expected, count, .. } = wrong;
         let windows = || self.windows.iter().filter(|window| window.allocation == allocation);
         let nearest = windows().rfind(|window| window.start() <= first).or(windows().next());
-        let place = nearest.map_or(format!("byte {first} of an allocation"), |window| {
-            let offset = first as i64 - window.start() as i64;
-            let outside = !(0..window.bytes as i64).contains(&offset);
-            format!("{}[{offset}]{}", window.name, if outside { ", in a guard band," } else { "" })
+        let place = nearest.map(|window| (window.name, first as i64 - window.start() as i64));
+        let in_guard =
+            nearest.is_some_and(|it| !(it.start()..it.start() + it.bytes).contains(&first));
+        let byte = place.map_or(format!("byte {first} of an allocation"), |(window, offset)| {
+            format!("{window}[{offset}]{}", if in_guard { ", in a guard band," } else { "" })
         });
         let message = format!(
-            "from the host: {place} is {seen:#04x}, expected {expected:#04x}; {count} bytes wrong"
+            "from the host: {byte} is {seen:#04x}, expected {expected:#04x}; {count} bytes wrong"
         );
-        (message, author.filter(|&author| author != self.rank()))
+        wrong.finding("host", place, in_guard, message)
     }
 }

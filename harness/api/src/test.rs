@@ -8,6 +8,7 @@ use gin_faults::Condition;
 
 use crate::cell_model::CellModel;
 use crate::image::Image;
+use crate::reported::Reported;
 use crate::target::{Comm, Target};
 use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
 
@@ -31,7 +32,7 @@ pub struct Test<'a> {
     pub(crate) allocations_made: u64,
     pub(crate) abandoned: bool,
     pub(crate) score: Score,
-    pub(crate) findings: usize,
+    pub(crate) findings: Reported,
     pub(crate) support: Support,
     pub(crate) skipped: Option<String>,
     pub(crate) most_contexts: Option<usize>,
@@ -58,7 +59,7 @@ impl<'a> Test<'a> {
             allocations_made: 0,
             abandoned: false,
             score: Score::default(),
-            findings: 0,
+            findings: Reported::default(),
             support: Support::default(),
             skipped: None,
             most_contexts: None,

@@ -166,6 +166,11 @@ impl Defect {
             && self.covers_version(&run.target_version)
     }
 
+    /// Whether all that it predicts is a hang.
+    pub fn is_hang(&self) -> bool {
+        self.cause == Some(Cause::Timeout)
+    }
+
     pub fn covers_version(&self, version: &str) -> bool {
         let Ok(version) = Version::try_from(version.to_owned()) else { return false };
         self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))

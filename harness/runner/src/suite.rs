@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::{Case, Cause, Score};
+use gin_api::{Case, Score};
 use gin_report::events::{CaseResult, Run, RunEvent, Status, seconds};
 use gin_report::known::KnownDefects;
 use gin_report::report::SCHEMA;
@@ -77,7 +77,7 @@ impl<'a> Task<'a> {
         let mut certain = known.0.iter().filter(|it| it.applies(run, case.id) && !it.intermittent);
         // A failure ends its workers, so the pool can start their successors ahead.
         demand.last |= certain.clone().next().is_some();
-        let hangs = !options.strict && certain.any(|it| it.cause == Some(Cause::Timeout));
+        let hangs = !options.strict && certain.any(|it| it.is_hang());
         let limit = if hangs { options.timeout.min(KNOWN_HANG_LIMIT) } else { options.timeout };
         Ok(Self { case, demand, limit })
     }

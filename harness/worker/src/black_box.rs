@@ -6,8 +6,8 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
-use gin_api::name_of_cell;
 use gin_api::target::NOTES_BYTES;
+use gin_api::{Cause, DetailedFinding, Kind, name_of_cell};
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
 use gin_trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;
@@ -29,11 +29,12 @@ struct Contents {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockState {
     pub block: usize,
-    pub doing: String,
+    /// Its message says what the block is doing, and its peer is the one rank that it waits for.
+    pub hang: DetailedFinding,
     /// Whether it can only go on when something comes from outside.
     pub waiting: bool,
-    /// The rank that it is waiting for, if that is one rank.
-    pub peer: Option<usize>,
+    /// Whether that is something that other ranks' kernels send.
+    pub needs_peers: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -114,24 +115,32 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
     let peer = usize::try_from(field(offset_of!(Note, peer)) as i64).ok();
     let kinds = [CellKind::Counter, CellKind::VaSignal];
     let kind = kinds.into_iter().find(|&kind| kind as u64 == field(offset_of!(Note, cellKind)));
-    let cell =
-        name_of_cell(kind.unwrap_or(CellKind::Signal), field(offset_of!(Note, cellIndex)), context);
+    let (kind, index) = (kind.unwrap_or(CellKind::Signal), field(offset_of!(Note, cellIndex)));
+    let cell = name_of_cell(kind, index, context);
     let (wanted, seen) = (field(offset_of!(Note, wanted)), field(offset_of!(Note, seen)));
-    let wait = if is(Code::Wait) || is(Code::MeetShadow) {
-        format!("waiting for {cell}: wanted {wanted}, seen {seen}")
+    let (wait, doing) = if is(Code::Wait) || is(Code::MeetShadow) {
+        ("cell", format!("waiting for {cell}: wanted {wanted}, seen {seen}"))
     } else if is(Code::FollowShadow) {
-        format!("waiting for {cell}: wanted {wanted} more than its shadow, seen {seen}")
+        ("follow", format!("waiting for {cell}: wanted {wanted} more than its shadow, seen {seen}"))
     } else if is(Code::Flush) || is(Code::WaitRequest) {
-        format!("waiting for its requests on context {context} to complete")
+        ("requests", format!("waiting for its requests on context {context} to complete"))
     } else if [Code::Atomic, Code::GetScalar, Code::Quiet, Code::MakeVisible].into_iter().any(is) {
-        format!("waiting for the proxy's reply on context {context}")
+        ("reply", format!("waiting for the proxy's reply on context {context}"))
     } else if is(Code::Barrier) {
-        format!("waiting in a barrier on context {context}")
+        ("barrier", format!("waiting in a barrier on context {context}"))
     } else if [Code::Put, Code::PutValue, Code::Signal, Code::Get].into_iter().any(is) {
-        format!("waiting to post a request on context {context}")
+        ("post", format!("waiting to post a request on context {context}"))
     } else {
-        let doing = format!("at step {} of its script", field(offset_of!(Note, step)));
-        return Some(BlockState { block, doing, waiting: false, peer: None });
+        ("none", format!("at step {} of its script", field(offset_of!(Note, step))))
     };
-    Some(BlockState { block, doing: wait, waiting: true, peer })
+    let (waiting, on_cell) = (wait != "none", matches!(wait, "cell" | "follow"));
+    let hang = DetailedFinding::new(0, Cause::Timeout, doing).of_kind(Kind::Hang);
+    let hang = hang.with("wait", wait).involving(peer.filter(|_| waiting));
+    let hang = if on_cell {
+        hang.at_cell(kind, index, context).with("wanted", wanted).with("seen", seen)
+    } else {
+        hang.with("context", context)
+    };
+    let needs_peers = wait == "barrier" || on_cell && kind != CellKind::Counter;
+    Some(BlockState { block, hang, waiting, needs_peers })
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Cause, DetailedFinding, Job, Score, Test};
+use gin_api::{DetailedFinding, Job, Score, Test};
 use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -49,7 +49,7 @@ pub fn serve(
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
         Nic::new(address, config.token, config.behaviour, move |refusal| {
-            uplink.send(&Message::Failed(DetailedFinding::new(rank, Cause::Error, refusal)));
+            uplink.send(&Message::Failed(DetailedFinding::of_nic_refusal(rank, refusal)));
         })
     });
     let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
@@ -112,7 +112,7 @@ fn obey(
 
 /// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.
 fn give_up(job: &Rank, error: &anyhow::Error, params: String) -> ! {
-    let mut finding = DetailedFinding::new(job.placement.rank, Cause::Error, format!("{error:#}"));
+    let mut finding = DetailedFinding::of_error(job.placement.rank, error);
     finding.params = params;
     job.uplink.send(&Message::Failed(finding));
     loop {

@@ -1,10 +1,11 @@
 //! Turning the last state of killed workers into findings.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gin_api::{Cause, DetailedFinding};
+use gin_api::{Cause, DetailedFinding, Kind};
 use gin_trace::TraceEvent;
-use gin_worker::Snapshot;
+use gin_worker::{BlockState, Snapshot};
 
 use crate::pool::member::Member;
 use crate::process::orders::Ending;
@@ -24,11 +25,22 @@ fn during(ending: &Ending) -> String {
     }
 }
 
+/// What the worker was doing, less the point of the sweep.
+fn activity(ending: &Ending) -> Option<&str> {
+    ending.snapshot.activity.split(" [").next()
+}
+
 /// A finding for each worker that died by itself.
 pub(crate) fn explain_deaths(members: &[Member]) -> Vec<DetailedFinding> {
     let explain = |(rank, _, ending): (usize, _, &Ending)| {
-        let message = format!("the worker {}{}", ending.death.as_ref()?, during(ending));
-        Some(DetailedFinding::new(rank, Cause::Crash, message))
+        let death = ending.death.as_ref()?;
+        let message = format!("the worker {death}{}", during(ending));
+        let crash = DetailedFinding::new(rank, Cause::Crash, message)
+            .of_kind(Kind::Crash)
+            .with("signal", death.split(' ').find(|word| word.starts_with("SIG")))
+            .with("activity", activity(ending))
+            .with("in_kernel", !ending.snapshot.blocks.is_empty());
+        Some(crash)
     };
     endings(members).filter_map(explain).collect()
 }
@@ -56,6 +68,33 @@ fn suspicion(member: &Member, ending: &Ending) -> Suspicion {
     }
 }
 
+/// The ranks that are held up by themselves, and those that wait for one of them, directly or not.
+/// Ranks that only wait for each other are not among them: nothing else explains their hang.
+struct HeldUp(BTreeSet<usize>);
+
+impl HeldUp {
+    fn among(ranked: &[(Suspicion, usize, &Ending)]) -> Self {
+        let (mut found, mut waiters) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for &(suspicion, rank, ending) in ranked {
+            let blocks = &ending.snapshot.blocks;
+            if suspicion <= Suspicion::Stuck || blocks.iter().any(|block| !block.needs_peers) {
+                found.push(rank);
+            }
+            blocks.iter().for_each(|it| waiters.entry(it.hang.peer).or_default().push(rank));
+        }
+        let mut held_up = BTreeSet::new();
+        while let Some(rank) = found.pop() {
+            held_up.insert(rank);
+            found.extend([Some(rank), None].iter().filter_map(|it| waiters.remove(it)).flatten());
+        }
+        Self(held_up)
+    }
+
+    fn explains(&self, block: &BlockState) -> bool {
+        block.needs_peers && block.hang.peer.map_or(!self.0.is_empty(), |it| self.0.contains(&it))
+    }
+}
+
 /// What every rank was doing at the deadline, starting with those that the rest were waiting for.
 pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<DetailedFinding> {
     let mut ranked: Vec<_> = endings(members)
@@ -68,39 +107,48 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Detail
         .filter(|(suspicion, ..)| Some(*suspicion) == worst)
         .map(|(_, rank, _)| *rank)
         .collect();
+    let held_up = HeldUp::among(&ranked);
     let mut findings = Vec::new();
     for (suspicion, rank, ending) in ranked {
-        let mut say = |message: String, peer| {
-            let mut finding = DetailedFinding::new(rank, Cause::Timeout, message);
-            finding.peer = peer;
-            findings.push(finding)
-        };
+        let say = |kind, message| DetailedFinding::new(rank, Cause::Timeout, message).of_kind(kind);
         let awaited = Some(suspicion) == worst && suspects.len() < members.len();
         let awaited = if awaited { "; the other ranks were waiting for it" } else { "" };
         let (late, during) = (format!("timed out after {} s", limit.as_secs_f64()), during(ending));
-        match suspicion {
-            Suspicion::Stopped => say(format!("{late}: the worker stopped{during}{awaited}"), None),
-            Suspicion::Stuck => say(format!("{late}{during}{awaited}"), None),
-            Suspicion::WaitingInKernel => {}
+        let stuck = |message| {
+            let stuck = say(Kind::Stuck, message).with("activity", activity(ending));
+            stuck.with("stopped", ending.was_stopped)
+        };
+        findings.extend(match suspicion {
+            Suspicion::Stopped => {
+                Some(stuck(format!("{late}: the worker stopped{during}{awaited}")))
+            }
+            Suspicion::Stuck => Some(stuck(format!("{late}{during}{awaited}"))),
+            Suspicion::WaitingInKernel => None,
             Suspicion::WaitingOnHost if awaited.is_empty() && Some(suspicion) == worst => {
-                say(
-                    format!("{late}{during}: the case needs longer, or its ranks are out of step"),
-                    None,
-                );
+                let message =
+                    format!("{late}{during}: the case needs longer, or its ranks are out of step");
+                Some(say(Kind::OutOfTime, message).with("activity", activity(ending)))
             }
             Suspicion::WaitingOnHost => {
-                say(format!("was waiting on the host for {}", name_ranks(&suspects)), None)
+                let message = format!("was waiting on the host for {}", name_ranks(&suspects));
+                Some(say(Kind::LeftWaiting, message))
             }
-        }
-        for block in &ending.snapshot.blocks {
-            say(
-                format!("{late}{during}: block {} was {}{awaited}", block.block, block.doing),
-                block.peer,
-            );
-        }
+        });
+        let Snapshot { blocks, unfinished, last_events, .. } = &ending.snapshot;
+        findings.extend(blocks.iter().map(|state @ BlockState { block, hang, .. }| {
+            let message = format!("{late}{during}: block {block} was {}{awaited}", hang.message);
+            let finding = if held_up.explains(state) {
+                say(Kind::LeftWaiting, message)
+            } else {
+                DetailedFinding { fields: hang.fields.clone(), ..say(Kind::Hang, message) }
+                    .with("unfinished", (!last_events.is_empty()).then_some(unfinished.0))
+            };
+            finding.involving(hang.peer)
+        }));
     }
     findings.extend(endings(members).filter_map(|(rank, _, ending)| {
-        Some(DetailedFinding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?))
+        let state = DetailedFinding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?);
+        Some(state.of_kind(Kind::NicState))
     }));
     findings
 }

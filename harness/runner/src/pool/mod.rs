@@ -10,8 +10,8 @@ mod member;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use gin_api::{Cause, DetailedFinding, Support};
+use anyhow::{Result, anyhow};
+use gin_api::{DetailedFinding, Support};
 use gin_worker::CaseName;
 use gin_worker::protocol::Command;
 
@@ -126,7 +126,7 @@ impl<'a> WorkerPool<'a> {
             self.dispatcher.stop(group.id)?;
         }
         if result.findings.is_empty() && result.score.checks == 0 && result.skipped.is_none() {
-            result.findings.push(DetailedFinding::new(0, Cause::Error, "the case made no check"));
+            result.findings.push(DetailedFinding::of_error(0, &anyhow!("the case made no check")));
         }
         Ok((result, took))
     }

@@ -103,6 +103,19 @@ fn a_peer_is_in_its_team_and_a_pointer_stays_on_the_node() {
 }
 
 #[test]
+fn a_modifier_is_not_ignored() {
+    among(1, |t| {
+        let (w, gin) = window_and_gin(t)?;
+        let word = w.at(0, 8);
+        refuses(t, gin, "signal", |k| _ = k.get(0, w, w).signal(signal(0)));
+        refuses(t, gin, "counter", |k| {
+            k.put_value(0, word, ValueType::U64, 1).counter(counter(0));
+        });
+        Ok(())
+    });
+}
+
+#[test]
 fn a_barrier_is_in_its_own_pool() {
     use BarrierKind::*;
     let pools = Resources {

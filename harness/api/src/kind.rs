@@ -1,0 +1,138 @@
+//! The kinds of finding, and the fields that each has. Lists of known defects match on these.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumMessage, VariantArray};
+
+/// What sort of thing was found. `docs/known-defects.md` quotes these comments.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumMessage,
+    VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Kind {
+    /// Memory holds `wrong` bytes that it should not. The first is at `offset`, and is `seen`.
+    WrongBytes,
+    /// Two or more bytes are from the wrong time: a transfer was late, or read its source late.
+    StaleBytes,
+    /// A cell has the wrong value. `others` counts further cells that should be 0 and are not.
+    WrongCell,
+    /// A wait returned before its cell had reached the value.
+    EarlyReturn,
+    /// Following a shadow gave the wrong results.
+    WrongFollow,
+    /// A query or a step on the heap gave the wrong result.
+    WrongValue,
+    /// A timed call returned the wrong status.
+    WrongTimeout,
+    /// A call wrote outside the descriptor that it was lent.
+    DescriptorOverrun,
+    /// A case's own check failed. Its message tells which.
+    Check,
+    /// A resource grows with each cycle.
+    Leak,
+    /// A host call of the library returned an error.
+    Refusal,
+    /// The soft NIC was given a request that no NIC could carry out.
+    NicRefusal,
+    /// Any other error.
+    Error,
+    /// A worker died. `in_kernel` says that its kernel had begun and not ended.
+    Crash,
+    /// A block was still in this call at the deadline. The soft NIC had `unfinished` requests.
+    Hang,
+    /// A worker was busy or `stopped` at the deadline, and not waiting for any other.
+    Stuck,
+    /// Every rank was waiting on the host at the deadline.
+    OutOfTime,
+    /// A rank was only waiting for one that another finding is about.
+    LeftWaiting,
+    /// What the soft NIC was doing at the deadline.
+    NicState,
+    /// The rank found more than it may report.
+    Unlisted,
+    /// A kind from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FieldType {
+    Number,
+    Flag,
+    Text,
+    OneOf(&'static [&'static str]),
+}
+
+impl Kind {
+    /// A finding leaves out the fields that do not apply to it.
+    pub fn fields(self) -> &'static [(&'static str, FieldType)] {
+        use FieldType::*;
+        type Field = (&'static str, FieldType);
+        const CHECKER: Field = ("checker", OneOf(&["kernel", "host"]));
+        const CELL: Field = ("cell", OneOf(&["signal", "va_signal", "counter", "shadow"]));
+        const WINDOW: Field = ("window", Text);
+        const STEP: Field = ("step", Text);
+        const ACTIVITY: Field = ("activity", Text);
+        const INDEX: Field = ("index", Number);
+        const CONTEXT: Field = ("context", Number);
+        const SEEN: Field = ("seen", Number);
+        const WANTED: Field = ("wanted", Number);
+        const EXPECTED: Field = ("expected", Number);
+        const STATUS: FieldType = OneOf(&["success", "timeout", "error"]);
+        const WAITS: FieldType =
+            OneOf(&["cell", "follow", "requests", "reply", "barrier", "post", "none"]);
+        match self {
+            Self::WrongBytes => {
+                &[CHECKER, WINDOW, ("offset", Number), ("in_guard", Flag), SEEN, ("wrong", Number)]
+            }
+            Self::StaleBytes => {
+                &[CHECKER, WINDOW, ("holds", OneOf(&["nothing", "earlier_round", "next_round"]))]
+            }
+            Self::WrongCell => &[CELL, INDEX, CONTEXT, SEEN, EXPECTED, ("others", Number)],
+            Self::EarlyReturn => &[CELL, INDEX, CONTEXT, SEEN, WANTED],
+            Self::WrongFollow => &[
+                CELL,
+                INDEX,
+                CONTEXT,
+                ("before", Number),
+                ("delta", Number),
+                ("expected_before", Number),
+                ("expected_delta", Number),
+            ],
+            Self::WrongValue => &[STEP, SEEN, EXPECTED],
+            Self::WrongTimeout => &[STEP, ("seen", STATUS), ("expected", STATUS)],
+            Self::DescriptorOverrun => &[STEP],
+            Self::Check => &[("what", Text)],
+            Self::Leak => &[("resource", Text)],
+            Self::Refusal => &[("call", Text), ("code", Number)],
+            Self::NicRefusal => &[("part", OneOf(&["source", "destination"]))],
+            Self::Crash => &[("signal", Text), ACTIVITY, ("in_kernel", Flag)],
+            Self::Hang => {
+                &[("wait", WAITS), CELL, INDEX, CONTEXT, WANTED, SEEN, ("unfinished", Number)]
+            }
+            Self::Stuck => &[ACTIVITY, ("stopped", Flag)],
+            Self::OutOfTime => &[ACTIVITY],
+            Self::Error | Self::LeftWaiting | Self::NicState | Self::Unlisted | Self::Unknown => {
+                &[]
+            }
+        }
+    }
+
+    /// Whether it only describes the surroundings of a fault, so that nothing has to explain it.
+    pub fn is_incidental(self) -> bool {
+        matches!(self, Self::LeftWaiting | Self::NicState)
+    }
+}
