@@ -9,7 +9,7 @@ use gin_api::Case;
 use gin_device::{Compiler, Vendor};
 use gin_provider::NicKind;
 use gin_report::case_names::gtest_name;
-use gin_report::compare::Changes;
+use gin_report::compare::{Changes, conclude};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_runner::process::launcher::Launcher;
@@ -72,11 +72,7 @@ fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
     let steps: Vec<_> =
         reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();
     print(&steps.iter().map(|step| step.render(markdown)).collect::<Vec<_>>().join("\n"))?;
-    Ok(if steps.iter().any(|step| step.is_regression(strict)) {
-        Exit::Failed
-    } else {
-        Exit::Passed
-    })
+    Ok(conclude(&steps, strict))
 }
 
 fn list(args: &Args) -> Result<Exit> {

@@ -1,9 +1,10 @@
 //! What changed from one report to the next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use crate::describe::why;
-use crate::events::{CaseResult, Status};
+use crate::events::{CaseResult, Run, Status};
+use crate::exit::Exit;
 use crate::report::Report;
 use crate::words::{count, escape_markdown, printable};
 
@@ -14,7 +15,7 @@ pub struct Changes<'a> {
     old: &'a Named,
     new: &'a Named,
     failures: Vec<&'a CaseResult>,
-    /// Failures of cases that had no verdict before, and that a known defect predicts.
+    /// Failures that a known defect predicts, of cases that had no verdict or another failure.
     foreseen: Vec<&'a CaseResult>,
     fixes: Vec<&'a CaseResult>,
     skips: Vec<&'a CaseResult>,
@@ -22,16 +23,50 @@ pub struct Changes<'a> {
     missing: Vec<&'a CaseResult>,
 }
 
+/// Whether `new` shows something that `old`, a failure of the same case, does not.
+fn fails_anew(old: &CaseResult, new: &CaseResult) -> bool {
+    if old.known.is_some() && new.known.is_none() {
+        return true;
+    }
+    let kinds = |case: &CaseResult| -> Option<BTreeSet<_>> {
+        case.findings.iter().filter(|it| !it.is_incidental()).map(|it| it.kind).collect()
+    };
+    // The findings of older reports have no kinds.
+    let has_new_kind = kinds(old).zip(kinds(new)).is_some_and(|(old, new)| !new.is_subset(&old));
+    old.cause != new.cause || has_new_kind
+}
+
+fn has_verdict((_, report): &Named) -> bool {
+    report.cases.iter().any(|case| case.status != Status::Skip)
+}
+
+/// The exit status of a series of comparisons. With `strict`, a case that no longer runs fails it.
+pub fn conclude(steps: &[Changes], strict: bool) -> Exit {
+    if steps.iter().any(|step| !step.failures.is_empty()) {
+        Exit::Failed
+    } else if steps.iter().any(|step| !has_verdict(step.old) || !has_verdict(step.new)) {
+        Exit::NothingRan
+    } else if strict && steps.iter().any(|step| step.skips.len() + step.missing.len() > 0) {
+        Exit::Failed
+    } else {
+        Exit::Passed
+    }
+}
+
 impl<'a> Changes<'a> {
     pub fn between(old: &'a Named, new: &'a Named) -> Self {
-        let mut before: HashMap<_, _> =
-            old.1.cases.iter().map(|case| (&case.id, case.status)).collect();
+        let mut before: HashMap<_, _> = old.1.cases.iter().map(|case| (&case.id, case)).collect();
         let (failures, foreseen, fixes, skips, missing) = Default::default();
         let mut changes = Self { old, new, failures, foreseen, fixes, skips, missing };
         for case in &new.1.cases {
-            match (before.remove(&case.id).unwrap_or(Status::Skip), case.status) {
-                (Status::Skip, Status::Fail) if case.known.is_some() => changes.foreseen.push(case),
-                (Status::Pass | Status::Skip, Status::Fail) => changes.failures.push(case),
+            let was = before.remove(&case.id);
+            let is_same_failure = was.is_some_and(|was| !fails_anew(was, case));
+            match (was.map_or(Status::Skip, |was| was.status), case.status) {
+                (Status::Fail, Status::Fail) if is_same_failure => {}
+                (Status::Skip | Status::Fail, Status::Fail) if case.known.is_some() => {
+                    changes.foreseen.push(case)
+                }
+                (_, Status::Fail) => changes.failures.push(case),
                 (Status::Fail, Status::Pass) => changes.fixes.push(case),
                 (Status::Pass | Status::Fail, Status::Skip) => changes.skips.push(case),
                 _ => {}
@@ -42,9 +77,28 @@ impl<'a> Changes<'a> {
         changes
     }
 
-    /// With `strict`, a case that no longer runs counts too.
-    pub fn is_regression(&self, strict: bool) -> bool {
-        !self.failures.is_empty() || strict && self.skips.len() + self.missing.len() > 0
+    /// What makes the comparison say less than it seems to.
+    fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        for named @ (name, Report { run, .. }) in [self.old, self.new] {
+            let why = run.cut_short.as_ref().map_or(String::new(), |why| format!(": {why}"));
+            caveats.extend(match (run.complete, has_verdict(named)) {
+                (true, true) => None,
+                (true, false) => Some(format!("no case ran in {name}")),
+                (false, true) => Some(format!("{name} was cut short{why}")),
+                (false, false) => Some(format!("{name} was cut short before any verdict{why}")),
+            });
+        }
+        let (old, new) = (&self.old.1.run, &self.new.1.run);
+        let backend = |run: &Run| run.backend.clone().unwrap_or("none".into());
+        for (what, old, new) in [
+            ("targets", &old.target, &new.target),
+            ("backends", &backend(old), &backend(new)),
+            ("NICs", &old.nic, &new.nic),
+        ] {
+            caveats.extend((old != new).then(|| format!("the {what} differ: {old}, then {new}")));
+        }
+        caveats
     }
 
     pub fn render(&self, markdown: bool) -> String {
@@ -68,9 +122,12 @@ impl<'a> Changes<'a> {
             describe(self.old),
             describe(self.new)
         );
+        for caveat in self.caveats() {
+            text += &format!("{}warning: {}\n", if markdown { "\n" } else { "" }, plain(&caveat));
+        }
         let sections = [
             ("New failures", &self.failures, true),
-            ("Newly run, and failing by a known defect", &self.foreseen, true),
+            ("Newly failing by a known defect", &self.foreseen, true),
             ("Fixes", &self.fixes, false),
             ("New skips", &self.skips, true),
             ("No longer in the report", &self.missing, false),
@@ -89,7 +146,9 @@ impl<'a> Changes<'a> {
                     &format!("{}{}{why}\n", if markdown { "- " } else { "  " }, plain(&case.id));
             }
         }
-        if sections.iter().all(|(_, cases, _)| cases.is_empty()) {
+        if !has_verdict(self.old) || !has_verdict(self.new) {
+            text += "\nNo case has a verdict in both reports.\n";
+        } else if sections.iter().all(|(_, cases, _)| cases.is_empty()) {
             text += "\nNo new failures, fixes or skips.\n";
         }
         text

@@ -35,6 +35,8 @@ fn failures_fixes_and_skips_from_reports_and_streams() {
         "cut.jsonl",
         &stream[..stream.find("\"id\":\"signal::no_payload\",\"status\"").unwrap()],
     );
+    let other = job.read("good.json").replace("\"reference\"", "\"nccl\"");
+    let job = job.file("started.jsonl", stream.lines().next().unwrap()).file("other.json", other);
     for (args, exit, parts) in [
         ("good.json good.jsonl", 0, &["No new failures"][..]),
         ("good.json bad.json", 1, &["New failures (1):\n  put::offsets: rank 0: "]),
@@ -49,8 +51,16 @@ fn failures_fixes_and_skips_from_reports_and_streams() {
         (
             "good.json cut.jsonl",
             1,
-            &["cut short", "New failures (1)", "No longer in the report (2)"],
+            &[
+                "warning: cut.jsonl was cut short",
+                "New failures (1)",
+                "No longer in the report (2)",
+            ],
         ),
+        ("good.json started.jsonl", 3, &["started.jsonl was cut short before any verdict"]),
+        ("good.json started.jsonl --strict", 3, &[]),
+        ("started.jsonl good.json", 3, &["No case has a verdict in both"]),
+        ("good.json other.json", 0, &["warning: the targets differ: reference, then nccl"]),
     ] {
         let (status, text) = compare(&job, args);
         assert!(
@@ -61,8 +71,34 @@ fn failures_fixes_and_skips_from_reports_and_streams() {
 }
 
 #[test]
+fn a_case_that_fails_in_another_way_is_a_new_failure() {
+    let hang = "[[defect]]\ncases = ['put::offsets']\nreason = 'this fabric loses signals'\ncause = 'timeout'";
+    let mut all = Job::new(1, "");
+    for (name, flags, exit) in [
+        ("known-hang", "--fault drop-signal --timeout 1", 0),
+        ("crash", "--fault crash", 1),
+        ("bytes", "--fault flip-bit", 1),
+        ("cell", "--fault double-signal", 1),
+    ] {
+        let job = Job::new(2, &format!("--exact put::offsets --expect k.toml {flags}"));
+        all = all.file(name, job.file("k.toml", hang).exits(exit).read("results/latest.json"));
+    }
+    for (args, exit, part) in [
+        ("known-hang crash", 1, "New failures (1):\n  put::offsets: rank 1: the worker died"),
+        ("bytes crash", 1, "New failures (1)"),
+        ("bytes cell", 1, "New failures (1)"),
+        ("crash known-hang", 0, "Newly failing by a known defect (1)"),
+        ("crash crash", 0, "No new failures"),
+        ("known-hang known-hang --strict", 0, "No new failures"),
+    ] {
+        let (status, text) = compare(&all, args);
+        assert!(status == exit && text.contains(part), "{args}: {status}, {text}");
+    }
+}
+
+#[test]
 fn what_is_not_a_report_gets_a_clear_message() {
-    let minimal = r#"{"schema": 1, "run": {"target": "nccl"}, "summary": {"pass": 0, "fail": 0, "skip": 0, "known": 0}, "cases": []}"#;
+    let minimal = r#"{"schema": 1, "run": {"target": "nccl"}, "summary": {"pass": 0, "fail": 0, "skip": 0, "known": 0}, "cases": [{"id": "put::offsets", "status": "pass"}]}"#;
     let job = Job::new(1, "").file("ok.json", format!("\u{feff}{minimal}\r\n"));
     assert_eq!(compare(&job, "ok.json ok.json").0, 0);
     std::fs::File::create(job.path("huge")).unwrap().set_len(1 << 40).unwrap();
