@@ -42,7 +42,7 @@ impl fmt::Display for Feature {
             Self::ExclusiveContexts => "exclusive contexts",
             Self::HybridBarrier => "an ncclBarrierSession that compiles",
             Self::Get => "get and flushAsync",
-            Self::SharingModes => "resource sharing modes",
+            Self::SharingModes => "all three resource sharing modes",
             Self::TimedBarriers => "timed barriers",
             Self::WorldBarrier => "worldGinBarrierCount",
             Self::TrafficClass => "ginTrafficClass",

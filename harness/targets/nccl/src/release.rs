@@ -19,17 +19,17 @@ const ARRIVALS: [(Feature, Release); 20] = [
     (Feature::ExclusiveContexts, Release(2, 29, 7)),
     (Feature::HybridBarrier, Release(2, 29, 7)),
     (Feature::Get, Release(2, 30, 3)),
-    (Feature::SharingModes, Release(2, 30, 3)),
     (Feature::TimedBarriers, Release(2, 30, 3)),
     (Feature::WorldBarrier, Release(2, 30, 3)),
     (Feature::TrafficClass, Release(2, 30, 3)),
     (Feature::Strengths, Release(2, 30, 5)),
     (Feature::Fences, Release(2, 30, 5)),
+    (Feature::SharingModes, Release(2, 30, 7)),
     (Feature::TimedWaits, Release(2, 31, 2)),
     (Feature::CustomStride, Release(2, 31, 2)),
     (Feature::BackendChoice, Release(2, 31, 2)),
-    (Feature::CustomArray, Release(2, 32, 7)),
-    (Feature::GinOnlyWindows, Release(2, 32, 7)),
+    (Feature::GinOnlyWindows, Release(2, 32, 3)),
+    (Feature::CustomArray, Release(2, 32, 6)),
 ];
 
 impl Release {
@@ -89,5 +89,27 @@ impl Release {
 impl fmt::Display for Release {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A case would otherwise ask the kernel for a call that it was built without.
+    #[test]
+    fn the_kernel_gains_each_call_in_the_same_release() {
+        let header = include_str!("../../../../kernels/device/releases.h");
+        let mut compared = 0;
+        for (feature, Release(major, minor, patch)) in ARRIVALS {
+            let name = format!("#defineHAS{feature:?}SINCE").to_uppercase();
+            for line in header.lines().map(|line| line.replace([' ', '_'], "").to_uppercase()) {
+                if let Some(since) = line.strip_prefix(&name) {
+                    assert_eq!(since, format!("({major},{minor},{patch})"), "{feature:?}");
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared >= 14, "{compared}");
     }
 }
