@@ -107,7 +107,7 @@ find_hip() {
 }
 
 has_plugin_tables() {
-  [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 4 ] || die "$1 lacks a plugin table"
+  [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 5 ] || die "$1 lacks a plugin table"
 }
 
 # build_programs NCCL ARCHITECTURE FOLDER: builds the example and the yardsticks there.

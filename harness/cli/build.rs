@@ -1,8 +1,9 @@
 //! Linker flags that only an executable can ask for.
 
 /// NCCL's plugin tables, and the one in which `gin-tests-verbs` finds the adapter.
-const TABLES: [&str; 5] = [
+const TABLES: [&str; 6] = [
     "ncclRmaPlugin_v14",
+    "ncclGinPlugin_v13",
     "ncclGinPlugin_v12",
     "ncclGinPlugin_v11",
     "ncclNetPlugin_v11",

@@ -1,4 +1,4 @@
-//! Versions 11 and 12 of the GIN interface, for NCCL up to 2.30.4. Their signals are all strong,
+//! Versions 11 and 12 of the GIN interface, for NCCL up to 2.29.7. Their signals are all strong,
 //! and version 12 adds only several contexts to one connection.
 
 use std::ffi::c_int;
@@ -26,23 +26,6 @@ unsafe extern "C" fn connect_v12(
 ) -> Code {
     // SAFETY: the caller's promise.
     unsafe { group::connect(context, handles, ranks, rank, listener, out) }
-}
-
-/// # Safety
-/// As for [`group::register`].
-unsafe extern "C" fn register(
-    endpoint: &Endpoint,
-    address: Opaque,
-    bytes: usize,
-    kind: c_int,
-    flags: u64,
-    for_host: Out<usize>,
-    for_device: Out<usize>,
-) -> Code {
-    // SAFETY: the caller's promise.
-    let code = unsafe { group::register(endpoint, address, bytes, kind, flags, for_host) };
-    *for_device = *for_host;
-    code
 }
 
 extern "C" fn put_v12(
@@ -163,7 +146,7 @@ const fn table<Connect, Put, PutSignal>(
         listen: group::listen,
         connect,
         create_context: None,
-        register,
+        register: group::register_for_both,
         register_dma_buf: None,
         deregister: group::deregister,
         destroy_context: ignore,

@@ -79,6 +79,25 @@ pub unsafe extern "C" fn register(
     })
 }
 
+/// The GIN tables give one handle for the host and one for the device. Here they are the same.
+///
+/// # Safety
+/// As for [`register`].
+pub unsafe extern "C" fn register_for_both(
+    endpoint: &Endpoint,
+    address: Opaque,
+    bytes: usize,
+    kind: c_int,
+    flags: u64,
+    for_host: Out<usize>,
+    for_device: Out<usize>,
+) -> Code {
+    // SAFETY: the caller's promise.
+    let code = unsafe { register(endpoint, address, bytes, kind, flags, for_host) };
+    *for_device = *for_host;
+    code
+}
+
 pub extern "C" fn deregister(endpoint: &Endpoint, handle: usize) -> Code {
     entry(|| Ok(handle.try_into().map(|key| endpoint.deregister(key))?))
 }

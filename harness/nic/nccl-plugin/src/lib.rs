@@ -4,7 +4,9 @@
 //! plugin through `STATIC_PLUGIN`.
 
 mod boundary;
+mod contexts;
 mod gin_v11_v12;
+mod gin_v13;
 mod group;
 mod net_v11;
 mod properties;
@@ -16,6 +18,7 @@ use anyhow::{Context, Result};
 use gin_softnic::{GpuMemory, Nic};
 
 pub use gin_v11_v12::{ncclGinPlugin_v11, ncclGinPlugin_v12};
+pub use gin_v13::ncclGinPlugin_v13;
 pub use net_v11::ncclNetPlugin_v11;
 pub use rma_v14::ncclRmaPlugin_v14;
 

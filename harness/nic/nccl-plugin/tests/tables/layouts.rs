@@ -85,24 +85,22 @@ pub type GinV12 = Gin<
 >;
 
 #[repr(C)]
-pub struct RmaV14 {
+pub struct WithContexts<Create, Register, PutSignal> {
     pub name: *const c_char,
     pub init: entry!(Out, u64, Ptr),
     pub devices: entry!(*mut c_int),
     pub properties: entry!(c_int, *mut PropertiesV12),
     pub listen: entry!(Ptr, c_int, Ptr, Out),
     pub connect: entry!(Ptr, *mut Ptr, c_int, c_int, Ptr, Out),
-    /// It takes the count of contexts, a traffic class and a stride of ranks.
-    pub create_context: entry!(Ptr, *mut [c_int; 3], Out),
-    pub register: entry!(Ptr, Ptr, usize, c_int, u64, Out),
+    pub create_context: Create,
+    pub register: Register,
     pub register_dma_buf: Optional,
     pub deregister: entry!(Ptr, Ptr),
     pub destroy_context: entry!(Ptr),
     pub close_group: entry!(Ptr),
     pub close_listener: entry!(Ptr),
     pub put: entry!(Ptr, c_int, u64, Ptr, usize, u64, Ptr, u32, Out),
-    pub put_signal:
-        entry!(Ptr, c_int, u64, Ptr, usize, u64, Ptr, u32, u64, Ptr, u64, u32, bool, Out),
+    pub put_signal: PutSignal,
     pub get: entry!(Ptr, c_int, u64, Ptr, usize, u64, Ptr, u32, Out),
     pub flush: entry!(Ptr, c_int, Ptr, u32, Out),
     pub test: entry!(Ptr, Ptr, *mut c_int),
@@ -110,6 +108,20 @@ pub struct RmaV14 {
     pub last_error: entry!(Ptr, *mut bool),
     pub finalize: entry!(Ptr),
 }
+
+/// Its contexts take the counts of signals, counters and contexts, a queue depth and a traffic class.
+pub type GinV13 = WithContexts<
+    entry!(Ptr, *mut [c_int; 5], Out, Out),
+    entry!(Ptr, Ptr, usize, c_int, u64, Out, Out),
+    entry!(Ptr, c_int, u64, Ptr, usize, u64, Ptr, u32, u64, Ptr, u64, u32, Out),
+>;
+
+/// Its contexts take their count, a traffic class and a stride of ranks.
+pub type RmaV14 = WithContexts<
+    entry!(Ptr, *mut [c_int; 3], Out),
+    entry!(Ptr, Ptr, usize, c_int, u64, Out),
+    entry!(Ptr, c_int, u64, Ptr, usize, u64, Ptr, u32, u64, Ptr, u64, u32, bool, Out),
+>;
 
 #[repr(C)]
 pub struct NetV11 {
@@ -140,6 +152,7 @@ pub struct NetV11 {
 unsafe extern "C" {
     pub static ncclGinPlugin_v11: GinV11;
     pub static ncclGinPlugin_v12: GinV12;
+    pub static ncclGinPlugin_v13: GinV13;
     pub static ncclRmaPlugin_v14: RmaV14;
     pub static ncclNetPlugin_v11: NetV11;
 }
@@ -147,6 +160,7 @@ unsafe extern "C" {
 const _: () = {
     assert!(size_of::<GinV11>() == size_of_val(&gin_nccl_plugin::ncclGinPlugin_v11));
     assert!(size_of::<GinV12>() == size_of_val(&gin_nccl_plugin::ncclGinPlugin_v12));
+    assert!(size_of::<GinV13>() == size_of_val(&gin_nccl_plugin::ncclGinPlugin_v13));
     assert!(size_of::<RmaV14>() == size_of_val(&gin_nccl_plugin::ncclRmaPlugin_v14));
     assert!(size_of::<NetV11>() == size_of_val(&gin_nccl_plugin::ncclNetPlugin_v11));
 };

@@ -214,53 +214,119 @@ fn gin_v12_puts_and_signals() {
     });
 }
 
-#[test]
-fn rma_v14_puts_signals_and_gets() {
+/// The life of a table that has contexts and gets.
+///
+/// # Safety
+/// As for [`use_gin`].
+unsafe fn use_contexts<C, R, S>(
+    table: &WithContexts<C, R, S>,
+    me: &mut Rank,
+    create_context: impl Fn(Ptr, Out) -> Code,
+    register: impl Fn(Ptr, Ptr, usize, Out) -> Code,
+    put_signal: impl Fn(Ptr, [Ptr; 3], Transfer, u32, u32, Out) -> Code,
+) {
     // SAFETY: the calls come in NCCL's order, and the memory outlives its registration.
-    on_two_ranks(&[PLAIN, SIGNALLED, FETCHED], |me| unsafe {
-        let rma = &ncclRmaPlugin_v14;
-        assert!(rma.register_dma_buf.is_null() && rma.progress.is_null());
-        let device = describe(rma.name, rma.devices, rma.properties);
+    unsafe {
+        assert!(table.register_dma_buf.is_null() && table.progress.is_null());
+        let device = describe(table.name, table.devices, table.properties);
         assert_eq!((device.device_type, device.ids), (PROXY_DEVICE, [-1; 2]));
         let [mut context, mut listener, mut group, mut contexts] = [null_mut(); 4];
         let (mut handle, mut has_error, peer) = ([0; HANDLE_BYTES], true, me.peer);
-        call!(rma.init, &mut context, 1, null_mut());
-        call!(rma.listen, context, 0, handle.as_mut_ptr().cast(), &mut listener);
+        call!(table.init, &mut context, 1, null_mut());
+        call!(table.listen, context, 0, handle.as_mut_ptr().cast(), &mut listener);
         let mut handles = me.exchange(handle);
         let mut handles: [Ptr; 2] = handles.each_mut().map(|it| it.as_mut_ptr().cast());
-        call!(rma.connect, context, handles.as_mut_ptr(), 2, me.rank, listener, &mut group);
-        call!(rma.close_listener, listener);
-        call!(rma.create_context, group, &mut [4, -1, 1], &mut contexts);
+        call!(table.connect, context, handles.as_mut_ptr(), 2, me.rank, listener, &mut group);
+        call!(table.close_listener, listener);
+        call!(create_context, group, &mut contexts);
         let [src, dst, cells] = me.regions().map(|(address, bytes)| {
             let mut region = null_mut();
-            call!(rma.register, group, address, bytes, HOST_MEMORY, 0, &mut region);
+            call!(register, group, address, bytes, &mut region);
             region
         });
         me.barrier();
 
         let (from, bytes, to) = PLAIN;
-        call!(finish, rma.test, group, |out| (rma.put)(
+        call!(finish, table.test, group, |out| (table.put)(
             contexts, 3, from, src, bytes, to, dst, peer, out
         ));
-        for ((from, bytes, to), op, strong) in [(SIGNALLED, ADD, true), (EMPTY, INCREMENT, false)] {
-            call!(finish, rma.test, group, |out| (rma.put_signal)(
-                contexts, 3, from, src, bytes, to, dst, peer, CELL, cells, ADDEND, op, strong, out
+        // NCCL names no memory in a signal that has no payload.
+        let alone = [null_mut(), null_mut(), cells];
+        for (regions, transfer, op) in
+            [([src, dst, cells], SIGNALLED, ADD), (alone, EMPTY, INCREMENT)]
+        {
+            call!(finish, table.test, group, |out| put_signal(
+                contexts, regions, transfer, peer, op, out
             ));
         }
         let (from, bytes, to) = FETCHED;
-        call!(finish, rma.test, group, |out| (rma.get)(
+        call!(finish, table.test, group, |out| (table.get)(
             contexts, 3, from, src, bytes, to, dst, peer, out
         ));
         let mut request = dst;
-        call!(rma.flush, contexts, 3, dst, peer, &mut request);
+        call!(table.flush, contexts, 3, dst, peer, &mut request);
         assert!(request.is_null(), "a flush leaves nothing to test");
-        call!(rma.last_error, contexts, &mut has_error);
+        call!(table.last_error, contexts, &mut has_error);
         assert!(!has_error);
         me.barrier();
 
-        [src, dst, cells].into_iter().for_each(|region| call!(rma.deregister, group, region));
-        call!(rma.destroy_context, contexts);
-        call!(rma.close_group, group);
-        call!(rma.finalize, context);
+        [src, dst, cells].into_iter().for_each(|region| call!(table.deregister, group, region));
+        call!(table.destroy_context, contexts);
+        call!(table.close_group, group);
+        call!(table.finalize, context);
+    }
+}
+
+#[test]
+fn gin_v13_puts_signals_and_gets() {
+    // SAFETY: the table is constant, and each closure passes its arguments on.
+    on_two_ranks(&[PLAIN, SIGNALLED, FETCHED], |me| unsafe {
+        let gin = &ncclGinPlugin_v13;
+        use_contexts(
+            gin,
+            me,
+            |group, out| (gin.create_context)(group, &mut [8, 8, 4, 0, -1], out, null_mut()),
+            |group, address, bytes, for_host| {
+                let mut for_device = null_mut();
+                let code = (gin.register)(
+                    group,
+                    address,
+                    bytes,
+                    HOST_MEMORY,
+                    0,
+                    for_host,
+                    &mut for_device,
+                );
+                assert!(!for_device.is_null() && for_device == *for_host);
+                code
+            },
+            |contexts, [src, dst, cells], (from, bytes, to), peer, op, out| {
+                let put_signal = gin.put_signal;
+                put_signal(
+                    contexts, 3, from, src, bytes, to, dst, peer, CELL, cells, ADDEND, op, out,
+                )
+            },
+        )
+    });
+}
+
+#[test]
+fn rma_v14_puts_signals_and_gets() {
+    // SAFETY: the table is constant, and each closure passes its arguments on.
+    on_two_ranks(&[PLAIN, SIGNALLED, FETCHED], |me| unsafe {
+        let rma = &ncclRmaPlugin_v14;
+        use_contexts(
+            rma,
+            me,
+            |group, out| (rma.create_context)(group, &mut [4, -1, 1], out),
+            |group, address, bytes, out| (rma.register)(group, address, bytes, HOST_MEMORY, 0, out),
+            |contexts, [src, dst, cells], (from, bytes, to), peer, op, out| {
+                let (put_signal, strong) = (rma.put_signal, op == ADD);
+                put_signal(
+                    contexts, 3, from, src, bytes, to, dst, peer, CELL, cells, ADDEND, op, strong,
+                    out,
+                )
+            },
+        )
     });
 }
