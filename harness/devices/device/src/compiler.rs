@@ -4,16 +4,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gin_kernels::{HOST_CALLS_FILE, KERNEL_FILE, SOURCES};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::cache;
+use crate::cache::Cache;
 
 const KERNEL: &str = "script.bin";
 const HOST_CALLS: &str = "host_calls.so";
 const SHOWN_COMPILER_LINES: usize = 30;
+/// The variables through which a user changes what the compilers make.
+const FLAG_VARIABLES: [&str; 4] =
+    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -77,6 +80,37 @@ impl Compiler {
         self.answer_to("--version")
     }
 
+    /// The major and minor version of CUDA, if this is an nvcc that tells it.
+    pub fn cuda_release(&self) -> Result<Option<(u32, u32)>> {
+        let release = |text: String| {
+            let (major, minor) =
+                text.split_once(", release ")?.1.split(',').next()?.split_once('.')?;
+            major.parse().ok().zip(minor.parse().ok())
+        };
+        Ok(release(self.version()?))
+    }
+
+    /// Fails if nvcc says that it cannot build `architecture`. hipcc has no such list.
+    pub fn check_architecture(&self, architecture: &str) -> Result<()> {
+        if self.vendor != Vendor::Nvidia {
+            return Ok(());
+        }
+        let list = self.answer_to("--list-gpu-code")?;
+        let known: Vec<_> = list.split_whitespace().filter(|it| it.starts_with("sm_")).collect();
+        // The list leaves out variants such as `sm_90a`.
+        if known.is_empty() || known.contains(&architecture.trim_end_matches(['a', 'f'])) {
+            return Ok(());
+        }
+        let release = self.cuda_release()?;
+        let release = release.map(|(major, minor)| format!(" of CUDA {major}.{minor}"));
+        bail!(
+            "{}{} cannot build for the architecture {architecture}, only for {}; name a toolkit that can in CUDA_HOME",
+            self.path.display(),
+            release.unwrap_or_default(),
+            known.join(", ")
+        )
+    }
+
     fn answer_to(&self, flag: &str) -> Result<String> {
         let run = Command::new(&self.path).arg(flag).stdin(Stdio::null()).output();
         let run = run.with_context(|| format!("cannot run {}", self.path.display()))?;
@@ -85,6 +119,7 @@ impl Compiler {
 
     /// The script kernel for `architecture`. Without `headers`, against the reference's.
     pub fn kernel(&self, architecture: &str, headers: Option<&Headers>) -> Result<PathBuf> {
+        self.check_architecture(architecture)?;
         let flags = match self.vendor {
             Vendor::Nvidia => format!("-cubin -arch={architecture} --expt-relaxed-constexpr"),
             Vendor::Amd => format!("--genco -O3 --offload-arch={architecture}"),
@@ -115,11 +150,12 @@ impl Compiler {
         // The headers' contents count, because a developer's build keeps its version as they change.
         let mut hash = Sha256::new();
         hash.update(format!("{} {} {flags} {SOURCES:?}", self.version()?, env::consts::ARCH));
+        hash.update(format!("{:?}", FLAG_VARIABLES.map(env::var_os)));
         let mut contents = headers.iter().flat_map(|headers| &headers.contents);
         contents.try_for_each(|path| hash_tree(path, &mut hash))?;
         let name = headers.map_or("reference", |headers| &headers.name);
         let key = format!("{name}-{}", hex::encode(&hash.finalize()[..12]));
-        let entry = cache::entry(&key, product, |folder| {
+        let entry = Cache::of_user()?.entry(&key, product, |folder| {
             for (path, text) in SOURCES {
                 let path = folder.join(path);
                 fs::create_dir_all(path.parent().unwrap_or(folder))?;
