@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::net::Ipv4Addr;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use gin_api::{Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
 use gin_reference::Reference;
 use gin_softnic::{Behaviour, Memory, Nic};
+
+use crate::job::wait_until;
 
 #[derive(Default)]
 struct State {
@@ -158,9 +161,7 @@ impl Job for Alone {
     }
 }
 
-#[test]
-fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
-    let driver = Simulated::default();
+fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
     let notes = Box::leak(Box::new(std::array::from_fn(|_| AtomicU64::new(0))));
     let gpu = Gpu::open(Arc::new(driver.clone()), Some("/dev/null".as_ref()), notes).unwrap();
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [1; 16], Behaviour::default(), |refusal| {
@@ -168,7 +169,48 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     });
     let placement = Placement { rank: 0, ranks: 1, node_size: 1, host_stride: 1 };
     let job = Arc::new(Alone(placement, nic.clone(), Mutex::default()));
-    let target = Reference { nic, device: Rc::new(gpu) };
+    (Reference { nic, device: Rc::new(gpu) }, job)
+}
+
+#[test]
+fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
+    let (target, job) = reference_on(&Simulated::default());
+    let mut comm = Some(target.connect(job.clone()).unwrap());
+    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let signals = t.signal_window(1, 0).unwrap();
+    let address = t.peer_pointer(signals, gin_api::PointerKind::Lsa, 0).unwrap();
+    let gin = t.dev_comm(gin_api::Resources::gin()).unwrap();
+    t.set_nic(Condition::Broken);
+    let mut k = t.script(gin);
+    k.signal(0, signals.cell(0));
+    k.wait(signals.cell(0), 1);
+    let found = std::thread::scope(|scope| {
+        let rescuer = scope.spawn(|| {
+            let has_finding = || !job.2.lock().unwrap().is_empty();
+            let _ = std::panic::catch_unwind(AssertUnwindSafe(|| {
+                wait_until("a finding", 60, has_finding)
+            }));
+            let found = job.2.lock().unwrap().clone();
+            // SAFETY: the cell is aligned, lives as long as `t`, and is only used atomically.
+            unsafe { AtomicU64::from_ptr(address as *mut u64) }.store(1, Ordering::Release);
+            found
+        });
+        t.run_without_audit(k).unwrap();
+        rescuer.join().unwrap()
+    });
+    let [Finding { cause: gin_api::Cause::Error, message, .. }] = &found[..] else {
+        panic!("{found:?}")
+    };
+    assert!(
+        message.contains("asynchronous error") && message.contains("failed in the NIC"),
+        "{message}"
+    );
+}
+
+#[test]
+fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
+    let driver = Simulated::default();
+    let (target, job) = reference_on(&driver);
     let (mut comm, mut ran) = (Some(target.connect(job.clone()).unwrap()), 0);
     for case in gin_cases::all() {
         let needs = &case.needs;

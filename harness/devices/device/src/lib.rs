@@ -9,6 +9,7 @@ mod gpu;
 mod held;
 mod host;
 mod staging;
+mod watchdog;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +24,7 @@ pub use copier::Copier;
 pub use driver::{Driver, GpuInfo, IpcHandle, PeerLink, Stream};
 pub use gpu::Gpu;
 pub use host::Host;
+pub use watchdog::watch_kernel;
 
 const TIMED_COPIES: usize = 5;
 

@@ -1,12 +1,14 @@
 //! An NCCL communicator.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Job, Reduction, WindowFlags};
-use gin_device::{Device, Gpu};
+use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
 use crate::library::{CommHandle, Library, UniqueId};
@@ -14,7 +16,10 @@ use crate::library::{CommHandle, Library, UniqueId};
 pub(crate) struct Communicator {
     library: Rc<Library>,
     gpu: Rc<Gpu>,
+    job: Arc<dyn Job>,
     handle: CommHandle,
+    /// An error that the library told of while a kernel ran, and that no case has had yet.
+    overheard: Cell<Option<String>>,
     allocation_sizes: HashMap<Address, u64>,
     /// Each devComm's `KernelComm`, as opaque words.
     kernel_comms: HashMap<DevCommId, Vec<u64>>,
@@ -22,7 +27,7 @@ pub(crate) struct Communicator {
 }
 
 impl Communicator {
-    pub fn connect(library: Rc<Library>, gpu: Rc<Gpu>, job: &dyn Job) -> Result<Self> {
+    pub fn connect(library: Rc<Library>, gpu: Rc<Gpu>, job: Arc<dyn Job>) -> Result<Self> {
         let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
         let mut id = UniqueId([0; 128]);
         if rank == 0 {
@@ -36,14 +41,36 @@ impl Communicator {
         library.check("ncclCommInitRank", unsafe {
             (library.init_rank)(&mut handle, ranks, id, rank)
         })?;
-        let (allocation_sizes, kernel_comms) = Default::default();
-        Ok(Self { library, gpu, handle, allocation_sizes, kernel_comms, kernel_comms_made: 0 })
+        let (overheard, allocation_sizes, kernel_comms) = Default::default();
+        Ok(Self {
+            library,
+            gpu,
+            job,
+            handle,
+            overheard,
+            allocation_sizes,
+            kernel_comms,
+            kernel_comms_made: 0,
+        })
     }
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
         let size = self.allocation_sizes.get(&allocation).context("no such allocation")?;
         ensure!(offset + bytes as u64 <= *size, "a copy reaches outside its allocation");
         Ok(allocation + offset)
+    }
+
+    /// Runs `kernel`, which must make no call of the library.
+    fn watched<T>(&self, kernel: impl FnOnce() -> T) -> T {
+        let (library, handle) = (&*self.library, self.handle as usize);
+        // SAFETY: the communicator outlives the watch, during which nothing else uses it.
+        let ask = move || {
+            unsafe { library.error_of(handle as CommHandle) }
+                .unwrap_or_else(|it| Some(it.to_string()))
+        };
+        let (result, error) = watch_kernel(&*self.job, ask, kernel);
+        self.overheard.set(self.overheard.take().or(error));
+        result
     }
 
     fn check(&self, call: &'static str, code: i32) -> Result<()> {
@@ -162,7 +189,7 @@ impl Comm for Communicator {
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
         let kernel_comm = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
         // SAFETY: the `KernelComm` and the kernel come from the same headers; the rest is the caller's.
-        unsafe { self.gpu.launch(kernel_comm.as_ptr().cast(), program) }
+        self.watched(|| unsafe { self.gpu.launch(kernel_comm.as_ptr().cast(), program) })
     }
 
     unsafe fn reduce_scatter(
@@ -190,15 +217,15 @@ impl Comm for Communicator {
             )
         };
         self.check("ncclReduceScatter", code)?;
-        self.gpu.stream().synchronize()
+        self.watched(|| self.gpu.stream().synchronize())
     }
 
     fn async_error(&self) -> Result<Option<String>> {
-        const CALL: &str = "ncclCommGetAsyncError";
-        let mut error = 0;
+        if let Some(error) = self.overheard.take() {
+            return Ok(Some(error));
+        }
         // SAFETY: the communicator is live.
-        self.check(CALL, unsafe { (self.library.async_error)(self.handle, &mut error) })?;
-        Ok(self.library.check(CALL, error).err().map(|error| error.reason))
+        Ok(unsafe { self.library.error_of(self.handle) }?)
     }
 
     fn close(self: Box<Self>) -> Result<()> {

@@ -24,7 +24,7 @@ pub(crate) struct Library {
     pub unique_id: unsafe extern "C" fn(&mut UniqueId) -> Code,
     pub init_rank: unsafe extern "C" fn(&mut CommHandle, c_int, UniqueId, c_int) -> Code,
     pub destroy: unsafe extern "C" fn(CommHandle) -> Code,
-    pub async_error: unsafe extern "C" fn(CommHandle, &mut Code) -> Code,
+    async_error: unsafe extern "C" fn(CommHandle, &mut Code) -> Code,
     pub mem_alloc: unsafe extern "C" fn(&mut Address, usize) -> Code,
     pub mem_free: unsafe extern "C" fn(Address) -> Code,
     pub register: unsafe extern "C" fn(CommHandle, Address, usize, &mut WindowHandle, c_int) -> Code,
@@ -111,6 +111,18 @@ impl Library {
                 last_error: function(nccl, "ncclGetLastError")?,
             })
         }
+    }
+
+    /// The communicator's asynchronous error. Any thread may ask.
+    ///
+    /// # Safety
+    /// `comm` must be live, and no devComm of it may be made or destroyed meanwhile.
+    pub unsafe fn error_of(&self, comm: CommHandle) -> Result<Option<String>, Refusal> {
+        const CALL: &str = "ncclCommGetAsyncError";
+        let mut error = 0;
+        // SAFETY: the caller's promise.
+        self.check(CALL, unsafe { (self.async_error)(comm, &mut error) })?;
+        Ok(self.check(CALL, error).err().map(|error| error.reason))
     }
 
     /// Turns the result of `call` into an error in the library's own words.

@@ -28,7 +28,7 @@ impl Nccl {
 
 impl Target for Nccl {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(Box::new(comm::Communicator::connect(self.library.clone(), self.gpu.clone(), &*job)?))
+        Ok(Box::new(comm::Communicator::connect(self.library.clone(), self.gpu.clone(), job)?))
     }
 
     fn device_bytes(&self) -> Result<u64> {

@@ -173,10 +173,14 @@ impl Comm for Communicator {
     }
 
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        let kernel_comm = &self.dev_comms.get(&dev_comm).context("no such devComm")?.kernel_comm;
+        let DevComm { kernel_comm, proxy, .. } =
+            self.dev_comms.get(&dev_comm).context("no such devComm")?;
         // SAFETY: the device's kernel was built against the reference's header, from which
         // `KernelComm` comes too. The rest is the caller's promise.
-        unsafe { self.fabric.device.launch(std::ptr::from_ref(kernel_comm).cast(), program) }
+        let kernel = || unsafe {
+            self.fabric.device.launch(std::ptr::from_ref(kernel_comm).cast(), program)
+        };
+        gin_device::watch_kernel(&*self.fabric.job, || proxy.error(), kernel).0
     }
 
     unsafe fn reduce_scatter(
