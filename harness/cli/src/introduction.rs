@@ -5,6 +5,7 @@ use gin_doctor::Examination;
 use gin_matrix::FoundLibraries;
 use gin_report::words::agree;
 use gin_setup::RankFacts;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -58,6 +59,12 @@ pub fn read_all(all: Vec<Value>) -> Result<Found> {
     agree("the gin-tests executable", digests)?;
     let all: Vec<Introduction> = serde_json::from_value(all.into())?;
     agree("the command line", all.iter().map(|it| format!("{:?}", it.command_line.join(" "))))?;
-    let (facts, examinations, libraries) = all.into_iter().filter_map(|it| it.found).collect();
+    let (facts, examinations, libraries): (Vec<_>, _, _) =
+        all.into_iter().filter_map(|it| it.found).collect();
+    facts
+        .iter()
+        .flat_map(|rank: &RankFacts| &rank.warnings)
+        .unique()
+        .for_each(|it| eprintln!("warning: {it}"));
     Ok(Found { facts, examinations, libraries })
 }

@@ -101,6 +101,7 @@ impl<'a> Deployment<'a> {
             cannot_share_node: offer.cannot_share_node.clone(),
             hosts,
         };
+        let topology = crate::gpus::part_hidden_peers(topology, facts, &gpus)?;
         let Offer { backends, backend_names, off_switch, .. } = offer.clone();
         let deployment = Self {
             target,

@@ -9,7 +9,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::job::{EXECUTABLE, Job, wait_until};
 
 const NVCC: &str = r#"
+[ "$1" = --version ] && exec echo "Cuda compilation tools, release ${CUDA:-13.0}, V${CUDA:-13.0}.1"
+[ "$1" = --list-gpu-code ] && exec printf 'sm_90\nsm_100\n'
 [ $# = 1 ] && exit
+echo "$@" > "$GIN_TESTS_SYSROOT/last"
 [ -e "$GIN_TESTS_SYSROOT/broken" ] && { echo "gin.h(7): error: no such member" >&2; exit 1; }
 while [ "$1" != -o ]; do shift; done
 printf half > "$2"
@@ -72,14 +75,48 @@ fn a_killed_build_leaves_nothing_that_is_used() {
 }
 
 #[test]
-fn a_damaged_entry_or_a_changed_header_is_rebuilt() {
+fn a_damaged_entry_or_a_changed_header_or_flag_is_rebuilt() {
     let job = machine(32);
     let first = kernel_of(compiler(&job).output().unwrap());
     fs::write(&first, "wh").unwrap();
     assert_eq!(kernel_of(compiler(&job).output().unwrap()), first);
     let job = job.file("nccl/include/nccl_device/gin.h", "// changed");
     assert_ne!(kernel_of(compiler(&job).output().unwrap()), first);
-    assert_eq!(builds(&job), 3);
+    kernel_of(compiler(&job).env("NVCC_APPEND_FLAGS", "-G").output().unwrap());
+    assert_eq!(builds(&job), 4);
+}
+
+#[test]
+fn a_toolkit_that_would_leave_out_a_backend_or_lacks_the_architecture_is_refused() {
+    let job = machine(32);
+    let compile = |cuda, flags: &str, backend| {
+        let mut command = job.command(EXECUTABLE);
+        command.args(["compile", "--lib", "nccl"]).args(flags.split(' '));
+        command.env("CUDA_HOME", job.folder.path()).env("PAUSE", "0");
+        command.env("CUDA", cuda).env("NCCL_GIN_TYPE", backend).output().unwrap()
+    };
+    for (cuda, flags, part) in [
+        (
+            "12.1",
+            "--arch 90",
+            "CUDA 12.1, and NCCL's hardware backends, such as GDAKI, need CUDA 12.2",
+        ),
+        ("11.8", "--arch 90 --nic soft-ib", "CUDA 11.8, and"),
+        (
+            "12.8",
+            "--arch 103",
+            "CUDA 12.8 cannot build for the architecture sm_103, only for sm_90, sm_100",
+        ),
+    ] {
+        let output = compile(cuda, flags, "");
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(2) && stderr.contains(part), "{stderr}");
+    }
+    assert_eq!(builds(&job), 0);
+    kernel_of(compile("12.1", "--arch 90 --nic soft", ""));
+    kernel_of(compile("12.1", "--arch 90", "2"));
+    kernel_of(compile("12.2", "--arch 90a", ""));
+    assert!(job.read("last").contains("-Xptxas=-O0"), "this nvcc has no --Ofast-compile");
 }
 
 #[test]

@@ -31,6 +31,8 @@ pub struct RankFacts {
     pub executable: PathBuf,
     /// The user's `NCCL_*` and `RCCL_*` settings.
     pub variables: Variables,
+    /// What the target ignores in its configuration files.
+    pub warnings: Vec<String>,
     /// How many CPUs its workers may use.
     pub cpus: usize,
     /// Whose GPU the host has, whether or not its driver works.
@@ -49,9 +51,8 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// Those of the environment, and those of `target`'s configuration files.
-pub fn user_variables(target: Option<&dyn Provider>) -> Variables {
-    let mut variables = target.map(Provider::configured_variables).unwrap_or_default();
+/// Those of the environment, and beneath them the `variables` of the target's configuration files.
+pub fn user_variables(mut variables: Variables) -> Variables {
     let environment = env::vars_os()
         .map(|(name, value)| [name, value].map(|text| text.to_string_lossy().into_owned()).into());
     variables.extend::<Vec<(String, String)>>(environment.collect());
@@ -77,15 +78,20 @@ impl RankFacts {
         // Choices that contradict each other are for rank 0 to report.
         let (target, vendor) = choices.resolve(expected).ok().unzip();
         let vendor = vendor.flatten().or(expected.filter(|_| choices.examines));
+        let library = find_library(target, choices.lib.as_deref());
+        let configured =
+            target.map(|it| it.configuration(library.as_ref().ok())).unwrap_or_default();
         Ok(Self {
             host: host_name(),
-            variables: user_variables(target),
+            variables: user_variables(configured.variables),
+            warnings: configured.warnings,
             cpus,
             gpu,
             machine: Machine::examine(&root),
             interfaces: interfaces::interfaces(),
-            toolkit: vendor.map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable)),
-            library: find_library(target, choices.lib.as_deref()),
+            toolkit: vendor
+                .map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable, &root)),
+            library,
             preload: gin_verbs::preload::value_for(&executable).map_err(|why| format!("{why:#}")),
             executable,
         })

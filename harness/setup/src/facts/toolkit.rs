@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use gin_device::copies::Copied;
 use gin_device::{Compiler, GpuInfo, Vendor};
+use rustix::fs::{Access, access};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,9 @@ pub struct Toolkit {
     pub worker: PathBuf,
     pub gpus: Result<Vec<GpuInfo>, String>,
     pub compiler: Result<Compiler, String>,
+    /// The bus ids of the GPUs whose device files it may open, whether or not they are among
+    /// `gpus`. `None` if the driver does not tell.
+    pub permitted: Option<Vec<String>>,
 }
 
 /// Asks no driver, because a GPU whose driver is broken must not pass for no GPU.
@@ -41,13 +45,15 @@ pub(crate) fn gpu_vendor(root: &Path) -> Option<Vendor> {
 
 impl Toolkit {
     /// The worker is looked for beside `executable`. `present` says that there is such a GPU.
-    pub fn find(vendor: Vendor, present: bool, executable: &Path) -> Self {
+    pub fn find(vendor: Vendor, present: bool, executable: &Path, root: &Path) -> Self {
         let worker = executable.with_file_name(format!("gin-tests-{}", vendor.device()));
         let text = |error: anyhow::Error| format!("{error:#}");
+        let gpus = visible_gpus(vendor, present, &worker).map_err(text);
         Self {
             vendor,
-            gpus: visible_gpus(vendor, present, &worker).map_err(text),
-            compiler: Compiler::find(vendor).map_err(text),
+            compiler: compiler_for(vendor, gpus.as_deref().unwrap_or_default()).map_err(text),
+            permitted: permitted_gpus(root).filter(|_| vendor == Vendor::Nvidia),
+            gpus,
             worker,
         }
     }
@@ -55,6 +61,31 @@ impl Toolkit {
     pub fn time_copies(&self, sizes: &[u64]) -> Result<Vec<Copied>> {
         ask(&self.worker, &["--copy", &serde_json::to_string(sizes)?])
     }
+}
+
+/// It must build for one of `gpus` at least: the others may go unused.
+fn compiler_for(vendor: Vendor, gpus: &[GpuInfo]) -> Result<Compiler> {
+    let compiler = Compiler::find(vendor)?;
+    let mut checks = gpus.iter().map(|gpu| compiler.check_architecture(&gpu.architecture));
+    match checks.next() {
+        Some(Err(why)) if checks.all(|check| check.is_err()) => Err(why),
+        _ => Ok(compiler),
+    }
+}
+
+/// A scheduler or a container takes device files away. `CUDA_VISIBLE_DEVICES` does not.
+fn permitted_gpus(root: &Path) -> Option<Vec<String>> {
+    let listing = root.join("proc/driver/nvidia/gpus");
+    let mut permitted = Vec::new();
+    for bus_id in names_in(&listing) {
+        let information = line_in(&listing.join(&bus_id).join("information"))?;
+        let minor = information.lines().find_map(|line| line.strip_prefix("Device Minor:"))?;
+        let file = root.join(format!("dev/nvidia{}", minor.trim()));
+        if access(file, Access::READ_OK | Access::WRITE_OK).is_ok() {
+            permitted.push(bus_id.to_lowercase());
+        }
+    }
+    Some(permitted).filter(|permitted| !permitted.is_empty())
 }
 
 fn ask<T: DeserializeOwned>(worker: &Path, arguments: &[&str]) -> Result<T> {

@@ -7,7 +7,8 @@ use gin_api::Backend;
 use gin_api::target::Target;
 use gin_device::{Compiler, Device, Vendor};
 use gin_provider::{
-    Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice, WorkerHardware,
+    Configuration, Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice,
+    WorkerHardware,
 };
 use gin_softnic::{GpuMemory, Listener};
 use gin_verbs::{Setup, Subnet};
@@ -60,8 +61,9 @@ impl Provider for VendorLibrary {
         Ok(Library { version, file, details: serde_json::to_value(install)? })
     }
 
-    fn configured_variables(&self) -> Variables {
-        conf::configured_variables()
+    fn configuration(&self, library: Option<&Library>) -> Configuration {
+        let install = library.and_then(|library| install_of(library).ok());
+        conf::read(self.vendor, install.map_or(crate::Release::NEWEST_KNOWN, |it| it.release))
     }
 
     fn names_own_network(&self, variables: &Variables) -> bool {

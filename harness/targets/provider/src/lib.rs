@@ -28,6 +28,14 @@ pub struct Library {
     pub details: serde_json::Value,
 }
 
+/// What a target's configuration files hold.
+#[derive(Clone, Debug, Default)]
+pub struct Configuration {
+    pub variables: Variables,
+    /// A sentence for each thing in them that the target ignores, though it looks like a setting.
+    pub warnings: Vec<String>,
+}
+
 pub trait Provider: Sync {
     /// Its name in `--target`, in reports and in lists of known defects.
     fn name(&self) -> &'static str;
@@ -49,9 +57,9 @@ pub trait Provider: Sync {
     /// Looks for it on this host. `named` is the value of `--lib`.
     fn find(&self, named: Option<&Path>) -> Result<Library>;
 
-    /// The variables that the user has set in its configuration files.
-    fn configured_variables(&self) -> Variables {
-        Variables::new()
+    /// What the user has set in its configuration files. `library` is the copy that will read them.
+    fn configuration(&self, _library: Option<&Library>) -> Configuration {
+        Configuration::default()
     }
 
     /// Whether the user's `variables` give it a network of their choice, which `--nic auto` keeps.

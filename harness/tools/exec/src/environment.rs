@@ -32,13 +32,16 @@ pub fn for_program(
         "the plugin library {} is missing; it is built and installed with gin-tests",
         library.display()
     );
-    let (mut variables, set) = (BTreeMap::new(), user_variables(Some(target)));
+    let found = target.find(choices.lib.as_deref());
+    let configured = target.configuration(found.as_ref().ok());
+    configured.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let (mut variables, set) = (BTreeMap::new(), user_variables(configured.variables));
     if nic == NicKind::SoftIb {
         variables.insert(preload::VARIABLE.into(), preload::value_for(&executable)?.into());
     }
     let is_named = choices.lib.is_some() || env::var_os("NCCL_HOME").is_some();
     let may_lack_nccl = nic == NicKind::SoftIb && !is_named && choices.backend.is_none();
-    let found = match target.find(choices.lib.as_deref()) {
+    let found = match found {
         Err(_) if may_lack_nccl => return Ok((variables, set)),
         found => found?,
     };
