@@ -50,7 +50,8 @@ pub enum Kind {
     Error,
     /// A worker died. `in_kernel` says that its kernel had begun and not ended.
     Crash,
-    /// A block was still in this call at the deadline. The soft NIC had `unfinished` requests.
+    /// A kernel was still running at the deadline. `wait` says what for, and
+    /// `unfinished` counts the soft NIC's open requests.
     Hang,
     /// A worker was busy or `stopped` at the deadline, and not waiting for any other.
     Stuck,

@@ -1,16 +1,14 @@
-//! The built-in defects agree with the recorded runs, and their page is made from both.
+//! The page of the built-in defects is made from their list and the recorded runs.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use gin_provider::NicKind;
 use gin_report::events::{CaseResult, Status};
-use gin_report::known::{Defect, KnownDefects, Vocabulary};
+use gin_report::known::Defect;
 use gin_report::report::Report;
-use strum::VariantNames;
 
+use crate::built_in_defects::{built_in, cases_of};
 use crate::docs::{assert_current, joined};
-use crate::job::recorded_reports;
+use crate::recorded_findings::recorded_runs;
 
 const RELEASES: [&str; 6] = ["2.28.9", "2.29.3", "2.29.7", "2.30.7", "2.31.2", "2.32.7"];
 /// Each way to the network: its heading, NIC and backend.
@@ -20,45 +18,16 @@ const WAYS: [(&str, &str, &str); 3] = [
     ("The proxy, over a plugin", "soft", "proxy"),
 ];
 
-fn recorded() -> BTreeMap<String, Report> {
-    recorded_reports().map(|(name, text)| (name, serde_json::from_str(&text).unwrap())).collect()
-}
-
-fn built_in() -> Vec<Defect> {
-    let mut known = KnownDefects::default();
-    let cases = &gin_cases::all();
-    let vocabulary = Vocabulary { cases, targets: vec!["nccl"], nics: NicKind::VARIANTS };
-    known.parse("the built-in list", gin_nccl::NCCL.known_defects(), &vocabulary).unwrap();
-    known.0
-}
-
 fn results_of<'a>(defect: &'a Defect, report: &'a Report) -> impl Iterator<Item = &'a CaseResult> {
-    report
-        .cases
-        .iter()
-        .filter(|result| defect.cases.get_ref().iter().any(|id| *id.get_ref() == result.id))
+    report.cases.iter().filter(|result| cases_of(defect).any(|id| id == result.id))
 }
 
 /// The first case of `report` that shows `defect`.
 fn evidence<'a>(defect: &'a Defect, report: &'a Report) -> Option<&'a CaseResult> {
-    results_of(defect, report)
-        .find(|result| defect.applies(&report.run, &result.id) && defect.explains(result))
-}
-
-#[test]
-fn the_built_in_list_explains_every_recorded_failure_and_predicts_no_other() {
-    let known = KnownDefects(built_in());
-    for (name, report) in recorded().into_iter().filter(|(_, report)| report.run.fault.is_none()) {
-        for mut result in report.cases {
-            known.judge(&report.run, &mut result);
-            assert!(
-                result.status != Status::Fail || result.known.is_some(),
-                "{name}: {}",
-                result.id
-            );
-            assert_eq!(result.unexpected_pass, None, "{name}: {}", result.id);
-        }
-    }
+    results_of(defect, report).find(|result| {
+        defect.applies(&report.run, &result.id)
+            && result.findings.iter().any(|found| defect.describes(found))
+    })
 }
 
 /// The runs of one release in one way, the plain one first.
@@ -105,11 +74,15 @@ fn example(defect: &Defect, all: &[Report]) -> String {
     let mut shown =
         newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
     let Some((run, result)) = shown.next() else {
+        if !defect.was_seen() {
+            return "This was read in NCCL's source. No run has shown it.\n".into();
+        }
         let is_expected =
             |it: &Report| results_of(defect, it).any(|case| defect.applies(&it.run, &case.id));
         assert!(!all.iter().any(is_expected), "no report shows that {}", defect.reason.get_ref());
         return "No recorded run has the release and NIC on which it shows.\n".into();
     };
+    assert!(defect.was_seen(), "a report shows that {}", defect.reason.get_ref());
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
     let flags = [(run.chaos, " --chaos"), (is_opt_in, " --ignored")];
     let flags: String = flags.into_iter().filter(|it| it.0).map(|it| it.1).collect();
@@ -127,19 +100,32 @@ fn example(defect: &Defect, all: &[Report]) -> String {
     text + "```\n"
 }
 
+fn overview(defects: &[Defect]) -> String {
+    let mut table =
+        "\n## Worst first\n\n| defect | severity | workaround |\n| --- | --- | --- |\n".to_owned();
+    let mut numbered: Vec<_> = (1..).zip(defects).collect();
+    numbered.sort_by_key(|(_, defect)| defect.severity());
+    for (number, defect) in numbered {
+        let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
+        let label = if defect.was_seen() { "" } else { " (read in the source, not seen)" };
+        let reason = defect.reason.get_ref();
+        writeln!(table, "| {number}. {reason}{label} | {severity} | {workaround} |").unwrap();
+    }
+    table
+}
+
 #[test]
 fn the_page_is_current() {
-    let is_shown =
-        |Report { run, .. }: &Report| run.target == "nccl" && run.ranks == 2 && run.fault.is_none();
+    let is_shown = |Report { run, .. }: &Report| run.target == "nccl" && run.ranks == 2;
     let (defects, all) =
-        (built_in(), recorded().into_values().filter(is_shown).collect::<Vec<_>>());
-    let mut page = String::new();
+        (built_in().0, recorded_runs().into_values().filter(is_shown).collect::<Vec<_>>());
+    let mut page = overview(&defects);
     for (heading, nic, backend) in WAYS {
         write!(page, "\n## {heading}\n\n{}", table(&defects, &all, (nic, backend))).unwrap();
     }
     for (number, defect) in (1..).zip(&defects) {
         let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
-        let ids = joined(defect.cases.get_ref().iter().map(|id| format!("`{id}`")));
+        let ids = joined(cases_of(defect).map(|id| format!("`{id}`")));
         let releases = joined(RELEASES.into_iter().filter(|it| defect.covers_version(it)));
         let example = example(defect, &all);
         write!(page, "\n## {number}. {reason}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();

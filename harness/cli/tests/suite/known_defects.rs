@@ -77,7 +77,7 @@ fn a_mistake_gets_its_line() {
         (format!("\u{feff}{ENTRY}\r\nbackend = 'prox'"), ["line 5", "proxy"]),
         (format!("{ENTRY}from = '2.30'\nto = '2.29.7'"), ["line 4", "after"]),
         (format!("{ENTRY}to = 'new'"), ["line 4", "not a version"]),
-        (format!("format = 2\n{ENTRY}"), ["line 1", "format 2"]),
+        (format!("format = 3\n{ENTRY}"), ["line 1", "format 3"]),
     ] {
         crashing("", text).exits(2).complains(&["site.toml"]).complains(&parts);
     }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod bench;
+mod built_in_defects;
 mod compare;
 mod compile;
 mod configuration;
@@ -20,10 +21,12 @@ mod hardware;
 mod interruption;
 mod job;
 mod known_defects;
+mod known_format_2;
 mod matrix;
 mod matrix_from;
 mod mutants;
 mod pretend_gpu;
+mod recorded_findings;
 mod reports;
 mod simulated_gpu;
 mod stored_files;

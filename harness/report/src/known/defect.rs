@@ -1,0 +1,260 @@
+//! One entry of a list: where a defect is expected, and what it looks like.
+
+use gin_api::{Cause, DetailedFinding};
+use serde::Deserialize;
+use strum::Display;
+use toml::Spanned;
+
+use super::pattern::{Pattern, has_whole};
+use super::{Mistake, Vocabulary};
+use crate::case_names::suggest;
+use crate::events::{CaseResult, Run, Status};
+
+const FEWEST_WORDS: usize = 4;
+const BACKENDS: [&str; 6] = ["proxy", "gdaki", "gpi", "efa", "rocshmem-gda", "anvil-sdma"];
+
+/// How bad a defect is, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    /// A program goes on with wrong data, or before it may.
+    Critical,
+    /// A program hangs, crashes or is refused what it may ask for.
+    Major,
+    /// A leak, or a poor report of an error.
+    Minor,
+}
+
+/// The leading parts of a version: `2.29` stands for every 2.29 release.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Version(Vec<u32>);
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let parts = text.split('.').map(str::parse).collect::<Result<Vec<_>, _>>().ok();
+        parts
+            .filter(|parts| parts.len() <= 3)
+            .map(Self)
+            .ok_or(format!("{text:?} is not a version such as \"2.29.7\""))
+    }
+}
+
+impl Version {
+    fn is_not_after(&self, other: &Self) -> bool {
+        let shared = self.0.len().min(other.0.len());
+        self.0[..shared] <= other.0[..shared]
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "expected a name, or a list of names")]
+enum Names {
+    One(String),
+    Any(Vec<String>),
+}
+
+impl Names {
+    fn all(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Any(names) => names,
+        }
+    }
+}
+
+/// A failure that is expected wherever every given condition holds.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Defect {
+    pub cases: Spanned<Vec<Spanned<String>>>,
+    pub reason: Spanned<String>,
+    /// A longer account, for people.
+    pub details: Option<String>,
+    target: Option<Spanned<String>>,
+    from: Option<Spanned<Version>>,
+    to: Option<Version>,
+    backend: Option<Spanned<Names>>,
+    nic: Option<Spanned<Names>>,
+    #[serde(default)]
+    min_ranks: usize,
+    /// Whether the case may pass all the same.
+    #[serde(default)]
+    pub intermittent: bool,
+
+    // Format 1 alone has these.
+    cause: Option<Spanned<Cause>>,
+    /// Text that one of the findings contains.
+    finding: Option<Spanned<String>>,
+
+    // Format 2 alone has these.
+    findings: Option<Spanned<Vec<Pattern>>>,
+    severity: Option<Spanned<Severity>>,
+    workaround: Option<Spanned<String>>,
+    /// False for a defect that was read in the source, and that no run has shown.
+    seen: Option<Spanned<bool>>,
+}
+
+/// Chinese and Japanese have no spaces, and about two characters to a word.
+fn words_in(text: &str) -> usize {
+    let unspaced = text.chars().filter(|c| ('\u{3040}'..='\u{9fff}').contains(c)).count();
+    text.split_whitespace().count().max(unspaced / 2)
+}
+
+fn start<T>(value: &Option<Spanned<T>>) -> Option<usize> {
+    value.as_ref().map(|value| value.span().start)
+}
+
+fn given<T>(value: &Option<Spanned<T>>) -> Option<&T> {
+    value.as_ref().map(Spanned::get_ref)
+}
+
+impl Defect {
+    pub(super) fn mistake(&self, format: u32, vocabulary: &Vocabulary) -> Option<Mistake> {
+        self.mistake_in_scope(vocabulary).or_else(|| self.mistake_in_format(format))
+    }
+
+    fn mistake_in_format(&self, format: u32) -> Option<Mistake> {
+        if format == 1 {
+            let newer = [
+                ("findings", start(&self.findings)),
+                ("severity", start(&self.severity)),
+                ("workaround", start(&self.workaround)),
+                ("seen", start(&self.seen)),
+            ];
+            return newer.into_iter().find_map(|(key, at)| {
+                Some((at?, format!("`{key}` needs `format = 2` at the top of the file")))
+            });
+        }
+        let older = [("cause", start(&self.cause)), ("finding", start(&self.finding))];
+        let older = older.into_iter().find_map(|(key, at)| {
+            Some((at?, format!("format 2 has no `{key}`; list what fails under `findings`")))
+        });
+        let lacks = |what: &str| (self.reason.span().start, format!("this entry needs {what}"));
+        let findings = "`findings`, such as [{ kind = \"crash\", signal = \"SIGSEGV\" }]";
+        older
+            .or(self.patterns().is_empty().then(|| lacks(findings)))
+            .or(self.patterns().iter().find_map(Pattern::mistake))
+            .or(self.severity.is_none().then(|| lacks("a `severity`: critical, major or minor")))
+    }
+
+    fn mistake_in_scope(&self, vocabulary: &Vocabulary) -> Option<Mistake> {
+        let Vocabulary { cases, targets, nics } = vocabulary;
+        let unknown = self
+            .cases
+            .get_ref()
+            .iter()
+            .find(|id| !cases.iter().any(|case| case.id == id.get_ref()));
+        let unknown = unknown.map(|id| {
+            (
+                id.span().start,
+                format!("there is no case {:?}; {}", id.get_ref(), suggest(id.get_ref(), cases)),
+            )
+        });
+        let none = self
+            .cases
+            .get_ref()
+            .is_empty()
+            .then(|| (self.cases.span().start, "`cases` names no case".to_owned()));
+        let terse = (words_in(self.reason.get_ref()) < FEWEST_WORDS).then(|| {
+            (
+                self.reason.span().start,
+                format!("`reason` must explain the defect, in {FEWEST_WORDS} words or more"),
+            )
+        });
+        let one_of = |key: &str, value: &Option<Spanned<String>>, allowed: &[&str]| {
+            let value =
+                value.as_ref().filter(|value| !allowed.contains(&value.get_ref().as_str()))?;
+            Some((
+                value.span().start,
+                format!("`{key}` is {:?}, expected one of {}", value.get_ref(), allowed.join(", ")),
+            ))
+        };
+        let each_of = |key: &str, noun: &str, names: &Option<Spanned<Names>>, allowed| {
+            let (span, names) = names.as_ref().map(|it| (it.span(), it.get_ref().all()))?;
+            let mut each = names.iter().map(|name| Some(Spanned::new(span.clone(), name.clone())));
+            let none = names.is_empty().then(|| (span.start, format!("`{key}` names no {noun}")));
+            none.or(each.find_map(|name| one_of(key, &name, allowed)))
+        };
+        let backwards = self
+            .from
+            .as_ref()
+            .zip(self.to.as_ref())
+            .filter(|(from, to)| !from.get_ref().is_not_after(to));
+        unknown
+            .or(none)
+            .or(terse)
+            .or(one_of("target", &self.target, targets))
+            .or(each_of("backend", "backend", &self.backend, &BACKENDS))
+            .or(each_of("nic", "NIC", &self.nic, nics))
+            .or(backwards.map(|(from, _)| (from.span().start, "`from` is after `to`".to_owned())))
+    }
+
+    /// Whether it is expected in `case` in this run.
+    pub fn applies(&self, run: &Run, case: &str) -> bool {
+        let is_among = |names, actual: Option<&String>| {
+            given::<Names>(names)
+                .is_none_or(|names| actual.is_some_and(|it| names.all().contains(it)))
+        };
+        self.cases.get_ref().iter().any(|id| id.get_ref() == case)
+            && given(&self.target).is_none_or(|target| *target == run.target)
+            && is_among(&self.backend, run.backend.as_ref())
+            && is_among(&self.nic, Some(&run.nic))
+            && run.ranks >= self.min_ranks
+            && self.covers_version(&run.target_version)
+    }
+
+    /// Whether all that it predicts is a hang.
+    pub fn is_hang(&self) -> bool {
+        given(&self.cause) == Some(&Cause::Timeout)
+            || self.is_exact() && self.patterns().iter().all(Pattern::is_hang)
+    }
+
+    pub fn covers_version(&self, version: &str) -> bool {
+        let Ok(version) = Version::try_from(version.to_owned()) else { return false };
+        self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))
+            && self.to.as_ref().is_none_or(|to| version.is_not_after(to))
+    }
+
+    pub fn severity(&self) -> Option<Severity> {
+        given(&self.severity).copied()
+    }
+
+    pub fn workaround(&self) -> Option<&str> {
+        given(&self.workaround).map(|text| text.trim())
+    }
+
+    pub fn was_seen(&self) -> bool {
+        given(&self.seen) != Some(&false)
+    }
+
+    fn patterns(&self) -> &[Pattern] {
+        given(&self.findings).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it is of format 2, and so excuses no finding that it does not describe.
+    pub fn is_exact(&self) -> bool {
+        self.findings.is_some()
+    }
+
+    /// An entry of format 1 that has neither a cause nor a text describes nothing.
+    pub fn describes(&self, found: &DetailedFinding) -> bool {
+        let (cause, text) = (given(&self.cause), given(&self.finding));
+        self.patterns().iter().any(|pattern| pattern.matches(found))
+            || (cause.is_some() || text.is_some())
+                && cause.is_none_or(|cause| *cause == found.cause)
+                && text.is_none_or(|text| has_whole(&found.message, text))
+    }
+
+    /// Format 1's rule: the case has the cause, and one of its findings has the text.
+    pub(super) fn excuses_loosely(&self, result: &CaseResult) -> bool {
+        let found = |text: &String| result.findings.iter().any(|it| it.message.contains(text));
+        !self.is_exact()
+            && result.status == Status::Fail
+            && given(&self.cause).is_none_or(|cause| Some(*cause) == result.cause)
+            && given(&self.finding).is_none_or(found)
+    }
+}
