@@ -39,14 +39,26 @@ impl Matrix {
     }
 }
 
+/// Adds `count` barriers of all ranks. Without a full connection these cases run only if one rail
+/// has every rank, so that its barrier serves.
+fn with_barriers_of_all(t: &Test, count: i32, resources: Resources) -> (Resources, BarrierKind) {
+    if t.support().full_connection {
+        (Resources { worldBarriers: count, ..resources }, BarrierKind::World)
+    } else {
+        (Resources { railBarriers: count, ..resources }, BarrierKind::Rail)
+    }
+}
+
 /// One launch for each count of 4-byte elements, on one devComm whose signal accumulates.
 fn all_through_gin(t: &mut Test, counts: [u64; 3]) -> Result<()> {
-    let gin = t.dev_comm(Resources { worldBarriers: 1, ..Resources::gin() })?;
+    let (resources, barrier) = with_barriers_of_all(t, 1, Resources::gin());
+    let gin = t.dev_comm(resources)?;
+    let counts = counts.map(|count| t.bytes_per_rank(4 * count) / 4);
     let largest = Matrix::new(t, 4 * counts[2])?;
     for (launches, count) in (1..).zip(counts) {
         let matrix = Matrix { bytes: 4 * count, ..largest };
         let mut k = t.script(gin);
-        k.threads(512).barrier(BarrierKind::World);
+        k.threads(512).barrier(barrier);
         for peer in 0..t.ranks() {
             let (dst, src) = matrix.part(t, peer);
             k.put(peer, dst, src).signal(DONE).form(Form::Typed);
@@ -89,8 +101,9 @@ fn hybrid() -> Case {
         .run(|t| {
             let gin = t.dev_comm(Resources { hybridBarriers: 1, ..Resources::gin() })?;
             let node_size = t.comm()?.team(Team::Lsa).size as usize;
-            let largest = Matrix::new(t, 4 * FLOAT_COUNTS[2])?;
-            for (launches, count) in (1..).zip(FLOAT_COUNTS) {
+            let counts = FLOAT_COUNTS.map(|count| t.bytes_per_rank(4 * count) / 4);
+            let largest = Matrix::new(t, 4 * counts[2])?;
+            for (launches, count) in (1..).zip(counts) {
                 let matrix = Matrix { bytes: 4 * count, ..largest };
                 let mut k = t.script(gin);
                 k.threads(512).barrier(BarrierKind::Hybrid);
@@ -120,16 +133,16 @@ fn blocks() -> Case {
         "Four blocks each run a share of an alltoall, with their own barrier, signal and context.",
     )
     .rules([1, 2, 9])
+    .contexts(BLOCKS)
     .catches([Fault::FlipBit, Fault::ContextAlias])
     .run(|t| {
-        let gin = t.dev_comm(Resources {
-            worldBarriers: BLOCKS as i32,
-            ..Resources::contexts(BLOCKS as i32)
-        })?;
+        let (resources, barrier) =
+            with_barriers_of_all(t, BLOCKS as i32, Resources::contexts(BLOCKS as i32));
+        let gin = t.dev_comm(resources)?;
         let mut k = t.script(gin);
         for block in 0..BLOCKS {
             let (share, done) = (Matrix::new(t, 12 * KI)?, signal(block as u64));
-            k.block(block).context(block).barrier(BarrierKind::World).index(block);
+            k.block(block).context(block).barrier(barrier).index(block);
             for peer in 0..t.ranks() {
                 let (dst, src) = share.part(t, peer);
                 k.put(peer, dst, src).signal(done);
@@ -166,6 +179,7 @@ fn moe() -> Case {
         "A dispatch of uneven numbers of tokens, some none, in messages from the heap, and the combine that returns them.",
     )
     .rules([1, 2, 3, 16])
+    .needs(Feature::StrongSignals)
     .catches([Fault::StrongAsWeak, Fault::DropTail])
     .run(|t| {
         let (rank, ranks, seed) = (t.rank(), t.ranks(), t.seed() % 1000);

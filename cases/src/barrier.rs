@@ -8,7 +8,7 @@ use gin_api::{
     Team, Test, signal,
 };
 
-use crate::scenario::{Enter, HEAD_START, every_barrier};
+use crate::scenario::{Enter, HEAD_START, every_barrier, rail_case};
 
 const CORE_ROUNDS: usize = 16;
 const ROUNDS: usize = 4;
@@ -38,7 +38,7 @@ pub fn cases() -> Vec<Case> {
 
 /// Each round, one rank of `team` comes late. Whoever leaves the barrier tells it so, and it must
 /// have heard nothing when it enters. That needs no clock and no fence. Each round uses a signal
-/// of its own.
+/// of its own. On a fabric of rails, only the ranks of its own rail can tell it.
 fn add_rounds(
     t: &mut Test,
     k: &mut Script,
@@ -48,6 +48,10 @@ fn add_rounds(
 ) -> Result<()> {
     let members = t.comm()?.team(team);
     let (size, me) = (members.size as usize, members.rank as usize);
+    let stride = if team == Team::World { t.stride() } else { 1 };
+    if size == stride {
+        return t.skip("needs 2 nodes; the job has 1");
+    }
     for round in rounds {
         let (late, left) = (round % size, signal(FIRST_SIGNAL + round as u64));
         if me == late {
@@ -55,17 +59,19 @@ fn add_rounds(
             k.read(left, 0)
                 .else_means(format!("a rank left round {round} before this one entered"));
             enter(k);
-            k.wait(left, size as u64 - 1).from_many();
+            k.wait(left, (size / stride) as u64 - 1).from_many();
         } else {
             enter(k);
-            k.signal(late, left).team(team);
+            if me % stride == late % stride {
+                k.signal(late, left).team(team);
+            }
         }
     }
     Ok(())
 }
 
 fn dev_comm_for(t: &mut Test, barriers: i32) -> Result<DevComm> {
-    t.dev_comm(Resources { signals: 48, ..every_barrier(barriers) })
+    t.dev_comm(Resources { signals: 48, ..every_barrier(t, barriers) })
 }
 
 /// `rounds` rounds of each way of entering, one after the other.
@@ -126,11 +132,11 @@ fn stamps_are_visible(
 }
 
 fn over_gin(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).catches([Fault::NoopBarrier]).rules([9]).nodes(2)
+    rail_case(id, summary).catches([Fault::NoopBarrier]).rules([9]).nodes(2)
 }
 
 fn over_both(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary)
+    rail_case(id, summary)
         .catches([Fault::NoopBarrier])
         .rules([9])
         .needs(Feature::HybridBarrier)
@@ -139,7 +145,7 @@ fn over_both(id: &'static str, summary: &'static str) -> Case {
 }
 
 fn within_node(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).catches([Fault::NoopBarrier]).rules([9]).layout(Layout::Packed)
+    rail_case(id, summary).catches([Fault::NoopBarrier]).rules([9]).layout(Layout::Packed)
 }
 
 fn gin() -> Case {
@@ -154,6 +160,7 @@ fn world() -> Case {
         "Nobody leaves the built-in world barrier early, on either of two contexts.",
     )
     .needs(Feature::WorldBarrier)
+    .needs(Feature::FullConnection)
     .layout(Layout::Mixed)
     .run(|t| {
         nobody_leaves_early(
@@ -170,6 +177,7 @@ fn own_handle() -> Case {
         "barrier::own_handle",
         "Nobody leaves early from a barrier made with ncclGinBarrierCreateRequirement.",
     )
+    .uses(GinUse::Full)
     .run(|t| nobody_leaves_early(t, Team::World, ROUNDS, &[|k| k.barrier(OwnWorld)]))
 }
 
@@ -178,6 +186,7 @@ fn own_handle_forms() -> Case {
         "barrier::own_handle_forms",
         "A program's own handle works in ncclGinBarrier, and on all contexts.",
     )
+    .uses(GinUse::Full)
     .needs(Feature::Fences)
     .run(|t| {
         nobody_leaves_early(
@@ -229,6 +238,9 @@ fn functions() -> Case {
                 |k| k.barrier(Rail).form(Form::Function).all_contexts(),
             ],
         )?;
+        if !t.support().full_connection {
+            return Ok(());
+        }
         nobody_leaves_early(
             t,
             Team::World,
@@ -251,6 +263,7 @@ fn pools() -> Case {
         "barrier::pools",
         "Index 0 of the rail, hybrid and world pools are separate barriers.",
     )
+    .needs(Feature::FullConnection)
     .nodes(2)
     .run(|t| side_by_side(t, &[Rail, Hybrid, World].map(|kind| (kind, 0))))
 }
@@ -355,7 +368,7 @@ fn lsa_through_hybrid() -> Case {
     .run(|t| {
         stamps_are_visible(
             t,
-            every_barrier(1),
+            every_barrier(t, 1),
             ROUNDS,
             &[|k| k.barrier(HybridLsa), |k| k.barrier(Hybrid)],
         )

@@ -11,7 +11,8 @@ const BYTES: u64 = 512 * KI;
 const ROUNDS: u64 = 3;
 
 pub fn cases() -> Vec<Case> {
-    let fenced = |id, summary| Case::new(id, summary).rules([9]).needs(Feature::Fences);
+    let hybrid = |id, summary| Case::new(id, summary).rules([9]).needs(Feature::Fences);
+    let fenced = |id, summary| hybrid(id, summary).needs(Feature::FullConnection);
     vec![
         fenced(
             "barrier::fence_put",
@@ -33,6 +34,7 @@ pub fn cases() -> Vec<Case> {
                 covers_both(t, 1, |k| k.barrier(World).form(Form::DefaultFence))
             }),
         fenced("barrier::all_contexts", "With ncclGinAllContexts, the fence covers every context.")
+            .contexts(2)
             .catches([Fault::NoopFence])
             .run(|t| {
                 covers_both(t, 2, |k| k.barrier(World).fence(Fence::PutAndGet).all_contexts())?;
@@ -61,7 +63,7 @@ pub fn cases() -> Vec<Case> {
         .ranks(2)
         .catches([Fault::NoopFence])
         .run(fence_outlasts_the_next_barrier),
-        fenced(
+        hybrid(
             "barrier::hybrid_fence",
             "A hybrid barrier's fence covers puts from every rail, and gets.",
         )
@@ -76,7 +78,7 @@ pub fn cases() -> Vec<Case> {
 
 /// Rank 0's put is slow and what follows it is not, so its second arrival can overtake its first.
 fn fence_outlasts_the_next_barrier(t: &mut Test) -> Result<()> {
-    let ((src, dst), gin) = (t.src_and_dst(4 * KI)?, t.dev_comm(every_barrier(1))?);
+    let ((src, dst), gin) = (t.src_and_dst(4 * KI)?, t.dev_comm(every_barrier(t, 1))?);
     t.set_nic(Condition::SlowLink { peer: 1, delay: Duration::from_millis(100) });
     let mut k = t.script(gin);
     if t.rank() == 0 {
@@ -101,9 +103,10 @@ fn fence_outlasts_the_next_barrier(t: &mut Test) -> Result<()> {
 /// 0. Each round has places of its own, so that a rank may run ahead.
 fn puts_are_visible(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
     let (ranks, bytes) = (t.ranks(), BYTES / t.ranks() as u64 + 16 * KI);
+    let bytes = t.bytes_per_rank(8 * bytes) / 8;
     let (src, dst) =
         (t.window("src", ROUNDS * bytes)?, t.window("dst", ROUNDS * bytes * ranks as u64)?);
-    let gin = t.dev_comm(every_barrier(1))?;
+    let gin = t.dev_comm(every_barrier(t, 1))?;
     let mut k = t.script(gin);
     for round in 0..ROUNDS as usize {
         let (src, slot_of) = (src.slot(round, bytes), |rank| dst.slot(round * ranks + rank, bytes));
@@ -120,7 +123,7 @@ fn puts_are_visible(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
 
 fn gets_have_landed(t: &mut Test, contexts: usize, enter: Enter) -> Result<()> {
     let (src, dst) = t.src_and_dst(ROUNDS * BYTES)?;
-    let gin = t.dev_comm(every_barrier(1))?;
+    let gin = t.dev_comm(every_barrier(t, 1))?;
     let mut k = t.script(gin);
     for round in 0..ROUNDS as usize {
         let (src, dst) = (src.slot(round, BYTES), dst.slot(round, BYTES));

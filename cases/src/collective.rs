@@ -1,6 +1,8 @@
 //! The library's own collectives on symmetric windows, which use GIN between nodes.
 
-use gin_api::{Case, Data, Fault, Layout, Reduction, Result, Test};
+use gin_api::{Case, Data, Fault, Feature, Layout, Reduction, Result, Test};
+
+use crate::scenario::rail_case;
 
 pub fn cases() -> Vec<Case> {
     vec![reduce_scatter_spread(), reduce_scatter_sum(), reduce_scatter_avg()]
@@ -13,7 +15,7 @@ fn element(seed: u64, rank: usize, index: u64) -> f32 {
 }
 
 fn reduce_scatter(t: &mut Test, op: Reduction) -> Result<()> {
-    let (count, seed, ranks) = (t.param("floats"), t.seed(), t.ranks());
+    let (count, seed, ranks) = (t.bytes_per_rank(4 * t.param("floats")) / 4, t.seed(), t.ranks());
     let (src, dst) = (t.window("src", 4 * count * ranks as u64)?, t.window("dst", 4 * count)?);
     let mine =
         (0..count * ranks as u64).flat_map(|index| element(seed, t.rank(), index).to_le_bytes());
@@ -36,39 +38,42 @@ fn reduce_scatter(t: &mut Test, op: Reduction) -> Result<()> {
 }
 
 fn reduce_scatter_sum() -> Case {
-    Case::new(
+    rail_case(
         "collective::reduce_scatter_sum",
         "A reduce-scatter over nodes of several ranks gives the exact sum.",
     )
     .alias("ReduceScatter_Symmetric")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .needs(Feature::GinCollectives)
     .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))
 }
 
 fn reduce_scatter_avg() -> Case {
-    Case::new(
+    rail_case(
         "collective::reduce_scatter_avg",
         "A reduce-scatter over nodes of several ranks gives the average.",
     )
     .alias("ReduceScatter_Symmetric_Avg")
     .layout(Layout::Grid)
     .sweep("floats", [1, 1024, 65536])
+    .needs(Feature::GinCollectives)
     .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Average))
 }
 
 fn reduce_scatter_spread() -> Case {
-    Case::new(
+    rail_case(
         "collective::reduce_scatter_spread",
         "A reduce-scatter over nodes of one rank gives the exact sum.",
     )
     .nodes(2)
     .own_communicator()
     .sweep("floats", [1, 1024, 65536])
+    .needs(Feature::GinCollectives)
     .rules([14])
     .catches([Fault::FlipBit])
     .run(|t| reduce_scatter(t, Reduction::Sum))

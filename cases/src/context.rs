@@ -2,17 +2,22 @@
 
 use gin_api::{Case, Fault, Feature, Resources, Result, Sharing, Test, signal};
 
-use crate::scenario::{DONE, KI, SENT, plain_windows};
+use crate::scenario::{DONE, KI, SENT, plain_windows, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![four(), three(), same_id(), sharing_modes(), exclusive(), deep_ep()]
+}
+
+/// `resources`, without its counters if a large job cannot afford their queue pairs.
+fn affordable(t: &Test, resources: Resources) -> Resources {
+    if t.can_afford(&resources) { resources } else { Resources { counters: 0, ..resources } }
 }
 
 /// Block `i` puts 1 KiB into its own 4 KiB slot on context `i`, with signal `i`.
 fn a_block_for_each_context(t: &mut Test, resources: Resources) -> Result<()> {
     let contexts = resources.contexts as usize;
     let (src, dst) = plain_windows(t, 4 * KI * contexts as u64)?;
-    let gin = t.dev_comm(resources)?;
+    let gin = t.dev_comm(affordable(t, resources))?;
     let mut k = t.script(gin);
     for i in 0..contexts {
         let (src, dst) = (src.slot(i, 4 * KI).at(0, KI), dst.slot(i, 4 * KI).at(0, KI));
@@ -24,7 +29,7 @@ fn a_block_for_each_context(t: &mut Test, resources: Resources) -> Result<()> {
 }
 
 fn four() -> Case {
-    Case::new("context::four", "Each of four contexts carries its own block's put and signal.")
+    rail_case("context::four", "Each of four contexts carries its own block's put and signal.")
         .alias("MultiContext_AllFourRoute")
         .rules([2, 7, 10])
         .contexts(4)
@@ -33,7 +38,7 @@ fn four() -> Case {
 }
 
 fn three() -> Case {
-    Case::new(
+    rail_case(
         "context::three",
         "Six blocks share three contexts, and each context counts its own two.",
     )
@@ -44,12 +49,11 @@ fn three() -> Case {
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * KI)?;
         let gin = t.dev_comm(Resources::contexts(3))?;
-        let contexts = gin.contexts.min(3);
         let mut k = t.script(gin);
         for block in 0..6 {
             let (src, dst) = (src.slot(block, KI), dst.slot(block, KI));
-            k.block(block).context(block % contexts).put(t.next(), dst, src).signal(signal(0));
-            k.wait(signal(0), 6 / contexts as u64);
+            k.block(block).context(block % 3).put(t.next(), dst, src).signal(signal(0));
+            k.wait(signal(0), 2);
             k.expect(dst, src.of(t.prev()));
         }
         t.run(k)
@@ -57,7 +61,7 @@ fn three() -> Case {
 }
 
 fn exclusive() -> Case {
-    Case::new("context::exclusive", "Two exclusive contexts each carry a put and a signal.")
+    rail_case("context::exclusive", "Two exclusive contexts each carry a put and a signal.")
         .alias("MultiContext_Exclusive")
         .rules([2, 7])
         .needs(Feature::ExclusiveContexts)
@@ -71,26 +75,29 @@ fn exclusive() -> Case {
 
 /// Every context that was granted sends its own number to the same signal id, and counts it.
 fn the_same_ids_on_every_context(t: &mut Test, resources: Resources) -> Result<()> {
-    let gin = t.dev_comm(resources)?;
+    let resources = affordable(t, resources);
+    let (gin, has_counters) = (t.dev_comm(resources)?, resources.counters > 0);
     let (src, dst) = plain_windows(t, 64 * gin.contexts as u64)?;
     let mut k = t.script(gin);
     for i in 0..gin.contexts {
-        k.context(i)
-            .put(t.next(), dst.slot(i, 64), src.slot(i, 64))
-            .signal(DONE)
-            .add(i as u64 + 1)
-            .counter(SENT);
+        let put = k.context(i).put(t.next(), dst.slot(i, 64), src.slot(i, 64));
+        put.signal(DONE).add(i as u64 + 1);
+        if has_counters {
+            put.counter(SENT);
+        }
     }
     for i in 0..gin.contexts {
         k.context(i).wait(DONE, i as u64 + 1);
         k.expect(dst.slot(i, 64), src.slot(i, 64).of(t.prev()));
-        k.wait(SENT, 1);
+        if has_counters {
+            k.wait(SENT, 1);
+        }
     }
     t.run(k)
 }
 
 fn same_id() -> Case {
-    Case::new(
+    rail_case(
         "context::same_id",
         "However many contexts are granted, each works and keeps its cells apart.",
     )
@@ -101,7 +108,7 @@ fn same_id() -> Case {
 }
 
 fn deep_ep() -> Case {
-    Case::new(
+    rail_case(
         "context::deep_ep",
         "129 exclusive contexts at queue depth 1024, as DeepEP asks for, all work.",
     )
@@ -117,7 +124,7 @@ fn deep_ep() -> Case {
 }
 
 fn sharing_modes() -> Case {
-    Case::new(
+    rail_case(
         "context::sharing_modes",
         "A context works when it is declared to be used by one thread, one block or the whole GPU.",
     )
@@ -130,7 +137,7 @@ fn sharing_modes() -> Case {
         let gin = t.dev_comm(Resources::contexts(3))?;
         let mut k = t.script(gin);
         let modes = [(Sharing::Thread, 1), (Sharing::Block, 64), (Sharing::Gpu, 64)];
-        for (i, (sharing, lanes)) in modes.into_iter().enumerate().take(gin.contexts) {
+        for (i, (sharing, lanes)) in modes.into_iter().enumerate() {
             let (dst, src) = (dst.slot(i, 4 * KI), src.slot(i, 4 * KI));
             k.block(i)
                 .context(i)

@@ -2,14 +2,14 @@
 
 use gin_api::{Case, Fault, Feature, Resources, counter};
 
-use crate::scenario::{COOPS, DONE, HEAD_START, KI, SENT, settle, with_large_pools};
+use crate::scenario::{COOPS, DONE, HEAD_START, KI, SENT, rail_case, settle, with_large_pools};
 
 pub fn cases() -> Vec<Case> {
     vec![local(), with_signal(), weak(), wrap_around(), reset(), burst(), high_id()]
 }
 
 fn local() -> Case {
-    Case::new(
+    rail_case(
         "counter::local",
         "A counter says that the source may be overwritten, with no kernel at the peer.",
     )
@@ -20,8 +20,9 @@ fn local() -> Case {
         let (src, dst) = t.src_and_dst(64 * KI)?;
         let gin = t.dev_comm(Resources::gin())?;
         // Neighbours never have the same turn, even in a ring of odd length.
-        let last = t.ranks() - 1;
-        let turn_of = |rank: usize| if rank == last && last > 0 { 2 } else { rank % 2 };
+        let (stride, last) = (t.stride(), t.ranks() / t.stride() - 1);
+        let turn_of =
+            |rank: usize| if rank / stride == last && last > 0 { 2 } else { rank / stride % 2 };
         for turn in 0..3 {
             let mut k = t.script(gin);
             if turn_of(t.rank()) == turn {
@@ -39,7 +40,7 @@ fn local() -> Case {
 }
 
 fn with_signal() -> Case {
-    Case::new(
+    rail_case(
         "counter::with_signal",
         "One put delivers its bytes, a remote signal and a local counter.",
     )
@@ -60,7 +61,7 @@ fn with_signal() -> Case {
 }
 
 fn weak() -> Case {
-    Case::new(
+    rail_case(
         "counter::weak",
         "ncclGin_WeakCounterInc says that its put's source may be overwritten.",
     )
@@ -74,13 +75,13 @@ fn weak() -> Case {
         k.put(t.next(), dst, src).weak_counter(SENT);
         k.wait(SENT, 1);
         k.fill(src, 1);
-        settle(t, &mut k, dst, src, 1);
+        settle(t, &mut k, &[(dst, src)], 1);
         t.run(k)
     })
 }
 
 fn wrap_around() -> Case {
-    Case::new(
+    rail_case(
         "counter::wrap_around",
         "Each coop's waits and reads use only the low `bits`, across the wrap.",
     )
@@ -95,7 +96,7 @@ fn wrap_around() -> Case {
             k.read(SENT, 7 * round % 16).bits(4);
             k.block(1).delay(HEAD_START);
             k.put(t.next(), dst, src).split(1, 7).counter(SENT);
-            settle(t, &mut k, dst, src, round);
+            settle(t, &mut k, &[(dst, src)], round);
             t.run(k)?;
         }
         Ok(())
@@ -103,7 +104,7 @@ fn wrap_around() -> Case {
 }
 
 fn reset() -> Case {
-    Case::new("counter::reset", "A reset zeroes that counter alone, and it counts on from there.")
+    rail_case("counter::reset", "A reset zeroes that counter alone, and it counts on from there.")
         .rules([7])
         .catches([Fault::NoopReset])
         .run(|t| {
@@ -118,13 +119,13 @@ fn reset() -> Case {
             k.read(SENT, 0).else_means("the reset had no effect");
             k.put(t.next(), dst, src).counter(SENT);
             k.wait(SENT, 1);
-            settle(t, &mut k, dst, src, 1);
+            settle(t, &mut k, &[(dst, src)], 1);
             t.run(k)
         })
 }
 
 fn burst() -> Case {
-    Case::new("counter::burst", "512 puts from 128 threads count exactly.")
+    rail_case("counter::burst", "512 puts from 128 threads count exactly.")
         .rules([5, 7])
         .catches([Fault::EarlyCounter])
         .run(|t| {
@@ -134,13 +135,13 @@ fn burst() -> Case {
             k.threads(128).put(t.next(), dst, src).split(128, 4).counter(SENT);
             k.wait(SENT, 512);
             k.fill(src, 1);
-            settle(t, &mut k, dst, src, 1);
+            settle(t, &mut k, &[(dst, src)], 1);
             t.run(k)
         })
 }
 
 fn high_id() -> Case {
-    with_large_pools(Case::new("counter::high_id", "Counter 65536 is not counter 0."))
+    with_large_pools(rail_case("counter::high_id", "Counter 65536 is not counter 0."))
         .rules([7])
         .catches([Fault::ShortCounterId])
         .run(|t| {
@@ -149,7 +150,7 @@ fn high_id() -> Case {
             let mut k = t.script(gin);
             k.put(t.next(), dst, src).counter(counter(65536));
             k.poll(counter(65536), 1).unless_raised(counter(0));
-            settle(t, &mut k, dst, src, 1);
+            settle(t, &mut k, &[(dst, src)], 1);
             t.run(k)
         })
 }

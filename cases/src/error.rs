@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gin_api::{Case, Condition, Connection, Fault, Feature, Layout, Resources, Setting};
 
-use crate::scenario::is_refused;
+use crate::scenario::{is_refused, rail_case};
 
 /// Neither soft NIC can have this backend.
 const GPI: i32 = 4;
@@ -38,7 +38,8 @@ pub fn cases() -> Vec<Case> {
             "A custom stride of 0 is refused.",
             Resources { connection: Connection::Stride, ..gin },
         )
-        .needs(Feature::CustomStride),
+        .needs(Feature::CustomStride)
+        .needs(Feature::FullConnection),
         refused(
             "error::absent_backend",
             "A backend that the NIC cannot have is refused.",
@@ -50,7 +51,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn refused(id: &'static str, summary: &'static str, resources: Resources) -> Case {
-    Case::new(id, summary)
+    rail_case(id, summary)
         .own_worker()
         .rules([11])
         .catches([Fault::AcceptAnything])
@@ -59,7 +60,7 @@ fn refused(id: &'static str, summary: &'static str, resources: Resources) -> Cas
 
 fn nic_failure() -> Case {
     const PATIENCE: Duration = Duration::from_secs(2);
-    Case::new(
+    rail_case(
         "error::nic_failure",
         "A request that fails in the NIC becomes the communicator's asynchronous error.",
     )

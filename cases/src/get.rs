@@ -2,14 +2,14 @@
 
 use gin_api::{Case, Coop, Fault, Feature, Form, Resources};
 
-use crate::scenario::{COOPS, KI, MI, every_alignment};
+use crate::scenario::{COOPS, KI, MI, every_alignment, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![sizes(), alignment(), cooperation(), flush_async(), all_arguments(), many_blocks()]
 }
 
 fn case(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([1, 5]).needs(Feature::Get)
+    rail_case(id, summary).rules([1, 5]).needs(Feature::Get)
 }
 
 fn sizes() -> Case {
@@ -77,6 +77,7 @@ fn flush_async() -> Case {
         "Waiting for a flushAsync lands the gets before it, with several requests open and for \
          each coop.",
     )
+    .needs(Feature::FlushAsync)
     .catches([Fault::EarlyFlush, Fault::FlipBit])
     .run(|t| {
         let (src, dst) = t.src_and_dst(3 * MI)?;
@@ -102,6 +103,7 @@ fn all_arguments() -> Case {
          their descriptor.",
     )
     .needs(Feature::Strengths)
+    .needs(Feature::FlushAsync)
     .catches([Fault::SpillDescriptor, Fault::EarlyFlush])
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * KI)?;
@@ -135,7 +137,7 @@ fn many_blocks() -> Case {
             let (dst, src, peer) = (
                 dst.slot(block, 16 * KI),
                 src.slot(block, 16 * KI),
-                (t.rank() + block) % t.ranks(),
+                (t.rank() + block * t.stride()) % t.ranks(),
             );
             k.block(block).context(block / 4).get(peer, dst, src).split(64, 1);
             k.flush().by(Coop::Block);

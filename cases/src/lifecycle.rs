@@ -2,7 +2,7 @@
 
 use gin_api::{Case, Fault, Resources, Result, Setting, Test};
 
-use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange};
+use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -42,7 +42,7 @@ fn leaks_nothing(t: &mut Test, cycle: fn(&mut Test) -> Result<()>) -> Result<()>
 }
 
 fn no_leaks() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::no_leaks",
         "Threads, descriptors, device memory and NIC registrations return to their warm level.",
     )
@@ -58,19 +58,19 @@ fn no_leaks() -> Case {
 }
 
 fn repeat() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::repeat",
         "Ten times over: communicator, windows, devComm, a put, teardown.",
     )
     .alias("Init_Destroy_Stress")
     .rules([2, 13])
     .own_worker()
-    .catches([Fault::DropTail])
+    .catches([Fault::SpendCommunicators, Fault::DropTail])
     .run(|t| (0..10).try_for_each(|_| whole_life(t)))
 }
 
 fn dev_comm_leaks() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::dev_comm_leaks",
         "Windows and devComms give their resources back while the communicator lives on.",
     )
@@ -88,7 +88,7 @@ fn dev_comm_leaks() -> Case {
 }
 
 fn fresh_state() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::fresh_state",
         "A new devComm's signals, counters and shadows are 0, whatever the last one held.",
     )
@@ -115,7 +115,7 @@ fn fresh_state() -> Case {
 }
 
 fn two_dev_comms() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::two_dev_comms",
         "Two devComms keep their cells apart, and one outlives the other.",
     )
@@ -140,7 +140,7 @@ fn two_dev_comms() -> Case {
 }
 
 fn teardown_after_traffic() -> Case {
-    Case::new(
+    rail_case(
         "lifecycle::teardown_after_traffic",
         "A rank may tear down as soon as its own puts are flushed and its peer's have come.",
     )

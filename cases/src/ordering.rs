@@ -5,13 +5,13 @@ use gin_api::{
     Test,
 };
 
-use crate::scenario::{DONE, KI, REPLY, SENT};
+use crate::scenario::{DONE, KI, REPLY, SENT, rail_case};
 
 const ROUNDS: u64 = 12;
 
 pub fn cases() -> Vec<Case> {
     let own_put = |id, summary| litmus(id, summary).rules([2]).needs(Feature::Strengths);
-    let earlier_puts = |id, summary| litmus(id, summary).rules([3]);
+    let earlier_puts = |id, summary| litmus(id, summary).rules([3]).needs(Feature::StrongSignals);
     let source_reuse = |id, summary| litmus(id, summary).rules([5]);
     vec![
         own_put(
@@ -24,6 +24,7 @@ pub fn cases() -> Vec<Case> {
             "ordering::own_put_va",
             "A weak VA signal is seen only after the put that it is attached to.",
         )
+        .needs(Feature::VaSignals)
         .catches([Fault::SignalBeforeData])
         .run(|t| {
             let cell = t.signal_window(4, 0)?.cell(1);
@@ -47,6 +48,7 @@ pub fn cases() -> Vec<Case> {
             "A strong VA signal is seen only after every earlier put to that peer.",
         )
         .needs(Feature::Strengths)
+        .needs(Feature::VaSignals)
         .catches([Fault::StrongAsWeak])
         .run(|t| {
             let cell = t.signal_window(4, 0)?.cell(1);
@@ -78,6 +80,7 @@ pub fn cases() -> Vec<Case> {
              arrives.",
         )
         .needs(Feature::Get)
+        .needs(Feature::FlushAsync)
         .catches([Fault::EarlyFlush])
         .run(|t| {
             source_is_free(t, |k, peer, _| {
@@ -106,7 +109,7 @@ pub fn cases() -> Vec<Case> {
 /// Distance 0 is a rank to itself. Ranks that share a GPU take turns on it, so only there is the
 /// consumer sure to be looking while the data is on its way.
 fn litmus(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).sweep("distance", [0, 1]).sweep("bytes", [4096, 512 * KI + 8])
+    rail_case(id, summary).sweep("distance", [0, 1]).sweep("bytes", [4096, 512 * KI + 8])
 }
 
 /// One round, as the closure of [`race`] sees it.

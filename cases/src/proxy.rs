@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use gin_api::{Case, Condition, Fault, Feature, Resources, Result, Test};
 
-use crate::scenario::{DONE, SENT};
+use crate::scenario::{DONE, SENT, rail_case};
 
 pub fn cases() -> Vec<Case> {
-    let case = |id, summary| Case::new(id, summary).rules([1, 2, 5]);
+    let case = |id, summary| rail_case(id, summary).rules([1, 2, 5]);
     vec![
         case(
             "proxy::full_ring",
@@ -36,7 +36,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn many_gets() -> Case {
-    Case::new("proxy::many_gets", "The gets of 1024 threads have all landed after a flush.")
+    rail_case("proxy::many_gets", "The gets of 1024 threads have all landed after a flush.")
         .rules([1, 5])
         .needs(Feature::Get)
         .catches([Fault::EarlyFlush, Fault::DropTail])

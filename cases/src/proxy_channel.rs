@@ -1,11 +1,11 @@
 //! The channel's other requests: scalars, ordering and the global exit.
 
 use gin_api::{
-    Case, Coop, Data, Fault, Feature, RECORD_BYTES, Resources, Result, Script, Strength, Test,
-    ValueType,
+    Case, Coop, Data, Fault, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Strength,
+    Test, ValueType,
 };
 
-use crate::scenario::{DONE, KI};
+use crate::scenario::{DONE, KI, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -42,7 +42,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn case(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([15]).needs(Feature::Channel)
+    rail_case(id, summary).rules([15]).needs(Feature::Channel)
 }
 
 fn inline_widths() -> Case {
@@ -114,6 +114,7 @@ fn global_exit() -> Case {
         "proxy::global_exit",
         "One rank's exit ends every rank's waits, and each learns its status.",
     )
+    .uses(GinUse::Full)
     .ranks(2)
     .catches([Fault::LocalExit])
     .run(|t| {

@@ -2,7 +2,9 @@
 
 use gin_api::{Case, Fault, Feature, Form, Layout, Resources, Result, Team, Test};
 
-use crate::scenario::{COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within};
+use crate::scenario::{
+    COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within, rail_case, settle,
+};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -37,7 +39,7 @@ fn put_at_offsets(t: &mut Test, distance: usize) -> Result<()> {
 }
 
 fn offsets() -> Case {
-    Case::new("put::offsets", "A put lands at its offset and nowhere else, before its signal.")
+    rail_case("put::offsets", "A put lands at its offset and nowhere else, before its signal.")
         .alias("Put_BasicAndOffsets")
         .rules([1, 2])
         .catches([
@@ -50,21 +52,21 @@ fn offsets() -> Case {
             Fault::Hang,
             Fault::Crash,
         ])
-        .run(|t| put_at_offsets(t, 1))
+        .run(|t| put_at_offsets(t, t.stride()))
 }
 
 fn cross_node() -> Case {
-    Case::new("put::cross_node", "A put with a signal crosses between physical hosts.")
+    rail_case("put::cross_node", "A put with a signal crosses between physical hosts.")
         .alias("Put_CrossNode")
         .rules([1, 2])
         .hosts(2)
         .catches([Fault::DropTail, Fault::FlipBit])
-        .run(|t| put_at_offsets(t, t.placement().host_stride))
+        .run(|t| put_at_offsets(t, t.placement().host_stride.next_multiple_of(t.stride())))
 }
 
 fn size_sweep() -> Case {
     const SIZES: [u64; 8] = [1, 64, 4096, 4097, MI, 4 * MI, 16 * MI, 16 * MI + 1];
-    Case::new(
+    rail_case(
         "put::size_sweep",
         "Puts of 1 byte to 16 MiB + 1 arrive whole, counted on one signal.",
     )
@@ -84,7 +86,7 @@ fn size_sweep() -> Case {
 }
 
 fn alignment() -> Case {
-    Case::new(
+    rail_case(
         "put::alignment",
         "Every source alignment to 16 works with every destination alignment.",
     )
@@ -99,17 +101,13 @@ fn alignment() -> Case {
         for &(dst, src) in &pairs {
             k.put(t.next(), dst, src);
         }
-        k.signal(t.next(), DONE);
-        k.wait(DONE, 1);
-        for (dst, src) in pairs {
-            k.expect(dst, src.of(t.prev()));
-        }
+        settle(t, &mut k, &pairs, 1);
         t.run(k)
     })
 }
 
 fn zero_bytes() -> Case {
-    Case::new(
+    rail_case(
         "put::zero_bytes",
         "A put of nothing writes nothing, and still raises its signal and counter.",
     )
@@ -128,7 +126,8 @@ fn zero_bytes() -> Case {
 }
 
 fn to_self() -> Case {
-    Case::new("put::to_self", "A rank can be its own peer.")
+    rail_case("put::to_self", "A rank can be its own peer.")
+        .about_own_rank()
         .rules([1, 2])
         .sweep("bytes", [1, 4097, MI])
         .catches([Fault::DropTail, Fault::SignalBeforeData])
@@ -144,7 +143,7 @@ fn to_self() -> Case {
 }
 
 fn within_a_window() -> Case {
-    Case::new("put::within_a_window", "Source and destination can be parts of one window.")
+    rail_case("put::within_a_window", "Source and destination can be parts of one window.")
         .rules([1, 2])
         .catches([Fault::Overrun])
         .run(|t| {
@@ -173,7 +172,7 @@ fn each_coop_puts(t: &mut Test, forms: &[Form]) -> Result<()> {
 }
 
 fn cooperation() -> Case {
-    Case::new(
+    rail_case(
         "put::cooperation",
         "A thread, a warp or a block makes one put of what the kernel just wrote.",
     )
@@ -183,7 +182,7 @@ fn cooperation() -> Case {
 }
 
 fn all_arguments() -> Case {
-    Case::new(
+    rail_case(
         "put::all_arguments",
         "A put works with every optional argument given, and keeps within its descriptor.",
     )
@@ -195,7 +194,7 @@ fn all_arguments() -> Case {
 fn aggregated() -> Case {
     const MAY_SKIP_CREDIT_CHECK: u32 = 1;
     const AGGREGATE_REQUESTS: u32 = 2;
-    Case::new(
+    rail_case(
         "put::aggregated",
         "Puts that defer their doorbell or skip the credit check arrive once a plain one follows.",
     )
@@ -219,7 +218,7 @@ fn aggregated() -> Case {
 }
 
 fn team_ranks() -> Case {
-    Case::new(
+    rail_case(
         "put::team_ranks",
         "A peer is a rank of the team that is named: the node's or the rail's.",
     )
@@ -227,16 +226,16 @@ fn team_ranks() -> Case {
     .layout(Layout::Mixed)
     .catches([Fault::DropTail, Fault::WrongPeer])
     .run(|t| {
-        for team in [Team::Lsa, Team::Rail] {
-            put_within(t, team, Resources::gin())?;
+        if t.support().full_connection {
+            put_within(t, Team::Lsa, Resources::gin())?;
         }
-        Ok(())
+        put_within(t, Team::Rail, Resources::gin())
     })
 }
 
 /// Only rank 0 sends, and from the window that it would receive in, to halve the memory needed.
 fn huge(id: &'static str, boundary: u64) -> Case {
-    Case::new(id, "One put past this size arrives whole, with one signal and one count.")
+    rail_case(id, "One put past this size arrives whole, with one signal and one count.")
         .rules([1, 2, 5])
         .ranks(2)
         .opt_in()
@@ -246,9 +245,10 @@ fn huge(id: &'static str, boundary: u64) -> Case {
             let gin = t.dev_comm(Resources::gin())?;
             let mut k = t.script(gin);
             if t.rank() == 0 {
-                k.put(1, window, window).signal(DONE).counter(SENT);
+                k.put(t.next(), window, window).signal(DONE).counter(SENT);
                 k.wait(SENT, 1);
-            } else if t.rank() == 1 {
+            }
+            if t.prev() == 0 {
                 k.threads(512).wait(DONE, 1);
                 k.expect(window, window.of(0));
             }

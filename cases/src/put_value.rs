@@ -1,8 +1,8 @@
 //! The part of the `put` group that sends values inline.
 
-use gin_api::{Case, Data, Fault, Form, Resources, ValueType};
+use gin_api::{Case, Data, Fault, Feature, Form, Resources, ValueType};
 
-use crate::scenario::{COOPS, DONE, KI};
+use crate::scenario::{COOPS, DONE, KI, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![value_u64(), sym_ptr(), value_types(), value_signals(), value_arguments()]
@@ -10,7 +10,7 @@ pub fn cases() -> Vec<Case> {
 
 fn value_u64() -> Case {
     const VALUE: u64 = 0x1234_5678_9ABC_DEF0;
-    Case::new("put::value_u64", "putValue delivers all 64 bits.")
+    rail_case("put::value_u64", "putValue delivers all 64 bits.")
         .alias("PutValue_Inline")
         .rules([1, 2])
         .catches([Fault::TruncateInline, Fault::ShiftOffset])
@@ -27,7 +27,7 @@ fn value_u64() -> Case {
 
 fn sym_ptr() -> Case {
     const VALUE: u64 = 0xC0FF_EE42;
-    Case::new("put::sym_ptr", "put and putValue work through typed symmetric pointers.")
+    rail_case("put::sym_ptr", "put and putValue work through typed symmetric pointers.")
         .alias("SymPtr_PutAndPutValue")
         .rules([1, 2])
         .catches([Fault::TruncateInline, Fault::DropTail])
@@ -62,7 +62,7 @@ fn value_types() -> Case {
         (F64, 8, 0xC009_21FB_5444_2D18),
         (F64, 8, 0x7FF8_1234_5678_9ABC),
     ];
-    Case::new(
+    rail_case(
         "put::value_types",
         "putValue carries integers of every width, floats and doubles bit for bit.",
     )
@@ -86,8 +86,9 @@ fn value_types() -> Case {
 
 fn value_signals() -> Case {
     const VALUE: u64 = 0xFEDC_BA98_7654_3210;
-    Case::new("put::value_signals", "A putValue needs no signal of its own, and can carry an Add.")
+    rail_case("put::value_signals", "A putValue needs no signal of its own, and can carry an Add.")
         .rules([1, 2, 3])
+        .needs(Feature::StrongSignals)
         .catches([Fault::TruncateInline, Fault::StrongAsWeak])
         .run(|t| {
             let dst = t.window("dst", 16)?;
@@ -104,7 +105,7 @@ fn value_signals() -> Case {
 
 fn value_arguments() -> Case {
     const VALUE: u64 = 0x0F1E_2D3C_4B5A_6978;
-    Case::new(
+    rail_case(
         "put::value_arguments",
         "putValue works for each coop with every optional argument given.",
     )

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use gin_api::{
-    Case, Cell, Coop, DevComm, Entry, Refusal, Resources, Result, Script, Setting, Span, Team,
-    Test, WindowFlags, counter, signal,
+    Case, Cell, Coop, DevComm, Entry, GinUse, Refusal, Resources, Result, Script, Setting, Span,
+    Team, Test, WindowFlags, counter, signal,
 };
 
 /// The cells that a case uses unless it is about others. Each has an untouched neighbour on both
@@ -21,6 +21,11 @@ pub const MI: u64 = 1 << 20;
 
 /// Long enough for a peer to get ahead, even one that takes turns with this rank on a GPU.
 pub const HEAD_START: Duration = Duration::from_millis(15);
+
+/// A case whose ranks reach only their own rail, so that it runs on a fabric of rails too.
+pub fn rail_case(id: &'static str, summary: &'static str) -> Case {
+    Case::new(id, summary).uses(GinUse::Rail)
+}
 
 /// Puts `src` into the next rank's `dst` with a signal, then waits until the signal from the rank
 /// before is at `count` and checks what came.
@@ -82,20 +87,30 @@ pub fn put_within(t: &mut Test, team: Team, resources: Resources) -> Result<()> 
     t.run(k)
 }
 
-/// Waits for the puts from the rank before, which carried no signal, and checks them.
-pub fn settle(t: &Test, k: &mut Script, dst: Span, src: Span, count: u64) {
-    k.signal(t.next(), DONE);
-    k.wait(DONE, count);
-    k.expect(dst, src.of(t.prev()));
+/// Checks the puts from the rank before, which carried no signal: in the kernel after a strong
+/// signal, or from the host where there are no strong signals.
+pub fn settle(t: &Test, k: &mut Script, puts: &[(Span, Span)], count: u64) {
+    let is_announced = t.support().strong_signals;
+    if is_announced {
+        k.signal(t.next(), DONE);
+        k.wait(DONE, count);
+    }
+    for &(dst, src) in puts {
+        if is_announced {
+            k.expect(dst, src.of(t.prev()));
+        } else {
+            k.expect_eventually(dst, src.of(t.prev()));
+        }
+    }
 }
 
-/// GIN with `count` barriers in each pool.
-pub fn every_barrier(count: i32) -> Resources {
+/// GIN with `count` barriers in each pool that the connection allows.
+pub fn every_barrier(t: &Test, count: i32) -> Resources {
     Resources {
         hybridBarriers: count,
         lsaBarriers: count,
         railBarriers: count,
-        worldBarriers: count,
+        worldBarriers: if t.support().full_connection { count } else { 0 },
         ownBarriers: count,
         ..Resources::gin()
     }

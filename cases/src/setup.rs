@@ -5,7 +5,7 @@ use gin_api::{
     Setting, Team, counter, signal,
 };
 
-use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within};
+use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -18,26 +18,32 @@ pub fn cases() -> Vec<Case> {
             "The deprecated ginForceEnable gives a full connection.",
             Resources { connection: Connection::Forced, ..Resources::gin() },
         )
+        .needs(Feature::FullConnection)
+        .catches([Fault::IgnoreForceEnable])
         .own_communicator(),
         accepts(
             "setup::traffic_class",
             "A devComm with a traffic class carries a put.",
             Resources { trafficClass: 4, ..Resources::gin() },
         )
-        .needs(Feature::TrafficClass),
+        .needs(Feature::TrafficClass)
+        .catches([Fault::ClassLosesData]),
         accepts(
             "setup::weak_only",
             "A devComm that waives strong and VA signals still has signals that cover their own \
              put.",
             Resources { weakOnly: true, noVaSignals: true, ..Resources::gin() },
         )
-        .needs(Feature::Strengths),
+        .needs(Feature::Strengths)
+        .catches([Fault::SignalBeforeData]),
         accepts(
             "setup::custom_array",
             "A devComm connected only to its neighbours carries a put.",
             Resources { connection: Connection::Neighbours, ..Resources::gin() },
         )
         .needs(Feature::CustomArray)
+        .needs(Feature::FullConnection)
+        .catches([Fault::IgnorePeerArray])
         .own_communicator(),
         backend_choice(),
         custom_stride(),
@@ -72,7 +78,7 @@ fn oversized_pool(id: &'static str, variable: &'static str) -> Case {
 }
 
 fn properties() -> Case {
-    Case::new(
+    rail_case(
         "setup::properties",
         "The communicator reports the backend in use and the layout's count of local teams.",
     )
@@ -85,7 +91,8 @@ fn properties() -> Case {
         let properties = t.comm()?.properties()?;
         let gin = t.dev_comm(Resources::gin())?;
         let requested = t.requested_backend().unwrap_or(Backend(gin.granted.backend));
-        t.check_eq("ginType", Backend(properties.backend), requested);
+        let between_all = if t.support().full_connection { requested } else { Backend::NONE };
+        t.check_eq("ginType", Backend(properties.backend), between_all);
         t.check_eq("railedGinType", Backend(properties.railBackend), requested);
         t.check_eq("the devComm's backend", Backend(gin.granted.backend), requested);
         t.check_eq(
@@ -100,15 +107,14 @@ fn properties() -> Case {
 }
 
 fn rail() -> Case {
-    Case::new("setup::rail", "With NCCL_CROSS_NIC=0, a rail devComm is created and carries a put.")
+    rail_case("setup::rail", "With NCCL_CROSS_NIC=0, a rail devComm is created and carries a put.")
         .alias("RailConnection_Create")
         .rules([2])
         .needs(Feature::RailConnection)
-        .uses(GinUse::Rail)
         .layout(Layout::Mixed)
         .setting(Setting::Exactly("NCCL_CROSS_NIC", 0))
         .own_worker()
-        .catches([Fault::DropTail])
+        .catches([Fault::DoubleStride, Fault::DropTail])
         .run(|t| {
             put_within(
                 t,
@@ -120,14 +126,14 @@ fn rail() -> Case {
 
 /// A devComm made from `resources` carries a put.
 fn accepts(id: &'static str, summary: &'static str, resources: Resources) -> Case {
-    Case::new(id, summary).rules([2]).catches([Fault::DropTail]).run(move |t| {
+    rail_case(id, summary).rules([2]).catches([Fault::DropTail]).run(move |t| {
         let gin = t.dev_comm(resources)?;
         carries_a_put(t, gin)
     })
 }
 
 fn teams() -> Case {
-    Case::new(
+    rail_case(
         "setup::teams",
         "Host and device agree with the layout on the world, node and rail teams.",
     )
@@ -165,7 +171,7 @@ fn teams() -> Case {
 }
 
 fn resource_list() -> Case {
-    Case::new(
+    rail_case(
         "setup::resource_list",
         "Cells from the resource list work, and are apart from the numbered ones.",
     )
@@ -228,39 +234,40 @@ fn resource_buffer() -> Case {
 }
 
 fn backend_choice() -> Case {
-    Case::new(
+    rail_case(
         "setup::backend_choice",
         "A devComm can ask for the reported backend by name, and for the library's own version.",
     )
     .rules([2])
     .needs(Feature::BackendChoice)
-    .catches([Fault::DropTail])
+    .catches([Fault::WrongBackend, Fault::DropTail])
     .run(|t| {
         let properties = t.comm()?.properties()?;
         t.check_eq("ginSupport for the backend in use", properties.backendListed, 1);
         let gin = t.dev_comm(Resources {
-            backend: properties.backend,
+            backend: properties.railBackend,
             runtimeVersion: true,
             ..Resources::gin()
         })?;
         t.check_eq(
             "the devComm's backend",
             Backend(gin.granted.backend),
-            Backend(properties.backend),
+            Backend(properties.railBackend),
         );
         carries_a_put(t, gin)
     })
 }
 
 fn custom_stride() -> Case {
-    Case::new(
+    rail_case(
         "setup::custom_stride",
         "A devComm connected at the rail's stride carries a put along it.",
     )
     .rules([2])
     .needs(Feature::CustomStride)
+    .needs(Feature::FullConnection)
     .layout(Layout::Mixed)
-    .catches([Fault::DropTail])
+    .catches([Fault::DoubleStride, Fault::DropTail])
     .run(|t| {
         let (stride, properties) = (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?);
         t.check_eq("ginMinStride, where every pair can connect,", properties.minStride, 1);

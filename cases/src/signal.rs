@@ -2,7 +2,7 @@
 
 use gin_api::{Case, Cell, Fault, Feature, Form, Resources, Result, Strength, Test, signal};
 
-use crate::scenario::{COOPS, DONE, HEAD_START, KI, REPLY, SENT, with_large_pools};
+use crate::scenario::{COOPS, DONE, HEAD_START, KI, REPLY, SENT, rail_case, with_large_pools};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -29,7 +29,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn no_payload() -> Case {
-    Case::new(
+    rail_case(
         "signal::no_payload",
         "A signal needs no window, and a wait does not return before it is sent.",
     )
@@ -50,7 +50,7 @@ fn no_payload() -> Case {
 }
 
 fn high_id() -> Case {
-    with_large_pools(Case::new("signal::high_id", "Signal 65536 is not signal 0."))
+    with_large_pools(rail_case("signal::high_id", "Signal 65536 is not signal 0."))
         .alias("Signal_HighIdNoOverflow")
         .rules([7])
         .catches([Fault::ShortSignalId])
@@ -64,7 +64,7 @@ fn high_id() -> Case {
 }
 
 fn va() -> Case {
-    Case::new("signal::va", "A put's signal can be a place in a window.")
+    rail_case("signal::va", "A put's signal can be a place in a window.")
         .alias("VASignal_Put")
         .rules([2, 8])
         .needs(Feature::VaSignals)
@@ -98,36 +98,40 @@ fn in_inner_window(t: &mut Test) -> Result<[Cell; 2]> {
 }
 
 fn actions(id: &'static str, strength: Strength, cells: Cells) -> Case {
-    let case = Case::new(
+    let case = rail_case(
         id,
         "Inc and Add of this kind each work alone, on a put, and on a put with a counter.",
     );
-    if strength == Strength::Default { case } else { case.needs(Feature::Strengths) }
-        .rules([2, 7])
-        .catches([Fault::DoubleSignal, Fault::SignalBeforeData])
-        .run(move |t| {
-            let (src, dst) = t.src_and_dst(4 * 64)?;
-            let [incremented, added] = cells(t)?;
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            let (peer, to, from) = (t.next(), |i| dst.slot(i, 64), |i| src.slot(i, 64));
-            k.signal(peer, incremented).strength(strength);
-            k.put(peer, to(0), from(0)).signal(incremented).strength(strength);
-            k.put(peer, to(1), from(1)).signal(incremented).strength(strength).counter(SENT);
-            k.signal(peer, added).add(10).strength(strength);
-            k.put(peer, to(2), from(2)).signal(added).add(200).strength(strength);
-            k.put(peer, to(3), from(3)).signal(added).add(3000).strength(strength).counter(SENT);
-            k.wait(incremented, 3);
-            k.expect(dst.slot(0, 128), src.slot(0, 128).of(t.prev()));
-            k.wait(added, 3210);
-            k.expect(dst.slot(1, 128), src.slot(1, 128).of(t.prev()));
-            k.wait(SENT, 2);
-            t.run(k)
-        })
+    match strength {
+        Strength::Default => case,
+        Strength::Weak => case.needs(Feature::Strengths),
+        Strength::Strong => case.needs(Feature::Strengths).needs(Feature::StrongSignals),
+    }
+    .rules([2, 7])
+    .catches([Fault::DoubleSignal, Fault::SignalBeforeData])
+    .run(move |t| {
+        let (src, dst) = t.src_and_dst(4 * 64)?;
+        let [incremented, added] = cells(t)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        let (peer, to, from) = (t.next(), |i| dst.slot(i, 64), |i| src.slot(i, 64));
+        k.signal(peer, incremented).strength(strength);
+        k.put(peer, to(0), from(0)).signal(incremented).strength(strength);
+        k.put(peer, to(1), from(1)).signal(incremented).strength(strength).counter(SENT);
+        k.signal(peer, added).add(10).strength(strength);
+        k.put(peer, to(2), from(2)).signal(added).add(200).strength(strength);
+        k.put(peer, to(3), from(3)).signal(added).add(3000).strength(strength).counter(SENT);
+        k.wait(incremented, 3);
+        k.expect(dst.slot(0, 128), src.slot(0, 128).of(t.prev()));
+        k.wait(added, 3210);
+        k.expect(dst.slot(1, 128), src.slot(1, 128).of(t.prev()));
+        k.wait(SENT, 2);
+        t.run(k)
+    })
 }
 
 fn all_arguments() -> Case {
-    Case::new(
+    rail_case(
         "signal::all_arguments",
         "Each coop sends one signal with every optional argument given.",
     )
@@ -145,7 +149,7 @@ fn all_arguments() -> Case {
 }
 
 fn wait_cooperation() -> Case {
-    Case::new("signal::wait_cooperation", "A wait holds back every thread of its coop.")
+    rail_case("signal::wait_cooperation", "A wait holds back every thread of its coop.")
         .rules([6])
         .catches([Fault::NoopWait])
         .run(|t| {
@@ -162,8 +166,9 @@ fn wait_cooperation() -> Case {
 
 fn wide_addends() -> Case {
     const ADDENDS: [u64; 4] = [0xFFFF, 0x1234_0000, 0x0ABC_0000_0001, 0x3FED_0000_0000_0000];
-    Case::new("signal::wide_addends", "Every bit of a 64-bit addend counts, and carries.")
+    rail_case("signal::wide_addends", "Every bit of a 64-bit addend counts, and carries.")
         .rules([6])
+        .needs(Feature::AtomicAdds)
         .catches([Fault::NarrowAddend])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;
@@ -177,8 +182,9 @@ fn wide_addends() -> Case {
 }
 
 fn wrap_around(id: &'static str, cells: Cells) -> Case {
-    Case::new(id, "Waits and reads use only the low `bits`, and waits compare across the wrap.")
+    rail_case(id, "Waits and reads use only the low `bits`, and waits compare across the wrap.")
         .rules([6])
+        .needs(Feature::AtomicAdds)
         .sweep("bits", [8, 32, 56, 64])
         .catches([Fault::IgnoreBits, Fault::NoopWait])
         .run(move |t| {
@@ -201,7 +207,7 @@ fn wrap_around(id: &'static str, cells: Cells) -> Case {
 }
 
 fn reset(id: &'static str, cells: Cells) -> Case {
-    Case::new(id, "A reset zeroes that signal alone, and lets Add follow Inc.")
+    rail_case(id, "A reset zeroes that signal alone, and lets Add follow Inc.")
         .rules([7, 8])
         .catches([Fault::NoopReset])
         .run(move |t| {
@@ -225,17 +231,21 @@ fn reset(id: &'static str, cells: Cells) -> Case {
 }
 
 fn burst() -> Case {
-    Case::new("signal::burst", "Signals from 64 threads of every rank to one cell sum exactly.")
+    rail_case("signal::burst", "Signals from 64 threads of every rank to one cell sum exactly.")
         .rules([7])
         .catches([Fault::DoubleSignal])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;
+            // On a fabric of rails, each rail has its own first rank.
+            let (first, senders) = (t.rank() % t.stride(), (t.ranks() / t.stride()) as u64);
+            // Small, because some backends take one write for each unit of an Add.
+            let addend = |sender: u64| sender % 8 + 1;
             let mut k = t.script(gin);
-            k.signal(0, DONE).add(t.rank() as u64 + 1).split(64, 4);
-            k.signal(0, REPLY).split(64, 4);
-            if t.rank() == 0 {
-                k.wait(DONE, 256 * (1..=t.ranks() as u64).sum::<u64>()).from_many();
-                k.wait(REPLY, 256 * t.ranks() as u64).from_many();
+            k.signal(first, DONE).add(addend((t.rank() / t.stride()) as u64)).split(64, 4);
+            k.signal(first, REPLY).split(64, 4);
+            if t.rank() == first {
+                k.wait(DONE, 256 * (0..senders).map(addend).sum::<u64>()).from_many();
+                k.wait(REPLY, 256 * senders).from_many();
             }
             t.run(k)
         })

@@ -1,8 +1,8 @@
 //! The part of the `signal` group about shadows.
 
-use gin_api::{Case, Coop, Fault, Resources};
+use gin_api::{Case, Coop, Fault, Feature, Resources};
 
-use crate::scenario::{COOPS, DONE, HEAD_START, REPLY, SENT};
+use crate::scenario::{COOPS, DONE, HEAD_START, REPLY, SENT, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -16,7 +16,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn add_and_shadow() -> Case {
-    Case::new(
+    rail_case(
         "signal::add_and_shadow",
         "Adds accumulate, and the shadow can follow or lead the signal.",
     )
@@ -56,7 +56,7 @@ fn add_and_shadow() -> Case {
 }
 
 fn shadow_pointer() -> Case {
-    Case::new(
+    rail_case(
         "signal::shadow_pointer",
         "Each signal of each context has its own shadow, which a reset zeroes.",
     )
@@ -81,7 +81,7 @@ fn shadow_pointer() -> Case {
 }
 
 fn meet_shadow() -> Case {
-    Case::new(
+    rail_case(
         "signal::meet_shadow",
         "Each coop waits until the signal meets its shadow, in the low `bits`.",
     )
@@ -103,8 +103,9 @@ fn meet_shadow() -> Case {
 }
 
 fn follow(id: &'static str, coop: Coop) -> Case {
-    Case::new(id, "Following the shadow gives every thread of this coop the old value and the change, in 64 or 16 bits.")
+    rail_case(id, "Following the shadow gives every thread of this coop the old value and the change, in 64 or 16 bits.")
         .rules([6])
+        .needs(Feature::AtomicAdds)
         .catches([Fault::StuckShadow, Fault::NoopWait]).run(move |t| {
             let gin = t.dev_comm(Resources::gin())?;
             for (addend, bits, before, total) in [(0x5_FFF0, 0, 0, 0x5_FFF0), (0x30, 16, 0xFFF0, 0x6_0020)] {

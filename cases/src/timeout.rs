@@ -6,15 +6,15 @@ use gin_api::{
     Test,
 };
 
-use crate::scenario::{COOPS, DONE, Enter, HEAD_START, KI, REPLY, SENT, every_barrier};
+use crate::scenario::{COOPS, DONE, Enter, HEAD_START, KI, REPLY, SENT, every_barrier, rail_case};
 
 pub fn cases() -> Vec<Case> {
     let wait = |id, summary| {
-        Case::new(id, summary).catches([Fault::HideTimeout]).rules([6]).needs(Feature::TimedWaits)
+        rail_case(id, summary).catches([Fault::HideTimeout]).rules([6]).needs(Feature::TimedWaits)
     };
     let flush = |id, summary| wait(id, summary).rules([5]).needs(Feature::SoftNic);
     let barrier = |id, summary| {
-        Case::new(id, summary)
+        rail_case(id, summary)
             .catches([Fault::HideTimeout])
             .rules([9])
             .needs(Feature::TimedBarriers)
@@ -22,10 +22,12 @@ pub fn cases() -> Vec<Case> {
     };
     vec![
         wait("timeout::signal", "A timed wait for a signal.").run(|t| timed_wait(t, DONE, DONE)),
-        wait("timeout::va_signal", "A timed wait for a VA signal.").run(|t| {
-            let cell = t.signal_window(4, 0)?.cell(1);
-            timed_wait(t, cell, cell)
-        }),
+        wait("timeout::va_signal", "A timed wait for a VA signal.").needs(Feature::VaSignals).run(
+            |t| {
+                let cell = t.signal_window(4, 0)?.cell(1);
+                timed_wait(t, cell, cell)
+            },
+        ),
         wait("timeout::counter", "A timed wait for a counter.").run(|t| timed_wait(t, SENT, DONE)),
         flush("timeout::flush", "A timed flush, on a NIC that is stalled and then slow.")
             .run(|t| timed_flush(t, |k, _| k.flush())),
@@ -33,6 +35,7 @@ pub fn cases() -> Vec<Case> {
             "timeout::request",
             "A timed wait for a flushAsync, on a NIC that is stalled and then slow.",
         )
+        .needs(Feature::FlushAsync)
         .run(|t| {
             timed_flush(t, |k, peer| {
                 k.flush_async(peer, 0);
@@ -40,6 +43,7 @@ pub fn cases() -> Vec<Case> {
             })
         }),
         barrier("timeout::gin_barrier", "A timed GIN barrier.")
+            .needs(Feature::FullConnection)
             .run(|t| timed_barrier(t, |k| k.barrier(World))),
         barrier("timeout::hybrid_barrier", "A timed hybrid barrier.")
             .layout(Layout::Mixed)
@@ -96,19 +100,21 @@ fn timed_flush(t: &mut Test, flush: fn(&mut Script, usize) -> &mut Entry) -> Res
 
 /// Rank 0 is late for barrier 0, and alone at barrier 1.
 fn timed_barrier(t: &mut Test, enter: Enter) -> Result<()> {
-    let gin = t.dev_comm(every_barrier(2))?;
+    let gin = t.dev_comm(every_barrier(t, 2))?;
     let mut k = t.script(gin);
     if t.rank() == 0 {
         k.delay(HEAD_START);
         enter(&mut k).in_time();
         enter(&mut k).index(1).times_out();
         // No rank tears down while that barrier's signals are on their way to it.
-        for peer in 0..t.ranks() {
+        for peer in (0..t.ranks()).step_by(t.stride()) {
             k.signal(peer, REPLY);
         }
     } else {
         enter(&mut k).in_time();
     }
-    k.wait(REPLY, 1).peer(0);
+    if t.rank().is_multiple_of(t.stride()) {
+        k.wait(REPLY, 1).peer(0);
+    }
     t.run(k)
 }

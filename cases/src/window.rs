@@ -5,7 +5,7 @@ use gin_api::{
     Team, Test, WindowFlags,
 };
 
-use crate::scenario::{KI, carries_a_put, exchange, plain_windows};
+use crate::scenario::{KI, carries_a_put, exchange, plain_windows, rail_case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -24,7 +24,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn before_dev_comm() -> Case {
-    Case::new(
+    rail_case(
         "window::before_dev_comm",
         "Windows that were registered before GIN was first enabled carry a put.",
     )
@@ -45,7 +45,7 @@ fn one_exchange(t: &mut Test, dst: Span, src: Span) -> Result<()> {
 }
 
 fn after_dev_comm() -> Case {
-    Case::new(
+    rail_case(
         "window::after_dev_comm",
         "Windows that were registered after the devComm was made carry a put.",
     )
@@ -58,7 +58,7 @@ fn after_dev_comm() -> Case {
 }
 
 fn two_in_one_allocation() -> Case {
-    Case::new(
+    rail_case(
         "window::two_in_one_allocation",
         "Two windows in one allocation stay apart, and one outlives the other.",
     )
@@ -76,7 +76,7 @@ fn two_in_one_allocation() -> Case {
 }
 
 fn reregistered() -> Case {
-    Case::new(
+    rail_case(
         "window::reregistered",
         "The same memory is registered, used and deregistered 20 times over.",
     )
@@ -97,7 +97,7 @@ fn reregistered() -> Case {
 }
 
 fn flagged(id: &'static str, flags: WindowFlags) -> Case {
-    Case::new(id, "Windows registered with this flag carry a put.")
+    rail_case(id, "Windows registered with this flag carry a put.")
         .rules([2])
         .catches([Fault::ShiftOffset])
         .run(move |t| {

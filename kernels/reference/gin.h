@@ -103,6 +103,7 @@ class ncclGin {
   template <typename Coop = ncclCoopThread, typename Smem = ncclGin_None>
   DEVICE ncclResult_t wait(ncclGinRequest_t& request, Coop coop = {}, Smem = {}, Order = kAcquire,
                            uint64_t timeoutCycles = UINT64_MAX) const {
+    if (!comm.tracksRequests) return ncclSuccess;
     return reference::waitOnLeader(comm, coop,
                                    [&] { return retire(request, Deadline(comm, timeoutCycles)); });
   }

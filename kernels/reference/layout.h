@@ -95,6 +95,7 @@ struct ncclDevComm {
   int32_t ginSignalCount, ginCounterCount;
   int32_t connectionStride;  // 0 if only some pairs of ranks are connected.
   bool strongByDefault;
+  bool tracksRequests;  // If not, waiting for a flushAsync does nothing, as on EFA-GDA.
   Defects defects;
 
   Mailbox* mailbox;

@@ -25,7 +25,9 @@ pub enum GinUse {
     Nothing,
     /// Symmetric memory, without GIN.
     WindowsOnly,
+    /// Only ranks of one rail: [`Test::next`], [`Test::prev`], itself or the rail team.
     Rail,
+    /// Any rank. Where only rails can be connected, it runs if every rank is on the one rail.
     #[default]
     Full,
 }
@@ -76,6 +78,7 @@ pub struct Case {
     /// The faults that must make it fail.
     pub catches: Vec<Fault>,
     sweeps: Vec<(&'static str, Vec<u64>)>,
+    pub(crate) is_about_own_rank: bool,
     pub(crate) body: Box<Body>,
 }
 
@@ -91,6 +94,7 @@ impl Case {
             catches: Vec::new(),
             needs,
             sweeps: Vec::new(),
+            is_about_own_rank: false,
             body,
         }
     }
@@ -165,6 +169,12 @@ impl Case {
 
     pub fn opt_in(self) -> Self {
         self.needing(|needs| needs.opt_in = true)
+    }
+
+    /// Says that a rank is meant to be its own peer. Any other case skips if all that it sends
+    /// stays on its rank.
+    pub fn about_own_rank(self) -> Self {
+        Self { is_about_own_rank: true, ..self }
     }
 
     /// Runs the body for each value, and for each combination with other sweeps.

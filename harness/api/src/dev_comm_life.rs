@@ -6,8 +6,11 @@ use gin_kernels::abi::{Code, Connection, Resources, Step};
 use crate::{DevComm, Test, validate};
 
 impl Test<'_> {
+    /// Asks only for what the library supports here: a rail connection in place of a full one, and
+    /// no kind of signal that it lacks. The case skips if it gets fewer contexts than it needs.
     pub fn dev_comm(&mut self, resources: Resources) -> Result<DevComm> {
         validate::resources(&resources)?;
+        let resources = self.fit(resources)?;
         self.doing("creating a devComm");
         let (id, granted) = self.comm()?.create_dev_comm(&resources)?;
         let has_gin = resources.connection != Connection::None;
@@ -15,6 +18,11 @@ impl Test<'_> {
         ensure!(!has_gin || contexts > 0, "ncclDevCommCreate succeeded but gave no GIN context");
         let dev_comm = DevComm { id, resources, granted, contexts };
         self.dev_comms.push(dev_comm);
+        self.most_contexts = self.most_contexts.max(has_gin.then_some(contexts));
+        let needed = self.least_contexts.min(resources.contexts.max(0) as usize);
+        if has_gin && contexts < needed {
+            return self.skip(format!("needs {needed} contexts; the library granted {contexts}"));
+        }
         Ok(dev_comm)
     }
 

@@ -28,6 +28,11 @@ pub enum Feature {
     ProxyBackend,
     SoftNic,
     Channel,
+    FullConnection,
+    StrongSignals,
+    AtomicAdds,
+    FlushAsync,
+    GinCollectives,
 }
 
 impl fmt::Display for Feature {
@@ -57,6 +62,11 @@ impl fmt::Display for Feature {
             Self::ProxyBackend => "the proxy backend",
             Self::SoftNic => "the soft NIC",
             Self::Channel => "the reference's proxy channel",
+            Self::FullConnection => "a full connection",
+            Self::StrongSignals => "strong signals",
+            Self::AtomicAdds => "a signal Add that is one 64-bit operation",
+            Self::FlushAsync => "a flushAsync that can be waited for",
+            Self::GinCollectives => "collectives that use GIN",
         })
     }
 }

@@ -13,6 +13,7 @@ impl Test<'_> {
         }
         self.validate(&program, script.dev_comm)?;
         script.entries().try_for_each(|entry| entry.check_modifiers())?;
+        self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
         self.doing("running a kernel");
         self.job.launching();
         // SAFETY: `validate` has found everything that the steps name.

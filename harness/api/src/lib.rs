@@ -4,6 +4,7 @@
 //! Targets implement the traits in [`target`], and the worker implements [`Job`].
 
 mod audit;
+pub mod budget;
 mod case;
 mod cell;
 mod cell_model;
@@ -13,6 +14,7 @@ mod dev_comm_life;
 mod expect;
 mod feature;
 mod finding;
+mod fitting;
 mod ignored;
 mod image;
 mod job;
@@ -28,6 +30,7 @@ mod records;
 mod reported;
 mod run;
 mod script;
+mod skip;
 mod support;
 pub mod target;
 mod test;

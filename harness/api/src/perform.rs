@@ -2,12 +2,14 @@
 
 use anyhow::{Result, ensure};
 
-use crate::{Case, Needs, Score, Test};
+use crate::skip::Skip;
+use crate::{Case, GinUse, Needs, Score, Test};
 
 impl Test<'_> {
     /// Runs `case` at every point of its sweeps.
     pub fn perform(&mut self, case: &Case) -> Result<Score> {
-        let Needs { own_worker, own_communicator, .. } = case.needs;
+        let Needs { own_worker, own_communicator, contexts, gin, .. } = case.needs;
+        self.least_contexts = contexts;
         // The worker's communicator, while the case has its own.
         let mut set_aside = None;
         if own_communicator {
@@ -16,7 +18,9 @@ impl Test<'_> {
         }
         for point in case.points() {
             self.point = point;
-            (case.body)(self)?;
+            if let Err(error) = (case.body)(self) {
+                self.skipped = Some(error.downcast::<Skip>()?.0);
+            }
             if self.abandoned {
                 ensure!(
                     own_worker || own_communicator,
@@ -25,6 +29,14 @@ impl Test<'_> {
             } else {
                 self.release_all()?;
             }
+            if self.skipped.is_some() {
+                break;
+            }
+        }
+        let is_between_ranks =
+            matches!(gin, GinUse::Rail | GinUse::Full) && !case.is_about_own_rank;
+        if is_between_ranks && self.skipped.is_none() {
+            self.skipped = self.stayed_on_own_rank();
         }
         if own_communicator {
             self.job.barrier();

@@ -10,10 +10,13 @@ pub struct Support {
     pub full_connection: bool,
     pub strong_signals: bool,
     pub va_signals: bool,
+    /// How many signals and counters a rank can have in all, if the backend has few.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cells: Option<u64>,
 }
 
 impl Default for Support {
     fn default() -> Self {
-        Self { full_connection: true, strong_signals: true, va_signals: true }
+        Self { full_connection: true, strong_signals: true, va_signals: true, cells: None }
     }
 }

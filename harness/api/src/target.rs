@@ -110,6 +110,7 @@ impl Backend {
     pub const NONE: Self = Self(0);
     pub const PROXY: Self = Self(2);
     pub const GDAKI: Self = Self(3);
+    pub const EFA_GDA: Self = Self(5);
 }
 
 impl fmt::Display for Backend {

@@ -9,6 +9,7 @@ use gin_faults::Condition;
 use crate::cell_model::CellModel;
 use crate::image::Image;
 use crate::reported::Reported;
+use crate::skip::Reach;
 use crate::target::{Comm, Target};
 use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
 
@@ -36,6 +37,9 @@ pub struct Test<'a> {
     pub(crate) support: Support,
     pub(crate) skipped: Option<String>,
     pub(crate) most_contexts: Option<usize>,
+    /// With fewer, the case skips.
+    pub(crate) least_contexts: usize,
+    pub(crate) reach: Reach,
 }
 
 impl<'a> Test<'a> {
@@ -63,6 +67,8 @@ impl<'a> Test<'a> {
             support: Support::default(),
             skipped: None,
             most_contexts: None,
+            least_contexts: 0,
+            reach: Reach::default(),
         }
     }
 
@@ -78,14 +84,19 @@ impl<'a> Test<'a> {
         self.placement().ranks
     }
 
+    /// The distance to [`Test::next`]: 1, or where only rails can be connected, the size of a node.
+    pub fn stride(&self) -> usize {
+        if self.support.full_connection { 1 } else { self.placement().node_size }
+    }
+
     /// The rank that this one produces for.
     pub fn next(&self) -> usize {
-        (self.rank() + 1) % self.ranks()
+        (self.rank() + self.stride()) % self.ranks()
     }
 
     /// The rank that this one consumes from.
     pub fn prev(&self) -> usize {
-        (self.rank() + self.ranks() - 1) % self.ranks()
+        (self.rank() + self.ranks() - self.stride()) % self.ranks()
     }
 
     /// A generator's seed that is the same on every rank.
@@ -191,6 +202,11 @@ impl<'a> Test<'a> {
     /// Makes the case's devComms ask for no more than `support`.
     pub fn limit_to(&mut self, support: Support) {
         self.support = support;
+    }
+
+    /// What the library supports here.
+    pub fn support(&self) -> Support {
+        self.support
     }
 
     /// Why the case found that it cannot run here, if it did.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use gin_kernels::abi::{
-    BarrierKind, Cell, CellKind, Code, Coop, HEAP_ALIGNMENT, HEAP_HEADER_BYTES, MAX_REQUESTS,
-    Place, Query, Resources, Step, Team, TimedLoop, ValueType, WIDEST_WARP,
+    BarrierKind, Cell, CellKind, Code, Connection, Coop, HEAP_ALIGNMENT, HEAP_HEADER_BYTES,
+    MAX_REQUESTS, Place, Query, Resources, Step, Strength, Team, TimedLoop, ValueType, WIDEST_WARP,
 };
 
 use crate::target::Program;
@@ -211,7 +211,25 @@ impl Check<'_> {
     }
 
     fn sends(&self) -> Result<()> {
-        self.context().and(self.peer_in(self.step.team).map(drop))
+        self.context()?;
+        let (peer, asked) = (self.peer_in(self.step.team)?, &self.gin.resources);
+        let distance = (peer - self.rank).abs();
+        let is_connected = match asked.connection {
+            Connection::Rail => distance % self.node_size() == 0,
+            Connection::Stride => distance % asked.stride.max(1) == 0,
+            Connection::Neighbours => distance <= 1 || distance == self.ranks - 1,
+            _ => true,
+        };
+        ensure!(is_connected, "`peer` is rank {peer}, to which the devComm is not connected");
+        ensure!(
+            !(asked.weakOnly && self.step.strength == Strength::Strong),
+            "`strength` is Strong, and the devComm has no strong signals"
+        );
+        ensure!(
+            !(asked.noVaSignals && self.step.cell.kind == CellKind::VaSignal),
+            "`cell` is a VA signal, and the devComm has none"
+        );
+        Ok(())
     }
 
     fn transfer(&self, bytes: u64) -> Result<()> {

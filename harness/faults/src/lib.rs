@@ -113,6 +113,18 @@ pub enum Fault {
     Hang,
     /// The last rank's worker dies by SIGSEGV when it is about to move data.
     Crash,
+    /// ginForceEnable is ignored.
+    IgnoreForceEnable,
+    /// Puts in a traffic class lose their data.
+    ClassLosesData,
+    /// A devComm is connected to none of the peers in its array.
+    IgnorePeerArray,
+    /// A connection along a rail, or at a stride, leaves out every other rank.
+    DoubleStride,
+    /// A devComm that names its backend gets another.
+    WrongBackend,
+    /// A process gets no more devComms once it has destroyed five communicators.
+    SpendCommunicators,
 }
 
 /// Where a fault is planted, which decides the targets that it works on.

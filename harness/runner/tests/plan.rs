@@ -1,7 +1,5 @@
 //! Properties of `plan()` over random jobs and settings.
 
-use std::collections::BTreeMap;
-
 use gin_api::{Feature, GinUse, Layout, Setting};
 use gin_runner::plan::gates::{GATES, Gates};
 use gin_runner::plan::select::Selection;
@@ -13,8 +11,12 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 
 fn capabilities() -> impl Strategy<Value = Capabilities> {
-    let features =
-        vec![Feature::VaSignals, Feature::PoolVariables, Feature::RailConnection, Feature::Get];
+    let features = vec![
+        Feature::VaSignals,
+        Feature::PoolVariables,
+        Feature::RailConnection,
+        Feature::FullConnection,
+    ];
     let gates = btree_map(select(&GATES[..]), 0i64..5, 0..3);
     (vec(1usize..9, 1..4), any::<[bool; 3]>(), gates, subsequence(features, 0..4)).prop_map(
         |(sizes, [virtual_nodes, one_gpu, needs_intranet], values, lacking)| {
@@ -27,6 +29,7 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                     hosts,
                     virtual_nodes,
                     cannot_share_node,
+                    ..Topology::default()
                 },
                 gates: Gates {
                     values,
@@ -38,6 +41,7 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                     .into_iter()
                     .map(|feature| (feature, format!("needs {feature}")))
                     .collect(),
+                ..Capabilities::default()
             }
         },
     )
@@ -49,7 +53,7 @@ proptest! {
     #[test]
     fn a_case_that_runs_has_all_that_it_needs(capabilities in capabilities()) {
         let cases = gin_cases::all();
-        let Capabilities { topology, gates, lacks } = &capabilities;
+        let Capabilities { topology, gates, lacks, .. } = &capabilities;
         for planned in plan(&cases, &Selection::default(), &capabilities) {
             let (needs, Ok(worker)) = (&planned.case.needs, &planned.worker) else { continue };
             let nodes: Vec<_> = topology.hosts.chunks(worker.node_size).collect();
@@ -58,6 +62,10 @@ proptest! {
             prop_assert!(needs.layout != Layout::Grid || nodes.len() >= 2 && worker.node_size >= 2);
             prop_assert!(!(topology.virtual_nodes && topology.cannot_share_node.is_some()) || worker.node_size == 1);
             prop_assert!(needs.features.iter().all(|feature| !lacks.contains_key(feature)));
+            if lacks.contains_key(&Feature::FullConnection) {
+                prop_assert!(needs.gin != GinUse::Full || worker.node_size == 1);
+                prop_assert!(!lacks.contains_key(&Feature::RailConnection) || !matches!(needs.gin, GinUse::Rail | GinUse::Full));
+            }
             let is_off = |name| gates.values.get(name) == Some(&0);
             if matches!(needs.gin, GinUse::Rail | GinUse::Full) {
                 prop_assert!(!is_off("NCCL_GIN_ENABLE") && !is_off("NCCL_CUMEM_ENABLE"));
@@ -94,9 +102,9 @@ proptest! {
         let everything = Selection { include_opt_in: true, ..Selection::default() };
         prop_assert!(plan(&cases, &everything, &capabilities).iter().all(|planned| planned.worker != Err(String::new())));
         let hosts: Vec<_> = (0..hosts * per_host).map(|rank| rank / per_host).collect();
-        let topology = Topology { natural_nodes: hosts.clone(), hosts, virtual_nodes: true, cannot_share_node: None };
+        let topology = Topology { natural_nodes: hosts.clone(), hosts, virtual_nodes: true, ..Topology::default() };
         prop_assert_eq!(topology.host_stride(), per_host);
-        let full = Capabilities { topology, gates: Gates::default(), lacks: BTreeMap::new() };
+        let full = Capabilities { topology, ..Capabilities::default() };
         prop_assert!(plan(&cases, &everything, &full).iter().all(|planned| planned.worker.is_ok()));
     }
 }

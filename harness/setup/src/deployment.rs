@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::net::IpAddr;
 
 use anyhow::{Result, anyhow, ensure};
-use gin_api::{Fault, Placement, Site, number_in};
+use gin_api::{Backend, Fault, Placement, Site, number_in};
 use gin_provider::{BACKEND_VARIABLE, NicKind, Offer, Provider, Situation, Variables};
 use gin_report::events::{MachineSummary, Run};
 use gin_report::words::group_ranks;
@@ -71,7 +71,12 @@ pub struct Deployment<'a> {
 
 impl<'a> Deployment<'a> {
     pub fn new(choices: &'a Choices, facts: &'a [RankFacts]) -> Result<Self> {
-        let Settled { target, nic, software } = settle(choices, facts)?;
+        let Settled { target, nic, mut software } = settle(choices, facts)?;
+        if let Some(system) = &choices.emulate {
+            for Software { library, .. } in &mut software {
+                *library = target.emulate(library, system)?;
+            }
+        }
         let (soft, ranks) = (nic.is_soft(), facts.len());
         let (most, what) =
             if soft { (MAX_SOFT_NIC_RANKS, "the soft NIC") } else { (MAX_RANKS, "gin-tests") };
@@ -99,6 +104,8 @@ impl<'a> Deployment<'a> {
             natural_nodes: number(facts.iter().map(|it| (&it.host, it.variables.get(HOST_ID)))),
             virtual_nodes,
             cannot_share_node: offer.cannot_share_node.clone(),
+            team_limit: values.get(gates::TEAM_SIZE).map_or(0, |it| it.unsigned_abs() as usize),
+            fixed_node_size: None,
             hosts,
         };
         let topology = crate::gpus::part_hidden_peers(topology, facts, &gpus)?;
@@ -154,6 +161,10 @@ impl<'a> Deployment<'a> {
         allowed.filter_map(|number| backend_names.get(number).cloned()).collect()
     }
 
+    pub(crate) fn backend_name(&self, backend: Backend) -> String {
+        self.offer.backend_names.get(&backend.0.into()).cloned().unwrap_or(backend.to_string())
+    }
+
     pub(crate) fn is_on_gpus(&self) -> bool {
         self.software[0].gpus.is_some()
     }
@@ -168,6 +179,7 @@ impl<'a> Deployment<'a> {
             device: first.gpus.as_ref().map_or("host", |it| it.1.vendor.device()).into(),
             gpu: first.gpus.as_ref().map(|(gpus, _)| gpus[0].model.clone()),
             nic: self.nic.to_string(),
+            emulate: self.choices.emulate.clone(),
             ranks: self.facts.len(),
             hosts: by_host.len(),
             seed,
@@ -190,7 +202,8 @@ impl WorkerSource for Deployment<'_> {
         let mut environment = self.offer.variables.clone();
         environment.extend(spec.environment());
         if self.topology.virtual_nodes {
-            environment.insert(HOST_ID.into(), node_name(rank / spec.node_size));
+            let node = self.topology.virtual_node(rank, spec.node_size);
+            environment.insert(HOST_ID.into(), node_name(node));
         }
         let (Software { library, worker, gpus, .. }, index) =
             (&self.software[rank], self.gpus[rank]);

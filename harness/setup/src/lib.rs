@@ -5,6 +5,7 @@
 //! 3. The [`Deployment`] settles the target, the devices and the NIC, and how workers start.
 //! 4. The [`Testbed`] starts the library once, and adds the library's own answer.
 
+mod abilities;
 mod assignment;
 mod choices;
 mod deployment;

@@ -1,30 +1,35 @@
-//! Starting the library once before any case. That tells which backend it takes, and gives a system
+//! Starting the library once before any case. That tells what it can do here, and gives a system
 //! without GIN one message in place of a failure for each case.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use gin_api::{Backend, Feature, GinUse, Layout};
+use anyhow::{Context, Result, anyhow, bail};
+use gin_api::{Backend, Feature, GinUse, Layout, Support};
 use gin_report::describe::quote_end;
 use gin_report::events::Run;
+use gin_report::words::agree;
+use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, WorkerSpec};
 use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
 use gin_runner::process::orders::GroupId;
-use gin_worker::SurveyRequest;
 use gin_worker::protocol::Command;
-use strum::VariantArray;
+use gin_worker::{Grant, Survey, SurveyRequest};
 
+use crate::abilities::Answers;
 use crate::deployment::Deployment;
 
 /// The first worker may have to compile the kernels.
 const FIRST_START_LIMIT: Duration = Duration::from_secs(1800);
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
 const QUIET_PATIENCE: Duration = Duration::from_secs(5);
+/// Whether to ask for strong signals, and for VA signals, until the library agrees.
+const SIGNAL_KINDS: [(bool, bool); 4] =
+    [(true, true), (true, false), (false, true), (false, false)];
 
 /// A system that is ready for cases.
 pub struct Testbed<'a> {
@@ -40,49 +45,29 @@ impl<'a> Testbed<'a> {
         mut dispatcher: Dispatcher<'a>,
         options: RunOptions,
     ) -> Result<Self> {
-        let Deployment { topology, gates, offer, .. } = deployment;
-        let node_size = topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
+        let node_size =
+            deployment.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
         let key =
             GroupKey { spec: WorkerSpec { node_size, settings: BTreeMap::new() }, fault: None };
-        let notice = deployment.is_on_gpus().then(explain_a_long_wait);
-        let group = dispatcher.start(|rank| deployment.launch(&key, rank))?;
-        let started = dispatcher.wait(group, FIRST_START_LIMIT)?;
-        drop(notice);
-        succeeded(&started)
-            .with_context(|| format!("{} does not start", deployment.target.name()))?;
-
-        let backend = survey(deployment, &mut dispatcher, group)?;
-        let name = |backend: Backend| {
-            offer.backend_names.get(&backend.0.into()).cloned().unwrap_or(backend.to_string())
-        };
-        if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.map(name))
-            && *asked != given
+        let (answers, group) = survey(deployment, &mut dispatcher, &key)?;
+        let backend = answers.backend.map(|it| deployment.backend_name(it));
+        if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.as_ref())
+            && asked != given
         {
             // The job may go on with another set-up, which these workers would disturb.
             dispatcher.stop_all()?;
             bail!("--backend {asked} was asked for, but the library took {given}");
         }
-        let lack = |&feature: &Feature| {
-            let reason = match feature {
-                Feature::SoftNic => (!deployment.nic.is_soft())
-                    .then(|| format!("needs {feature}, to control the network")),
-                Feature::ProxyBackend => backend
-                    .filter(|backend| *backend != Backend::PROXY)
-                    .map(|backend| format!("needs {feature}; this is {}", name(backend))),
-                _ if offer.features.contains(&feature) => None,
-                _ => offer.why_not.get(&feature).cloned().or(Some(format!("needs {feature}"))),
-            };
-            Some((feature, reason?))
-        };
-        let lacks = Feature::VARIANTS.iter().filter_map(lack).collect();
         let mut pool = WorkerPool::new(dispatcher, deployment, options);
+        pool.support = answers.support_for_cases();
         pool.adopt(group, key);
-        Ok(Self {
-            deployment,
-            run: Run { backend: backend.map(name), ..deployment.describe() },
-            capabilities: Capabilities { topology: topology.clone(), gates: gates.clone(), lacks },
-            pool,
-        })
+        let run = Run {
+            support: backend.as_ref().map(|_| pool.support),
+            local_team: Some(answers.local_team),
+            backend,
+            ..deployment.describe()
+        };
+        Ok(Self { deployment, run, capabilities: answers.capabilities(deployment), pool })
     }
 
     /// Ends every worker.
@@ -91,24 +76,73 @@ impl<'a> Testbed<'a> {
     }
 }
 
-/// The backend that the library gives a devComm. `None` if the user's settings turn GIN off.
+/// Gives also the healthy group that answered.
 fn survey(
     deployment: &Deployment,
     dispatcher: &mut Dispatcher,
-    group: GroupId,
-) -> Result<Option<Backend>> {
+    key: &GroupKey,
+) -> Result<(Answers, GroupId)> {
     let allowed = |gin| deployment.gates.objection_to(gin).is_none();
-    let rail_only = !allowed(GinUse::Full);
-    let has_rails = deployment.offer.features.contains(&Feature::RailConnection);
-    if rail_only && !(has_rails && allowed(GinUse::Rail)) {
-        return Ok(None);
-    }
-    let answer =
-        dispatcher.perform(group, Command::Survey(SurveyRequest { rail_only }), SURVEY_LIMIT)?;
+    let has = |feature| deployment.offer.features.contains(&feature);
+    let mut support = Support::default();
+    support.full_connection = allowed(GinUse::Full);
+    let is_on = support.full_connection || has(Feature::RailConnection) && allowed(GinUse::Rail);
     let hint = " on the system NIC (--nic soft tests the library without one)";
-    let hint = if deployment.nic.is_soft() { "" } else { hint };
-    succeeded(&answer).with_context(|| format!("GIN is unavailable{hint}"))?;
-    Ok(answer.surveys.first().map(|(_, survey)| Backend(survey.backend)))
+    let unavailable =
+        format!("GIN is unavailable{}", if deployment.nic.is_soft() { "" } else { hint });
+    // The suite's own NICs have every kind of signal, so there a refusal is the library's fault.
+    let may_lack_signals = has(Feature::Strengths)
+        && (!deployment.nic.is_soft() || deployment.choices.emulate.is_some());
+    let limit = SURVEY_LIMIT.max(default_deadline(deployment.topology.ranks()));
+    let mut first_refusal = None;
+    for (strong, va) in SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 }) {
+        (support.strong_signals, support.va_signals) = (strong, va);
+        let group = start_library(deployment, dispatcher, key)?;
+        let request = SurveyRequest { wanted: is_on.then_some(support) };
+        let result = dispatcher.perform(group, Command::Survey(request), limit)?;
+        succeeded(&result).context(unavailable.clone())?;
+        let Survey { local_team, grant } = agreed(result.surveys)?;
+        match grant {
+            None => return Ok((Answers { local_team, backend: None, support }, group)),
+            Some(Grant::Granted { backend, support }) => {
+                let backend = Some(Backend(backend));
+                // GDAKI has both kinds, so a refusal is no reason to skip their cases.
+                if first_refusal.is_some() && backend == Some(Backend::GDAKI) {
+                    break;
+                }
+                return Ok((Answers { local_team, backend, support }, group));
+            }
+            Some(Grant::Unsupported(refusal)) => first_refusal = first_refusal.or(Some(refusal)),
+        }
+        dispatcher.stop_all()?;
+    }
+    Err(anyhow!(first_refusal.unwrap_or_default()).context(unavailable))
+}
+
+fn start_library(
+    deployment: &Deployment,
+    dispatcher: &mut Dispatcher,
+    key: &GroupKey,
+) -> Result<GroupId> {
+    let notice = deployment.is_on_gpus().then(explain_a_long_wait);
+    let group = dispatcher.start(|rank| deployment.launch(key, rank))?;
+    let started = dispatcher.wait(group, FIRST_START_LIMIT)?;
+    drop(notice);
+    succeeded(&started).with_context(|| format!("{} does not start", deployment.target.name()))?;
+    Ok(group)
+}
+
+/// The answer of all ranks. Cases are collective, so they cannot run on ranks that differ.
+fn agreed(mut surveys: Vec<(usize, Survey)>) -> Result<Survey> {
+    surveys.sort_by_key(|(rank, _)| *rank);
+    let each = |describe: fn(&Survey) -> String| surveys.iter().map(move |(_, it)| describe(it));
+    agree("the size of the library's local team", each(|it| it.local_team.to_string()))?;
+    let backend = |survey: &Survey| match &survey.grant {
+        Some(Grant::Granted { backend, .. }) => Backend(*backend).to_string(),
+        Some(Grant::Unsupported(_)) | None => "none".into(),
+    };
+    agree("the backend that the library took", each(backend))?;
+    surveys.into_iter().next().map(|(_, survey)| survey).context("no rank answered the survey")
 }
 
 /// Prints why nothing is happening, unless the result is dropped soon.

@@ -12,7 +12,7 @@ mod uplink;
 pub use black_box::{BlackBox, BlockState, Snapshot};
 pub use catalog::{CaseName, Catalog, Generated};
 pub use serve::{WorkerContext, serve};
-pub use survey::{Survey, SurveyRequest};
+pub use survey::{Grant, Survey, SurveyRequest};
 
 /// The first argument that makes an executable a worker. The path of its black box follows, and
 /// then the name of the target.

@@ -1,24 +1,59 @@
 //! Asking the library what it can do here.
 
 use anyhow::Result;
-use gin_api::{Connection, Resources, Test};
+use gin_api::{Backend, Refusal, Resources, Support, Team, Test};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SurveyRequest {
-    pub rail_only: bool,
+    /// What to ask a devComm for. `None` if the user's settings turn GIN off.
+    pub wanted: Option<Support>,
 }
 
 /// The library's answers on one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survey {
-    /// The `ncclGinType_t` that a devComm gets.
-    pub backend: i32,
+    /// How many ranks its local team has.
+    pub local_team: usize,
+    pub grant: Option<Grant>,
+}
+
+/// The answer to a request for a devComm.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grant {
+    Granted {
+        /// An `ncclGinType_t`.
+        backend: i32,
+        support: Support,
+    },
+    /// `ncclInvalidUsage`, which is how it says that it lacks a kind of signal. The communicator may
+    /// be past use.
+    Unsupported(String),
 }
 
 pub(crate) fn survey(test: &mut Test, request: SurveyRequest) -> Result<Survey> {
-    let connection = if request.rail_only { Connection::Rail } else { Connection::Full };
-    let gin = test.dev_comm(Resources { connection, ..Resources::gin() })?;
+    let local_team = test.comm()?.team(Team::Lsa).size as usize;
+    let grant = request.wanted.map(|wanted| ask(test, wanted)).transpose()?;
+    Ok(Survey { local_team, grant })
+}
+
+fn ask(test: &mut Test, mut support: Support) -> Result<Grant> {
+    // A release that does not tell gives -1 for both.
+    let properties = test.comm()?.properties()?;
+    let has_only_rails = properties.backend == Backend::NONE.0 && properties.railBackend > 0;
+    support.full_connection &= !has_only_rails;
+    test.limit_to(support);
+    let gin = match test.dev_comm(Resources::gin()) {
+        Ok(gin) => gin,
+        Err(error) => {
+            return match error.downcast_ref::<Refusal>() {
+                Some(Refusal { code: Refusal::INVALID_USAGE, .. }) => {
+                    Ok(Grant::Unsupported(format!("{error:#}")))
+                }
+                _ => Err(error),
+            };
+        }
+    };
     test.destroy(gin)?;
-    Ok(Survey { backend: gin.granted.backend })
+    Ok(Grant::Granted { backend: gin.granted.backend, support })
 }

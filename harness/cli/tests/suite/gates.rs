@@ -43,8 +43,7 @@ fn a_context_limit_skips_only_the_cases_above_it() {
 #[test]
 fn cross_nic_rules_out_one_kind_of_connection() {
     let rail_only = core_with("NCCL_CROSS_NIC", "0");
-    assert_skips_for(&rail_only, "put::offsets", "NCCL_CROSS_NIC");
-    assert_eq!(case(&rail_only, "setup::rail")["status"], "pass");
+    assert_eq!(ids_with(&rail_only, "pass").len(), 25);
     assert_skips_for(&core_with("NCCL_CROSS_NIC", "1"), "setup::rail", "NCCL_CROSS_NIC");
 }
 

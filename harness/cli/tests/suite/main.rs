@@ -30,6 +30,7 @@ mod recorded_findings;
 mod reports;
 mod simulated_gpu;
 mod stored_files;
+mod systems;
 mod trace;
 mod usage;
 mod worker_pool;

@@ -34,9 +34,10 @@ fn it_starts_its_own_job_and_writes_the_matrix() {
 
 #[test]
 fn a_fault_that_escapes_fails_it() {
-    // With one rank, the wrong peer is the right one.
-    let job = Job::new(1, "mutants put::offsets --fault wrong-peer").exits(1);
-    assert_eq!(matrix(&job)["problems"][0], "wrong-peer escaped put::offsets in 1 of 1 runs");
+    // One context has no other to share its cells with.
+    let job = Job::new(2, "mutants context::same_id --fault context-alias --emulate one-context");
+    let escape = "context-alias escaped context::same_id in 1 of 1 runs";
+    assert_eq!(matrix(&job.exits(1))["problems"][0], escape);
 }
 
 #[test]

@@ -26,13 +26,13 @@ fn the_report_is_the_events_folded() {
 
 #[test]
 fn a_link_or_a_device_is_written_through() {
-    let job = Job::new(1, "put::offsets --json link.json").file("real.json", "");
+    let job = Job::new(1, "put::to_self --json link.json").file("real.json", "");
     std::os::unix::fs::symlink("real.json", job.path("link.json")).unwrap();
     let job = job.exits(0);
     assert!(job.path("link.json").is_symlink());
     valid_report(&job.read("real.json"));
 
-    let job = Job::new(1, "put::offsets --json pipe")
+    let job = Job::new(1, "put::to_self --json pipe")
         .prologue("mkfifo pipe; cat pipe > piped &")
         .exits(0);
     valid_report(&job.read("piped"));

@@ -169,7 +169,7 @@ fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
     });
     let placement = Placement { rank: 0, ranks: 1, node_size: 1, host_stride: 1 };
     let job = Arc::new(Alone(placement, nic.clone(), Mutex::default()));
-    (Reference { nic, device: Rc::new(gpu) }, job)
+    (Reference { nic, device: Rc::new(gpu), emulation: None }, job)
 }
 
 #[test]

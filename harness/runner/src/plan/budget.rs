@@ -1,4 +1,4 @@
-//! What a job may spend, given its size.
+//! The time that a case may take, given the job's size. `gin_api::budget` has memory and queue pairs.
 
 use std::time::Duration;
 

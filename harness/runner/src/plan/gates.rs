@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gin_api::{GinUse, Needs, Setting, number_in};
 
 /// Every rank must agree on these, and the report lists those that are set.
-pub const GATES: [&str; 8] = [
+pub const GATES: [&str; 11] = [
     "NCCL_GIN_ENABLE",
     "NCCL_CUMEM_ENABLE",
     "NCCL_GIN_TYPE",
@@ -14,7 +14,14 @@ pub const GATES: [&str; 8] = [
     "NCCL_CROSS_NIC",
     "NCCL_GIN_SIGNAL_POOL_SIZE",
     "NCCL_GIN_COUNTER_POOL_SIZE",
+    TEAM_SIZE,
+    "NCCL_MNNVL_ENABLE",
+    GIN_COLLECTIVES,
 ];
+/// A local team's size must divide this.
+pub const TEAM_SIZE: &str = "NCCL_LSA_TEAM_SIZE";
+/// At 0 the library's own collectives do without GIN.
+pub const GIN_COLLECTIVES: &str = "NCCL_SYM_GIN_KERNELS_ENABLE";
 
 /// The gates that the user set.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +45,7 @@ pub fn parse(variables: &BTreeMap<String, String>) -> Result<BTreeMap<&'static s
 }
 
 impl Gates {
-    fn is_zero(&self, name: &str) -> bool {
+    pub fn is_zero(&self, name: &str) -> bool {
         self.values.get(name) == Some(&0)
     }
 
@@ -71,7 +78,9 @@ impl Gates {
 
     /// The variables to set in a case's worker, or why the user's settings rule the case out.
     pub fn settings_for(&self, needs: &Needs) -> Result<BTreeMap<&'static str, i64>, String> {
-        if let Some(objection) = self.objection_to(needs.gin) {
+        // Whether rails will do depends on the layout, so that is for the plan to say.
+        let gin = if needs.gin == GinUse::Full { GinUse::Rail } else { needs.gin };
+        if let Some(objection) = self.objection_to(gin) {
             return Err(objection);
         }
         let contexts = self.values.get("NCCL_GIN_NCONTEXTS");

@@ -7,7 +7,7 @@ pub mod topology;
 
 use std::collections::BTreeMap;
 
-use gin_api::{Case, Feature, Needs};
+use gin_api::{Case, Feature, GinUse, Layout, Needs};
 
 use crate::plan::gates::Gates;
 use crate::plan::select::Selection;
@@ -21,6 +21,8 @@ pub struct Capabilities {
     pub gates: Gates,
     /// Each missing feature, with the reason to give for a skip.
     pub lacks: BTreeMap<Feature, String>,
+    /// Variables that every worker needs on this system, as the library's answers have shown.
+    pub settings: BTreeMap<&'static str, i64>,
 }
 
 /// Cases with equal specs can follow each other in one worker.
@@ -60,7 +62,8 @@ pub fn plan<'a>(
 
 impl Capabilities {
     pub fn worker_for(&self, needs: &Needs) -> Result<WorkerSpec, String> {
-        let settings = self.gates.settings_for(needs)?;
+        let mut settings = self.settings.clone();
+        settings.extend(self.gates.settings_for(needs)?);
         if let Some(reason) = needs.features.iter().find_map(|feature| self.lacks.get(feature)) {
             return Err(reason.clone());
         }
@@ -74,8 +77,29 @@ impl Capabilities {
         let topology = &self.topology;
         at_least(needs.hosts, topology.host_count(), "host")?;
         at_least(needs.ranks, topology.ranks(), "rank")?;
-        let node_size = topology.node_size(needs.layout)?;
+        let node_size = self.node_size_for(needs)?;
         at_least(needs.nodes, topology.ranks() / node_size, "node")?;
+        let on_rails = self.lacks.contains_key(&Feature::FullConnection);
+        let peers = topology.ranks() / if on_rails { node_size } else { 1 } - 1;
+        // A case may do without counters to fit, so only what cannot fit at all is known here.
+        gin_api::budget::objection_to(needs.contexts, peers, false).map_or(Ok(()), Err)?;
         Ok(WorkerSpec { node_size, settings })
+    }
+
+    fn node_size_for(&self, needs: &Needs) -> Result<usize, String> {
+        let lack = |feature| self.lacks.get(&feature).cloned();
+        let why_not_full = lack(Feature::FullConnection)
+            .filter(|_| matches!(needs.gin, GinUse::Rail | GinUse::Full));
+        let Some(why_not_full) = why_not_full else { return self.topology.node_size(needs.layout) };
+        if lack(Feature::RailConnection).is_some() {
+            return Err(why_not_full);
+        }
+        if needs.gin == GinUse::Rail {
+            return self.topology.node_size(needs.layout);
+        }
+        // With one rank to a node, the one rail has every rank.
+        let layout = if needs.layout == Layout::Mixed { Layout::Spread } else { needs.layout };
+        let size = self.topology.node_size(layout)?;
+        if size == 1 { Ok(size) } else { Err(why_not_full) }
     }
 }

@@ -14,6 +14,10 @@ pub struct Topology {
     pub virtual_nodes: bool,
     /// Why no two ranks can be in one node, if they cannot.
     pub cannot_share_node: Option<String>,
+    /// The user's `NCCL_LSA_TEAM_SIZE`, which a node's size must divide. 0 if there is none.
+    pub team_limit: usize,
+    /// The size of the library's local team, where virtual nodes do not decide it.
+    pub fixed_node_size: Option<usize>,
 }
 
 fn gcd(a: usize, b: usize) -> usize {
@@ -38,17 +42,37 @@ impl Topology {
         (1..ranks).find(|&stride| crosses(stride)).unwrap_or(1)
     }
 
+    /// The longest run of ranks such that no run crosses from one natural node into another.
+    fn natural_size(&self) -> usize {
+        self.natural_nodes.chunk_by(|a, b| a == b).map(<[_]>::len).fold(0, gcd)
+    }
+
+    /// Which virtual node `rank` is in. One never crosses hosts, as an NVLink domain can.
+    pub fn virtual_node(&self, rank: usize, node_size: usize) -> usize {
+        rank / gcd(node_size, self.natural_size())
+    }
+
+    /// Takes in the size that the library gave its local team under [`Layout::Spread`].
+    pub fn as_surveyed(&self, local_team: usize) -> Self {
+        let follows_virtual_nodes = self.virtual_nodes && local_team == 1;
+        Self { fixed_node_size: (!follows_virtual_nodes).then_some(local_team), ..self.clone() }
+    }
+
     /// The size of the nodes that give `layout`, or why there are none. Nodes are runs of
     /// consecutive ranks, all of one size.
     pub fn node_size(&self, layout: Layout) -> Result<usize, String> {
         let ranks = self.ranks();
-        let natural = self.natural_nodes.chunk_by(|a, b| a == b).map(<[_]>::len).fold(0, gcd);
+        let natural = self.fixed_node_size.unwrap_or(gcd(self.natural_size(), self.team_limit));
+        let can_split = self.virtual_nodes && self.fixed_node_size.is_none();
         let possible = |size: &usize| {
-            if self.virtual_nodes { natural.is_multiple_of(*size) } else { *size == natural }
+            if can_split { natural.is_multiple_of(*size) } else { *size == natural }
         };
-        let smallest = if self.virtual_nodes { 1 } else { natural };
-        let have =
+        let smallest = if can_split { 1 } else { natural };
+        let mut have =
             format!("the job has {} on {}", count(ranks, "rank"), count(self.host_count(), "host"));
+        if natural != self.natural_size() {
+            have += &format!(", in local teams of {natural}");
+        }
         let size = match layout {
             Layout::Spread => return Ok(smallest),
             Layout::Mixed => return Ok(self.node_size(Layout::Grid).unwrap_or(smallest)),

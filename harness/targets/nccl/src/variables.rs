@@ -33,6 +33,8 @@ pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variabl
         (true, "NCCL_DEBUG", "WARN"),
         // Its one port per host would be fought over by virtual nodes.
         (virtual_nodes, "NCCL_RAS_ENABLE", "0"),
+        // An NVLink domain would make one local team of many nodes, and leave the network idle.
+        (install.vendor == Vendor::Nvidia, "NCCL_MNNVL_ENABLE", "0"),
         (shares_gpus, "NCCL_MULTI_RANK_GPU_ENABLE", "1"),
         (one_host && install.vendor == Vendor::Amd, INTRANET, "1"),
         (nic.is_soft() && one_host, "NCCL_SOCKET_IFNAME", "lo"),

@@ -7,7 +7,7 @@ mod offer;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gin_api::target::Target;
 use gin_device::{Compiler, Vendor};
 use serde::{Deserialize, Serialize};
@@ -49,13 +49,18 @@ pub trait Provider: Sync {
     /// The NICs that it runs on.
     fn nics(&self) -> &'static [NicKind];
 
+    /// Looks for it on this host. `named` is the value of `--lib`.
+    fn find(&self, named: Option<&Path>) -> Result<Library>;
+
     /// The systems whose limits it can take on, as `--emulate` names them.
     fn emulations(&self) -> &'static [&'static str] {
         &[]
     }
 
-    /// Looks for it on this host. `named` is the value of `--lib`.
-    fn find(&self, named: Option<&Path>) -> Result<Library>;
+    /// `library`, made to take on the limits of one of its [`Provider::emulations`].
+    fn emulate(&self, _library: &Library, _system: &str) -> Result<Library> {
+        bail!("{} cannot emulate another system; --emulate is for the reference", self.title())
+    }
 
     /// What the user has set in its configuration files. `library` is the copy that will read them.
     fn configuration(&self, _library: Option<&Library>) -> Configuration {

@@ -16,12 +16,12 @@ use crate::window::{Registration, Window};
 /// # Safety
 /// `src` must hold `count` floats for each rank, and `dst` must hold `count`.
 pub(crate) unsafe fn reduce_scatter(
-    Fabric { job, device, endpoint, .. }: &Fabric,
+    fabric: &Fabric,
     (src, dst): (&Window, &Window),
     count: usize,
     op: Reduction,
 ) -> Result<()> {
-    let placement = job.placement();
+    let (Fabric { job, device, endpoint, .. }, placement) = (fabric, fabric.teams());
     let bytes = 4 * count as u64;
     let my_part = placement.rank as u64 * bytes;
     let inbox = device.allocate(bytes)?;

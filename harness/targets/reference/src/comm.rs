@@ -11,12 +11,12 @@ use gin_endpoint::Endpoint;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_softnic::Listener;
 
-use crate::dev_comm::{self, DevComm};
-use crate::fabric::{Fabric, exchange, invalid};
+use crate::dev_comm::DevComm;
+use crate::fabric::{Fabric, exchange, invalid, unsupported};
 use crate::relay::{Direct, Relay};
 use crate::settings::Settings;
 use crate::window::Window;
-use crate::{Reference, collective};
+use crate::{Reference, collective, requirements};
 
 pub(crate) struct Communicator {
     pub fabric: Fabric,
@@ -31,10 +31,10 @@ impl Communicator {
         let listener = Listener::new(&reference.nic)?;
         let peers = exchange(&*job, &listener.contact())?;
         let endpoint = Arc::new(Endpoint::connect(&listener, job.placement().rank, &peers)?);
-        let (device, settings) =
-            (reference.device.clone(), Settings::new(reference.nic.behaviour.spin));
+        let Reference { nic, device, emulation } = reference;
+        let settings = Settings::new(nic.behaviour.spin, *emulation, job.placement());
         Ok(Self {
-            fabric: Fabric { job, device, endpoint, settings },
+            fabric: Fabric { job, device: device.clone(), endpoint, settings },
             allocations: BTreeMap::new(),
             windows: HashMap::new(),
             dev_comms: HashMap::new(),
@@ -72,9 +72,9 @@ impl Communicator {
 
 impl Comm for Communicator {
     fn properties(&self) -> Result<Properties> {
-        let placement = self.fabric.job.placement();
-        let Settings { gin_enabled, cross_nic, .. } = self.fabric.settings;
-        let backend_if = |available| if available { Backend::PROXY.0 } else { Backend::NONE.0 };
+        let placement = self.fabric.teams();
+        let Settings { gin_enabled, cross_nic, backend, .. } = self.fabric.settings;
+        let backend_if = |available| if available { backend.0 } else { Backend::NONE.0 };
         Ok(Properties {
             rank: placement.rank as i32,
             ranks: placement.ranks as i32,
@@ -89,7 +89,7 @@ impl Comm for Communicator {
     }
 
     fn team(&self, team: Team) -> TeamShape {
-        let placement = self.fabric.job.placement();
+        let placement = self.fabric.teams();
         let [rank, ranks, node] =
             [placement.rank, placement.ranks, placement.node_size].map(|n| n as i32);
         let (size, in_team, stride) = match team {
@@ -133,7 +133,20 @@ impl Comm for Communicator {
         }
     }
 
-    fn register(&mut self, address: Address, bytes: u64, _: WindowFlags) -> Result<WindowHandle> {
+    fn register(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<WindowHandle> {
+        let settings = &self.fabric.settings;
+        let is_for_gin_collectives = flags == WindowFlags::Symmetric
+            && settings.gin_collectives
+            && self.team(Team::Rail).size > 1;
+        if is_for_gin_collectives && settings.gin_enabled && settings.is_efa() {
+            let reason = "collectives need strong signals; set NCCL_SYM_GIN_KERNELS_ENABLE=0";
+            return Err(unsupported("ncclCommWindowRegister", reason));
+        }
         let found = self.allocations.range(..=address).next_back().filter(|_| bytes > 0);
         let (base, memory) =
             found.ok_or_else(|| invalid("ncclCommWindowRegister", "no memory to register"))?;
@@ -163,7 +176,7 @@ impl Comm for Communicator {
     }
 
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
-        dev_comm::check(&self.fabric, resources)?;
+        requirements::check(&self.fabric, resources)?;
         let (id, dev_comm) = self.add_dev_comm(resources, |direct| Box::new(direct))?;
         Ok((id, dev_comm.granted))
     }

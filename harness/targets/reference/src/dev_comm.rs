@@ -1,4 +1,4 @@
-//! Checking a devComm's requirements, and laying out its cells and barriers.
+//! A devComm, and the layout of its cells and barriers.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use gin_kernels::abi::{
 };
 use gin_softnic::HostMemory;
 
-use crate::fabric::{Fabric, invalid};
+use crate::fabric::Fabric;
 use crate::mailbox::Mailbox;
 use crate::proxy::Proxy;
 use crate::relay::{Direct, Relay};
@@ -67,8 +67,7 @@ impl DevComm {
         serial: u64,
         relay: impl FnOnce(Direct) -> Box<dyn Relay>,
     ) -> Result<Self> {
-        let Fabric { job, device, endpoint, settings } = fabric;
-        let placement = job.placement();
+        let (Fabric { device, endpoint, settings, .. }, placement) = (fabric, &fabric.teams());
         let contexts = match wanted.connection {
             Connection::None => 0,
             _ => wanted
@@ -76,13 +75,14 @@ impl DevComm {
                 .clamp(1, settings.max_contexts.unwrap_or(i32::MAX).min(MAX_CONTEXTS)),
         };
         let (mut kernel_comm, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
-        granted.backend = if contexts > 0 { Backend::PROXY } else { Backend::NONE }.0;
+        granted.backend = if contexts > 0 { settings.backend } else { Backend::NONE }.0;
         let comm = &mut kernel_comm.comm;
         let lane_bytes = 8 * contexts as u64 * placement.ranks as u64;
         let cell_bytes = 8 * (contexts as u64 * comm.ginSignalCount as u64).max(1);
         let lanes = size_of::<Producers>() as u64;
         let (signals, shadows) = (lanes + lane_bytes, lanes + lane_bytes + cell_bytes);
         let state = device.allocate(shadows + cell_bytes)?;
+        comm.tracksRequests = !settings.is_efa();
         comm.producers = state.address() as _;
         [comm.lastPosted, comm.signals, comm.shadows] =
             [lanes, signals, shadows].map(|offset| (state.address() + offset) as _);
@@ -110,7 +110,12 @@ impl DevComm {
         };
         let connected =
             (0..placement.ranks).map(|peer| connects(wanted, placement, peer)).collect();
-        let relay = relay(Direct { routes, mailbox: mailbox.clone(), endpoint: endpoint.clone() });
+        let relay = relay(Direct {
+            routes,
+            mailbox: mailbox.clone(),
+            endpoint: endpoint.clone(),
+            splits_adds: settings.is_efa(),
+        });
         let proxy = Proxy::start(mailbox, relay, connected, contexts as usize, settings.spin)?;
         Ok(Self {
             proxy,
@@ -124,7 +129,11 @@ impl DevComm {
 }
 
 /// Everything in the `KernelComm` but its pointers, and how large its resource window must be.
-fn lay_out(wanted: &Resources, placement: &Placement, contexts: i32) -> (KernelComm, Granted, u64) {
+pub(crate) fn lay_out(
+    wanted: &Resources,
+    placement: &Placement,
+    contexts: i32,
+) -> (KernelComm, Granted, u64) {
     let (ranks, node_size) = (placement.ranks as i32, placement.node_size as i32);
     let nodes = ranks / node_size;
     let mut cursor = Cursor { signals: wanted.signals, bytes: 8 };
@@ -180,52 +189,4 @@ fn connects(wanted: &Resources, placement: &Placement, peer: usize) -> bool {
         Some(stride) => distance.is_multiple_of(stride),
         None => distance <= 1 || distance == placement.ranks - 1,
     }
-}
-
-/// Whether `lay_out` can number everything without overflow, erring on the safe side.
-fn fits_in_handles(wanted: &Resources, placement: &Placement) -> bool {
-    let sum = |counts: &[i32]| counts.iter().copied().map(i128::from).sum::<i128>();
-    let Resources { hybridBarriers, lsaBarriers, railBarriers, worldBarriers, ownBarriers, .. } =
-        *wanted;
-    let barriers = sum(&[hybridBarriers, lsaBarriers, railBarriers, worldBarriers, ownBarriers]);
-    // A hybrid barrier has two signals for each rank, twice.
-    let signals =
-        sum(&[wanted.signals, wanted.ownSignals]) + 4 * barriers * placement.ranks as i128;
-    let counters = sum(&[wanted.counters, wanted.ownCounters]);
-    let bytes =
-        8 * barriers + i128::from(wanted.ownBufferAlign) + i128::from(wanted.ownBufferBytes);
-    signals.max(counters).max(bytes) <= i32::MAX.into()
-}
-
-/// Refuses requirements that cannot be met.
-pub(crate) fn check(Fabric { job, settings, .. }: &Fabric, wanted: &Resources) -> Result<()> {
-    let placement = job.placement();
-    let gin = wanted.connection != Connection::None;
-    let gin_resources = [
-        wanted.signals,
-        wanted.counters,
-        wanted.hybridBarriers,
-        wanted.railBarriers,
-        wanted.worldBarriers,
-    ];
-    let rail = wanted.connection == Connection::Rail;
-    let uneven = wanted.stride < 1 || !placement.node_size.is_multiple_of(wanted.stride as usize);
-    [
-        (wanted.uninitialised, "the requirements were not initialised"),
-        (!gin && gin_resources.iter().any(|&count| count > 0), "GIN resources need a connection"),
-        (gin && !settings.gin_enabled, "GIN is disabled by NCCL_GIN_ENABLE"),
-        (gin && !rail && !settings.cross_nic, "NCCL_CROSS_NIC=0 allows only rail connections"),
-        (rail && wanted.worldBarriers > 0, "a world barrier needs a full connection"),
-        (wanted.connection == Connection::Stride && uneven, "the stride must divide the node size"),
-        (
-            ![Backend::NONE, Backend::PROXY].contains(&Backend(wanted.backend)),
-            "the only backend is the proxy",
-        ),
-        (!fits_in_handles(wanted, placement), "the resources do not fit in 32-bit handles"),
-        (wanted.signals > settings.signal_pool, "the signal pool is too small"),
-        (wanted.counters > settings.counter_pool, "the counter pool is too small"),
-    ]
-    .into_iter()
-    .find(|(applies, _)| *applies)
-    .map_or(Ok(()), |(_, reason)| Err(invalid("ncclDevCommCreate", reason)))
 }

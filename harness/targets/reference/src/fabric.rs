@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::{Job, Refusal};
+use gin_api::{Job, Placement, Refusal};
 use gin_device::Device;
 use gin_endpoint::Endpoint;
 
@@ -16,6 +16,18 @@ pub(crate) struct Fabric {
     pub device: Rc<dyn Device>,
     pub endpoint: Arc<Endpoint>,
     pub settings: Settings,
+}
+
+impl Fabric {
+    /// Where the ranks are, with local teams for nodes.
+    pub fn teams(&self) -> Placement {
+        Placement { node_size: self.settings.lsa_size, ..self.job.placement().clone() }
+    }
+}
+
+/// How NCCL refuses what the backend cannot do.
+pub(crate) fn unsupported(call: &'static str, reason: &str) -> anyhow::Error {
+    Refusal { call, code: Refusal::INVALID_USAGE, reason: reason.into() }.into()
 }
 
 pub(crate) fn invalid(call: &'static str, reason: impl Into<String>) -> anyhow::Error {

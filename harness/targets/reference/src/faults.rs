@@ -2,10 +2,11 @@
 //! communicator and its relays, so the rest of the crate knows of none.
 
 use std::mem::offset_of;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Fault, Reduction, Site, WindowFlags};
+use gin_api::{Backend, Connection, Fault, Reduction, Site, WindowFlags};
 use gin_kernels::abi::{
     AtomicOp, Defects, Granted, OFFSET_BITS, Operand, Outcome, PointerKind, Properties,
     Request as Asked, Resources, Team, TeamShape, ncclDevComm, ncclWindow_vidmem,
@@ -13,10 +14,14 @@ use gin_kernels::abi::{
 use gin_softnic::{Behaviour, Request, Status};
 
 use crate::comm::Communicator;
-use crate::dev_comm::{self, DevComm};
+use crate::dev_comm::DevComm;
 use crate::mailbox::Descriptor;
 use crate::relay::{Direct, Relay};
+use crate::requirements;
 use crate::settings::{COUNTER_POOL, POOL_SIZES, SIGNAL_POOL, number};
+
+/// How many faulty communicators this process has destroyed.
+static DESTROYED: AtomicUsize = AtomicUsize::new(0);
 
 /// `clean` itself, unless `behaviour` has a fault that belongs here.
 pub(crate) fn plant(clean: Communicator, behaviour: Behaviour) -> Box<dyn Comm> {
@@ -66,6 +71,20 @@ impl FaultyComm {
             }
         }
         Self { clean, fault, last_destroyed: None }
+    }
+
+    /// The requirements as the fault makes the library read them.
+    fn misread(&self, wanted: &Resources) -> Resources {
+        let at_stride = |stride| Resources { connection: Connection::Stride, stride, ..*wanted };
+        match (self.fault, wanted.connection) {
+            (Fault::IgnoreForceEnable, Connection::Forced) => Resources::default(),
+            (Fault::IgnorePeerArray, Connection::Neighbours) => {
+                at_stride(self.team(Team::World).size)
+            }
+            (Fault::DoubleStride, Connection::Rail) => at_stride(2 * self.team(Team::Rail).stride),
+            (Fault::DoubleStride, Connection::Stride) => at_stride(2 * wanted.stride),
+            _ => *wanted,
+        }
     }
 
     /// # Safety
@@ -128,10 +147,16 @@ impl Comm for FaultyComm {
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
         let fault = self.fault;
         if fault != Fault::AcceptAnything {
-            dev_comm::check(&self.clean.fabric, resources)?;
+            requirements::check(&self.clean.fabric, resources)?;
         }
-        let (id, made) =
-            self.clean.add_dev_comm(resources, |clean| Box::new(FaultyRelay::new(clean, fault)))?;
+        let is_spent = fault == Fault::SpendCommunicators && DESTROYED.load(Ordering::Relaxed) >= 5;
+        ensure!(!is_spent, "ncclDevCommCreate has run out of resources");
+        let loses_data = fault == Fault::ClassLosesData && resources.trafficClass != 0;
+        let relay = |clean| Box::new(FaultyRelay::new(clean, fault, loses_data)) as Box<dyn Relay>;
+        let (id, made) = self.clean.add_dev_comm(&self.misread(resources), relay)?;
+        if fault == Fault::WrongBackend && resources.backend != Backend::NONE.0 {
+            made.granted.backend = Backend::GDAKI.0;
+        }
         made.kernel_comm.comm.defects = device_defects(fault);
         let (comm, granted) = (made.kernel_comm.comm, made.granted);
         // SAFETY: it has just been made, with its window, and launches are synchronous.
@@ -146,6 +171,11 @@ impl Comm for FaultyComm {
         let destroyed = self.clean.remove_dev_comm(dev_comm)?;
         self.last_destroyed = (self.fault == Fault::StaleCells).then_some(destroyed);
         Ok(())
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        DESTROYED.fetch_add(1, Ordering::Relaxed);
+        Box::new(self.clean).close()
     }
 
     // The rest only forward.
@@ -199,24 +229,21 @@ impl Comm for FaultyComm {
     fn async_error(&self) -> Result<Option<String>> {
         self.clean.async_error()
     }
-
-    fn close(self: Box<Self>) -> Result<()> {
-        Box::new(self.clean).close()
-    }
 }
 
 struct FaultyRelay {
     clean: Direct,
     fault: Fault,
+    loses_data: bool,
 }
 
 impl FaultyRelay {
-    fn new(mut clean: Direct, fault: Fault) -> Self {
+    fn new(mut clean: Direct, fault: Fault, loses_data: bool) -> Self {
         if fault == Fault::ContextAlias {
             // Every context's cells then start where the first one's do.
             (clean.routes.signals_per_context, clean.routes.counters_per_context) = (0, 0);
         }
-        Self { clean, fault }
+        Self { clean, fault, loses_data }
     }
 }
 
@@ -236,6 +263,7 @@ impl Relay for FaultyRelay {
     fn post(&self, d: &mut Descriptor) -> Result<Option<Request>> {
         let signal_is_numbered = d[Operand::Cell] >> OFFSET_BITS == 0;
         match (self.fault, d.request) {
+            (_, Asked::Put) if self.loses_data => d.request = Asked::Signal,
             (Fault::ShortSignalId, _) if signal_is_numbered => shorten_id(&mut d[Operand::Cell]),
             (Fault::ShortCounterId, Asked::Put) => shorten_id(&mut d[Operand::Notify]),
             (Fault::TruncateInline, Asked::PutInline) => {

@@ -5,12 +5,14 @@
 mod collective;
 mod comm;
 mod dev_comm;
+mod emulation;
 mod fabric;
 mod faults;
 mod mailbox;
 mod provider;
 mod proxy;
 mod relay;
+mod requirements;
 mod routes;
 mod settings;
 mod window;
@@ -25,11 +27,13 @@ use gin_api::target::{Comm, Target};
 use gin_device::Device;
 use gin_softnic::Nic;
 
+pub use emulation::Emulation;
 pub use provider::REFERENCE;
 
 pub struct Reference {
     pub nic: Arc<Nic>,
     pub device: Rc<dyn Device>,
+    pub emulation: Option<Emulation>,
 }
 
 impl Target for Reference {

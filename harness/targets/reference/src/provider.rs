@@ -8,8 +8,10 @@ use gin_api::target::Target;
 use gin_api::{Backend, Feature, Site};
 use gin_device::{Compiler, Device, Vendor};
 use gin_provider::{Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware};
+use strum::VariantNames;
 
 use crate::Reference;
+use crate::emulation::{Emulation, MULTI_NODE_NVLINK};
 
 pub static REFERENCE: &dyn Provider = &ReferenceProvider;
 
@@ -17,6 +19,10 @@ pub static REFERENCE: &dyn Provider = &ReferenceProvider;
 const BACKEND_NUMBERS: [i32; 4] = [2, 3, 4, 5];
 
 struct ReferenceProvider;
+
+fn emulation_of(library: &Library) -> Result<Option<Emulation>> {
+    Ok(serde_json::from_value(library.details.clone())?)
+}
 
 impl Provider for ReferenceProvider {
     fn name(&self) -> &'static str {
@@ -41,9 +47,19 @@ impl Provider for ReferenceProvider {
         Ok(Library { version, file: None, details: serde_json::Value::Null })
     }
 
-    fn offer(&self, _: &Library, _: &Situation) -> Result<Offer> {
+    fn emulations(&self) -> &'static [&'static str] {
+        Emulation::VARIANTS
+    }
+
+    fn emulate(&self, library: &Library, system: &str) -> Result<Library> {
+        let emulation: Emulation = system.parse()?;
+        Ok(Library { details: serde_json::to_value(emulation)?, ..library.clone() })
+    }
+
+    fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer> {
         use Feature::*;
-        Ok(Offer {
+        let emulation = emulation_of(library)?;
+        let mut offer = Offer {
             features: vec![
                 Properties,
                 HostPointers,
@@ -68,11 +84,24 @@ impl Provider for ReferenceProvider {
                 PoolVariables,
                 Channel,
             ],
-            backends: vec![Backend::PROXY.0.into()],
+            backends: vec![Emulation::backend(emulation).0.into()],
             backend_names: BACKEND_NUMBERS.map(|it| (it.into(), Backend(it).to_string())).into(),
             fault_site: Some(Site::Reference),
             ..Offer::default()
-        })
+        };
+        match emulation {
+            Some(Emulation::EfaGda) => offer.features.retain(|feature| *feature != Channel),
+            // The domain would make one local team of all nodes, and leave the network idle.
+            Some(Emulation::Nvl72) if !(situation.is_set)(MULTI_NODE_NVLINK) => {
+                offer.variables.insert(MULTI_NODE_NVLINK.into(), "0".into());
+            }
+            Some(Emulation::Nvl72) => ensure!(
+                situation.one_host,
+                "--emulate nvl72 cannot join hosts into one local team; unset {MULTI_NODE_NVLINK}"
+            ),
+            Some(Emulation::OneContext) | None => {}
+        }
+        Ok(offer)
     }
 
     fn caveat(&self) -> Option<&'static str> {
@@ -91,7 +120,7 @@ impl Provider for ReferenceProvider {
         compiler.kernel(architecture, None)
     }
 
-    fn load(&self, _: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
+    fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
         let nic = hardware.nic.context("the reference needs the soft NIC")?;
         let device: Rc<dyn Device> = match hardware.device {
             WorkerDevice::Host(host) => Rc::new(host),
@@ -99,6 +128,6 @@ impl Provider for ReferenceProvider {
                 Rc::new(slot.open(|compiler, it| compiler.kernel(it, None))?)
             }
         };
-        Ok(Box::new(Reference { nic, device }))
+        Ok(Box::new(Reference { nic, device, emulation: emulation_of(library)? }))
     }
 }

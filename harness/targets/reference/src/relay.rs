@@ -7,6 +7,7 @@ use gin_endpoint::{Endpoint, Operation};
 use gin_kernels::abi::{Operand, Request as Asked};
 use gin_softnic::{Atomic, Change, Location, Request, Status};
 
+use crate::emulation::EFA_LARGEST_ADD;
 use crate::mailbox::{Descriptor, EXIT, Mailbox};
 use crate::routes::Routes;
 
@@ -33,6 +34,20 @@ pub(crate) struct Direct {
     pub routes: Routes,
     pub mailbox: Mailbox,
     pub endpoint: Arc<Endpoint>,
+    /// An Add of N is sent as N increments, with N cut to 32 bits, as on EFA-GDA.
+    pub splits_adds: bool,
+}
+
+impl Direct {
+    /// Sends all but one of the increments that the Add of `d` stands for, and leaves it that one.
+    fn split_add(&self, d: &mut Descriptor) -> Result<()> {
+        let count = d[Operand::Addend] as u32;
+        ensure!(count <= EFA_LARGEST_ADD, "an Add of {count} would take that many writes");
+        d[Operand::Addend] = count.min(1).into();
+        let mut increment = *d;
+        increment.request = Asked::Signal;
+        (1..count).try_for_each(|_| self.post(&mut increment).map(drop))
+    }
 }
 
 /// The request's counter or its first ticket, if it has either.
@@ -48,6 +63,9 @@ impl Relay for Direct {
     fn post(&self, d: &mut Descriptor) -> Result<Option<Request>> {
         if d.request == Asked::MakeVisible {
             self.endpoint.settle()?;
+        }
+        if self.splits_adds && d[Operand::Addend] > 1 {
+            self.split_add(d)?;
         }
         let context = self.routes.first_context + u64::from(d.context);
         Ok(self.routes.operation(d).map(|operation| self.endpoint.post(d.peer, context, operation)))

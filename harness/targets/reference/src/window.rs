@@ -58,7 +58,7 @@ impl Window {
     pub fn new(fabric: &Fabric, buffer: &Arc<dyn Buffer>, offset: u64, bytes: u64) -> Result<Self> {
         let Fabric { job, device, endpoint, .. } = fabric;
         let registration = Registration::new(endpoint, (buffer, device.memory()), offset, bytes)?;
-        let (rank, node_size) = (job.placement().rank, job.placement().node_size);
+        let (rank, node_size) = (job.placement().rank, fabric.settings.lsa_size);
         let lsa_rank = rank % node_size;
         let key = if node_size > 1 { buffer.key()? } else { String::new() };
         let everyone = exchange(&**job, &(key, offset))?;

@@ -44,7 +44,7 @@ fn among(ranks: usize, body: impl FnOnce(&mut Test) -> Result<()>) {
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [1; 16], Behaviour::default(), |refusal| {
         panic!("{refusal}")
     });
-    let target = Reference { nic, device: Rc::new(Host { notes }) };
+    let target = Reference { nic, device: Rc::new(Host { notes }), emulation: None };
     let mut comm = Some(target.connect(job(1)).unwrap());
     body(&mut Test::new(&target, job(ranks), &mut comm, 7)).unwrap();
 }

@@ -1,0 +1,78 @@
+//! Turning the library's own answers into what cases can count on.
+
+use std::collections::BTreeMap;
+
+use gin_api::{Backend, Feature, GinUse, Support};
+use gin_runner::plan::Capabilities;
+use gin_runner::plan::gates::GIN_COLLECTIVES;
+use strum::VariantArray;
+
+use crate::deployment::Deployment;
+
+/// What EFA-GDA has of signals and counters together, on one device.
+const EFA_CELLS: u64 = 512;
+
+/// What the library said.
+pub(crate) struct Answers {
+    pub local_team: usize,
+    /// `None` if the user's settings turn GIN off.
+    pub backend: Option<Backend>,
+    pub support: Support,
+}
+
+impl Answers {
+    /// With the limits that the library has no call for, and that follow from its backend.
+    pub fn support_for_cases(&self) -> Support {
+        let mut support = self.support;
+        support.cells = (self.backend == Some(Backend::EFA_GDA)).then_some(EFA_CELLS);
+        support
+    }
+
+    pub fn capabilities(&self, deployment: &Deployment) -> Capabilities {
+        let Deployment { topology, gates, .. } = deployment;
+        let lack = |&feature: &Feature| Some((feature, self.why_not(feature, deployment)?));
+        // The library's collectives want strong signals, and it sets them up with the first window.
+        let must_forgo_collectives =
+            !self.support.strong_signals && !gates.values.contains_key(GIN_COLLECTIVES);
+        Capabilities {
+            topology: topology.as_surveyed(self.local_team),
+            gates: gates.clone(),
+            lacks: Feature::VARIANTS.iter().filter_map(lack).collect(),
+            settings: BTreeMap::from_iter(must_forgo_collectives.then_some((GIN_COLLECTIVES, 0))),
+        }
+    }
+
+    /// The reason to give for skipping a case that needs `feature`, if it is missing.
+    fn why_not(&self, feature: Feature, deployment: &Deployment) -> Option<String> {
+        let Deployment { offer, gates, nic, .. } = deployment;
+        let backend = deployment.backend_name(self.backend.unwrap_or(Backend::NONE));
+        let unless = |has: bool, why: &str| (!has).then(|| format!("needs {feature}{why}"));
+        let backend_has = |has| unless(has, &format!(", which the {backend} backend lacks here"));
+        let Support { full_connection, strong_signals, va_signals, .. } = self.support;
+        match feature {
+            Feature::SoftNic => unless(nic.is_soft(), ", to control the network"),
+            Feature::ProxyBackend => unless(
+                self.backend.is_none_or(|it| it == Backend::PROXY),
+                &format!("; this is {backend}"),
+            ),
+            Feature::FullConnection => {
+                let why = gates.objection_to(GinUse::Full);
+                let why = why.unwrap_or("the library can connect only rails here".into());
+                unless(full_connection, &format!("; {why}"))
+            }
+            Feature::StrongSignals => backend_has(strong_signals),
+            Feature::AtomicAdds | Feature::FlushAsync => {
+                backend_has(self.backend != Some(Backend::EFA_GDA))
+            }
+            Feature::GinCollectives => backend_has(strong_signals).or(unless(
+                !gates.is_zero(GIN_COLLECTIVES),
+                &format!("; {GIN_COLLECTIVES}=0 turns them off"),
+            )),
+            _ if !offer.features.contains(&feature) => {
+                offer.why_not.get(&feature).cloned().or(unless(false, ""))
+            }
+            Feature::VaSignals => backend_has(va_signals),
+            _ => None,
+        }
+    }
+}
