@@ -37,6 +37,7 @@ pub fn lead(
     let (choices, options, cases) = (args.choices(), args.options(facts.len()), gin_cases::all());
     if let Some(Subcommand::Doctor(_)) = args.subcommand {
         let json = args.json.as_deref();
+        let options = gin_doctor::options(options, args.timeout);
         return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json);
     }
     if selects_nothing(&args, &cases) {

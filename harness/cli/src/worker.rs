@@ -16,6 +16,7 @@ use crate::targets;
 /// Runs cases for the supervisor, on a GPU of `runtime` or else on the CPU.
 pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Result<()> {
     let catalog = Catalog::new(gin_cases::all())
+        .with::<gin_doctor::Put>()
         .with::<gin_fuzz::FuzzProgram>()
         .with::<gin_bench::Measurement>();
     gin_worker::serve(black_box, &catalog, |context| load(target, context, runtime))

@@ -12,6 +12,7 @@ mod deployment;
 pub mod facts;
 mod gpus;
 mod network;
+mod rerun;
 mod run_cases;
 mod settle;
 mod testbed;

@@ -141,12 +141,83 @@ fn without_a_gpu_it_shows_tables_times_copies_and_says_what_to_run() {
     }
     let copy = &found["hosts"][0]["copies"][1];
     assert!(copy["bytes"] == 1 << 20 && copy["one_way"].as_f64().unwrap() > 0.0, "{copy}");
+}
+
+/// One NIC and no usable GPU, with headers and a library of NCCL 2.`minor`.`patch`.
+fn node(driver: &str, link_layer: &str, (minor, patch): (u32, u32)) -> Job {
+    let header =
+        format!("#define NCCL_MAJOR 2\n#define NCCL_MINOR {minor}\n#define NCCL_PATCH {patch}\n");
+    Job::new(1, "doctor --json")
+        .with_nccl(20000 + minor * 100 + patch)
+        .file("nccl/include/nccl.h", header)
+        .with_nic("nic0", "0000:11:02.0", "4: ACTIVE")
+        .file(
+            "sys/class/infiniband/nic0/device/uevent",
+            format!("DRIVER={driver}\nPCI_SLOT_NAME=0000:11:02.0"),
+        )
+        .file("sys/class/infiniband/nic0/ports/1/link_layer", link_layer)
+        .file("sys/module/nvidia_peermem/version", "1")
+}
+
+fn with_rdma_core(job: Job) -> Job {
+    let library = std::fs::read(job.path("nccl/lib/libnccl.so.2")).unwrap();
+    job.file("usr/lib/libibverbs.so.1", &library).file("usr/lib/libmlx5.so.1", &library)
+}
+
+#[test]
+fn a_healthy_rail_only_network_gets_no_warning() {
+    let job = with_rdma_core(node("mlx5_core", "InfiniBand", (32, 7))).env("NCCL_CROSS_NIC", "0");
+    let found = diagnosis(job, 1);
+    for check in found["hosts"][0]["checks"].as_array().unwrap() {
+        let is_of_gpu = check["name"] == "GPU and driver" || check["name"] == "compiler";
+        let is_of_this_host = check["name"] == "copies of the library";
+        assert!(check["status"] == "ok" || is_of_gpu || is_of_this_host, "{check}");
+    }
+    assert_says(&found, "settings", "ok", "along rails");
+    assert!(!found.to_string().contains("unset"));
+}
+
+#[test]
+fn a_small_mtu_fused_ports_and_a_missing_rdma_core_are_named() {
+    let job = node("mlx5_core", "Ethernet", (29, 3))
+        .file("sys/class/infiniband/nic0/device/net/eth1/mtu", "1500")
+        .with_nic("nic1", "0000:11:02.1", "4: ACTIVE")
+        .file("usr/lib/libc.so.6", "");
+    let found = diagnosis(job.env("NCCL_GIN_TYPE", "3"), 1);
+    assert_says(&found, "MTU", "warning", "assumes an MTU of 4096");
+    assert_says(&found, "fused ports", "blocker", "NCCL_IB_MERGE_NICS=0");
+    assert_says(&found, "rdma-core", "blocker", "libibverbs.so.1 does not load");
+}
+
+#[test]
+fn what_efa_lacks_is_named() {
+    let job = node("efa", "Unknown", (31, 2))
+        .file("usr/lib/libc.so.6", "")
+        .file("sys/module/efa/version", "2.15.3g")
+        .file("proc/driver/nvidia/params", "RegistryDwords: \"\"");
+    let found = diagnosis(job.env("NCCL_GIN_TYPE", "5"), 1);
+    assert_says(&found, "EFA", "blocker", "needs its plugin");
+    assert_says(&found, "GDRCopy", "blocker", "gdrdrv 2.5");
+    assert_says(&found, "EFA-GDA", "blocker", "efa 3.3.0");
+    assert_says(&found, "EFA-GDA", "blocker", "PeerMappingOverride=1");
+}
+
+#[test]
+fn only_what_the_target_and_the_nic_use_is_checked() {
+    let names = |job: Job, exit| -> Vec<String> {
+        let found = diagnosis(job, exit);
+        let checks = found["hosts"][0]["checks"].as_array().unwrap().iter();
+        checks.map(|check| check["name"].as_str().unwrap().into()).collect()
+    };
+    assert_eq!(names(Job::new(2, "doctor --target reference --json"), 0), ["settings"]);
+    let on_soft_nic = names(cluster_node("doctor --nic soft --json"), 1);
     assert!(
-        Job::new(2, "doctor --target reference")
-            .exits(0)
-            .read("stdout")
-            .contains("chose the proxy backend")
+        on_soft_nic.contains(&"library".into()) && !on_soft_nic.contains(&"RDMA devices".into())
     );
+    let for_amd = Job::new(2, "doctor --target rccl").exits(1).read("stdout");
+    for word in ["NVIDIA", "nvidia", "GDRCopy", "CUDA"] {
+        assert!(!for_amd.contains(word), "{for_amd}");
+    }
 }
 
 #[test]

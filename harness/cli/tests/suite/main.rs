@@ -10,6 +10,7 @@ mod core_cases;
 mod docs;
 mod docs_defects;
 mod doctor;
+mod doctor_puts;
 mod exec;
 mod exec_verbs;
 mod formats;

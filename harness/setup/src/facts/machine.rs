@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 
-use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
 
 use super::locality::Locality;
@@ -21,6 +20,8 @@ pub struct Port {
 pub struct RdmaDevice {
     pub name: String,
     pub bus_id: Option<String>,
+    /// Its kernel driver, such as `mlx5_core` or `efa`.
+    pub driver: Option<String>,
     pub ports: Vec<Port>,
 }
 
@@ -30,13 +31,9 @@ pub struct Machine {
     /// Why `locality` is empty, if it is.
     pub hwloc_error: Option<String>,
     pub rdma: Vec<RdmaDevice>,
-    /// Whether `/dev/infiniband` has the files through which the devices are used.
-    pub verbs: bool,
     /// The kernel module that lets NICs reach GPU memory.
     pub peer_memory: Option<String>,
     pub gdrcopy: bool,
-    /// `None` is no limit.
-    pub locked_bytes: Option<u64>,
     /// The version of the GPU's kernel driver.
     pub kernel_driver: Option<String>,
 }
@@ -49,7 +46,7 @@ pub fn names_in(folder: &Path) -> Vec<String> {
     names
 }
 
-pub(crate) fn line_in(file: &Path) -> Option<String> {
+pub fn line_in(file: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(file).ok()?).trim().to_owned())
 }
 
@@ -69,12 +66,8 @@ impl Machine {
                 .into_iter()
                 .map(|name| rdma_device(&infiniband, name))
                 .collect(),
-            verbs: names_in(&root.join("dev/infiniband"))
-                .iter()
-                .any(|name| name.starts_with("uverbs")),
             peer_memory: loaded.and_then(|path| path.rsplit('/').next()).map(str::to_owned),
             gdrcopy: root.join("dev/gdrdrv").exists(),
-            locked_bytes: getrlimit(Resource::Memlock).current,
             kernel_driver: version_of("nvidia").or_else(|| version_of("amdgpu")),
         }
     }
@@ -89,7 +82,7 @@ fn rdma_device(class: &Path, name: String) -> RdmaDevice {
         Port { state, link_layer: says("link_layer"), rate: says("rate"), number }
     };
     let uevent = line_in(&folder.join("device/uevent")).unwrap_or_default();
-    let bus_id = uevent.lines().find_map(|line| line.strip_prefix("PCI_SLOT_NAME="));
+    let field = |key| uevent.lines().find_map(|line| line.strip_prefix(key)).map(str::to_owned);
     let ports = names_in(&folder.join("ports")).into_iter().map(port).collect();
-    RdmaDevice { name, bus_id: bus_id.map(str::to_owned), ports }
+    RdmaDevice { name, bus_id: field("PCI_SLOT_NAME="), driver: field("DRIVER="), ports }
 }

@@ -6,6 +6,7 @@ mod machine;
 mod toolkit;
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -17,13 +18,15 @@ use serde::{Deserialize, Serialize};
 
 pub use interfaces::Interface;
 pub use locality::{NumaNode, PciDevice};
-pub use machine::{Machine, names_in};
+pub use machine::{Machine, Port, RdmaDevice, line_in, names_in};
 pub use toolkit::Toolkit;
 
 use crate::choices::Choices;
 
-/// Where `dev`, `sys` and `hwloc.xml` are, for describing hardware that is not present.
-const SYSROOT_VARIABLE: &str = "GIN_TESTS_SYSROOT";
+/// Where `dev`, `sys`, `proc` and `hwloc.xml` are: `/`, unless the user describes another machine.
+pub fn sysroot() -> PathBuf {
+    env::var_os("GIN_TESTS_SYSROOT").unwrap_or("/".into()).into()
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RankFacts {
@@ -51,11 +54,14 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+pub fn environment() -> Variables {
+    let text = |it: OsString| it.to_string_lossy().into_owned();
+    env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+}
+
 /// Those of the environment, and beneath them the `variables` of the target's configuration files.
 pub fn user_variables(mut variables: Variables) -> Variables {
-    let environment = env::vars_os()
-        .map(|(name, value)| [name, value].map(|text| text.to_string_lossy().into_owned()).into());
-    variables.extend::<Vec<(String, String)>>(environment.collect());
+    variables.extend(environment());
     variables.retain(|name, value| {
         let name = name.to_uppercase();
         (name.starts_with("NCCL_") || name.starts_with("RCCL_"))
@@ -71,7 +77,7 @@ fn find_library(target: Option<&dyn Provider>, named: Option<&Path>) -> Result<L
 
 impl RankFacts {
     pub fn find(choices: &Choices) -> Result<Self> {
-        let root = PathBuf::from(env::var_os(SYSROOT_VARIABLE).unwrap_or("/".into()));
+        let root = sysroot();
         let (executable, gpu) = (env::current_exe()?, toolkit::gpu_vendor(&root));
         let cpus = widen_affinity();
         let expected = gpu.or(choices.examines.then_some(Vendor::Nvidia));

@@ -33,4 +33,12 @@ impl Check {
     pub fn ok(name: &str, finding: impl Into<String>) -> Self {
         Self::new(name, Level::Ok, finding, "")
     }
+
+    pub fn warning(name: &str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(name, Level::Warning, finding, remedy)
+    }
+
+    pub fn blocker(name: &str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::new(name, Level::Blocker, finding, remedy)
+    }
 }

@@ -17,14 +17,21 @@ pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> 
         let remedy = "make them the same; Open MPI passes a variable on only with -x NAME";
         Some(Check::new(NAME, level, agree(what, values).err()?.to_string(), remedy))
     };
+    let on_gpu = |rank: usize| examinations[rank].uses_gpu.then(|| &facts[rank]);
+    let network = |rank: usize| examinations[rank].network.as_ref();
     let mut found = vec![
         compare("the library's version", Level::Blocker, &|rank| {
             examinations[rank].release.clone()
         }),
-        compare("the GPU", Level::Warning, &|rank| Some(facts[rank].gpus().first()?.model.clone())),
-        compare("the driver", Level::Warning, &|rank| facts[rank].machine.kernel_driver.clone()),
+        compare("the GPU", Level::Warning, &|rank| {
+            Some(on_gpu(rank)?.gpus().first()?.model.clone())
+        }),
+        compare("the driver", Level::Warning, &|rank| on_gpu(rank)?.machine.kernel_driver.clone()),
         compare("the count of RDMA devices", Level::Warning, &|rank| {
-            Some(facts[rank].machine.rdma.len().to_string())
+            Some(network(rank)?.devices.to_string())
+        }),
+        compare("the kind of network", Level::Warning, &|rank| {
+            Some(network(rank)?.link_layers.clone()).filter(|layers| !layers.is_empty())
         }),
     ];
     let names: BTreeSet<_> = facts.iter().flat_map(|rank| rank.variables.keys()).collect();

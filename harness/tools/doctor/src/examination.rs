@@ -4,12 +4,16 @@ use anyhow::Result;
 use gin_device::copies::Copied;
 use gin_nccl::Install;
 use gin_runner::process::launcher::Launcher;
+use gin_setup::facts::{environment, sysroot};
 use gin_setup::{Choices, RankFacts};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{Check, Level};
+use crate::checks::{self, Scope};
+use crate::host::Host;
+use crate::loader::Loader;
 use crate::memcpy::time_host_copies;
-use crate::preconditions::Preconditions;
 
 pub(crate) const COPIES: &str = "copies";
 
@@ -20,6 +24,17 @@ pub struct Examination {
     pub(crate) copies: Vec<Copied>,
     /// The version of the vendor's library, if that was found.
     pub(crate) release: Option<String>,
+    pub(crate) uses_gpu: bool,
+    /// `None` if the job does not use the host's NICs.
+    pub(crate) network: Option<Network>,
+}
+
+/// What should be the same on every host.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Network {
+    pub devices: usize,
+    /// Those of the ports in use.
+    pub link_layers: String,
 }
 
 impl Examination {
@@ -29,13 +44,35 @@ impl Examination {
         let RankFacts { toolkit: Some(toolkit), machine, variables, .. } = facts else {
             return Self::default();
         };
-        let install = &Install::find(toolkit.vendor, choices.lib.as_deref())
-            .map_err(|error| format!("{error:#}"));
-        let (cpu_flag, thorough) = (&choices.cpu_flag(), choices.examines);
-        let mut checks =
-            Preconditions { machine, toolkit, install, cpu_flag, variables, thorough }.checks();
-        let is_first_here =
-            Launcher::detect().is_none_or(|it| it.place_on_host().0.unwrap_or(it.rank) == 0);
+        let target = choices.resolve(Some(toolkit.vendor)).ok();
+        let library = target.is_none_or(|(target, _)| target.vendor().is_some());
+        let scope = Scope {
+            gpu: target.is_none_or(|(_, vendor)| vendor.is_some()),
+            library,
+            network: library && choices.nic.is_none_or(|nic| !nic.is_soft()),
+        };
+        let install = &match library {
+            true => Install::find(toolkit.vendor, choices.lib.as_deref())
+                .map_err(|error| format!("{error:#}")),
+            false => Err(String::new()),
+        };
+        let (root, environment, launcher) = (&sysroot(), &environment(), Launcher::detect());
+        let library_path = environment.get("LD_LIBRARY_PATH").map(String::as_str);
+        let host = Host {
+            root,
+            machine,
+            toolkit,
+            install,
+            variables,
+            environment,
+            backend: choices.backend.as_deref(),
+            loader: Loader::new(root, library_path, choices.examines),
+            ranks: launcher.as_ref().map_or(1, |it| it.ranks),
+            cpu_flag: &choices.cpu_flag(),
+            thorough: choices.examines,
+        };
+        let mut checks = checks::all(&host, scope);
+        let is_first_here = launcher.is_none_or(|it| it.place_on_host().0.unwrap_or(it.rank) == 0);
         let mut copies = Vec::new();
         let mut time_copies = || -> Result<()> {
             copies = time_host_copies(machine, copy_sizes)?;
@@ -50,6 +87,10 @@ impl Examination {
         {
             checks.push(Check::new(COPIES, Level::Blocker, format!("{error:#}"), ""));
         }
-        Self { checks, copies, release: install.as_ref().ok().map(|it| it.release.to_string()) }
+        let link_layers =
+            host.ports().iter().map(|it| &it.port.link_layer).sorted().dedup().join(" and ");
+        let network = scope.network.then_some(Network { devices: machine.rdma.len(), link_layers });
+        let release = host.release().map(|release| release.to_string());
+        Self { checks, copies, release, uses_gpu: scope.gpu, network }
     }
 }

@@ -1,32 +1,43 @@
 //! Rank 0's part: putting the ranks' examinations together, and asking the library itself.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
-use gin_provider::NicKind;
+use gin_api::number_in;
+use gin_provider::{NicKind, Provider};
 use gin_report::exit::Exit;
 use gin_report::report::SCHEMA;
 use gin_report::store::Store;
 use gin_report::words::{group_ranks, name_ranks, printable};
 use gin_runner::pool::RunOptions;
-use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::process::supervisor::{Supervisor, exit_after};
-use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+use gin_runner::process::supervisor::Supervisor;
+use gin_setup::{Choices, RankFacts};
 
 use crate::check::{Check, Level};
 use crate::differences::differences;
 use crate::examination::{COPIES, Examination};
 use crate::map::Map;
-use crate::page::{Diagnosis, HostPage, LibraryStart};
+use crate::page::{Diagnosis, HostPage};
+use crate::probe::{CROSS_NIC, Probe, Prober};
 
+const USE_RAILS: &str = "\
+A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.
+Set NCCL_CROSS_NIC=0 on every rank.";
 const USE_SOFT_NIC: &str = "\
 To test this library without that network: mpirun -np 2 gin-tests --nic soft
 To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
-const CLEAR_BLOCKERS: &str =
-    "Clear the blockers above, or set NCCL_DEBUG=INFO for more of the library's words.";
+const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
+const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
+const ASK_FOR_LOG: &str = "Set NCCL_DEBUG=INFO for more of the library's words.";
 const USE_CPU: &str = "\
 GIN is off: the library was not started, for want of a GPU, the library or a compiler.
 To run the suite on the CPU: mpirun -np 2 gin-tests";
+
+/// The doctor's puts are far shorter than the longest case, so by default they wait less.
+pub fn options(options: RunOptions, timeout: Option<Duration>) -> RunOptions {
+    RunOptions { timeout: timeout.unwrap_or(options.timeout / 3), ..options }
+}
 
 /// `json` is where the findings go besides the terminal.
 pub fn run(
@@ -37,45 +48,66 @@ pub fn run(
     json: Option<&Path>,
 ) -> Result<Exit> {
     let mut store = json.map(Store::open).transpose()?;
+    let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
+    let target = choices.resolve(vendor).ok().map(|(target, _)| target).or(choices.target);
     let has_software = |(rank, examination): (&RankFacts, &Examination)| {
         examination.release.is_some()
             && rank.toolkit.as_ref().is_some_and(|it| it.gpus.is_ok() && it.compiler.is_ok())
     };
-    let can_start = choices.target.is_some_and(|target| target.vendor().is_none())
-        || facts.iter().zip(examinations).all(has_software);
-    let mut starts: Vec<LibraryStart> = Vec::new();
-    for nic in nics_to_try(choices).into_iter().filter(|_| can_start) {
-        if starts.iter().all(|tried| tried.backend.is_none()) {
-            starts.push(start_library(supervisor, choices, nic, facts, options)?);
-        }
-    }
-    let first_to_work = starts.iter().position(|tried| tried.backend.is_some());
-    let diagnosis = Diagnosis {
-        schema: SCHEMA,
-        kind: "doctor",
-        hosts: host_pages(facts, examinations),
-        checks: differences(facts, examinations),
-        backends: starts,
-        advice: match first_to_work {
-            Some(0) => None,
-            Some(_) => Some(USE_SOFT_NIC.into()),
-            None if can_start => Some(CLEAR_BLOCKERS.into()),
-            None => Some(format!("{USE_CPU} {}", choices.cpu_flag())),
-        },
+    let has_library = target.is_none_or(|target| target.vendor().is_some());
+    let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
+    let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
+    let probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
+    let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
+    let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);
+    let is_sound = probes.first().is_some_and(|probe| !probe.has_failed());
+    let has_blockers = all_checks().any(|it| it.status == Level::Blocker && it.name != COPIES);
+    let advice = match probes.last() {
+        None => Some(format!("{USE_CPU} {}", choices.cpu_flag())),
+        Some(_) if is_sound => has_blockers.then(|| MIND_BLOCKERS.into()),
+        Some(last) if last.works() && !last.variables.is_empty() => Some(USE_RAILS.into()),
+        Some(last) if last.works() => Some(USE_SOFT_NIC.into()),
+        Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
+        Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
     };
+    let copies_failed = all_checks().any(|it| it.name == COPIES);
+    let diagnosis =
+        Diagnosis { schema: SCHEMA, kind: "doctor", hosts, checks, backends: probes, advice };
     println!("{}", printable(&diagnosis.to_string()));
     store.iter_mut().try_for_each(|store| store.write(&diagnosis))?;
-    let copies_failed = examinations.iter().flat_map(|it| &it.checks).any(|it| it.name == COPIES);
-    Ok(if first_to_work == Some(0) && !copies_failed { Exit::Passed } else { Exit::Failed })
+    Ok(if is_sound && !copies_failed { Exit::Passed } else { Exit::Failed })
 }
 
 /// The NIC that is asked about, and after the system's, the one to fall back on.
-fn nics_to_try(choices: &Choices) -> Vec<NicKind> {
-    let usable = |nic: &NicKind| choices.target.is_none_or(|target| target.nics().contains(nic));
+fn nics_to_try(choices: &Choices, target: Option<&dyn Provider>) -> Vec<NicKind> {
+    let usable = |nic: &NicKind| target.is_none_or(|target| target.nics().contains(nic));
     match choices.nic {
         Some(nic) if nic.is_soft() => vec![nic],
         _ => [NicKind::System, NicKind::Soft].into_iter().filter(usable).collect(),
     }
+}
+
+/// Goes on until one try does not fail.
+fn try_in_turn(mut prober: Prober, nics: &[NicKind]) -> Result<Vec<Probe>> {
+    let is_on_rails =
+        prober.facts[0].variables.get(CROSS_NIC).and_then(|it| number_in(it)) == Some(0);
+    let mut probes = Vec::new();
+    for &nic in nics {
+        let probe = prober.probe(nic, false)?;
+        if !probe.has_failed() {
+            probes.push(probe);
+            break;
+        }
+        let may_be_rail_only = nic == NicKind::System && !is_on_rails && probe.could_not_connect();
+        probes.push(probe);
+        if may_be_rail_only {
+            probes.push(prober.probe(nic, true)?);
+            if probes.last().is_some_and(Probe::works) {
+                break;
+            }
+        }
+    }
+    Ok(probes)
 }
 
 fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage> {
@@ -91,31 +123,6 @@ fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage
         }
     };
     group_ranks(facts.iter().map(|rank| &rank.host).enumerate()).into_iter().map(page).collect()
-}
-
-/// Fails only if the job is interrupted.
-fn start_library(
-    supervisor: &mut Supervisor,
-    choices: &Choices,
-    nic: NicKind,
-    facts: &[RankFacts],
-    options: RunOptions,
-) -> Result<LibraryStart> {
-    let choices = Choices { nic: Some(nic), ..choices.clone() };
-    let chosen = Deployment::new(&choices, facts).and_then(|deployment| {
-        let testbed = Testbed::start(&deployment, Dispatcher::new(supervisor, None), options)?;
-        let backend = testbed.run.backend.clone();
-        testbed.stop().map(|()| backend)
-    });
-    let (backend, reason) = match chosen {
-        Ok(None) => (None, Some("a setting turns it off".into())),
-        Ok(backend) => (backend, None),
-        Err(error) if exit_after(&error) == Exit::SetUp => {
-            (None, Some(error.root_cause().to_string()))
-        }
-        Err(interruption) => return Err(interruption),
-    };
-    Ok(LibraryStart { nic: nic.to_string(), backend, reason })
 }
 
 /// The lines to add when the library has found no GIN on the system NIC.

@@ -2,17 +2,21 @@
 //! of GIN holds.
 //!
 //! Every rank makes an [`Examination`] of its host. Rank 0 puts them together in [`run`], and asks
-//! the library itself.
+//! the library itself to move data.
 
 mod check;
+mod checks;
 mod differences;
 mod examination;
+mod host;
 mod job;
+mod loader;
 mod map;
 mod memcpy;
 mod page;
-mod preconditions;
-mod variables;
+mod probe;
+mod version;
 
 pub use examination::Examination;
-pub use job::{blockers, run};
+pub use job::{blockers, options, run};
+pub use probe::Put;

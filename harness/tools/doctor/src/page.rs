@@ -3,12 +3,15 @@
 use std::fmt;
 
 use gin_device::copies::Copied;
+use gin_report::events::Status;
+use itertools::Itertools;
 use serde::Serialize;
 use tabled::builder::Builder;
 use tabled::settings::Style;
 
 use crate::check::{Check, Level};
 use crate::map::{Access, Agent, AgentKind, Map, Path};
+use crate::probe::Probe;
 
 #[derive(Serialize)]
 pub struct HostPage {
@@ -20,15 +23,6 @@ pub struct HostPage {
     pub checks: Vec<Check>,
 }
 
-/// What came of starting the library on one kind of NIC.
-#[derive(Serialize)]
-pub struct LibraryStart {
-    pub nic: String,
-    pub backend: Option<String>,
-    /// Why there is none, in the library's words where it has any.
-    pub reason: Option<String>,
-}
-
 #[derive(Serialize)]
 pub struct Diagnosis {
     pub schema: u32,
@@ -37,7 +31,7 @@ pub struct Diagnosis {
     /// Differences between ranks.
     pub checks: Vec<Check>,
     /// The NIC that was asked about comes first.
-    pub backends: Vec<LibraryStart>,
+    pub backends: Vec<Probe>,
     pub advice: Option<String>,
 }
 
@@ -133,24 +127,46 @@ impl fmt::Display for HostPage {
     }
 }
 
+impl fmt::Display for Probe {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let set =
+            self.variables.iter().map(|(name, value)| format!(" and {name}={value}")).join("");
+        let (with, reason) =
+            (format!("with the {} NIC{set}", self.nic), self.reason.as_deref().unwrap_or_default());
+        let Some(backend) = &self.backend else { return write!(f, "GIN is off {with}: {reason}") };
+        let chose = format!("the library chose the {backend} backend");
+        let Some((last, earlier)) = self.puts.split_last().filter(|_| self.reason.is_none()) else {
+            return write!(
+                f,
+                "GIN starts {with}, but no put could be tried: {chose}, and then {reason}"
+            );
+        };
+        let arrived =
+            earlier.iter().map(|put| format!("a put of {} arrives, ", size(put.bytes))).join("");
+        let put = format!("a put of {}", size(last.bytes));
+        match last.status {
+            Status::Pass => {
+                let sizes = self.puts.iter().map(|put| size(put.bytes)).join(" and ");
+                write!(f, "GIN is on {with}: {chose}, and puts of {sizes} arrive.")
+            }
+            Status::Fail => {
+                write!(f, "GIN starts but does not work {with}: {chose}, {arrived}but {put} fails.")
+            }
+            Status::Skip => write!(
+                f,
+                "GIN starts {with}, but is not tested: {chose}, {arrived}but {put} cannot be tried."
+            ),
+        }?;
+        last.findings.iter().try_for_each(|line| write!(f, "\n  {}", line.replace('\n', "\n    ")))
+    }
+}
+
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.hosts.iter().try_for_each(|host| writeln!(f, "{host}"))?;
         writeln!(f, "all ranks\n")?;
         list_checks(f, &self.checks)?;
-        for LibraryStart { nic, backend, reason } in &self.backends {
-            match backend {
-                Some(backend) => write!(
-                    f,
-                    "\nGIN is on with the {nic} NIC: the library chose the {backend} backend."
-                ),
-                None => write!(
-                    f,
-                    "\nGIN is off with the {nic} NIC: {}",
-                    reason.as_deref().unwrap_or_default()
-                ),
-            }?;
-        }
+        self.backends.iter().try_for_each(|probe| write!(f, "\n{probe}"))?;
         self.advice.iter().try_for_each(|advice| write!(f, "\n{advice}"))
     }
 }

@@ -1,0 +1,69 @@
+//! GIN's preconditions on one rank, one subject to a file. `docs/doctor.md` gives their sources.
+
+mod copies;
+mod efa;
+mod efa_gda;
+mod fusion;
+mod gdaki;
+mod gpu;
+mod gpu_memory;
+mod limits;
+mod pci;
+mod plugins;
+mod ports;
+mod roce;
+mod settings;
+mod software;
+mod spelling;
+#[cfg(test)]
+mod tests;
+mod verbs;
+
+use crate::check::Check;
+use crate::host::Host;
+
+/// Which parts of a host the job uses.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    pub gpu: bool,
+    /// NCCL or RCCL.
+    pub library: bool,
+    /// The host's own NICs.
+    pub network: bool,
+}
+
+type Subject = fn(&Host) -> Vec<Check>;
+
+pub fn all(host: &Host, Scope { gpu, library, network }: Scope) -> Vec<Check> {
+    let subjects: [(bool, Subject); 19] = [
+        (gpu, gpu::driver),
+        (library, software::library),
+        (library, copies::checks),
+        (gpu, software::compiler),
+        (library, gpu::abilities),
+        (network, ports::checks),
+        (network, verbs::checks),
+        (network, fusion::checks),
+        (network, roce::checks),
+        (network, gpu_memory::checks),
+        (network, gdaki::checks),
+        (network, efa::checks),
+        (network, efa_gda::checks),
+        (network, pci::checks),
+        (network, limits::checks),
+        (network, plugins::checks),
+        (library, settings::of_library),
+        (!library, settings::switches),
+        (true, topology),
+    ];
+    subjects
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .flat_map(|(_, checks)| checks(host))
+        .collect()
+}
+
+fn topology(host: &Host) -> Vec<Check> {
+    let failure = |error| Check::warning("topology", format!("hwloc fails: {error}"), "try lstopo");
+    host.machine.hwloc_error.iter().map(failure).collect()
+}

@@ -1,0 +1,56 @@
+//! The library and the compiler.
+
+use gin_nccl::Release;
+
+use crate::check::Check;
+use crate::host::Host;
+use crate::version::{is_older, numbers};
+
+/// An older toolkit leaves GIN's hardware backends out, and says nothing.
+const OLDEST_CUDA: &str = "12.2";
+
+pub fn library(host: &Host) -> Vec<Check> {
+    const NAME: &str = "library";
+    let install = match host.install {
+        Ok(install) => install,
+        Err(missing) => return vec![Check::blocker(NAME, missing, "")],
+    };
+    let found = format!("{} {} in {}", install.name(), install.release, install.library.display());
+    vec![if let Some(Err(error)) = host.thorough.then(|| install.matches_its_headers()) {
+        let remedy = "install the library and its headers from one release, or name one with --lib";
+        Check::blocker(NAME, format!("{error:#}"), remedy)
+    } else if install.release > Release::NEWEST_KNOWN {
+        let remedy = format!("it is tried as {}; update gin-tests", Release::NEWEST_KNOWN);
+        Check::warning(NAME, found, remedy)
+    } else {
+        Check::ok(NAME, found)
+    }]
+}
+
+pub fn compiler(host: &Host) -> Vec<Check> {
+    const NAME: &str = "compiler";
+    let compiler = match &host.toolkit.compiler {
+        Ok(compiler) => compiler,
+        Err(missing) => return vec![Check::blocker(NAME, missing, "")],
+    };
+    let path = compiler.path.display();
+    let text = match host.thorough.then(|| compiler.version()).transpose() {
+        Ok(text) => text.unwrap_or_default(),
+        Err(error) => return vec![Check::blocker(NAME, format!("{error:#}"), "reinstall it")],
+    };
+    let after = text.split_once("release ").or(text.split_once("HIP version: "));
+    let Some(version) = after.and_then(|(_, rest)| rest.split([',', '\n']).next()) else {
+        return vec![Check::ok(NAME, path.to_string())];
+    };
+    let driver = host.gpus().first().map_or("", |gpu| &gpu.driver_version);
+    let [own, most] = [version, driver].map(|version| numbers(version).first().copied());
+    vec![if host.is_nvidia() && most.is_some() && own > most {
+        let found = format!("{path} is {version}, but the driver runs only up to CUDA {driver}");
+        Check::blocker(NAME, found, "update the driver, or point CUDA_HOME at an older toolkit")
+    } else if host.is_nvidia() && is_older(version, OLDEST_CUDA) {
+        let found = format!("{path} is {version}, and GIN needs CUDA {OLDEST_CUDA}");
+        Check::blocker(NAME, found, "point CUDA_HOME at a newer toolkit")
+    } else {
+        Check::ok(NAME, format!("{version} in {path}"))
+    }]
+}

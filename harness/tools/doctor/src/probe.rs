@@ -1,0 +1,155 @@
+//! Asking the library itself: it has to start, and then to move a small and a large put.
+
+use anyhow::Result;
+use gin_api::{Case, Cause, GinUse, Resources, signal};
+use gin_provider::{NicKind, Variables};
+use gin_report::events::Status;
+use gin_report::exit::Exit;
+use gin_runner::pool::RunOptions;
+use gin_runner::pool::demand::Demand;
+use gin_runner::pool::dispatcher::Dispatcher;
+use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+use gin_worker::{CaseName, Generated};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const CROSS_NIC: &str = "NCCL_CROSS_NIC";
+/// One that fits any packet, and one that fills many of the largest.
+const SIZES: [u64; 2] = [8, 4 << 20];
+const MOST_FINDINGS: usize = 4;
+
+/// Every rank puts this much to the next, and checks what the one before it has put.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Put {
+    bytes: u64,
+}
+
+impl Generated for Put {
+    const TOOL: &str = "doctor";
+
+    fn into_case(self) -> Case {
+        Case::new("doctor::put", "A put arrives whole, with its signal.").run(move |t| {
+            let (src, dst) = t.src_and_dst(self.bytes)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.threads(256).put(t.next(), dst, src).signal(signal(0));
+            k.wait(signal(0), 1).peer(t.prev());
+            k.expect(dst, src.of(t.prev()));
+            t.run(k)
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct PutResult {
+    pub bytes: u64,
+    pub status: Status,
+    /// The first things that went wrong, or why the put was not tried.
+    pub findings: Vec<String>,
+    #[serde(skip)]
+    timed_out: bool,
+}
+
+/// What came of trying the library on one kind of NIC.
+#[derive(Default, Serialize)]
+pub struct Probe {
+    pub nic: String,
+    /// What the doctor set for this try, and the user had not.
+    pub variables: Variables,
+    pub backend: Option<String>,
+    /// Why there is none, in the library's words where it has any; or why no kernel could run.
+    pub reason: Option<String>,
+    /// They end with the first that does not pass.
+    pub puts: Vec<PutResult>,
+}
+
+impl Probe {
+    pub fn works(&self) -> bool {
+        self.puts.last().is_some_and(|put| put.status == Status::Pass)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.reason.is_some() || self.puts.iter().any(|put| put.status == Status::Fail)
+    }
+
+    /// Whether it stalled before any data had moved, as it does between rails that are not joined.
+    pub fn could_not_connect(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.to_lowercase().contains("timed out"))
+            || self.puts.first().is_some_and(|put| put.timed_out)
+    }
+}
+
+pub(crate) struct Prober<'a> {
+    pub supervisor: &'a mut Supervisor,
+    pub choices: &'a Choices,
+    pub facts: &'a [RankFacts],
+    pub options: RunOptions,
+}
+
+impl Prober<'_> {
+    /// Fails only if the job is interrupted.
+    pub fn probe(&mut self, nic: NicKind, rails_only: bool) -> Result<Probe> {
+        let variables = Variables::from_iter(rails_only.then(|| (CROSS_NIC.into(), "0".into())));
+        let mut probe = Probe { nic: nic.to_string(), variables, ..Probe::default() };
+        // The kernel takes minutes to compile, so the library starts once without it.
+        for with_kernel in [false, true] {
+            let choices =
+                Choices { nic: Some(nic), examines: !with_kernel, ..self.choices.clone() };
+            match self.start(&choices, rails_only, &mut probe) {
+                Ok(()) => {}
+                Err(error) if exit_after(&error) == Exit::SetUp => {
+                    probe.reason = Some(error.root_cause().to_string());
+                }
+                Err(interruption) => return Err(interruption),
+            }
+            if probe.reason.is_some() {
+                break;
+            }
+        }
+        Ok(probe)
+    }
+
+    fn start(&mut self, choices: &Choices, rails_only: bool, probe: &mut Probe) -> Result<()> {
+        let deployment = Deployment::new(choices, self.facts)?;
+        let deployment = if rails_only { deployment.with_gate(CROSS_NIC, 0) } else { deployment };
+        let mut testbed =
+            Testbed::start(&deployment, Dispatcher::new(self.supervisor, None), self.options)?;
+        probe.backend = testbed.run.backend.clone();
+        if probe.backend.is_none() {
+            let gates = &testbed.capabilities.gates;
+            let objection = gates.objection_to(GinUse::Rail).or(gates.objection_to(GinUse::Full));
+            probe.reason = Some(objection.unwrap_or("a setting turns it off".into()));
+        } else if !choices.examines {
+            for bytes in SIZES {
+                probe.puts.push(Put { bytes }.run(&mut testbed)?);
+                if !probe.works() {
+                    break;
+                }
+            }
+        }
+        testbed.stop()
+    }
+}
+
+impl Put {
+    fn run(self, testbed: &mut Testbed) -> Result<PutResult> {
+        let result =
+            |status, findings| PutResult { bytes: self.bytes, status, findings, timed_out: false };
+        let (case, Testbed { run, pool, capabilities, .. }) = (self.into_case(), testbed);
+        let demand = match capabilities.worker_for(&case.needs) {
+            Ok(spec) => Demand::of(&case, &spec, run.fault),
+            Err(reason) => return Ok(result(Status::Skip, vec![reason])),
+        };
+        let (done, _) =
+            pool.run(CaseName::generated(&self)?, run.seed, demand, pool.options.timeout)?;
+        if done.findings.is_empty() {
+            let status = if done.skipped.is_some() { Status::Skip } else { Status::Pass };
+            return Ok(result(status, Vec::from_iter(done.skipped)));
+        }
+        let first = done.findings.iter().take(MOST_FINDINGS);
+        let lines = first
+            .map(|it| format!("rank {} on {}: {}", it.rank, run.rank_hosts[it.rank], it.message));
+        let timed_out = done.findings.iter().any(|finding| finding.cause == Cause::Timeout);
+        Ok(PutResult { timed_out, ..result(Status::Fail, lines.collect()) })
+    }
+}
