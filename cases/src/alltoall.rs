@@ -39,19 +39,9 @@ impl Matrix {
     }
 }
 
-/// Adds `count` barriers of all ranks. Without a full connection these cases run only if one rail
-/// has every rank, so that its barrier serves.
-fn with_barriers_of_all(t: &Test, count: i32, resources: Resources) -> (Resources, BarrierKind) {
-    if t.support().full_connection {
-        (Resources { worldBarriers: count, ..resources }, BarrierKind::World)
-    } else {
-        (Resources { railBarriers: count, ..resources }, BarrierKind::Rail)
-    }
-}
-
 /// One launch for each count of 4-byte elements, on one devComm whose signal accumulates.
 fn all_through_gin(t: &mut Test, counts: [u64; 3]) -> Result<()> {
-    let (resources, barrier) = with_barriers_of_all(t, 1, Resources::gin());
+    let (resources, barrier) = t.with_barriers_of_all(1, Resources::gin());
     let gin = t.dev_comm(resources)?;
     let counts = counts.map(|count| t.bytes_per_rank(4 * count) / 4);
     let largest = Matrix::new(t, 4 * counts[2])?;
@@ -137,7 +127,7 @@ fn blocks() -> Case {
     .catches([Fault::FlipBit, Fault::ContextAlias])
     .run(|t| {
         let (resources, barrier) =
-            with_barriers_of_all(t, BLOCKS as i32, Resources::contexts(BLOCKS as i32));
+            t.with_barriers_of_all(BLOCKS as i32, Resources::contexts(BLOCKS as i32));
         let gin = t.dev_comm(resources)?;
         let mut k = t.script(gin);
         for block in 0..BLOCKS {

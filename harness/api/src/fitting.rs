@@ -1,7 +1,7 @@
 //! Fitting a devComm's requirements to what the library supports here, and to the budget.
 
 use anyhow::Result;
-use gin_kernels::abi::{Connection, Resources};
+use gin_kernels::abi::{BarrierKind, Connection, Resources};
 
 use crate::{Test, budget};
 
@@ -35,6 +35,20 @@ impl Test<'_> {
                 self.skip(format!("needs {cells} signals and counters; the backend has {most}"))
             }
             None => Ok(asked),
+        }
+    }
+
+    /// Adds `count` barriers of all ranks to `resources`, and says which kind they are. For a case
+    /// of [`GinUse::Full`](crate::GinUse::Full), which on a fabric of rails has only one rail.
+    pub fn with_barriers_of_all(
+        &self,
+        count: i32,
+        resources: Resources,
+    ) -> (Resources, BarrierKind) {
+        if self.support.full_connection {
+            (Resources { worldBarriers: count, ..resources }, BarrierKind::World)
+        } else {
+            (Resources { railBarriers: count, ..resources }, BarrierKind::Rail)
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::fs;
 
-use gin_api::{Case, Fault, Layout};
+use gin_api::{Case, Fault, GinUse, Layout};
 use strum::{EnumMessage, VariantArray};
 
 use crate::job::project_file;
@@ -39,6 +39,7 @@ fn needs(case: &Case) -> String {
     let layouts = [
         (needs.layout == Layout::Packed, "2 ranks on a node"),
         (needs.layout == Layout::Grid, "2 nodes of 2"),
+        (needs.gin == GinUse::Full, "any peer"),
         (needs.opt_in, "opt-in"),
     ];
     let layouts =

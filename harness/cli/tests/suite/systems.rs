@@ -105,3 +105,11 @@ fn one_rank_passes_only_what_needs_no_peer() {
     assert_eq!(ids_with(&report, "pass"), ["put::to_self"]);
     assert_skips(&report, "put::offsets", "would move no data between ranks");
 }
+
+#[test]
+fn fuzzing_and_benchmarks_run_along_rails_and_on_efa() {
+    for command in ["fuzz --chaos --seconds 1", "bench -e 8 -n 2 -w 1"] {
+        Job::new(2, command).env("NCCL_CROSS_NIC", "0").exits(0);
+        Job::new(2, &format!("{command} --emulate efa-gda")).exits(0);
+    }
+}

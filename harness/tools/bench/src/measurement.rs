@@ -1,8 +1,8 @@
 //! One measurement, as a case that every rank runs.
 
 use gin_api::{
-    BarrierKind, Case, Feature, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop,
-    Timing, counter, signal,
+    Case, Feature, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing, counter,
+    signal,
 };
 use gin_worker::Generated;
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,9 @@ impl Generated for Measurement {
     const TOOL: &str = "bench";
 
     fn into_case(self) -> Case {
-        let case = Case::new("bench::measurement", "One measurement.").contexts(self.contexts);
+        let case = Case::new("bench::measurement", "One measurement.")
+            .contexts(self.contexts)
+            .about_own_rank();
         let case = if self.measure == Measure::Get { case.needs(Feature::Get) } else { case };
         case.run(move |t| if self.measure == Measure::Copy { self.copy(t) } else { self.run(t) })
     }
@@ -94,21 +96,20 @@ impl Measurement {
         let share = self.bytes * self.transfers(t.ranks()) / self.contexts as u64;
         let (src, dst) = t.src_and_dst((share * self.contexts as u64).max(8))?;
         let records = t.records((0..total * self.contexts as u64).map(|_| [0; 2]))?;
-        let gin = t.dev_comm(Resources {
-            worldBarriers: 1,
-            ..Resources::contexts(self.contexts as i32)
-        })?;
-        anyhow::ensure!(
-            gin.contexts >= self.contexts,
-            "the library gave only {} contexts",
-            gin.contexts
-        );
+        let (resources, barrier) =
+            t.with_barriers_of_all(1, Resources::contexts(self.contexts as i32));
+        let gin = t.dev_comm(resources)?;
         let mut k = t.script(gin);
         k.threads(self.posting().0.next_multiple_of(64));
         for context in 0..self.contexts {
             let (dst, src) = (dst.slot(context, share), src.slot(context, share));
             let records = records.slot(context, total * RECORD_BYTES);
-            self.script(t, k.block(context).context(context), dst, src, records);
+            let k = k.block(context).context(context);
+            if self.measure == Measure::Barrier {
+                k.barrier(barrier).timed_loop(TimedLoop::Barrier, records);
+            } else {
+                self.script(t, k, dst, src, records);
+            }
         }
         t.run(k)?;
         let sends = self.pairs.iter().find(|(from, _)| *from == t.rank());
@@ -132,9 +133,6 @@ impl Measurement {
         let from = self.pairs.iter().find(|pair| pair.1 == rank).map(|pair| pair.0);
         let (nothing, (lanes, repeats)) = ((dst.at(0, 0), src.at(0, 0)), self.posting());
         match (self.measure, to, from) {
-            (Measure::Barrier, ..) => {
-                _ = k.barrier(BarrierKind::World).timed_loop(TimedLoop::Barrier, records)
-            }
             (Measure::Alltoall, ..) => {
                 let part = |window: Span, peer| window.slot(peer, self.bytes);
                 k.put(rank, part(dst, 0), part(src, 0))
@@ -175,8 +173,10 @@ impl Measurement {
             _ => {}
         }
         match from.filter(|_| !self.inert) {
-            Some(peer) if self.measure == Measure::Stream => _ = k.expect(dst, src.of(peer)),
-            Some(peer) if self.measure == Measure::Counter => {
+            Some(peer) if self.measure == Measure::Stream && t.support().strong_signals => {
+                _ = k.expect(dst, src.of(peer))
+            }
+            Some(peer) if matches!(self.measure, Measure::Stream | Measure::Counter) => {
                 k.expect_eventually(dst, src.of(peer))
             }
             _ => {}

@@ -12,7 +12,7 @@ pub fn generate(seed: u64, ranks: usize, has: impl Fn(Feature) -> bool) -> FuzzP
     let mut rng = Rng::with_seed(seed);
     let (contexts, length) = (rng.usize(1..=4), rng.usize(1..=MOST_OPS));
     let ops = std::iter::repeat_with(|| random_op(&mut rng, ranks, contexts));
-    let ops = ops.filter(|op| op.needs().is_none_or(&has)).take(length).collect();
+    let ops = ops.filter(|op| op.needs().iter().copied().all(&has)).take(length).collect();
     FuzzProgram { format: FORMAT, seed, ranks, contexts, ops }
 }
 

@@ -40,14 +40,17 @@ struct Model {
     src: Span,
     dst: Span,
     used_bytes: u64,
+    /// Whether a signal with no prefix is strong.
+    default_is_strong: bool,
+    barrier: BarrierKind,
 }
 
 impl Generated for FuzzProgram {
     const TOOL: &str = "fuzz";
 
     fn into_case(self) -> Case {
-        let case = Case::new("fuzz::program", "A fuzz program.").ranks(self.ranks);
-        let case = self.ops.iter().filter_map(Op::needs).fold(case, Case::needs);
+        let case = Case::new("fuzz::program", "A fuzz program.").ranks(self.ranks).about_own_rank();
+        let case = self.ops.iter().flat_map(Op::needs).copied().fold(case, Case::needs);
         case.run(move |t| run(&self, t))
     }
 }
@@ -59,9 +62,9 @@ fn run(program: &FuzzProgram, t: &mut Test) -> Result<()> {
     let wanted = Resources {
         signals: cells,
         counters: cells,
-        worldBarriers: 1,
         ..Resources::contexts(program.contexts as i32)
     };
+    let (wanted, barrier) = t.with_barriers_of_all(1, wanted);
     let gin = t.dev_comm(wanted)?;
     let mut model = Model {
         me: t.rank(),
@@ -71,6 +74,8 @@ fn run(program: &FuzzProgram, t: &mut Test) -> Result<()> {
         src,
         dst,
         used_bytes: 0,
+        default_is_strong: t.support().strong_signals,
+        barrier,
     };
     program.ops.iter().for_each(|op| model.step(*op, gin.contexts));
     model.wind_up();
@@ -214,7 +219,10 @@ impl Model {
     /// Rules 2 and 3.
     fn wait_signal(&mut self, index: usize) {
         let Sent { rank, peer, context, .. } = self.sent[index];
-        let strong = self.sent[index].unawaited_signal.take() != Some(Strength::Weak);
+        let strong = match self.sent[index].unawaited_signal.take() {
+            Some(Strength::Default) => self.default_is_strong,
+            strength => strength == Some(Strength::Strong),
+        };
         self.at(peer, context).map(|k| k.wait(signal(index as u64 + 1), 1).peer(rank));
         let same_route = |sent: &Sent| {
             !sent.is_get && (sent.rank, sent.peer, sent.context) == (rank, peer, context)
@@ -230,7 +238,7 @@ impl Model {
             Fenced::Get => (Fence::Get, false, true),
             Fenced::Both => (Fence::PutAndGet, true, true),
         };
-        self.script.context(context).barrier(BarrierKind::World).fence(fence);
+        self.script.context(context).barrier(self.barrier).fence(fence);
         self.check(|_, sent| sent.context == context && if sent.is_get { gets } else { puts });
     }
 
@@ -247,9 +255,12 @@ impl Model {
             if self.sent[index].unawaited_signal.is_some() {
                 self.wait_signal(index);
             }
-            if self.sent[index].unchecked {
+            let Sent { src, dst, unchecked, .. } = self.sent[index];
+            if unchecked && self.default_is_strong {
                 self.send((rank, peer, context), None, Notify::Default, false);
                 self.wait_signal(self.sent.len() - 1);
+            } else if unchecked && peer == self.me {
+                self.script.expect_eventually(dst, src.of(rank));
             }
         }
         for (context, sum) in std::mem::take(&mut self.shared_sums) {

@@ -101,14 +101,16 @@ impl Op {
         }
     }
 
-    pub(crate) fn needs(&self) -> Option<Feature> {
+    pub(crate) fn needs(&self) -> &'static [Feature] {
         match self {
-            Self::Put { signal, .. } | Self::Signal { signal, .. } => {
-                matches!(signal, Notify::Strong | Notify::Weak).then_some(Feature::Strengths)
-            }
-            Self::Get { .. } => Some(Feature::Get),
-            Self::Barrier { fence, .. } => (*fence != Fenced::None).then_some(Feature::Fences),
-            _ => None,
+            Self::Put { signal, .. } | Self::Signal { signal, .. } => match signal {
+                Notify::Strong => &[Feature::Strengths, Feature::StrongSignals],
+                Notify::Weak => &[Feature::Strengths],
+                _ => &[],
+            },
+            Self::Get { .. } => &[Feature::Get],
+            Self::Barrier { fence, .. } if *fence != Fenced::None => &[Feature::Fences],
+            _ => &[],
         }
     }
 }
