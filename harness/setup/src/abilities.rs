@@ -14,7 +14,7 @@ const EFA_CELLS: u64 = 512;
 
 /// What the library said.
 pub(crate) struct Answers {
-    pub local_team: usize,
+    pub local_team: Option<usize>,
     /// `None` if the user's settings turn GIN off.
     pub backend: Option<Backend>,
     pub support: Support,
@@ -35,7 +35,7 @@ impl Answers {
         let must_forgo_collectives =
             !self.support.strong_signals && !gates.values.contains_key(GIN_COLLECTIVES);
         Capabilities {
-            topology: topology.as_surveyed(self.local_team),
+            topology: self.local_team.map_or(topology.clone(), |size| topology.as_surveyed(size)),
             gates: gates.clone(),
             lacks: Feature::VARIANTS.iter().filter_map(lack).collect(),
             settings: BTreeMap::from_iter(must_forgo_collectives.then_some((GIN_COLLECTIVES, 0))),

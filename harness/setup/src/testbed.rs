@@ -63,7 +63,7 @@ impl<'a> Testbed<'a> {
         pool.adopt(group, key);
         let run = Run {
             support: backend.as_ref().map(|_| pool.support),
-            local_team: Some(answers.local_team),
+            local_team: answers.local_team,
             backend,
             ..deployment.describe()
         };
@@ -136,7 +136,10 @@ fn start_library(
 fn agreed(mut surveys: Vec<(usize, Survey)>) -> Result<Survey> {
     surveys.sort_by_key(|(rank, _)| *rank);
     let each = |describe: fn(&Survey) -> String| surveys.iter().map(move |(_, it)| describe(it));
-    agree("the size of the library's local team", each(|it| it.local_team.to_string()))?;
+    agree(
+        "the size of the library's local team",
+        each(|it| it.local_team.unwrap_or(0).to_string()),
+    )?;
     let backend = |survey: &Survey| match &survey.grant {
         Some(Grant::Granted { backend, .. }) => Backend(*backend).to_string(),
         Some(Grant::Unsupported(_)) | None => "none".into(),

@@ -13,8 +13,8 @@ pub struct SurveyRequest {
 /// The library's answers on one rank.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Survey {
-    /// How many ranks its local team has.
-    pub local_team: usize,
+    /// How many ranks its local team has. `None` if it cannot set teams up.
+    pub local_team: Option<usize>,
     pub grant: Option<Grant>,
 }
 
@@ -32,7 +32,7 @@ pub enum Grant {
 }
 
 pub(crate) fn survey(test: &mut Test, request: SurveyRequest) -> Result<Survey> {
-    let local_team = test.comm()?.team(Team::Lsa).size as usize;
+    let local_team = Some(test.comm()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
     let grant = request.wanted.map(|wanted| ask(test, wanted)).transpose()?;
     Ok(Survey { local_team, grant })
 }
