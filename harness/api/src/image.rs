@@ -76,23 +76,36 @@ impl Image {
                 continue;
             }
             let pairs = chunk.zip(seen.iter().zip(&expected));
-            for (first, (&seen, &expected)) in pairs.filter(|(_, (a, b))| a != b) {
-                let layer = || self.layers.iter().rfind(|(range, _)| range.contains(&first));
+            let mut wrong = pairs.filter(|(_, (a, b))| a != b);
+            let mut layer = None;
+            for (first, (&seen, &expected)) in wrong.by_ref() {
+                layer = layer.filter(|&(_, _, end)| first < end).or_else(|| self.layer_at(first));
                 let all = difference.get_or_insert_with(|| {
-                    let author = layer().and_then(|(_, data)| data.author());
+                    let author = layer.and_then(|(_, data, _)| data.author());
                     let leftover = Some(Leftover::EarlierRound);
                     Difference { first, seen, expected, count: 0, author, leftover }
                 });
                 all.count += 1;
-                if all.count <= BYTES_TRACED {
-                    all.leftover = all.leftover.and_then(|so_far| {
-                        let (range, data) = layer()?;
-                        Some(so_far.max(data.leftover(seed, first - range.start, seen)?))
-                    });
+                if all.count > BYTES_TRACED || all.leftover.is_none() {
+                    break;
                 }
+                let here =
+                    layer.and_then(|(start, data, _)| data.leftover(seed, first - start, seen));
+                all.leftover = all.leftover.zip(here).map(|(so_far, here)| so_far.max(here));
+            }
+            if let Some(all) = &mut difference {
+                all.count += wrong.count() as u64;
             }
         }
         Ok(difference)
+    }
+
+    /// The layer that shows at `offset`: its start, its data, and where it stops showing.
+    fn layer_at(&self, offset: u64) -> Option<(u64, &Data, u64)> {
+        let top = self.layers.iter().rposition(|(range, _)| range.contains(&offset))?;
+        let (range, data) = &self.layers[top];
+        let above = self.layers[top..].iter().map(|(range, _)| range.start);
+        Some((range.start, data, above.filter(|&start| start > offset).fold(range.end, u64::min)))
     }
 
     fn render(&self, chunk: &Range<u64>, seed: u64, seen: &[u8], into: &mut [u8]) {
@@ -132,4 +145,21 @@ pub(crate) fn upload(
         comm.write(allocation.address, chunk.start, &bytes)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_layer_shows_until_it_ends_or_a_later_one_begins() {
+        let allocation = Allocation { serial: 0, address: 0, bytes: 100 };
+        let mut image = Image { allocation, layers: Vec::new() };
+        for range in [0..100, 40..60, 10..50] {
+            image.paint(range, Data::Anything);
+        }
+        let shown =
+            [0, 10, 45, 50, 60].map(|at| image.layer_at(at).map(|it| (it.0, it.2)).unwrap());
+        assert_eq!(shown, [(0, 10), (10, 50), (10, 50), (40, 60), (0, 100)]);
+    }
 }
