@@ -21,7 +21,7 @@ const BACKEND_NUMBERS: [i32; 4] = [2, 3, 4, 5];
 struct ReferenceProvider;
 
 fn emulation_of(library: &Library) -> Result<Option<Emulation>> {
-    Ok(serde_json::from_value(library.details.clone())?)
+    Ok(serde_json::from_value(library.details["emulation"].clone())?)
 }
 
 impl Provider for ReferenceProvider {
@@ -53,7 +53,7 @@ impl Provider for ReferenceProvider {
 
     fn emulate(&self, library: &Library, system: &str) -> Result<Library> {
         let emulation: Emulation = system.parse()?;
-        Ok(Library { details: serde_json::to_value(emulation)?, ..library.clone() })
+        Ok(Library { details: serde_json::json!({ "emulation": emulation }), ..library.clone() })
     }
 
     fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer> {
