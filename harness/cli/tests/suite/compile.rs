@@ -4,15 +4,17 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use gin_api::Backend;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::job::{EXECUTABLE, Job, wait_until};
 
 const NVCC: &str = r#"
+[ "$1 $2" = "--Ofast-compile=max --dryrun" ] && exec [ "$CUDA" = 12.8 ]
 [ "$1" = --version ] && exec echo "Cuda compilation tools, release ${CUDA:-13.0}, V${CUDA:-13.0}.1"
 [ "$1" = --list-gpu-code ] && exec printf 'sm_90\nsm_100\n'
 [ $# = 1 ] && exit
-echo "$@" > "$GIN_TESTS_SYSROOT/last"
+case "$*" in *script.cu*) echo "$@" > "$GIN_TESTS_SYSROOT/last"; esac
 [ -e "$GIN_TESTS_SYSROOT/broken" ] && { echo "gin.h(7): error: no such member" >&2; exit 1; }
 while [ "$1" != -o ]; do shift; done
 printf half > "$2"
@@ -117,6 +119,26 @@ fn a_toolkit_that_would_leave_out_a_backend_or_lacks_the_architecture_is_refused
     kernel_of(compile("12.1", "--arch 90", "2"));
     kernel_of(compile("12.2", "--arch 90a", ""));
     assert!(job.read("last").contains("-Xptxas=-O0"), "this nvcc has no --Ofast-compile");
+    kernel_of(compile("12.8", "--arch 90", ""));
+    assert!(job.read("last").contains("--Ofast-compile=max"), "this one has, but does not list it");
+}
+
+#[test]
+fn headers_without_doca_compile_for_the_proxy_and_refuse_gdaki() {
+    let folder = "nccl/include/nccl_device/gin/gdaki";
+    let doca = "doca_gpunetio/doca_gpunetio_device.h";
+    let leaves_out_gdaki = |job: &Job| {
+        kernel_of(compiler(job).output().unwrap());
+        let install = gin_nccl::Install::find(gin_device::Vendor::Nvidia, Some(&job.path("nccl")));
+        let [proxy, gdaki] =
+            [Backend::PROXY, Backend::GDAKI].map(|it| install.as_ref().unwrap().check_taken(it));
+        assert!(proxy.is_ok());
+        let is_refused = gdaki.is_err_and(|why| why.to_string().contains("lacks the DOCA headers"));
+        (job.read("last").contains("-DNCCL_GIN_GDAKI_ENABLE=0"), is_refused)
+    };
+    let job = machine(28).file(&format!("{folder}/gin_gdaki.h"), format!("#include \"{doca}\"\n"));
+    assert_eq!(leaves_out_gdaki(&job), (true, true));
+    assert_eq!(leaves_out_gdaki(&job.file(&format!("{folder}/{doca}"), "")), (false, false));
 }
 
 #[test]

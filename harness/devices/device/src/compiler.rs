@@ -132,8 +132,17 @@ impl Compiler {
 
     /// Leaves out the optimisations that would take tens of gigabytes for the hardware backends.
     fn restraint(&self) -> Result<&'static str> {
-        let has_levels = self.answer_to("--help")?.contains("--Ofast-compile");
-        Ok(if has_levels { "--Ofast-compile=min" } else { "-Xptxas=-O0" })
+        const FASTEST: &str = "--Ofast-compile=max";
+        if self.answer_to("--help")?.contains("--Ofast-compile") {
+            return Ok("--Ofast-compile=min");
+        }
+        // CUDA 12.8 has this one level, though its help does not say so.
+        let mut probe = Command::new(&self.path);
+        let probe = probe
+            .args([FASTEST, "--dryrun", "-cubin", KERNEL_FILE])
+            .stdin(Stdio::null())
+            .output()?;
+        Ok(if probe.status.success() { FASTEST } else { "-Xptxas=-O0" })
     }
 
     /// The shared library of the host calls whose structs change between releases.

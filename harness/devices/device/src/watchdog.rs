@@ -5,7 +5,8 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
-use gin_api::{Cause, Finding, Job};
+use anyhow::anyhow;
+use gin_api::{DetailedFinding, Job};
 
 /// Most kernels end sooner, so the library is never asked while they run.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,10 +21,10 @@ pub fn watch_kernel<T>(
     kernel: impl FnOnce() -> T,
 ) -> (T, Option<String>) {
     let record = |error: &str| {
-        let message = format!(
+        let error = anyhow!(
             "the communicator has an asynchronous error, and a kernel has not ended: {error}"
         );
-        job.record(Finding::new(job.placement().rank, Cause::Error, message));
+        job.record_detailed(DetailedFinding::of_error(job.placement().rank, &error));
     };
     watch([POLL_INTERVAL, GRACE], ask, record, kernel)
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Job, Reduction, WindowFlags};
+use gin_api::{Backend, Job, Reduction, WindowFlags};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
@@ -173,6 +173,7 @@ impl Comm for Communicator {
             )
         };
         self.check("ncclDevCommCreate", code)?;
+        self.library.install.check_taken(Backend(granted.backend))?;
         self.kernel_comms_made += 1;
         self.kernel_comms.insert(self.kernel_comms_made, kernel_comm);
         Ok((self.kernel_comms_made, granted))

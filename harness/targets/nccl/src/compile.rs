@@ -1,7 +1,7 @@
 //! Compiling the kernel and the host calls against the headers of the library under test.
 
-use std::env;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use gin_api::{Backend, number_in};
@@ -19,6 +19,8 @@ const WITHOUT_OTHER_ADAPTERS: [&str; 2] =
 const WITHOUT_AMD_BACKENDS: [&str; 2] =
     ["-DNCCL_GIN_ROCSHMEM_GDA_ENABLE=0", "-DNCCL_GIN_ANVIL_SDMA_ENABLE=0"];
 
+/// What the device code of GDAKI includes.
+const DOCA_HEADER: &str = "doca_gpunetio/doca_gpunetio_device.h";
 /// With an older toolkit NCCL's headers leave out every backend but the proxy, and say nothing.
 const FIRST_CUDA_WITH_HARDWARE_BACKENDS: (u32, u32) = (12, 2);
 
@@ -28,17 +30,41 @@ impl Install {
         compiler.check_architecture(architecture)?;
         self.check_backends(compiler, nic)?;
         let defines: &[&str] = match (nic, self.vendor) {
+            (_, Vendor::Nvidia) if self.lacks_doca() => &WITHOUT_NVIDIA_BACKENDS,
             (NicKind::System, _) => &[],
             (NicKind::SoftIb, Vendor::Nvidia) => &WITHOUT_OTHER_ADAPTERS,
             (NicKind::Soft, Vendor::Nvidia) => &WITHOUT_NVIDIA_BACKENDS,
             (_, Vendor::Amd) => &WITHOUT_AMD_BACKENDS,
         };
-        let headers = Headers { defines, is_heavy: nic != NicKind::Soft, ..self.headers() };
+        let headers = Headers {
+            defines,
+            is_heavy: nic != NicKind::Soft && !self.lacks_doca(),
+            ..self.headers()
+        };
         compiler.kernel(architecture, Some(&headers)).with_context(|| self.failure())
     }
 
     pub fn host_calls(&self, compiler: &Compiler, architecture: &str) -> Result<PathBuf> {
         compiler.host_calls(architecture, &self.headers()).with_context(|| self.failure())
+    }
+
+    /// Fails if the library has taken a `backend` that its headers cannot build. A kernel without
+    /// that backend would run the proxy's code on its queues.
+    pub fn check_taken(&self, backend: Backend) -> Result<()> {
+        ensure!(
+            backend != Backend::GDAKI || !self.lacks_doca(),
+            "NCCL took GDAKI, but {} lacks the DOCA headers that its device code needs, as the wheel of 2.28.7 does; use another copy, or test only the proxy with --backend proxy",
+            self.include.display()
+        );
+        Ok(())
+    }
+
+    fn lacks_doca(&self) -> bool {
+        let gdaki = self.include.join("nccl_device/gin/gdaki");
+        let text = fs::read_to_string(gdaki.join("gin_gdaki.h")).unwrap_or_default();
+        self.vendor == Vendor::Nvidia
+            && text.contains(DOCA_HEADER)
+            && !gdaki.join(DOCA_HEADER).exists()
     }
 
     /// Fails if the library may take a backend that `compiler` would leave out of the kernel.

@@ -37,6 +37,7 @@ pub(crate) struct Library {
     pub destroy_kernel_comm: unsafe extern "C" fn(CommHandle, *const u64) -> Code,
     pub team: unsafe extern "C" fn(CommHandle, Team, &mut TeamShape),
     pub properties: unsafe extern "C" fn(CommHandle, &mut Properties) -> Code,
+    pub install: Install,
     error_string: extern "C" fn(Code) -> *const c_char,
     last_error: extern "C" fn(CommHandle) -> *const c_char,
 }
@@ -107,6 +108,7 @@ impl Library {
                 destroy_kernel_comm: function(ours, "gin_destroy_kernel_comm")?,
                 team: function(ours, "gin_query_team")?,
                 properties: function(ours, "gin_query_properties")?,
+                install: install.clone(),
                 error_string: function(nccl, "ncclGetErrorString")?,
                 last_error: function(nccl, "ncclGetLastError")?,
             })

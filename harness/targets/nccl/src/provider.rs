@@ -103,8 +103,8 @@ impl Provider for VendorLibrary {
         nic: NicKind,
     ) -> Result<PathBuf> {
         let install = install_of(library)?;
-        install.host_calls(compiler, architecture)?;
-        install.kernel(compiler, architecture, nic)
+        let kernel = install.kernel(compiler, architecture, nic)?;
+        install.host_calls(compiler, architecture).map(|_| kernel)
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
