@@ -203,6 +203,22 @@ fn what_efa_lacks_is_named() {
 }
 
 #[test]
+fn hosts_whose_networks_differ_are_told_apart() {
+    let other = "other/sys/class/infiniband/bnxt_re0";
+    let job = Job::new(2, "doctor --json")
+        .with_nccl(23207)
+        .with_nic("mlx5_0", "0000:11:02.0", "4: ACTIVE")
+        .file(&format!("{other}/ports/1/state"), "4: ACTIVE")
+        .file(&format!("{other}/ports/1/link_layer"), "Ethernet")
+        .file("other/usr/lib/libnccl-net.so", "")
+        .prologue("[ $RANK = 0 ] || GIN_TESTS_SYSROOT=$PWD/other");
+    let found = diagnosis(job, 1);
+    for part in ["Ethernet on rank 1", "GDAKI: yes on rank 0", "libnccl-net.so on rank 1"] {
+        assert_says(&found, "differences", "warning", part);
+    }
+}
+
+#[test]
 fn only_what_the_target_and_the_nic_use_is_checked() {
     let names = |job: Job, exit| -> Vec<String> {
         let found = diagnosis(job, exit);

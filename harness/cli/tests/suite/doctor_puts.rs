@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::hardware::gpus;
 use crate::job::Job;
 
 #[track_caller]
@@ -34,6 +35,41 @@ fn lost_signals_and_wrong_data_mean_that_gin_does_not_work() {
         assert!(!job.read("stdout").contains("GIN is on"));
         assert_eq!(puts(&job), json!([[8, "fail"]]));
     }
+}
+
+#[test]
+fn the_puts_go_along_rails_where_the_user_says_so() {
+    let job = Job::new(4, "doctor --target reference").env("NCCL_CROSS_NIC", "0");
+    let job = job.prologue("export NCCL_HOSTID=node$((RANK / 2))").exits(0);
+    assert_prints(&job, &["GIN is on", "connects along rails"]);
+    assert!(!job.read("stdout").contains("unset"));
+}
+
+#[test]
+fn rails_are_recommended_if_only_a_full_connection_times_out() {
+    let job = |before: &str| {
+        let worker = format!(
+            "[ \"$1\" = --gpus ] && exec echo '{}'\n{before}\nexec bin/gin-tests $1 $2 reference",
+            gpus()
+        );
+        let job = Job::new(2, "doctor --nic soft").with_gpus(&gpus()).with_nccl(23207);
+        job.script("bin/gin-tests-cuda", &worker).exits(1)
+    };
+    let stall = "{ echo 'NCCL WARN ibv_modify_qp failed with 110 Connection timed out'; exit 1; }";
+    assert_prints(
+        &job(&format!("[ \"$NCCL_CROSS_NIC\" = 0 ] || {stall}")),
+        &["GIN is on with the soft NIC and NCCL_CROSS_NIC=0", "Set NCCL_CROSS_NIC=0"],
+    );
+    let dead = job(stall);
+    assert_prints(&dead, &["GIN is off with the soft NIC and NCCL_CROSS_NIC=0"]);
+    assert!(!dead.read("stdout").contains("Set NCCL_CROSS_NIC"));
+}
+
+#[test]
+fn a_rank_alone_does_not_show_that_gin_works() {
+    let job = Job::new(1, "doctor --target reference --json d.json").exits(0);
+    assert_prints(&job, &["GIN starts", "is not tested"]);
+    assert_eq!(puts(&job), json!([[8, "skip"]]));
 }
 
 #[test]

@@ -33,6 +33,13 @@ pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> 
         compare("the kind of network", Level::Warning, &|rank| {
             Some(network(rank)?.link_layers.clone()).filter(|layers| !layers.is_empty())
         }),
+        // The library turns GIN off unless all ranks can take one backend.
+        compare("whether NCCL takes GDAKI", Level::Warning, &|rank| {
+            Some(if network(rank)?.takes_gdaki { "yes" } else { "no" }.into())
+        }),
+        compare("the plugins", Level::Warning, &|rank| {
+            Some(network(rank)?.plugins.clone()).filter(|names| !names.is_empty())
+        }),
     ];
     let names: BTreeSet<_> = facts.iter().flat_map(|rank| rank.variables.keys()).collect();
     for name in names.into_iter().filter(|name| *name != HOST_ID) {

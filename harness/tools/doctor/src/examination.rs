@@ -35,6 +35,26 @@ pub(crate) struct Network {
     pub devices: usize,
     /// Those of the ports in use.
     pub link_layers: String,
+    pub takes_gdaki: bool,
+    pub plugins: String,
+}
+
+impl Network {
+    fn of(host: &Host) -> Self {
+        let plugins = checks::plugins::all(host).into_iter().filter(|it| it.path.is_some());
+        Self {
+            devices: host.machine.rdma.len(),
+            link_layers: host
+                .ports()
+                .iter()
+                .map(|it| &it.port.link_layer)
+                .sorted()
+                .dedup()
+                .join(" and "),
+            takes_gdaki: host.takes_gdaki(),
+            plugins: plugins.map(|plugin| plugin.name).join(", "),
+        }
+    }
 }
 
 impl Examination {
@@ -87,9 +107,7 @@ impl Examination {
         {
             checks.push(Check::new(COPIES, Level::Blocker, format!("{error:#}"), ""));
         }
-        let link_layers =
-            host.ports().iter().map(|it| &it.port.link_layer).sorted().dedup().join(" and ");
-        let network = scope.network.then_some(Network { devices: machine.rdma.len(), link_layers });
+        let network = scope.network.then(|| Network::of(&host));
         let release = host.release().map(|release| release.to_string());
         Self { checks, copies, release, uses_gpu: scope.gpu, network }
     }

@@ -13,6 +13,7 @@ use gin_report::words::{group_ranks, name_ranks, printable};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::supervisor::Supervisor;
 use gin_setup::{Choices, RankFacts};
+use itertools::Itertools;
 
 use crate::check::{Check, Level};
 use crate::differences::differences;
@@ -65,8 +66,11 @@ pub fn run(
     let advice = match probes.last() {
         None => Some(format!("{USE_CPU} {}", choices.cpu_flag())),
         Some(_) if is_sound => has_blockers.then(|| MIND_BLOCKERS.into()),
-        Some(last) if last.works() && !last.variables.is_empty() => Some(USE_RAILS.into()),
-        Some(last) if last.works() => Some(USE_SOFT_NIC.into()),
+        Some(last) if last.works() => {
+            let rails = (!last.variables.is_empty()).then_some(USE_RAILS);
+            let soft_nic = (last.nic != probes[0].nic).then_some(USE_SOFT_NIC);
+            Some(rails.into_iter().chain(soft_nic).join("\n"))
+        }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
         Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
     };
@@ -98,7 +102,7 @@ fn try_in_turn(mut prober: Prober, nics: &[NicKind]) -> Result<Vec<Probe>> {
             probes.push(probe);
             break;
         }
-        let may_be_rail_only = nic == NicKind::System && !is_on_rails && probe.could_not_connect();
+        let may_be_rail_only = !is_on_rails && probe.could_not_connect(nic);
         probes.push(probe);
         if may_be_rail_only {
             probes.push(prober.probe(nic, true)?);

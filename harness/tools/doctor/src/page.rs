@@ -58,6 +58,7 @@ fn or_unknown(value: Option<impl ToString>) -> String {
 
 fn list_checks(f: &mut fmt::Formatter, checks: &[Check]) -> fmt::Result {
     for Check { name, status, finding, remedy } in checks {
+        let finding = finding.replace('\n', "\n             ");
         writeln!(f, "  {:8} {name}: {finding}", status.to_string())?;
         if *status != Level::Ok && !remedy.is_empty() {
             writeln!(f, "           -> {remedy}")?;
@@ -134,7 +135,8 @@ impl fmt::Display for Probe {
         let (with, reason) =
             (format!("with the {} NIC{set}", self.nic), self.reason.as_deref().unwrap_or_default());
         let Some(backend) = &self.backend else { return write!(f, "GIN is off {with}: {reason}") };
-        let chose = format!("the library chose the {backend} backend");
+        let rails = if self.rails_only { " and connects along rails" } else { "" };
+        let chose = format!("the library chose the {backend} backend{rails}");
         let Some((last, earlier)) = self.puts.split_last().filter(|_| self.reason.is_none()) else {
             return write!(
                 f,

@@ -1,8 +1,9 @@
 //! Asking the library itself: it has to start, and then to move a small and a large put.
 
 use anyhow::Result;
-use gin_api::{Case, Cause, GinUse, Resources, signal};
+use gin_api::{Case, Cause, DetailedFinding, GinUse, Resources, signal};
 use gin_provider::{NicKind, Variables};
+use gin_report::describe::quote_end;
 use gin_report::events::Status;
 use gin_report::exit::Exit;
 use gin_runner::pool::RunOptions;
@@ -28,15 +29,17 @@ impl Generated for Put {
     const TOOL: &str = "doctor";
 
     fn into_case(self) -> Case {
-        Case::new("doctor::put", "A put arrives whole, with its signal.").run(move |t| {
-            let (src, dst) = t.src_and_dst(self.bytes)?;
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            k.threads(256).put(t.next(), dst, src).signal(signal(0));
-            k.wait(signal(0), 1).peer(t.prev());
-            k.expect(dst, src.of(t.prev()));
-            t.run(k)
-        })
+        Case::new("doctor::put", "A put arrives whole, with its signal.").uses(GinUse::Rail).run(
+            move |t| {
+                let (src, dst) = t.src_and_dst(self.bytes)?;
+                let gin = t.dev_comm(Resources::gin())?;
+                let mut k = t.script(gin);
+                k.threads(256).put(t.next(), dst, src).signal(signal(0));
+                k.wait(signal(0), 1).peer(t.prev());
+                k.expect(dst, src.of(t.prev()));
+                t.run(k)
+            },
+        )
     }
 }
 
@@ -57,6 +60,7 @@ pub struct Probe {
     /// What the doctor set for this try, and the user had not.
     pub variables: Variables,
     pub backend: Option<String>,
+    pub rails_only: bool,
     /// Why there is none, in the library's words where it has any; or why no kernel could run.
     pub reason: Option<String>,
     /// They end with the first that does not pass.
@@ -73,9 +77,9 @@ impl Probe {
     }
 
     /// Whether it stalled before any data had moved, as it does between rails that are not joined.
-    pub fn could_not_connect(&self) -> bool {
+    pub fn could_not_connect(&self, nic: NicKind) -> bool {
         self.reason.as_ref().is_some_and(|reason| reason.to_lowercase().contains("timed out"))
-            || self.puts.first().is_some_and(|put| put.timed_out)
+            || !nic.is_soft() && self.puts.first().is_some_and(|put| put.timed_out)
     }
 }
 
@@ -115,6 +119,7 @@ impl Prober<'_> {
         let mut testbed =
             Testbed::start(&deployment, Dispatcher::new(self.supervisor, None), self.options)?;
         probe.backend = testbed.run.backend.clone();
+        probe.rails_only = testbed.run.support.is_some_and(|it| !it.full_connection);
         if probe.backend.is_none() {
             let gates = &testbed.capabilities.gates;
             let objection = gates.objection_to(GinUse::Rail).or(gates.objection_to(GinUse::Full));
@@ -146,9 +151,13 @@ impl Put {
             let status = if done.skipped.is_some() { Status::Skip } else { Status::Pass };
             return Ok(result(status, Vec::from_iter(done.skipped)));
         }
-        let first = done.findings.iter().take(MOST_FINDINGS);
-        let lines = first
-            .map(|it| format!("rank {} on {}: {}", it.rank, run.rank_hosts[it.rank], it.message));
+        let line = |it: &DetailedFinding| {
+            let message = it.message.lines().next().unwrap_or_default();
+            format!("rank {} on {}: {message}", it.rank, run.rank_hosts[it.rank])
+        };
+        let output = done.output.iter().find(|output| output.rank == done.findings[0].rank);
+        let lines = done.findings.iter().take(MOST_FINDINGS).map(line);
+        let lines = lines.chain(output.map(|output| quote_end(&output.text)));
         let timed_out = done.findings.iter().any(|finding| finding.cause == Cause::Timeout);
         Ok(PutResult { timed_out, ..result(Status::Fail, lines.collect()) })
     }

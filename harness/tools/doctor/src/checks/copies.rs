@@ -53,7 +53,8 @@ pub fn checks(host: &Host) -> Vec<Check> {
             path.display()
         )
     };
-    let finding = copies.iter().map(describe).join("; ");
+    let finding =
+        format!("there are {}:\n{}", copies.len(), copies.iter().map(describe).join("\n"));
     let is_used = |path: &Path| uses.iter().flat_map(|(_, paths)| paths).any(|it| real(it) == path);
     vec![if copies.iter().filter(|(path, _)| is_used(path)).map(|(_, version)| version).all_equal()
     {

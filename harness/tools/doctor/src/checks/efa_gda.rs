@@ -10,14 +10,13 @@ use crate::host::{ALLOW_PEER_MAPPING, Host};
 use crate::version::is_older;
 
 const NAME: &str = "EFA-GDA";
-const EFA_GDA: Backend = Backend(5);
 const OLDEST_DRIVER: &str = "3.3.0";
 const INSTANCE_TYPES: [&str; 3] = ["p5en", "p6-b200", "p6-b300"];
 const INSTALL: &str = "run the EFA installer 1.50.0 or later";
 const USE_PROXY: &str = "unset NCCL_GIN_TYPE, to use the proxy";
 
 pub fn checks(host: &Host) -> Vec<Check> {
-    if host.asked_backend() != Some(EFA_GDA) {
+    if host.asked_backend() != Some(Backend::EFA_GDA) {
         return Vec::new();
     }
     if !host.has_efa() {

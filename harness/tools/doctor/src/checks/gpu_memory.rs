@@ -1,5 +1,6 @@
 //! How a NIC, or the CPU, reaches GPU memory.
 
+use gin_device::GpuInfo;
 use gin_nccl::Release;
 
 use super::ports::{FIRST_WITH_SOCKET_GIN, without_rdma};
@@ -8,13 +9,18 @@ use crate::host::Host;
 use crate::version::is_older;
 
 const NAME: &str = "peer memory or DMA-BUF";
+/// What a GPU has without a large BAR.
+const SMALL_APERTURE: u64 = 256 << 20;
 
 pub fn checks(host: &Host) -> Vec<Check> {
     if host.has_efa() {
         return Vec::new();
     }
     let has_nic = !host.machine.rdma.is_empty();
-    [has_nic.then(|| nic_access(host)), gdrcopy(host)].into_iter().flatten().collect()
+    [has_nic.then(|| nic_access(host)), aperture(host), gdrcopy(host)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// The kernel module that gives NICs this vendor's memory.
@@ -72,6 +78,19 @@ fn nic_access(host: &Host) -> Check {
     }
 }
 
+/// A NIC reaches GPU memory only through this aperture, so all windows together must fit in it.
+fn aperture(host: &Host) -> Option<Check> {
+    let is_small = |bytes: &u64| (1..=SMALL_APERTURE).contains(bytes) && !host.ports().is_empty();
+    let small = |(index, gpu): (usize, &GpuInfo)| Some((index, gpu.bar_bytes.filter(is_small)?));
+    let (index, bytes) = host.gpus().iter().enumerate().find_map(small)?;
+    let finding = format!("a NIC can map only {} MiB of the memory of gpu{index}", bytes >> 20);
+    Some(Check::warning(
+        "PCI aperture",
+        finding,
+        "keep windows small, or turn resizable BAR on in the firmware's settings",
+    ))
+}
+
 /// Of the library's own backends, only the proxy over sockets needs it.
 fn gdrcopy(host: &Host) -> Option<Check> {
     const NAME: &str = "GDRCopy";
@@ -83,7 +102,7 @@ fn gdrcopy(host: &Host) -> Option<Check> {
         } else {
             "/dev/gdrdrv is there"
         };
-        return host.is_nvidia().then(|| Check::ok(NAME, found));
+        return (host.is_nvidia() && !host.ports().is_empty()).then(|| Check::ok(NAME, found));
     }
     Some(match absent.or_else(|| host.loader.open(&["libgdrapi.so.2", "libgdrapi.so"]).err()) {
         Some(lack) => {

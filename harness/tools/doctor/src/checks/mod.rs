@@ -9,7 +9,7 @@ mod gpu;
 mod gpu_memory;
 mod limits;
 mod pci;
-mod plugins;
+pub mod plugins;
 mod ports;
 mod roce;
 mod settings;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gin_api::Backend;
 use gin_nccl::{Release, named_plugins};
 
 use crate::check::Check;
@@ -10,6 +11,7 @@ use crate::loader::{SharedLibrary, names_in_file};
 
 const NAME: &str = "plugins";
 const NET: &str = "NCCL_NET_PLUGIN";
+const GPI: Backend = Backend(4);
 /// Before this, GIN comes only from whatever carries the library's other traffic.
 const FIRST_WITH_SEPARATE_GIN: Release = Release(2, 29, 7);
 
@@ -73,6 +75,14 @@ pub fn checks(host: &Host) -> Vec<Check> {
     let mut checks: Vec<_> = plugins.iter().map(|plugin| check(host, plugin)).collect();
     if checks.is_empty() && !has_efa_check {
         checks.push(Check::ok(NAME, "none is named or installed"));
+    }
+    if host.asked_backend() == Some(GPI) && all(host).is_empty() {
+        let finding = format!("the {GPI} backend comes only from a plugin, and there is none");
+        checks.push(Check::blocker(
+            NAME,
+            finding,
+            "name one in NCCL_GIN_PLUGIN, or unset NCCL_GIN_TYPE",
+        ));
     }
     let takes_sockets = own_network(host).is_some_and(|name| name.eq_ignore_ascii_case("socket"));
     if takes_sockets && host.is_nccl(..FIRST_WITH_SEPARATE_GIN) {

@@ -3,7 +3,6 @@
 use std::io::ErrorKind;
 
 use gin_nccl::{Release, named_plugins};
-use gin_report::words::count;
 use gin_setup::facts::names_in;
 use itertools::Itertools;
 use rustix::fs::{Access, access};
@@ -49,7 +48,7 @@ pub fn checks(host: &Host) -> Vec<Check> {
     let problems = [inactive(host, &up, &down), closed(host, &up), mixed(&up), too_old(host, &up)];
     let problems = problems.into_iter().flatten().collect_vec();
     if problems.is_empty() {
-        vec![Check::ok(NAME, format!("{} in use, and all are active", count(up.len(), "port")))]
+        vec![Check::ok(NAME, format!("active: {}", up.iter().join(", ")))]
     } else {
         problems
     }

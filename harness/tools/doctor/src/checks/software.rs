@@ -4,6 +4,7 @@ use gin_nccl::Release;
 
 use crate::check::Check;
 use crate::host::Host;
+use crate::loader::version_in_file;
 use crate::version::{is_older, numbers};
 
 /// An older toolkit leaves GIN's hardware backends out, and says nothing.
@@ -16,15 +17,34 @@ pub fn library(host: &Host) -> Vec<Check> {
         Err(missing) => return vec![Check::blocker(NAME, missing, "")],
     };
     let found = format!("{} {} in {}", install.name(), install.release, install.library.display());
+    let built_for = host.thorough.then(|| version_in_file(&install.library, "+cuda")).flatten();
     vec![if let Some(Err(error)) = host.thorough.then(|| install.matches_its_headers()) {
         let remedy = "install the library and its headers from one release, or name one with --lib";
         Check::blocker(NAME, format!("{error:#}"), remedy)
+    } else if let Some(cuda) = built_for.filter(|cuda| is_too_new_for_driver(host, cuda)) {
+        let finding = format!("{found} was built for CUDA {cuda}, which the driver does not run");
+        Check::blocker(
+            NAME,
+            finding,
+            "update the driver, or install the build for its CUDA, such as nvidia-nccl-cu12",
+        )
     } else if install.release > Release::NEWEST_KNOWN {
         let remedy = format!("it is tried as {}; update gin-tests", Release::NEWEST_KNOWN);
         Check::warning(NAME, found, remedy)
     } else {
         Check::ok(NAME, found)
     }]
+}
+
+/// The newest CUDA that the driver runs. Empty if there is no GPU to ask.
+fn driver<'a>(host: &Host<'a>) -> &'a str {
+    host.gpus().first().map_or("", |gpu| &gpu.driver_version)
+}
+
+/// A driver runs every toolkit of its own major version.
+fn is_too_new_for_driver(host: &Host, cuda: &str) -> bool {
+    let [own, most] = [cuda, driver(host)].map(|version| numbers(version).first().copied());
+    host.is_nvidia() && most.is_some() && own > most
 }
 
 pub fn compiler(host: &Host) -> Vec<Check> {
@@ -42,9 +62,8 @@ pub fn compiler(host: &Host) -> Vec<Check> {
     let Some(version) = after.and_then(|(_, rest)| rest.split([',', '\n']).next()) else {
         return vec![Check::ok(NAME, path.to_string())];
     };
-    let driver = host.gpus().first().map_or("", |gpu| &gpu.driver_version);
-    let [own, most] = [version, driver].map(|version| numbers(version).first().copied());
-    vec![if host.is_nvidia() && most.is_some() && own > most {
+    let driver = driver(host);
+    vec![if is_too_new_for_driver(host, version) {
         let found = format!("{path} is {version}, but the driver runs only up to CUDA {driver}");
         Check::blocker(NAME, found, "update the driver, or point CUDA_HOME at an older toolkit")
     } else if host.is_nvidia() && is_older(version, OLDEST_CUDA) {

@@ -30,7 +30,9 @@ fn gpus_and_toolkits_that_cannot_run_gin() {
         .says(&["blocker compiler: *needs CUDA 12.2"]);
     healthy()
         .gpus(|gpu| gpu.driver_version = "12.8".into())
-        .says(&["blocker compiler: *up to CUDA 12.8"]);
+        .says(&["blocker library: *built for CUDA 13.0", "blocker compiler: *up to CUDA 12.8"]);
+    healthy().gpus(|gpu| gpu.bar_bytes = Some(128 << 30)).says_nothing();
+    healthy().gpus(|gpu| gpu.bar_bytes = Some(256 << 20)).says(&["warning PCI aperture: *256 MiB"]);
     let split =
         |release| Described::infiniband(release).gpus(|gpu| gpu.model = "B200 MLOPart 0".into());
     split("2.30.7").says(&["blocker partitions"]);
@@ -42,11 +44,16 @@ fn every_copy_of_the_library_is_listed_with_who_loads_it() {
     let machine = healthy().release("site/nvidia/nccl/lib", "2.32.7").release("usr/lib", "2.27.3");
     let python = format!("echo {}", machine.path("site").display());
     let machine = machine.program("python3", &python).release("old", "2.28.9");
+    let copies = [
+        "warning copies of the library: there are 3:",
+        "2.27.3 in */usr/lib/libnccl.so.2 (the system's, what a program that is linked to it loads)",
+        "2.32.7 in */site/* (a Python wheel, what PyTorch loads)",
+        "2.32.7 in * (tested here)",
+    ];
     machine
-        .says(&["warning copies of the library: 2.27.3 in */usr/lib/libnccl.so.2 (the system's, what a program that is linked to it loads); \
-                 2.32.7 in */site/* (a Python wheel, what PyTorch loads); 2.32.7 in * (tested here)"])
+        .says(&[&copies.join("\n")])
         .set("LD_LIBRARY_PATH=@/old:@/lib")
-        .says(&["warning copies of the library: 2.28.9 in */old/libnccl.so.2 (on LD_LIBRARY_PATH, what a program*2.27.3"])
+        .says(&["warning copies*2.28.9 in */old/* (on LD_LIBRARY_PATH, what a program*2.27.3"])
         .set("LD_PRELOAD=@/lib/libnccl.so.2")
         .says_nothing();
 }
@@ -73,6 +80,8 @@ fn a_named_plugin_is_missing_broken_or_of_another_release() {
         .says_nothing()
         .without("usr/lib/libnccl-gin-own.so")
         .says(&["warning plugins: *own, which was not found"]);
+    with("int ncclGinPlugin_v13;").set("NCCL_GIN_TYPE=4").says_nothing();
+    healthy().set("NCCL_GIN_TYPE=4").says(&["blocker plugins: the gpi backend comes only from"]);
     with("int ncclGinPlugin_v11;")
         .says(&["warning plugins: *no GIN interface that this release loads"]);
     with("extern int absent; int* use = &absent;")
