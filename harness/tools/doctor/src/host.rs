@@ -9,6 +9,8 @@ use gin_nccl::{Install, Release};
 use gin_provider::{BACKEND_VARIABLE, Variables};
 use gin_setup::facts::{Machine, Port, RdmaDevice, Toolkit, line_in};
 use itertools::Itertools;
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 use crate::check::Level;
 use crate::loader::Loader;
@@ -72,6 +74,16 @@ impl<'a> Host<'a> {
         self.root.join("sys/class/infiniband").join(&nic.name).join(file)
     }
 
+    /// Why a device file cannot be used, if it cannot. A container may see one that it may not open.
+    pub fn objection_to_device(&self, name: &str) -> Option<String> {
+        let error =
+            access(self.root.join("dev").join(name), Access::READ_OK | Access::WRITE_OK).err()?;
+        Some(match error {
+            Errno::NOENT => format!("there is no /dev/{name}"),
+            _ => format!("/dev/{name} may not be opened"),
+        })
+    }
+
     pub fn kernel(&self) -> String {
         self.read("proc/sys/kernel/osrelease").unwrap_or_default()
     }
@@ -118,11 +130,13 @@ impl<'a> Host<'a> {
         self.all_ports().any(|port| port.has_driver("efa"))
     }
 
-    /// Those that `NCCL_IB_HCA` leaves to the library's InfiniBand code.
+    /// Those that `NCCL_IB_HCA` leaves to the library's InfiniBand code. Beside EFA there are none:
+    /// the ConnectX adapters of such a host only manage its NVLink switches.
     pub fn chosen_ports(&self) -> Vec<NicPort<'a>> {
         let list = self.setting("NCCL_IB_HCA").unwrap_or_default();
+        let has_efa = self.has_efa();
         let is_chosen = |it: &NicPort| selects(list, &it.nic.name, &it.port.number);
-        self.all_ports().filter(|it| !it.has_driver("efa") && is_chosen(it)).collect()
+        self.all_ports().filter(|it| !has_efa && is_chosen(it)).collect()
     }
 
     /// Those that the library's InfiniBand code will use.

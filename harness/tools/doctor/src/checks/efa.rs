@@ -91,10 +91,9 @@ fn gdrcopy(host: &Host) -> Check {
         let version = version.filter(|it| it.contains('.') && is_older(it, OLDEST_GDRCOPY))?;
         Some(format!("{what} is {version}"))
     };
-    let driver = match host.machine.gdrcopy {
-        true => too_old("gdrdrv", host.read("sys/module/gdrdrv/version")),
-        false => Some("there is no /dev/gdrdrv".into()),
-    };
+    let driver = host
+        .objection_to_device("gdrdrv")
+        .or_else(|| too_old("gdrdrv", host.read("sys/module/gdrdrv/version")));
     // The plugin opens it by this name only.
     let library = host.loader.open(&["libgdrapi.so"]);
     let library = library.map_or_else(Some, |it| too_old("libgdrapi", version_in_name(&it.path)));

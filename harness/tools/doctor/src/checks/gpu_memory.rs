@@ -95,7 +95,7 @@ fn aperture(host: &Host) -> Option<Check> {
 fn gdrcopy(host: &Host) -> Option<Check> {
     const NAME: &str = "GDRCopy";
     let needs_it = host.ports().is_empty() && host.is_nccl(FIRST_WITH_SOCKET_GIN..);
-    let absent = (!host.machine.gdrcopy).then(|| "there is no /dev/gdrdrv".to_owned());
+    let absent = host.objection_to_device("gdrdrv");
     if !needs_it {
         let found = if absent.is_some() {
             "absent; InfiniBand and RoCE do not need it"

@@ -1,11 +1,8 @@
 //! The RDMA devices, and which of their ports the library may use.
 
-use std::io::ErrorKind;
-
 use gin_nccl::{Release, named_plugins};
 use gin_setup::facts::names_in;
 use itertools::Itertools;
-use rustix::fs::{Access, access};
 
 use crate::check::{Check, Level};
 use crate::host::{Host, NicPort};
@@ -21,7 +18,11 @@ pub fn without_rdma(host: &Host) -> Level {
 }
 
 pub fn checks(host: &Host) -> Vec<Check> {
-    let ports = if host.has_efa() { host.all_ports().collect() } else { host.chosen_ports() };
+    let ports = host
+        .all_ports()
+        .filter(|port| port.has_driver("efa"))
+        .chain(host.chosen_ports())
+        .collect_vec();
     let (up, down): (Vec<NicPort>, Vec<NicPort>) = ports.iter().partition(|port| port.is_active());
     let unusable =
         |finding: String, remedy: &str| vec![Check::new(NAME, without_rdma(host), finding, remedy)];
@@ -66,11 +67,8 @@ fn inactive(host: &Host, up: &[NicPort], down: &[NicPort]) -> Option<Check> {
 fn closed(host: &Host, up: &[NicPort]) -> Option<Check> {
     let complaint = |port: &NicPort| {
         let file = names_in(&host.nic_file(port.nic, "device/infiniband_verbs")).pop()?;
-        let path = host.root.join("dev/infiniband").join(&file);
-        let error = access(path, Access::READ_OK | Access::WRITE_OK).err()?;
-        let state =
-            if error.kind() == ErrorKind::NotFound { "is missing" } else { "may not be opened" };
-        Some(format!("/dev/infiniband/{file} of {} {state}", port.nic.name))
+        let objection = host.objection_to_device(&format!("infiniband/{file}"))?;
+        Some(format!("{}: {objection}", port.nic.name))
     };
     let complaints = up.iter().filter_map(complaint).collect_vec();
     let level = if complaints.len() == up.len() { without_rdma(host) } else { Level::Warning };

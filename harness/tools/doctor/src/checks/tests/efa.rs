@@ -15,10 +15,13 @@ fn plugin(version: &str, libfabric: u32, symbols: &str) -> Vec<u8> {
     ))
 }
 
+/// Its ConnectX adapter manages NVLink, and carries no data.
 fn efa(release: &str) -> Described {
     Described::bare(Vendor::Nvidia, release)
         .nic("efa_0", "0000:11:00.0", "Unknown")
         .nic("efa_1", "0000:11:01.0", "Unknown")
+        .nic("mlx5_0", "0000:71:00.0", "InfiniBand")
+        .of_nic("mlx5_0", "ports/1/state", "2: INIT")
         .file(PLUGIN, plugin("1.21.1", 6, "ncclRmaPlugin_v14, efadv_create_comp_cntr"))
         .file(PRODUCT, "p5en.48xlarge\n")
         .file("dev/gdrdrv", "")

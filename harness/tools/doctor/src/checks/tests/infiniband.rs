@@ -58,7 +58,7 @@ fn ports_that_are_down_hidden_or_closed() {
         .says(&["blocker*unset NCCL_IB_DISABLE"]);
     two()
         .without("dev/infiniband/uverbs-mlx5_1")
-        .says(&["warning RDMA devices: /dev/infiniband/uverbs-mlx5_1 of mlx5_1 is missing"])
+        .says(&["warning RDMA devices: mlx5_1: there is no /dev/infiniband/uverbs-mlx5_1"])
         .without("dev/infiniband")
         .says(&["blocker RDMA devices: /dev/infiniband has no uverbs device"]);
 }
