@@ -5,13 +5,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gin_api::Case;
 use gin_device::{Compiler, Vendor};
 use gin_provider::NicKind;
 use gin_report::case_names::gtest_name;
 use gin_report::compare::{Changes, conclude};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
+use gin_report::rerun::Rerun;
 use gin_runner::process::launcher::Launcher;
 use gin_setup::DeviceKind;
 use gin_tests::targets::TARGETS;
@@ -77,12 +77,14 @@ fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
 
 fn list(args: &Args) -> Result<Exit> {
     let (cases, selection) = (gin_cases::all(), args.selection());
-    if selects_nothing(args, &cases) {
+    if let Some(objection) = selection.objection(&cases) {
+        eprintln!("error: {objection}");
         return Ok(Exit::NothingRan);
     }
     let selected = cases.iter().filter(|case| selection.includes(case));
     if !args.gtest_list_tests {
-        console(args)?.list(selected.map(|case| case.id));
+        check_console(args)?;
+        console(args).list(selected.map(|case| case.id));
         return Ok(Exit::Passed);
     }
     let mut names: Vec<_> = selected.map(gtest_name).collect();
@@ -97,11 +99,7 @@ fn list(args: &Args) -> Result<Exit> {
     print(&names.chunk_by(|a, b| a.0 == b.0).map(suite).collect::<String>())
 }
 
-pub fn selects_nothing(args: &Args, cases: &[Case]) -> bool {
-    args.selection().objection(cases).inspect(|objection| eprintln!("error: {objection}")).is_some()
-}
-
-pub fn console(args: &Args) -> Result<Console> {
+pub fn check_console(args: &Args) -> Result<()> {
     ensure!(
         !args.libtest.bench,
         "--bench does not apply to the cases; see `gin-tests bench --help`"
@@ -110,8 +108,12 @@ pub fn console(args: &Args) -> Result<Console> {
         let log = File::options().create(true).append(true).open(path);
         log.with_context(|| format!("cannot write the log to {path}"))?;
     }
+    Ok(())
+}
+
+pub fn console(args: &Args) -> Console {
     let mut libtest = args.libtest.clone();
     // Launchers lend a terminal whatever their own output is, so being on one says nothing.
     libtest.color = libtest.color.or(Launcher::detect().map(|_| ColorSetting::Never));
-    Ok(Console::new(&libtest, args.rerun_flags(), args.strict))
+    Console::new(&libtest, Rerun { flags: args.rerun_flags(), ..Rerun::default() }, args.strict)
 }

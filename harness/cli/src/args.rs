@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -8,7 +8,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
 use gin_api::Fault;
 use gin_provider::NicKind;
-use gin_report::reporter::ExtraFiles;
 use gin_report::store::events_path;
 use gin_runner::plan::budget;
 use gin_runner::plan::select::Selection;
@@ -37,7 +36,7 @@ const LIB: &str = "lib";
     disable_help_subcommand = true,
     help_template = "{about}\n\n{all-args}{after-help}",
     after_help = "Exit status: 0 passed, 1 a case failed, 2 bad usage or set-up, 3 nothing ran.",
-    mut_arg("filter", |arg| arg.index(1).help("Run the cases whose id or RCCL name contains any filter")),
+    mut_arg("filter", |arg| arg.index(1).help("Run the cases whose id or RCCL name contains any filter; @core and @smoke name sets")),
     mut_arg("include_ignored", |arg| arg.help("Also run the opt-in cases")),
     mut_arg("ignored", |arg| arg.help("Run only the opt-in cases")),
     mut_arg("list", |arg| arg.help("List the selected cases")),
@@ -189,8 +188,8 @@ impl Args {
             bench.options().check()?;
         }
         let report = self.report_path();
-        let others =
-            [Some(events_path(&report)), Some(report), self.trace.clone(), self.plot_path()];
+        let plot = self.plot_path(Some(&report));
+        let others = [Some(events_path(&report)), Some(report), self.trace.clone(), plot];
         let named = for_cases.into_iter().cloned().chain(others).flatten();
         let paths: Vec<_> = named.map(|path| std::path::absolute(&path).unwrap_or(path)).collect();
         let twice = (1..)
@@ -218,17 +217,10 @@ impl Args {
         }
     }
 
-    pub fn extra_files(&self) -> ExtraFiles {
-        let (junit, gtest, html) =
-            (self.junit.clone(), self.gtest_output.clone(), self.html.clone());
-        ExtraFiles { junit, gtest, html }
-    }
-
-    /// Where `bench` draws its results.
-    pub fn plot_path(&self) -> Option<PathBuf> {
+    /// Where `bench` draws its results, if its report goes to `report`.
+    pub fn plot_path(&self, report: Option<&Path>) -> Option<PathBuf> {
         let Some(Subcommand::Bench(bench)) = &self.subcommand else { return None };
-        let report =
-            Some(self.report_path()).filter(|path| path.extension().is_some_and(|it| it == "json"));
+        let report = report.filter(|path| path.extension().is_some_and(|it| it == "json"));
         bench.svg.clone().or(report.map(|path| path.with_extension("svg")))
     }
 
@@ -302,12 +294,15 @@ impl Args {
             (self.nic != AUTO).then(|| format!(" --nic {}", self.nic)),
             (self.backend != AUTO).then(|| format!(" --backend {}", self.backend)),
             self.emulate.as_ref().map(|system| format!(" --emulate {system}")),
-            self.lib.last().map(|lib| format!(" --lib {}", lib.display())),
+            self.lib
+                .last()
+                .map(|lib| format!(" --lib {}", shell_words::quote(&lib.to_string_lossy()))),
             self.virtual_nodes.then(|| " --virtual-nodes".into()),
             (self.libtest.include_ignored || self.libtest.ignored)
                 .then(|| " --include-ignored".into()),
             self.chaos.then(|| " --chaos".into()),
             self.fault.map(|fault| format!(" --fault {fault}")),
+            self.timeout.map(|limit| format!(" --timeout {}", limit.as_secs_f64())),
         ];
         flags.into_iter().flatten().collect()
     }

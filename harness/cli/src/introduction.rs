@@ -15,6 +15,7 @@ use crate::subcommands::Subcommand;
 
 #[derive(Serialize, Deserialize)]
 struct Introduction {
+    host: String,
     executable_digest: String,
     command_line: Vec<String>,
     found: Option<(RankFacts, Examination, FoundLibraries)>,
@@ -46,10 +47,16 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
         anyhow::Ok((facts, examination, libraries))
     };
     Ok(serde_json::to_value(Introduction {
+        host: gin_setup::facts::host_name(),
         executable_digest: hex::encode(&Sha256::digest(executable)[..6]),
         command_line,
         found: args.map(find).transpose()?,
     })?)
+}
+
+/// The name of each rank's host. It can be read even from another executable's message.
+pub fn hosts(all: &[Value]) -> Vec<String> {
+    all.iter().map(|it| it["host"].as_str().unwrap_or("an unknown host").into()).collect()
 }
 
 /// Fails unless all run the same command.

@@ -1,10 +1,12 @@
 //! Rank 0's part: from the arguments and the ranks' facts to the subcommand that does the work.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use gin_api::Case;
 use gin_matrix::{Releases, Work};
 use gin_provider::NicKind;
 use gin_report::describe::headline;
+use gin_report::ending::Ending;
+use gin_report::events::Run;
 use gin_report::exit::Exit;
 use gin_report::formats::timeline::Timeline;
 use gin_report::known::{KnownDefects, Vocabulary};
@@ -12,12 +14,14 @@ use gin_report::reporter::Reporter;
 use gin_report::store::Store;
 use gin_runner::plan::plan;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::process::supervisor::{Supervisor, exit_after};
-use gin_setup::{Deployment, Testbed};
+use gin_runner::process::relaunch;
+use gin_runner::process::supervisor::{Supervisor, has_halted};
+use gin_setup::facts::user_variables;
+use gin_setup::{Deployment, RankFacts, Testbed};
 use gin_tests::targets::TARGETS;
 use strum::VariantNames;
 
-use crate::alone::{self, console, selects_nothing};
+use crate::alone::{self, check_console};
 use crate::args::Args;
 use crate::introduction::{self, Found};
 use crate::subcommands::Subcommand;
@@ -26,66 +30,91 @@ pub fn lead(
     supervisor: &mut Supervisor,
     args: Result<Args, clap::Error>,
     introduction: serde_json::Value,
-) -> Result<Exit> {
-    let Found { facts, examinations, libraries } =
-        introduction::read_all(supervisor.introductions(introduction)?)?;
-    let args = match args {
-        Ok(args) if args.needs_ranks() => args,
-        other => return alone::answer(other),
+    reporter: Option<&mut Reporter>,
+) -> Result<Ending> {
+    let introductions = supervisor.introductions(introduction)?;
+    supervisor.hosts = introduction::hosts(&introductions);
+    let Found { facts, examinations, libraries } = introduction::read_all(introductions)?;
+    let (args, reporter) = match (args, reporter) {
+        (Ok(args), Some(reporter)) => (args, reporter),
+        (Err(mistake), Some(_)) => {
+            bail!("{}", mistake.to_string().trim_start_matches("error: ").trim_end())
+        }
+        (other, None) => return alone::answer(other).map(Ending::from),
     };
     args.check()?;
+    check_console(&args)?;
+    reporter.check()?;
     let (choices, options, cases) = (args.choices(), args.options(facts.len()), gin_cases::all());
+    supervisor.deadline = options.timeout;
+    reporter.console.rerun.launch = launch_command(&facts, &supervisor.hosts);
+    reporter
+        .describe(Run { rank_hosts: supervisor.hosts.clone(), ..reporter.report().run.clone() })?;
     if let Some(Subcommand::Doctor(_)) = args.subcommand {
         let json = args.json.as_deref();
         let options = gin_doctor::options(options, args.timeout);
-        return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json);
+        return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json)
+            .map(Ending::from);
     }
-    if selects_nothing(&args, &cases) {
-        return Ok(Exit::NothingRan);
+    let selection = args.selection();
+    if let Some(objection) = selection.objection(&cases) {
+        return Ok(Ending::stopped(Exit::NothingRan, objection));
     }
 
     // Every file is read or opened before the library starts, which can take minutes.
     let known = known_defects(&args, &cases)?;
-    let selection = args.selection();
     if let Some(Subcommand::Matrix(matrix)) = &args.subcommand {
         let releases = Releases { folders: &args.lib, found: &libraries };
         let work = Work { cases: &cases, selection: &selection, known: &known, options };
-        return gin_matrix::run(supervisor, &choices, &facts, releases, work, &matrix.output);
+        return gin_matrix::run(supervisor, &choices, &facts, releases, work, &matrix.output)
+            .map(Ending::from);
     }
     let fuzzing = match &args.subcommand {
         Some(Subcommand::Fuzz(fuzz)) => Some(fuzz.options()?),
         _ => None,
     };
     let deployment = Deployment::new(&choices, &facts)?;
-    let (json, caveat) = (args.report_path(), deployment.target.caveat());
-    let mut reporter = Reporter::open(console(&args)?, &json, &args.extra_files(), &cases, caveat)?;
-    let plot = args.plot_path().as_deref().map(Store::open).transpose()?;
+    reporter.caveat = deployment.target.caveat();
+    reporter.describe(deployment.describe())?;
+    let plot = args.plot_path(reporter.store.path()).as_deref().map(Store::open).transpose()?;
     let hosts = || facts.iter().map(|rank| &rank.host).enumerate();
-    let timeline = args.trace.as_ref().map(|path| Timeline::open(path, hosts())).transpose()?;
+    let timeline =
+        args.trace.as_ref().map(|path| Timeline::open_alone(path, hosts())).transpose()?;
     reporter.console.say(&headline(&deployment.describe()));
 
     let started = Testbed::start(&deployment, Dispatcher::new(supervisor, timeline), options);
-    let mut testbed = started.map_err(|error| match (exit_after(&error), deployment.nic) {
-        (Exit::SetUp, NicKind::System) => {
+    let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
+        (false, NicKind::System) => {
             anyhow!("{error:#}{}", gin_doctor::blockers(&examinations))
         }
         _ => error,
     })?;
-    let exit = match (&args.subcommand, fuzzing) {
-        (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, &mut reporter)?,
+    let ending = match (&args.subcommand, fuzzing) {
+        (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, reporter)?,
         (Some(Subcommand::Bench(bench)), _) => {
-            gin_bench::run(&mut testbed, &bench.options(), &mut reporter, plot)?
+            gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?.into()
         }
         (Some(Subcommand::Mutants { .. }), _) => {
             let plan = plan(&cases, &selection, &testbed.capabilities);
-            gin_mutants::run(&mut testbed, &plan, plan.len() == cases.len(), &known, &mut reporter)?
+            gin_mutants::run(&mut testbed, &plan, plan.len() == cases.len(), &known, reporter)?
+                .into()
         }
         _ => {
             testbed.run_cases(&cases, &selection, &known, &mut |event| reporter.record(event))?;
-            reporter.conclude(&selection.required_ids(&cases))
+            Ending::of_cases(reporter.report(), &selection.required_ids(&cases), options.strict)
         }
     };
-    testbed.stop().map(|()| exit)
+    testbed.stop().map(|()| ending)
+}
+
+/// It repeats the library's variables that every rank has from its environment.
+fn launch_command(facts: &[RankFacts], hosts: &[String]) -> String {
+    let mut settings = user_variables(Default::default());
+    settings.retain(|name, value| {
+        !value.contains('\n') && facts.iter().all(|rank| rank.variables.get(name) == Some(value))
+    });
+    let executable = facts[0].executable.to_string_lossy();
+    relaunch::command(&|name| std::env::var(name).ok(), hosts, &settings, &executable)
 }
 
 /// The targets' own, and those of `--expect`.

@@ -5,6 +5,7 @@ mod args;
 mod introduction;
 mod lead;
 mod matrix_args;
+mod outputs;
 mod subcommands;
 mod values;
 
@@ -12,13 +13,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use gin_exec::ExecOptions;
 use gin_report::exit::Exit;
-use gin_report::words::printable;
 use gin_runner::process::launcher::Launcher;
 use gin_runner::process::spawner::{self, SPAWNER_ARGUMENT};
-use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_runner::process::supervisor::Supervisor;
 use gin_worker::WORKER_ARGUMENT;
 
 use crate::args::Args;
@@ -44,12 +44,7 @@ fn main() -> ExitCode {
             args => supervise(words, args),
         },
     };
-    ExitCode::from(result.unwrap_or_else(|error| complain(&error)).code())
-}
-
-fn complain(error: &anyhow::Error) -> Exit {
-    eprintln!("error: {}", printable(&format!("{error:#}")));
-    exit_after(error)
+    ExitCode::from(result.unwrap_or_else(|error| outputs::close(None, Err(error), &[])).code())
 }
 
 /// Alone, a subcommand would cover too little, so it becomes a job of its own.
@@ -91,14 +86,20 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         print(panic);
         std::process::exit(Exit::SetUp.code().into());
     }));
-    let introduction = introduction::introduce(words, args.as_ref().ok().filter(|_| needs_ranks))?;
-    let mut supervisor = Supervisor::join()?;
+    // Starting MPI can fail or hang, so the earlier outputs go before that, if rank 0 is known.
+    let is_first = launcher.as_ref().is_some_and(|it| it.rank == 0);
+    let open = |ranks| outputs::open(&args, &words, ranks);
+    let early = launcher.as_ref().filter(|_| is_first).and_then(|it| open(it.ranks));
+    let joined = introduction::introduce(words.clone(), args.as_ref().ok().filter(|_| needs_ranks))
+        .and_then(|introduction| Ok((introduction, Supervisor::join()?)));
+    let (introduction, mut supervisor) = match joined {
+        Ok(joined) => joined,
+        Err(error) => return Ok(outputs::close(early, Err(error), &[])),
+    };
 
-    if let Some(launcher) = launcher
-        && let Some(objection) = launcher.objection(supervisor.ranks())
-    {
-        if launcher.rank == 0 {
-            eprintln!("error: {objection}");
+    if let Some(objection) = launcher.and_then(|it| it.objection(supervisor.ranks())) {
+        if is_first {
+            outputs::close(early, Err(anyhow!(objection)), &[]);
         } else {
             // The first exit makes the launcher kill the rest, and rank 0 has yet to speak.
             std::thread::sleep(Duration::from_secs(1));
@@ -106,19 +107,15 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         supervisor.finish(Exit::SetUp);
         return Ok(Exit::SetUp);
     }
-    let exit = if supervisor.rank() == 0 {
-        lead::lead(&mut supervisor, args, introduction).unwrap_or_else(|error| complain(&error))
-    } else {
-        match supervisor.relay(introduction) {
-            Ok(exit) => exit,
-            Err(error) => {
-                let exit = exit_after(&error);
-                supervisor.leave_alone(exit);
-                // Rank 0 gets the signal too, or gets one from the launcher, and says so.
-                return if exit == Exit::SetUp { Err(error) } else { Ok(exit) };
-            }
-        }
-    };
+    if supervisor.rank() != 0 {
+        drop(early);
+        return Ok(supervisor.relay(introduction, |error| {
+            outputs::close(None, Err(anyhow!("{error:#}")), &[]);
+        }));
+    }
+    let mut reporter = early.or_else(|| open(supervisor.ranks()));
+    let result = lead::lead(&mut supervisor, args, introduction, reporter.as_mut());
+    let exit = outputs::close(reporter, result, &supervisor.hosts);
     supervisor.finish(exit);
     Ok(exit)
 }

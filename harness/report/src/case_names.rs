@@ -9,6 +9,11 @@ pub fn split_id(id: &str) -> (&str, &str) {
     id.split_once("::").unwrap_or(("", id))
 }
 
+/// Whether the case tests the suite's own code, and so says nothing about the target.
+pub fn is_self_test(id: &str) -> bool {
+    split_id(id).0 == "heap"
+}
+
 /// Its id, and its name in RCCL's suite if it has one.
 pub fn names(case: &Case) -> impl Iterator<Item = &'static str> {
     [Some(case.id), case.alias].into_iter().flatten()

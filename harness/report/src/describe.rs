@@ -5,48 +5,114 @@ use std::fmt::Write;
 use gin_api::{Cause, DetailedFinding};
 
 use crate::events::{CaseResult, Run};
-use crate::words::{count, group_ranks, name_ranks, printable};
+use crate::hosts::locate;
+pub use crate::hosts::suspects;
+use crate::report::Report;
+use crate::rerun::Rerun;
+use crate::words::{count, group_ranks, one_line, printable};
 
 const SHOWN_FINDINGS: usize = 16;
 const SHOWN_OUTPUT_LINES: usize = 8;
+const BRIEF_FINDINGS: usize = 3;
+const BRIEF_OUTPUT_LINES: usize = 2;
+
+/// How much is said of a failure.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// A few lines, so that many failures fit on a terminal.
+    Brief,
+    Full,
+}
 
 /// The first line of output.
 pub fn headline(run: &Run) -> String {
     let fault = run.fault.map_or(String::new(), |fault| format!(", fault {fault}"));
     let chaos = if run.chaos { ", chaos" } else { "" };
+    let emulating = run.emulate.as_ref().map_or(String::new(), |system| format!(" as {system}"));
     let Run { target, target_version, device, nic, seed, .. } = run;
     let (ranks, hosts) = (count(run.ranks, "rank"), count(run.hosts, "host"));
     format!(
-        "gin-tests: target {target} {target_version}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}{chaos}"
+        "gin-tests: target {target} {target_version}{emulating}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}{chaos}"
     )
 }
 
+/// What the library said that it cannot do here, which limits what a pass shows.
+pub fn limits(run: &Run) -> Option<String> {
+    let support = run.support?;
+    let all = [
+        (support.full_connection, "connections along rails only"),
+        (support.strong_signals, "no strong signals"),
+        (support.va_signals, "no VA signals"),
+    ];
+    let limits: Vec<_> = all.iter().filter(|(has, _)| !has).map(|(_, limit)| *limit).collect();
+    (!limits.is_empty()).then(|| format!("GIN is limited on this system: {}.", limits.join(", ")))
+}
+
+/// The warning for a run whose cases say nothing about GIN, though it may have passed.
+pub fn gin_untested(Report { run, summary, cases, .. }: &Report) -> Option<String> {
+    if run.backend.is_none() && !cases.is_empty() {
+        let gates: Vec<_> = run.gates.iter().map(|(name, it)| format!("{name}={it}")).collect();
+        return Some(format!(
+            "GIN was not tested: the settings turn it off ({}).",
+            gates.join(", ")
+        ));
+    }
+    (summary.self_tests > 0 && summary.self_tests == summary.pass + summary.fail)
+        .then(|| "GIN was not tested: only the suite's self-tests ran.".into())
+}
+
+/// The known defect by which `case` fails, with its severity and workaround, on one line.
+pub fn known_defect(case: &CaseResult) -> Option<String> {
+    let mut text = case.known.clone()?;
+    for (name, value) in [("severity", &case.severity), ("workaround", &case.workaround)] {
+        text.extend(value.iter().map(|value| format!("; {name}: {value}")));
+    }
+    Some(one_line(&text))
+}
+
 /// The findings, the output and the command that repeats the case.
-pub fn describe_failure(case: &CaseResult, run: &Run, rerun_flags: &str) -> String {
-    let Run { target, target_version, nic, ranks, .. } = run;
-    let (id, cause) = (&case.id, case.cause.unwrap_or(Cause::Error));
+pub fn describe_failure(case: &CaseResult, run: &Run, rerun: &Rerun, detail: Detail) -> String {
+    let title = format!("FAIL {} ({})", case.id, case.cause.unwrap_or(Cause::Error));
+    describe_case(&title, case, run, rerun, detail)
+}
+
+/// The same for the case that was running when the run was stopped.
+pub fn describe_interruption(
+    case: &CaseResult,
+    run: &Run,
+    rerun: &Rerun,
+    detail: Detail,
+) -> String {
+    describe_case(&format!("INTERRUPTED {}", case.id), case, run, rerun, detail)
+}
+
+fn describe_case(
+    title: &str,
+    case: &CaseResult,
+    run: &Run,
+    rerun: &Rerun,
+    detail: Detail,
+) -> String {
+    let Run { target, target_version, nic, .. } = run;
     let backend = run.backend.as_deref().unwrap_or("no backend");
-    let mut text =
-        format!("FAIL {id} ({cause})   {target} {target_version}, {backend}, {nic} NIC\n");
-    text += &describe_findings(&case.findings, run);
+    let mut text = format!("{title}   {target} {target_version}, {backend}, {nic} NIC\n");
+    text += &list_findings(&case.findings, run, detail);
     let first_rank = case.findings.first().map(|found| found.rank);
     if let Some(output) =
         case.output.iter().find(|output| Some(output.rank) == first_rank).or(case.output.first())
     {
-        let _ = writeln!(
-            text,
-            "  the end of rank {}'s output:\n{}",
-            output.rank,
-            quote_end(&output.text)
-        );
+        let lines = if detail == Detail::Brief { BRIEF_OUTPUT_LINES } else { SHOWN_OUTPUT_LINES };
+        let (rank, end) = (locate(&[output.rank], run), quote_last(&output.text, lines));
+        let _ = writeln!(text, "  the end of the output of {rank}:\n{end}");
     }
-    if let Some(defect) = &case.known {
+    if let Some(defect) = known_defect(case) {
         let _ = writeln!(text, "  known defect: {defect}");
     }
+    if let Some(warning) = &case.warning {
+        let _ = writeln!(text, "  warning: {}", one_line(warning));
+    }
     let seed = case.seed.unwrap_or(run.seed);
-    printable(&format!(
-        "{text}  rerun: mpirun -np {ranks} gin-tests --exact {id} --seed {seed}{rerun_flags}"
-    ))
+    printable(&(text + &rerun.line(&format!("--exact {} --seed {seed}", case.id))))
 }
 
 /// The known defect or first finding of a failure, or the reason for a skip.
@@ -62,35 +128,47 @@ pub fn why(case: &CaseResult) -> Option<String> {
 
 /// The last lines of a worker's output, indented.
 pub fn quote_end(output: &str) -> String {
+    quote_last(output, SHOWN_OUTPUT_LINES)
+}
+
+fn quote_last(output: &str, most: usize) -> String {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let last = &lines[lines.len().saturating_sub(SHOWN_OUTPUT_LINES)..];
+    let last = &lines[lines.len().saturating_sub(most)..];
     last.iter().map(|line| format!("    | {line}")).collect::<Vec<_>>().join("\n")
 }
 
 /// A line for each finding. One that several ranks made appears once.
 pub fn describe_findings(findings: &[DetailedFinding], run: &Run) -> String {
-    let mut text = String::new();
-    let size = run.ranks.max(1);
+    list_findings(findings, run, Detail::Full)
+}
+
+pub fn list_findings(findings: &[DetailedFinding], run: &Run, detail: Detail) -> String {
+    let (mut text, size) = (String::new(), run.ranks.max(1));
     let keyed = findings.iter().map(|found| {
         let behind = found.peer.map(|peer| (found.rank + size - peer % size) % size);
-        (found.rank, (&found.params, behind, &found.message))
+        let message = match detail {
+            Detail::Brief => found.message.lines().next().unwrap_or_default(),
+            Detail::Full => &found.message,
+        };
+        (found.rank, (&found.params, behind, message))
     });
     let groups = group_ranks(keyed);
-    for ((params, behind, message), ranks) in groups.iter().take(SHOWN_FINDINGS) {
+    let most = if detail == Detail::Brief { BRIEF_FINDINGS } else { SHOWN_FINDINGS };
+    for ((params, behind, message), ranks) in groups.iter().take(most) {
         let params = if params.is_empty() { String::new() } else { format!("[{params}] ") };
-        let host = run.rank_hosts.get(ranks[0]).filter(|_| ranks.len() == 1);
-        let host = host.map_or(String::new(), |host| format!(" ({})", host.escape_debug()));
         let peer = match (behind, &ranks[..]) {
             (None, _) => String::new(),
-            (Some(behind), [rank]) => format!(", from rank {}", (rank + size - behind) % size),
+            (Some(behind), [rank]) => {
+                format!(", from {}", locate(&[(rank + size - behind) % size], run))
+            }
             (Some(0), _) => ", each from itself".into(),
             (Some(1), _) => ", each from the rank before".into(),
             (Some(behind), _) => format!(", each from {behind} ranks before"),
         };
-        let _ = writeln!(text, "  {params}{}{host}{peer}: {message}", name_ranks(ranks));
+        let _ = writeln!(text, "  {params}{}{peer}: {message}", locate(ranks, run));
     }
-    if groups.len() > SHOWN_FINDINGS {
-        let _ = writeln!(text, "  and {} more in the report", groups.len() - SHOWN_FINDINGS);
+    if groups.len() > most {
+        let _ = writeln!(text, "  and {} more in the report", groups.len() - most);
     }
     text
 }

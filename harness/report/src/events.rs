@@ -21,9 +21,19 @@ pub enum RunEvent {
         elapsed: f64,
         case: CaseResult,
     },
+    /// The run was stopped while the case ran. Its findings say what each rank was doing.
+    CaseInterrupted {
+        case: CaseResult,
+    },
+    /// The hosts that the failures point at, likeliest first.
+    SuspectsFound {
+        suspects: Vec<Suspect>,
+    },
     RunFinished {
         elapsed: f64,
         cut_short: Option<String>,
+        error: Option<String>,
+        exit_status: Option<u8>,
         #[serde(default)]
         suspects: Vec<Suspect>,
     },
@@ -92,6 +102,15 @@ pub struct Run {
     /// Why it is not complete, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<String>,
+    /// Why the run ended without the verdicts that were asked of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// `None` until a run of the cases has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<u8>,
+    /// The case that was running when the run was stopped. It has no verdict, and may be healthy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<Box<CaseResult>>,
     /// Likeliest first. Empty where the evidence points at no host.
     pub suspects: Vec<Suspect>,
     pub suite_version: String,
@@ -117,6 +136,12 @@ impl Run {
     pub fn close(&mut self, start: Instant, result: &anyhow::Result<()>) {
         (self.seconds, self.complete) = (seconds(start.elapsed()), result.is_ok());
         self.cut_short = result.as_ref().err().map(|error| format!("{error:#}"));
+    }
+
+    /// Why the run cannot be green, whatever its cases' verdicts.
+    pub fn problem(&self) -> Option<&str> {
+        let unfinished = (!self.complete).then_some("the run did not finish");
+        self.error.as_deref().or(self.cut_short.as_deref()).or(unfinished)
     }
 }
 

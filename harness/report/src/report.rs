@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::case_names::is_self_test;
 use crate::events::{CaseResult, Run, RunEvent, Status};
 
 pub const SCHEMA: u32 = 1;
@@ -15,13 +16,34 @@ pub struct Summary {
     pub skip: usize,
     /// Those of `fail` that a list of known defects predicts.
     pub known: usize,
+    /// Those of `pass` that test the suite's own code, and not the target.
+    #[serde(default)]
+    pub self_tests: usize,
+    /// The selected cases that the run has not finished.
+    #[serde(default)]
+    pub no_verdict: usize,
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pass, fail, skip, known } = *self;
-        let known = if known > 0 { format!(" ({known} by known defects)") } else { String::new() };
-        write!(f, "{pass} passed, {fail} failed{known}, {skip} skipped")
+        let Self { pass, fail, skip, known, self_tests, no_verdict } = *self;
+        write!(f, "{pass} passed")?;
+        if self_tests > 0 {
+            write!(
+                f,
+                " ({} of the target, {self_tests} of the suite itself)",
+                pass.saturating_sub(self_tests)
+            )?;
+        }
+        write!(f, ", {fail} failed")?;
+        if known > 0 {
+            write!(f, " ({known} by known defects)")?;
+        }
+        write!(f, ", {skip} skipped")?;
+        if no_verdict > 0 {
+            write!(f, ", {no_verdict} without a verdict")?;
+        }
+        Ok(())
     }
 }
 
@@ -36,8 +58,9 @@ pub struct Report {
 impl Report {
     pub fn apply(&mut self, event: &RunEvent) {
         match event {
-            RunEvent::RunStarted { schema, run, .. } => {
-                (self.schema, self.run) = (*schema, run.clone())
+            RunEvent::RunStarted { schema, run, cases } => {
+                (self.schema, self.run) = (*schema, run.clone());
+                self.summary.no_verdict = cases.len();
             }
             RunEvent::CaseStarted { .. } => {}
             RunEvent::CaseFinished { elapsed, case } => {
@@ -48,13 +71,19 @@ impl Report {
                     Status::Skip => &mut self.summary.skip,
                 } += 1;
                 self.summary.known += usize::from(case.known.is_some());
+                self.summary.self_tests +=
+                    usize::from(case.status == Status::Pass && is_self_test(&case.id));
+                self.summary.no_verdict = self.summary.no_verdict.saturating_sub(1);
                 self.cases.push(case.clone());
             }
-            RunEvent::RunFinished { elapsed, cut_short, suspects } => {
+            RunEvent::CaseInterrupted { case } => self.run.interrupted = Some(case.clone().into()),
+            RunEvent::SuspectsFound { suspects } => self.run.suspects = suspects.clone(),
+            RunEvent::RunFinished { elapsed, cut_short, error, exit_status, suspects } => {
                 self.run.suspects = suspects.clone();
                 self.run.seconds = *elapsed;
                 self.run.complete = cut_short.is_none();
                 self.run.cut_short = cut_short.clone();
+                (self.run.error, self.run.exit_status) = (error.clone(), *exit_status);
             }
         }
     }

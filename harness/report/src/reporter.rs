@@ -1,97 +1,142 @@
-//! Keeps the terminal and every output file current as a run's events come.
+//! Keeps the terminal and every output file current, from before a run starts until it ends.
 
-use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use gin_api::Case;
+use serde_json::{Value, json};
 
-use crate::case_names::gtest_name;
-use crate::events::RunEvent;
+use crate::ending::Ending;
+use crate::events::{Run, RunEvent};
 use crate::exit::Exit;
-use crate::formats::conclusion::conclude;
+use crate::files::ExtraFile;
 use crate::formats::console::Console;
-use crate::formats::{annotations, html, junit};
-use crate::report::Report;
-use crate::store::Store;
+use crate::formats::{annotations, conclusion};
+use crate::report::{Report, SCHEMA};
+use crate::store::{Store, to_text};
 use crate::view::View;
 
-/// The files that are wanted besides the JSON report.
-#[derive(Default)]
-pub struct ExtraFiles {
-    pub junit: Option<PathBuf>,
-    /// JUnit XML under googletest's names.
-    pub gtest: Option<PathBuf>,
-    pub html: Option<PathBuf>,
-}
-
-pub struct Reporter<'a> {
+pub struct Reporter {
     pub console: Console,
-    /// Where the JSON goes.
+    /// Where the JSON goes. A tool such as `bench` writes its own results there.
     pub store: Store,
-    junit: Option<Store>,
-    gtest: Option<Store>,
-    html: Option<Store>,
-    cases: &'a [Case],
-    caveat: Option<&'a str>,
+    /// What a reader must know about results on this target.
+    pub caveat: Option<&'static str>,
+    extras: Vec<ExtraFile>,
+    /// Why the first file that cannot be written cannot. The others are there to tell of it.
+    refusal: Option<anyhow::Error>,
     report: Report,
+    /// The subcommand, or `None` in a run of the cases.
+    tool: Option<&'static str>,
+    start: Instant,
 }
 
-impl<'a> Reporter<'a> {
-    /// Makes sure that each file can be written.
+impl Reporter {
+    /// Replaces each file with that of an unfinished `run`, so that an earlier run's is gone even if
+    /// this one is killed.
     pub fn open(
         console: Console,
-        json: &Path,
-        extra: &ExtraFiles,
-        cases: &'a [Case],
-        caveat: Option<&'a str>,
-    ) -> Result<Self> {
-        let open = |path: &Option<PathBuf>| path.as_deref().map(Store::open).transpose();
-        Ok(Self {
-            console,
-            store: Store::open(json)?,
-            junit: open(&extra.junit)?,
-            gtest: open(&extra.gtest)?,
-            html: open(&extra.html)?,
-            cases,
-            caveat,
-            report: Report::default(),
-        })
+        json: Result<Store>,
+        extras: Vec<Result<ExtraFile>>,
+        tool: Option<&'static str>,
+        run: Run,
+    ) -> Self {
+        let mut refusal = None;
+        let mut refuse = |error| _ = refusal.get_or_insert(error);
+        let store = json.map_err(&mut refuse).unwrap_or(Store::NOWHERE);
+        let extras = extras.into_iter().filter_map(|it| it.map_err(&mut refuse).ok()).collect();
+        let (report, start) = (Report::default(), Instant::now());
+        let mut reporter =
+            Self { console, store, caveat: None, extras, refusal, report, tool, start };
+        reporter.refusal = reporter.refusal.take().or(reporter.describe(run).err());
+        reporter
+    }
+
+    /// Fails if a file could not be opened.
+    pub fn check(&mut self) -> Result<()> {
+        self.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Notes what is known of the set-up so far.
+    pub fn describe(&mut self, run: Run) -> Result<()> {
+        self.write(&RunEvent::RunStarted { schema: SCHEMA, run, cases: Vec::new() })
     }
 
     pub fn record(&mut self, event: &RunEvent) -> Result<()> {
-        self.report.apply(event);
-        let stored = self.update_files(event);
-        self.console.show(event);
-        stored
+        let written = self.write(event);
+        written.and(self.console.show(event, &self.report.run))
     }
 
-    fn update_files(&mut self, event: &RunEvent) -> Result<()> {
-        self.store.record(event, &self.report).context("cannot write the report")?;
-        let view = view(&self.report, &self.console, self.caveat);
-        let by_gtest_name = |id: &str| {
-            let names = self.cases.iter().find(|case| case.id == id).map(gtest_name);
-            names.map_or_else(|| junit::by_group(id), |(suite, name)| (suite.into(), name.into()))
-        };
-        let update =
-            |store: &mut Option<Store>, what: &str, render: &dyn Fn() -> Result<String>| {
-                let updated = store.iter_mut().try_for_each(|store| store.update(event, render));
-                updated.with_context(|| format!("cannot write the {what}"))
-            };
-        update(&mut self.junit, "JUnit XML", &|| junit::render(view, &junit::by_group))?;
-        update(&mut self.gtest, "JUnit XML", &|| junit::render(view, &by_gtest_name))?;
-        update(&mut self.html, "web page", &|| Ok(html::render(view)))
+    pub fn report(&self) -> &Report {
+        &self.report
     }
 
-    /// Prints the last lines of a finished run. `required` are the ids that may not skip.
-    pub fn conclude(&self, required: &[&str]) -> Exit {
+    /// Closes every output with `ending`, or with the failure to do so, and gives the one it used.
+    pub fn finish(mut self, mut ending: Ending) -> Ending {
+        let elapsed = self.start.elapsed();
+        if let Err(error) = self.write(&ending.event(&self.report.run, elapsed))
+            && matches!(ending.exit, Exit::Passed | Exit::Failed | Exit::NothingRan)
+        {
+            ending = Ending::stopped(Exit::SetUp, format!("{error:#}"));
+            // A file that fails again has been reported, and is not left looking like a pass.
+            let _ = self.write(&ending.event(&self.report.run, elapsed));
+        }
+        let has_run_cases = self.console.close(&self.report.run, ending.exit == Exit::Passed);
         let view = view(&self.report, &self.console, self.caveat);
-        if std::env::var("GITHUB_ACTIONS").is_ok_and(|value| value == "true") {
+        if annotations::are_wanted() {
             annotations::lines(view).iter().for_each(|line| self.console.say(line));
         }
-        conclude(view, required, &self.console, self.store.path())
+        if has_run_cases {
+            conclusion::lines(view, self.store.path()).iter().for_each(|it| self.console.say(it));
+        }
+        ending
+    }
+
+    /// Tries every file, and gives the first error.
+    fn write(&mut self, event: &RunEvent) -> Result<()> {
+        if let RunEvent::RunStarted { .. } = event {
+            self.start = Instant::now();
+        }
+        self.report.apply(event);
+        let view = view(&self.report, &self.console, self.caveat);
+        let mut result = Ok(());
+        for extra in &mut self.extras {
+            result = result.and(extra.update(event, view).inspect_err(|_| extra.store.discard()));
+        }
+        // A stream is written only once, so it has to wait for the ending that tells of that error.
+        if result.is_err() && self.store.path().is_none() && self.report.run.error.is_none() {
+            return result;
+        }
+        let written = match self.tool {
+            None => self.store.record(event, &self.report),
+            Some(kind) => write_around_tool(&mut self.store, kind, event, &self.report.run),
+        };
+        result.and(written.inspect_err(|_| self.store.discard()).context("cannot write the report"))
+    }
+}
+
+/// Writes a tool's report until the tool does, and adds an error to whatever it has written.
+fn write_around_tool(store: &mut Store, kind: &str, event: &RunEvent, run: &Run) -> Result<()> {
+    let placeholder = || json!({ "schema": SCHEMA, "kind": kind, "run": run });
+    match event {
+        RunEvent::RunStarted { .. } => store.update(event, || to_text(&placeholder())),
+        RunEvent::RunFinished { error: Some(error), cut_short, suspects, .. } => {
+            let text = store.path().and_then(|path| std::fs::read(path).ok());
+            let written = text.and_then(|text| serde_json::from_slice::<Value>(&text).ok());
+            let mut report = written.filter(|it| it["run"].is_object()).unwrap_or_else(placeholder);
+            let run = &mut report["run"];
+            run["error"] = json!(error);
+            if cut_short.is_some() {
+                (run["complete"], run["cut_short"]) = (json!(false), json!(cut_short));
+            }
+            if !suspects.is_empty() {
+                run["suspects"] = json!(suspects);
+            }
+            store.write(&report)
+        }
+        _ => Ok(()),
     }
 }
 
 fn view<'a>(report: &'a Report, console: &'a Console, caveat: Option<&'a str>) -> View<'a> {
-    View { report, rerun_flags: &console.rerun_flags, strict: console.strict, caveat }
+    View { report, rerun: &console.rerun, strict: console.strict, caveat }
 }

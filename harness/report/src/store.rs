@@ -1,7 +1,7 @@
 //! Keeping the report and the event stream on disk, valid at every moment.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::events::RunEvent;
+use crate::lock;
 use crate::report::Report;
 
 /// The report of a job with more ranks than this is not rewritten after every case, but so that it
@@ -19,9 +20,17 @@ const WRITING_SHARE: u32 = 50;
 
 pub enum Store {
     /// The report is replaced whole after each event, and events are appended beside it.
-    Files { report: PathBuf, events: Option<File>, busy_until: Option<Instant> },
+    Files {
+        report: PathBuf,
+        events: Option<File>,
+        busy_until: Option<Instant>,
+        /// Keeps other jobs away.
+        held: Option<File>,
+        /// Whether the report on disk is this run's, and says that it has failed or has not finished.
+        is_red: bool,
+    },
     /// Standard output, a pipe or a device: the report is written once, at the end.
-    Stream(File),
+    Stream(Option<File>),
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -37,7 +46,7 @@ pub fn events_path(report: &Path) -> PathBuf {
     }
 }
 
-fn to_text(report: &impl Serialize) -> Result<String> {
+pub(crate) fn to_text(report: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(report)? + "\n")
 }
 
@@ -45,37 +54,62 @@ fn draft_path(report: &Path) -> PathBuf {
     with_suffix(report, ".partial")
 }
 
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write the report to {}", path.display())
+}
+
+/// Removes what an earlier run left at `path`, unless another job is writing it. For a file that is
+/// written only at the end of a run. Whatever is wrong with the path shows when it is opened.
+pub fn remove_earlier(path: &Path) {
+    if path.is_file()
+        && !path.starts_with("/dev")
+        && let Ok(file) = lock::hold(path)
+    {
+        // A symbolic link stays one.
+        let _ = if path.is_symlink() { file.set_len(0) } else { fs::remove_file(path) };
+    }
+}
+
 impl Store {
-    /// Makes sure that `path` can be written, and leaves what is there until the run starts.
-    /// With `-`, whatever else the process prints goes to standard error from now on.
+    /// It writes nothing.
+    pub const NOWHERE: Self = Self::Stream(None);
+
+    /// Makes sure that `path` can be written and that no other job is writing it, and leaves what
+    /// is there. With `-`, whatever else the process prints goes to standard error from now on.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::try_open(path)
-            .with_context(|| format!("cannot write the report to {}", path.display()))
+        Self::try_open(path, path.exists()).with_context(|| cannot_write(path))
     }
 
-    fn try_open(path: &Path) -> Result<Self> {
+    /// As [`Store::open`], but it creates the file at once, so that no other job can take it.
+    pub fn claim(path: &Path) -> Result<Self> {
+        Self::try_open(path, true).with_context(|| cannot_write(path))
+    }
+
+    fn try_open(path: &Path, holds: bool) -> Result<Self> {
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
             let stdout = std::io::stdout().as_fd().try_clone_to_owned()?;
             rustix::stdio::dup2_stdout(std::io::stderr())?;
-            return Ok(Self::Stream(stdout.into()));
+            return Ok(Self::Stream(Some(stdout.into())));
         }
         let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
         ensure!(!is_folder, "it is a directory");
         if path.exists() && !path.is_file() {
-            return Ok(Self::Stream(File::options().write(true).open(path)?));
+            return Ok(Self::Stream(Some(File::options().write(true).open(path)?)));
         }
         // A symbolic link stays one.
         let report = if path.is_symlink() { path.canonicalize()? } else { path.into() };
         fs::create_dir_all(report.parent().context("it has no file name")?)?;
-        File::create(draft_path(&report))?;
-        fs::remove_file(draft_path(&report))?;
-        for existing in [events_path(&report), report.clone()].iter().filter(|path| path.exists()) {
+        let events = events_path(&report);
+        if events.exists() {
             File::options()
                 .append(true)
-                .open(existing)
-                .with_context(|| existing.display().to_string())?;
+                .open(&events)
+                .with_context(|| events.display().to_string())?;
         }
-        Ok(Self::Files { report, events: None, busy_until: None })
+        let held = holds.then(|| lock::hold(&report)).transpose()?;
+        File::create(draft_path(&report))?;
+        fs::remove_file(draft_path(&report))?;
+        Ok(Self::Files { report, events: None, busy_until: None, held, is_red: false })
     }
 
     /// Where the report can be found afterwards.
@@ -89,12 +123,29 @@ impl Store {
     /// Replaces the report with `text`, at once.
     pub fn write_text(&mut self, text: &str) -> Result<()> {
         match self {
-            Self::Stream(stream) => Ok(stream.write_all(text.as_bytes())?),
-            Self::Files { report, .. } => {
-                let draft = draft_path(report);
-                let replaced = fs::write(&draft, text).and_then(|()| fs::rename(&draft, report));
-                Ok(replaced.inspect_err(|_| drop(fs::remove_file(&draft)))?)
+            Self::Stream(stream) => {
+                stream.take().map_or(Ok(()), |mut stream| Ok(stream.write_all(text.as_bytes())?))
             }
+            Self::Files { report, held, is_red, .. } => {
+                let draft = draft_path(report);
+                let mut replace = || {
+                    fs::write(&draft, text)?;
+                    let next = lock::hold(&draft)?;
+                    fs::rename(&draft, &report)?;
+                    (*held, *is_red) = (Some(next), false);
+                    anyhow::Ok(())
+                };
+                replace().inspect_err(|_| drop(fs::remove_file(&draft)))
+            }
+        }
+    }
+
+    /// Removes a report that cannot be replaced, if it could be taken for a pass.
+    pub(crate) fn discard(&self) {
+        if let Self::Files { report, is_red: false, .. } = self {
+            // The caller is already reporting that this file cannot be written.
+            let _ = fs::remove_file(report);
+            let _ = fs::remove_file(events_path(report));
         }
     }
 
@@ -111,7 +162,8 @@ impl Store {
         let start = Instant::now();
         match (event, &mut *self) {
             (RunEvent::RunFinished { .. }, _) => {}
-            (RunEvent::CaseStarted { .. }, _) | (_, Self::Stream(_)) => return Ok(()),
+            (RunEvent::CaseStarted { .. } | RunEvent::CaseInterrupted { .. }, _)
+            | (_, Self::Stream(_)) => return Ok(()),
             (RunEvent::RunStarted { run, .. }, Self::Files { busy_until, .. }) => {
                 *busy_until = (run.ranks > LARGE_JOB).then_some(start)
             }
@@ -119,8 +171,9 @@ impl Store {
             _ => {}
         }
         self.write_text(&render()?)?;
-        if let Self::Files { busy_until: Some(until), .. } = self {
-            *until = start + WRITING_SHARE * start.elapsed();
+        if let Self::Files { busy_until, is_red, .. } = self {
+            *busy_until = busy_until.map(|_| start + WRITING_SHARE * start.elapsed());
+            *is_red = !matches!(event, RunEvent::RunFinished { exit_status: Some(0), .. });
         }
         Ok(())
     }
@@ -128,11 +181,16 @@ impl Store {
     /// Records `event`, which `report` already includes.
     pub fn record(&mut self, event: &RunEvent, report: &Report) -> Result<()> {
         self.update(event, || to_text(report))?;
-        let events = match self {
-            Self::Stream(_) => return Ok(()),
-            Self::Files { events: Some(events), .. } => events,
-            Self::Files { report, events, .. } => events.insert(File::create(events_path(report))?),
+        let Self::Files { report, events, .. } = self else { return Ok(()) };
+        let events = match events {
+            Some(events) if !matches!(event, RunEvent::RunStarted { .. }) => events,
+            _ => events.insert(File::create(events_path(report))?),
         };
-        Ok(events.write_all((serde_json::to_string(event)? + "\n").as_bytes())?)
+        let start = events.stream_position()?;
+        let written = events.write_all((serde_json::to_string(event)? + "\n").as_bytes());
+        // Half a line would spoil the next, which may be the one that reports this error.
+        Ok(written.inspect_err(|_| {
+            drop(events.set_len(start).and(events.seek(SeekFrom::Start(start))))
+        })?)
     }
 }

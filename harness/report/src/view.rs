@@ -1,30 +1,50 @@
 //! A report as the formats show it.
 
-use crate::describe::describe_failure;
+use crate::describe::{Detail, describe_failure, describe_interruption, gin_untested, limits};
 use crate::events::CaseResult;
+use crate::hosts::locate;
 use crate::report::Report;
+use crate::rerun::Rerun;
+use crate::words::one_line;
 
 /// A report, with what the command line adds to it.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub report: &'a Report,
-    /// The flags that a rerun of one case has to repeat.
-    pub rerun_flags: &'a str,
+    pub rerun: &'a Rerun,
     pub strict: bool,
     /// What a reader must know about results on this target.
     pub caveat: Option<&'a str>,
 }
 
 impl View<'_> {
+    /// What a reader must know before trusting a pass. The gravest comes last.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let all =
+            [self.caveat.map(str::to_owned), limits(&self.report.run), gin_untested(self.report)];
+        all.into_iter().flatten().collect()
+    }
+
+    /// The id of the case that was interrupted, and what its ranks were doing.
+    pub(crate) fn interruption(&self) -> Option<(&str, String)> {
+        let run = &self.report.run;
+        let case = run.interrupted.as_ref()?;
+        Some((&case.id, describe_interruption(case, run, self.rerun, Detail::Full)))
+    }
+
     /// One line on why `case` fails the run.
     pub(crate) fn headline(&self, case: &CaseResult) -> String {
         match (case.findings.first(), &case.unexpected_pass) {
             (Some(first), _) => {
-                format!("rank {}: {}", first.rank, first.message.lines().next().unwrap_or_default())
+                format!(
+                    "{}: {}",
+                    locate(&[first.rank], &self.report.run),
+                    first.message.lines().next().unwrap_or_default()
+                )
             }
             (None, defect) => format!(
                 "passed, but is listed under a known defect: {}",
-                defect.as_deref().unwrap_or_default()
+                one_line(defect.as_deref().unwrap_or_default())
             ),
         }
     }
@@ -32,7 +52,7 @@ impl View<'_> {
     pub(crate) fn details(&self, case: &CaseResult) -> String {
         match case.findings[..] {
             [] => self.headline(case),
-            _ => describe_failure(case, &self.report.run, self.rerun_flags),
+            _ => describe_failure(case, &self.report.run, self.rerun, Detail::Full),
         }
     }
 }

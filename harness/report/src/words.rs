@@ -63,6 +63,11 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// `text` as one printable line. A CI runner may obey a line that a user's text begins.
+pub fn one_line(text: &str) -> String {
+    printable(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// One line of `text`, with nothing left that Markdown would take for markup.
 pub fn escape_markdown(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|&~#@!".contains(c).then_some('\\').into_iter().chain([c]);

@@ -5,10 +5,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use gin_api::{Cause, Finding, Score};
-use gin_report::describe::describe_failure;
+use gin_report::describe::{Detail, describe_failure};
+use gin_report::ending::Ending;
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
 use gin_report::formats::{html, junit};
 use gin_report::report::{Report, SCHEMA};
+use gin_report::rerun::Rerun;
 use gin_report::store::Store;
 use gin_report::view::View;
 use gin_runner::plan::select::Selection;
@@ -51,7 +53,7 @@ fn main() -> Result<()> {
     let (mut json, mut xml, mut page) = (json?, xml?, page?);
     let mut emit = |event: RunEvent| {
         report.apply(&event);
-        let view = View { report: &report, rerun_flags: "", strict: false, caveat: None };
+        let view = View { report: &report, rerun: &Rerun::default(), strict: false, caveat: None };
         json.record(&event, &report)?;
         xml.update(&event, || junit::render(view, &junit::by_group))?;
         page.update(&event, || Ok(html::render(view)))
@@ -60,11 +62,11 @@ fn main() -> Result<()> {
     for (index, planned) in planned.iter().enumerate() {
         let case = merge(planned.case.id, index % 20 == 0);
         if case.status == Status::Fail {
-            shown = describe_failure(&case, &run, "");
+            shown = describe_failure(&case, &run, &Rerun::default(), Detail::Full);
         }
         emit(RunEvent::CaseFinished { elapsed: 0.0, case })?;
     }
-    emit(RunEvent::RunFinished { elapsed: 0.0, cut_short: None, suspects: Vec::new() })?;
+    emit(Ending::finished(true, None).event(&run, start.elapsed()))?;
     let seconds = start.elapsed().as_secs_f64();
     println!("{} cases on {RANKS} ranks: {seconds:.2} s. A failure reads:\n{shown}", planned.len());
     Ok(())

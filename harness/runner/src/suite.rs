@@ -10,13 +10,15 @@ use gin_report::report::SCHEMA;
 use gin_worker::CaseName;
 
 use crate::plan::Planned;
+use crate::pool::deadline::Deadline;
 use crate::pool::demand::Demand;
+use crate::pool::group::TaskResult;
 use crate::pool::{RunOptions, WorkerPool};
 
-/// The deadline of a case that a known defect hangs, which would otherwise take most of the run.
+/// How long a kernel that a known defect hangs may run. The whole deadline would take most of the run.
 const KNOWN_HANG_LIMIT: Duration = Duration::from_secs(5);
 
-/// Emits a whole stream, even if it then returns the error that cut it short.
+/// Emits every event but the last. That one holds the exit status, which only the caller can know.
 pub fn run_suite(
     pool: &mut WorkerPool,
     run: &Run,
@@ -25,44 +27,54 @@ pub fn run_suite(
     emit: &mut dyn FnMut(&RunEvent) -> Result<()>,
 ) -> Result<()> {
     let (start, options) = (Instant::now(), pool.options);
-    let mut run_cases = || {
-        let cases = plan.iter().map(|planned| planned.case.id.to_owned()).collect();
-        emit(&RunEvent::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
-        let tasks: Vec<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
-        pool.upcoming = tasks.iter().flatten().map(|task| task.demand.clone()).collect();
-        for (index, (planned, task)) in plan.iter().zip(tasks).enumerate() {
-            let id = planned.case.id;
-            emit(&RunEvent::CaseStarted { id: id.into() })?;
-            let mut case = match task {
-                Ok(task) => {
-                    pool.upcoming.pop_front();
-                    task.run(pool, run)?
-                }
-                Err(reason) => {
-                    CaseResult { id: id.into(), reason: Some(reason), ..Default::default() }
-                }
-            };
-            known.judge(run, &mut case);
-            let stop = options.fail_fast && case.fails_the_run(options.strict);
-            emit(&RunEvent::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
-            if stop && index + 1 < plan.len() {
-                return Ok(Some("--fail-fast stopped it".to_owned()));
+    let cases = plan.iter().map(|planned| planned.case.id.to_owned()).collect();
+    emit(&RunEvent::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
+    let tasks: Vec<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
+    pool.upcoming = tasks.iter().flatten().map(|task| task.demand.clone()).collect();
+    for (planned, task) in plan.iter().zip(tasks) {
+        let id = planned.case.id;
+        emit(&RunEvent::CaseStarted { id: id.into() })?;
+        let result = match task {
+            Ok(task) => {
+                pool.upcoming.pop_front();
+                task.run(pool, run)
             }
+            Err(reason) => {
+                Ok(CaseResult { id: id.into(), reason: Some(reason), ..Default::default() })
+            }
+        };
+        if let Some((done, took)) = pool.dispatcher.interrupted.take() {
+            emit(&RunEvent::CaseInterrupted { case: interrupted(id, done, took) })?;
         }
-        anyhow::Ok(None)
-    };
-    let result = run_cases();
-    let cut_short = result.as_ref().map_or_else(|error| Some(format!("{error:#}")), Clone::clone);
-    let elapsed = seconds(start.elapsed());
-    let finished = emit(&RunEvent::RunFinished { elapsed, cut_short, suspects: Vec::new() });
-    result.and(finished)
+        let mut case = result?;
+        known.judge(run, &mut case);
+        let stop = options.fail_fast && case.fails_the_run(options.strict);
+        emit(&RunEvent::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
+        if stop {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The case as if its deadline had passed when the run was stopped.
+fn interrupted(id: &str, done: TaskResult, took: Duration) -> CaseResult {
+    CaseResult {
+        id: id.into(),
+        status: Status::Fail,
+        cause: done.findings.iter().map(|finding| finding.cause).max(),
+        seconds: Some(seconds(took)),
+        findings: done.findings,
+        output: done.output,
+        ..CaseResult::default()
+    }
 }
 
 /// A case that is to run.
 struct Task<'a> {
     case: &'a Case,
     demand: Demand,
-    limit: Duration,
+    limit: Deadline,
 }
 
 impl<'a> Task<'a> {
@@ -78,7 +90,7 @@ impl<'a> Task<'a> {
         // A failure ends its workers, so the pool can start their successors ahead.
         demand.last |= certain.clone().next().is_some();
         let hangs = !options.strict && certain.any(|it| it.is_hang());
-        let limit = if hangs { options.timeout.min(KNOWN_HANG_LIMIT) } else { options.timeout };
+        let limit = Deadline { whole: options.timeout, kernel: hangs.then_some(KNOWN_HANG_LIMIT) };
         Ok(Self { case, demand, limit })
     }
 

@@ -29,6 +29,8 @@ fn message() -> impl Strategy<Value = Message> {
         finding().prop_map(Message::Found),
         finding().prop_map(Message::Failed),
         any::<usize>().prop_map(Message::Contexts),
+        Just(Message::KernelStarted),
+        Just(Message::KernelEnded),
         number().prop_map(|checks| Message::Done(Score { checks, ..Score::default() })),
     ]
 }

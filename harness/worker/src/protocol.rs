@@ -38,6 +38,8 @@ pub enum Command {
         case: CaseName,
         seed: u64,
         support: Support,
+        /// Whether to say when each kernel starts and ends.
+        times_kernels: bool,
     },
     /// Ranks past the end brought nothing.
     Gathered(Vec<Bytes>),
@@ -53,6 +55,8 @@ pub enum Message {
     Skipped(String),
     /// The most contexts that one of the case's devComms was granted.
     Contexts(usize),
+    KernelStarted,
+    KernelEnded,
     /// The case has left a communicator that cannot be closed, so this worker must not be kept.
     Abandoned,
     /// The command is over.

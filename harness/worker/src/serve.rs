@@ -1,6 +1,7 @@
 //! The worker's main loop.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
@@ -52,7 +53,15 @@ pub fn serve(
             uplink.send(&Message::Failed(DetailedFinding::of_nic_refusal(rank, refusal)));
         })
     });
-    let job = Arc::new(Rank { uplink, placement, black_box, nic: nic.clone() });
+    let (times_kernels, is_in_kernel) = Default::default();
+    let job = Arc::new(Rank {
+        uplink,
+        placement,
+        black_box,
+        nic: nic.clone(),
+        times_kernels,
+        is_in_kernel,
+    });
 
     job.doing("loading the library and the kernels");
     let fault = config.behaviour.fault;
@@ -88,7 +97,8 @@ fn obey(
     }
     let mut test = Test::new(target, job.clone(), comm, seed);
     let done = match command {
-        Command::Run { case, support, .. } => {
+        Command::Run { case, support, times_kernels, .. } => {
+            job.times_kernels.store(times_kernels, Ordering::Relaxed);
             test.limit_to(support);
             catalog.perform(case, |case| test.perform(case))
         }

@@ -4,6 +4,7 @@ use std::io::BufReader;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use gin_api::{Condition, DetailedFinding, Finding, Job, Placement};
@@ -47,6 +48,10 @@ pub(crate) struct Rank {
     pub placement: Placement,
     pub black_box: &'static BlackBox,
     pub nic: Option<Arc<Nic>>,
+    /// Whether rank 0 wants to hear of this task's kernels.
+    pub times_kernels: AtomicBool,
+    /// Whether rank 0 has heard of a kernel's start, and not yet of its end.
+    pub is_in_kernel: AtomicBool,
 }
 
 impl Job for Rank {
@@ -68,6 +73,17 @@ impl Job for Rank {
 
     fn doing(&self, activity: &str) {
         self.black_box.set_activity(activity);
+        // A rank goes on to something else only when its kernel has returned.
+        if self.is_in_kernel.swap(false, Ordering::Relaxed) {
+            self.uplink.send(&Message::KernelEnded);
+        }
+    }
+
+    fn launching(&self) {
+        if self.times_kernels.load(Ordering::Relaxed) {
+            self.is_in_kernel.store(true, Ordering::Relaxed);
+            self.uplink.send(&Message::KernelStarted);
+        }
     }
 
     fn record(&self, finding: Finding) {

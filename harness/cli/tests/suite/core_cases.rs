@@ -103,5 +103,8 @@ fn a_failure_does_not_reach_the_cases_that_share_its_worker() {
 fn the_same_finding_on_many_ranks_prints_once() {
     let stdout = Job::new(4, "--exact put::offsets --fault double-signal").exits(1).read("stdout");
     assert_eq!(stdout.matches("is 2, expected 1").count(), 1, "{stdout}");
-    assert!(stdout.contains("ranks 0-3: signal 1"), "{stdout}");
+    assert!(
+        stdout.lines().any(|it| it.contains("ranks 0-3 (") && it.contains("): signal 1")),
+        "{stdout}"
+    );
 }

@@ -120,8 +120,8 @@ int raise(int number) {
 
     let mut report: gin_report::report::Report = serde_json::from_value(report).unwrap();
     report.run.rank_hosts.fill("<img>\x1b\"".into());
-    let view =
-        gin_report::view::View { report: &report, rerun_flags: "", strict: false, caveat: None };
+    let rerun = &Default::default();
+    let view = gin_report::view::View { report: &report, rerun, strict: false, caveat: None };
     let page = gin_report::formats::html::render(view);
     assert!(page.contains("&lt;img&gt;") && !page.contains("<img>") && !page.contains('\x1b'));
     assert_eq!(

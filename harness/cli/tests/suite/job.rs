@@ -166,6 +166,24 @@ impl Job {
         self
     }
 
+    /// Its living processes, known by its scratch directory in their environment.
+    pub fn processes(&self) -> Vec<i32> {
+        let mark = format!("GIN_TESTS_SYSROOT={}\0", self.folder.path().display());
+        let ids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let marked = |id: &i32| {
+            fs::read(format!("/proc/{id}/environ"))
+                .is_ok_and(|text| String::from_utf8_lossy(&text).contains(&mark))
+        };
+        ids.filter(marked).collect()
+    }
+
+    /// The same folder with another command line.
+    pub fn then(self, args: &str) -> Self {
+        Self { args: args.split_whitespace().map(str::to_owned).collect(), ..self }
+    }
+
     /// Checks that there is exactly one error message, and that it has each of `parts`.
     pub fn complains(self, parts: &[&str]) -> Self {
         let stderr = self.read("stderr");

@@ -11,6 +11,7 @@ mod docs;
 mod docs_defects;
 mod doctor;
 mod doctor_puts;
+mod endings;
 mod exec;
 mod exec_verbs;
 mod formats;

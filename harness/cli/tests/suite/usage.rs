@@ -40,12 +40,6 @@ fn an_unwritable_report_is_found_before_any_case_runs() {
 }
 
 #[test]
-fn a_set_up_error_keeps_the_last_report() {
-    let job = Job::new(2, "--target nccl").file("results/latest.json", "precious").exits(2);
-    assert_eq!(job.read("results/latest.json"), "precious");
-}
-
-#[test]
 fn nccl_names_everything_that_it_lacks() {
     let job = Job::new(2, "--target nccl --lib nowhere").env("CUDA_HOME", "nowhere").exits(2);
     job.complains(&[
@@ -73,7 +67,7 @@ fn the_other_mpis_launcher() {
         .launcher(if launcher() == "mpirun.mpich" { "mpirun.openmpi" } else { "mpirun.mpich" })
         .exits(2)
         .complains(&["started 2 ranks", "built for"]);
-    assert!(!job.path("results").exists());
+    assert!(job.report()["run"]["error"].as_str().unwrap().contains("built for"));
 }
 
 #[test]

@@ -60,6 +60,16 @@ fn a_known_hang_gets_a_short_deadline() {
 }
 
 #[test]
+fn workers_that_no_longer_start_end_the_run() {
+    let once = "mkdir started.$NCCL_HOSTID || [ $NCCL_HOSTID = gin-tests-node-0 ] || exit 1";
+    let job = job(&format!("{LONE_CASES} --isolate"), once).exits(2);
+    let report = job.report();
+    let host = report["run"]["rank_hosts"][1].as_str().unwrap();
+    assert_eq!((ids_with(&report, "fail").len(), &report["summary"]["no_verdict"]), (2, &3.into()));
+    job.complains(&["failed to start 3 times in a row", &format!("rank 1 ({host})")]);
+}
+
+#[test]
 fn the_doctor_says_what_to_run_when_only_the_soft_nic_gives_gin() {
     let stdout = job("doctor", "[ -n \"$NCCL_RMA_PLUGIN\" ] || exit 1").exits(1).read("stdout");
     for part in

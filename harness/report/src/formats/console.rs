@@ -1,47 +1,42 @@
-//! The terminal's view of the event stream, through libtest-mimic.
+//! The terminal's view of the event stream.
 
-use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::io::Write;
 
-use libtest_mimic::{Arguments, Completion, Failed, FormatSetting, Trial};
+use anyhow::{Context, Result};
+use libtest_mimic::{Arguments, FormatSetting, Trial};
 
-use crate::describe::describe_failure;
+use super::libtest::{Outcome, Printer};
+use crate::describe::{Detail, describe_failure, describe_interruption, known_defect};
 use crate::events::{CaseResult, Run, RunEvent, Status};
-use crate::words::printable;
+use crate::hosts::suspects;
+use crate::rerun::Rerun;
+use crate::words::{one_line, printable};
 
 pub struct Console {
     arguments: Arguments,
-    /// The flags that a rerun of one case has to repeat.
-    pub rerun_flags: String,
+    pub rerun: Rerun,
     pub strict: bool,
-    printer: Option<(Sender<CaseResult>, JoinHandle<()>)>,
+    printer: Option<Printer>,
+    detail: Detail,
 }
 
 impl Console {
-    pub fn new(arguments: &Arguments, rerun_flags: String, strict: bool) -> Self {
-        // The cases have been selected already, and their verdicts come in order.
+    pub fn new(arguments: &Arguments, rerun: Rerun, strict: bool) -> Self {
+        // The cases have been selected already.
         let Arguments { quiet, logfile, color, format, list, .. } = arguments.clone();
-        let arguments = Arguments {
-            quiet,
-            logfile,
-            color,
-            format,
-            list,
-            test_threads: Some(1),
-            ..Arguments::default()
-        };
-        Self { arguments, rerun_flags, strict, printer: None }
+        let arguments = Arguments { quiet, logfile, color, format, list, ..Arguments::default() };
+        Self { arguments, rerun, strict, printer: None, detail: Detail::Brief }
     }
 
     /// Prints a line of the suite's own, out of the way of a program that reads JSON lines.
     pub fn say(&self, line: &str) {
         let line = printable(line);
-        if self.arguments.format == Some(FormatSetting::Json) {
-            eprintln!("{line}")
+        // The files must still be closed when the launcher has taken the terminal away.
+        let _ = if self.arguments.format == Some(FormatSetting::Json) {
+            writeln!(std::io::stderr(), "{line}")
         } else {
-            println!("{line}")
-        }
+            writeln!(std::io::stdout(), "{line}")
+        };
     }
 
     pub fn list<'a>(&self, ids: impl Iterator<Item = &'a str>) {
@@ -49,55 +44,48 @@ impl Console {
             libtest_mimic::run(&self.arguments, ids.map(|id| Trial::test(id, || Ok(()))).collect());
     }
 
-    pub fn show(&mut self, event: &RunEvent) {
-        match event {
-            RunEvent::RunStarted { run, cases, .. } => self.start_printer(run, cases),
-            RunEvent::CaseStarted { .. } => {}
-            RunEvent::CaseFinished { case, .. } => {
-                if let Some((verdicts, _)) = &self.printer {
-                    let _ = verdicts.send(case.clone());
-                }
+    pub(crate) fn show(&mut self, event: &RunEvent, run: &Run) -> Result<()> {
+        let (rerun, strict, detail) = (&self.rerun, self.strict, self.detail);
+        let shown = match (event, &mut self.printer) {
+            (RunEvent::RunStarted { cases, .. }, printer) => {
+                // Whoever runs one case, as the rerun line does, wants all of it.
+                self.detail = if cases.len() == 1 { Detail::Full } else { Detail::Brief };
+                Printer::new(&self.arguments, cases).map(|new| *printer = Some(new))
             }
-            RunEvent::RunFinished { .. } => {
-                if let Some((verdicts, printer)) = self.printer.take() {
-                    drop(verdicts);
-                    let _ = printer.join();
-                }
+            (RunEvent::CaseStarted { id }, Some(printer)) => printer.begin_test(id),
+            (RunEvent::CaseFinished { case, .. }, Some(printer)) => {
+                printer
+                    .end_test(outcome(case, strict, || describe_failure(case, run, rerun, detail)))
             }
-        }
+            (RunEvent::CaseInterrupted { case }, Some(printer)) => printer
+                .end_test(Outcome::Unfinished(describe_interruption(case, run, rerun, detail))),
+            _ => Ok(()),
+        };
+        shown.context("cannot print the verdicts")
     }
 
-    /// Each trial only waits for its case's verdict.
-    fn start_printer(&mut self, run: &Run, cases: &[String]) {
-        let (sender, verdicts) = mpsc::channel::<CaseResult>();
-        let shared = Arc::new((Mutex::new(verdicts), run.clone(), self.rerun_flags.clone()));
-        let strict = self.strict;
-        let trial = |id| {
-            let shared = shared.clone();
-            Trial::ignorable_test(id, move || {
-                let (verdicts, run, flags) = &*shared;
-                let Ok(case) = verdicts.lock()?.recv() else {
-                    return Ok(Completion::ignored_with("the run was cut short"));
-                };
-                if let Some(defect) = case.unexpected_pass.as_ref().filter(|_| strict) {
-                    return Err(
-                        format!("passed, but is listed under a known defect: {defect}").into()
-                    );
-                }
-                match (case.status, case.known.as_ref().filter(|_| !strict)) {
-                    (Status::Pass, _) => Ok(Completion::Completed),
-                    (Status::Skip, _) => {
-                        Ok(Completion::ignored_with(case.reason.unwrap_or_default()))
-                    }
-                    (Status::Fail, Some(defect)) => {
-                        Ok(Completion::ignored_with(format!("fails by a known defect: {defect}")))
-                    }
-                    (Status::Fail, None) => Err(Failed::from(describe_failure(&case, run, flags))),
-                }
-            })
-        };
-        let (arguments, trials) = (self.arguments.clone(), cases.iter().map(trial).collect());
-        self.printer =
-            Some((sender, thread::spawn(move || drop(libtest_mimic::run(&arguments, trials)))));
+    /// Prints the suspects, and then libtest's last lines. Says whether it had printed its first.
+    pub(crate) fn close(&mut self, run: &Run, has_passed: bool) -> bool {
+        // The files hold the exit status by now, so a failure to print cannot change it.
+        if let Some(printer) = &mut self.printer {
+            let _ =
+                printer.end_test(Outcome::Unfinished("the run ended before this case did".into()));
+        }
+        if !run.suspects.is_empty() {
+            self.say(&format!("\n{}", suspects(run).join("\n")));
+        }
+        self.printer.take().map(|printer| printer.close(has_passed)).is_some()
+    }
+}
+
+fn outcome(case: &CaseResult, strict: bool, describe: impl Fn() -> String) -> Outcome {
+    if let Some(defect) = case.unexpected_pass.as_deref().filter(|_| strict).map(one_line) {
+        return Outcome::Failed(format!("passed, but is listed under a known defect: {defect}"));
+    }
+    match (case.status, known_defect(case).filter(|_| !strict)) {
+        (Status::Pass, _) => Outcome::Passed,
+        (Status::Skip, _) => Outcome::Ignored(one_line(case.reason.as_deref().unwrap_or_default())),
+        (Status::Fail, Some(it)) => Outcome::Ignored(format!("fails by a known defect: {it}")),
+        (Status::Fail, None) => Outcome::Failed(describe()),
     }
 }

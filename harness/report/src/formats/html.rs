@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::describe::known_defect;
 use crate::events::{CaseResult, Run, Status};
+use crate::hosts::{devices, locate, suspects};
 use crate::report::Report;
 use crate::words::{count, group_ranks, name_ranks, printable};
 
@@ -32,35 +34,52 @@ pub fn page(title: &str, body: &str) -> String {
 
 pub fn render(view: View) -> String {
     let Report { run, summary, cases, .. } = view.report;
-    let notes = [
-        (!run.complete).then(|| {
-            format!(
-                "The run is not complete: {}.",
-                run.cut_short.as_deref().unwrap_or("it did not finish")
-            )
-        }),
-        view.caveat.map(str::to_owned),
-    ];
-    let notes: String =
-        notes.iter().flatten().map(|note| format!("<p>{}</p>", text(note))).collect();
     let groups = cases.chunk_by(|a, b| split_id(&a.id).0 == split_id(&b.id).0);
     let body = format!(
-        r#"<p><b class="pass">{} passed</b>, <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{notes}
+        r#"{}<p><b class="pass">{} passed</b> ({} of the suite itself), <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{}
 <h2>Set-up</h2>{}{}
 <h2>Cases</h2>{}"#,
+        result(view),
         summary.pass,
+        summary.self_tests,
         summary.fail,
         summary.known,
         summary.skip,
         run.seconds,
+        notes(view),
         set_up(run),
-        pair_grid(cases),
+        pair_grid(cases, run),
         groups.map(|cases| group(view, cases)).collect::<String>()
     );
     page(&format!("gin-tests: {} {}", run.target, run.target_version), &body)
 }
 
+/// Whether the run has passed, and if its cases do not say why not, the reason.
+fn result(view: View) -> String {
+    let Report { run, cases, .. } = view.report;
+    if run.problem().is_none() && !cases.iter().any(|case| case.fails_the_run(view.strict)) {
+        return r#"<h2 class="pass">Passed</h2>"#.into();
+    }
+    let title = if run.complete { "Not passed" } else { "Not passed: the run is not complete" };
+    let details = [run.problem().map(str::to_owned), view.interruption().map(|(_, it)| it)];
+    let details = details.iter().flatten().map(|it| format!("<pre>{}</pre>", text(it)));
+    let suspects = suspects(run).into_iter().map(|it| format!("<p><b>{}</b></p>", text(&it)));
+    format!(r#"<h2 class="fail">{title}</h2>{}"#, suspects.chain(details).collect::<String>())
+}
+
+fn notes(view: View) -> String {
+    let warning = |case: &CaseResult| {
+        let (id, warning) = (text(&case.id), text(case.warning.as_ref()?));
+        Some(format!(r#"<p class="known">Warning: {id}: {warning}</p>"#))
+    };
+    let notes = view.notes().into_iter().map(|note| format!("<p>{}</p>", text(&note)));
+    view.report.cases.iter().filter_map(warning).chain(notes).collect()
+}
+
 fn set_up(run: &Run) -> String {
+    if run.nic.is_empty() {
+        return "<p>The run ended before it was settled.</p>".into();
+    }
     let describe_host = |(host, ranks): &(&String, Vec<usize>)| {
         let has = run.machines.iter().find(|machine| machine.host == **host).map(|machine| {
             let parts = [
@@ -77,7 +96,9 @@ fn set_up(run: &Run) -> String {
     let assignments = |variables: &BTreeMap<String, String>| {
         variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
     };
-    let rows: [(&str, Vec<String>); 8] = [
+    let used = |rank| devices(rank, run).map(|_| locate(&[rank], run));
+    let rows: [(&str, Vec<String>); 10] = [
+        ("emulated system", run.emulate.iter().cloned().collect()),
         (
             "device",
             vec![
@@ -89,6 +110,7 @@ fn set_up(run: &Run) -> String {
             vec![format!("{} NIC, {} backend", run.nic, run.backend.as_deref().unwrap_or("no"))],
         ),
         ("hosts", hosts.iter().take(MOST_SHOWN).map(describe_host).chain(more).collect()),
+        ("ranks", (0..run.ranks.min(MOST_SHOWN)).filter_map(used).collect()),
         ("seed", vec![format!("{}{}", run.seed, if run.chaos { ", with chaos" } else { "" })]),
         ("planted fault", run.fault.iter().map(ToString::to_string).collect()),
         ("set by the user", assignments(&run.variables)),
@@ -105,7 +127,7 @@ fn set_up(run: &Run) -> String {
     )
 }
 
-fn pair_grid(cases: &[CaseResult]) -> String {
+fn pair_grid(cases: &[CaseResult], run: &Run) -> String {
     let mut pairs = BTreeMap::<_, BTreeSet<&str>>::new();
     for case in cases {
         for pair in case.findings.iter().filter_map(|found| Some((found.peer?, found.rank))) {
@@ -117,6 +139,10 @@ fn pair_grid(cases: &[CaseResult]) -> String {
         return String::new();
     }
     let shown = || involved.iter().take(MOST_SHOWN);
+    let host = |rank: usize| match run.rank_hosts.get(rank) {
+        Some(host) if run.hosts > 1 => format!("<br>{}", text(host)),
+        _ => String::new(),
+    };
     let cell = |pair| match pairs.get(&pair) {
         Some(ids) => format!(
             r#"<td class="hit" title="{}">{}</td>"#,
@@ -127,7 +153,8 @@ fn pair_grid(cases: &[CaseResult]) -> String {
     };
     let row = |&from: &usize| {
         format!(
-            "<tr><th>from {from}</th>{}</tr>",
+            "<tr><th>from {from}{}</th>{}</tr>",
+            host(from),
             shown().map(|&to| cell((from, to))).collect::<String>()
         )
     };
@@ -139,7 +166,7 @@ fn pair_grid(cases: &[CaseResult]) -> String {
     format!(
         r#"<h2>Pairs of ranks</h2><p>How many cases failed on one rank's data or signal to another.{cut}</p>
 <div class="scroll"><table class="grid"><tr><td></td>{}</tr>{}</table></div>"#,
-        shown().map(|to| format!("<th>to {to}</th>")).collect::<String>(),
+        shown().map(|to| format!("<th>to {to}{}</th>", host(*to))).collect::<String>(),
         shown().map(row).collect::<String>()
     )
 }
@@ -169,7 +196,7 @@ fn group(view: View, cases: &[CaseResult]) -> String {
                 case.seconds.unwrap_or(0.0)
             )
         };
-        let note = text(&case.reason.clone().or(case.known.clone()).unwrap_or_else(spent));
+        let note = text(&case.reason.clone().or(known_defect(case)).unwrap_or_else(spent));
         let more = match kind {
             "fail" | "known" => format!(
                 r#"<tr class="more"><td colspan="3"><pre>{}</pre></td></tr>"#,

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::describe::headline;
+use crate::describe::{headline, known_defect};
 use crate::events::{CaseResult, Status};
+use crate::hosts::{locate, suspects};
 use crate::words::printable;
 use anyhow::Result;
 use gin_api::Cause;
@@ -26,30 +27,51 @@ pub fn render(view: View, name: &dyn Fn(&str) -> (String, String)) -> Result<Str
             .set_time(suite.time.unwrap_or_default() + case.time.unwrap_or_default())
             .add_test_case(case);
     };
+    let suspects = suspects(run);
+    if let Some(likeliest) = suspects.first().filter(|_| run.exit_status != Some(0)) {
+        add("run", error(("run", "suspects"), likeliest, &suspects.join("\n")));
+    }
     for result in &view.report.cases {
         let (group, name) = name(&result.id);
         let mut case = TestCase::new(name, status(view, result));
         case.set_classname(&group).set_time(Duration::from_secs_f64(result.seconds.unwrap_or(0.0)));
+        if let Some(warning) = &result.warning {
+            case.set_system_err(format!("warning: {}", printable(warning)));
+        }
         if !result.output.is_empty() {
             let each = result
                 .output
                 .iter()
-                .map(|it| format!("rank {}:\n{}\n", it.rank, printable(&it.text)));
+                .map(|it| format!("{}:\n{}\n", locate(&[it.rank], run), printable(&it.text)));
             case.set_system_out(each.collect::<String>());
         }
         add(&group, case);
     }
-    // Otherwise a run that was cut short would show as green.
-    if !run.complete {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(printable(run.cut_short.as_deref().unwrap_or("the run did not finish")));
-        let mut case = TestCase::new("complete", status);
-        case.set_classname("run");
-        add("run", case);
+    if let Some((id, details)) = view.interruption() {
+        let (group, name) = name(id);
+        add(&group, error((&group, &name), run.problem().unwrap_or_default(), &details));
     }
-    suites.iter_mut().for_each(|suite| _ = suite.add_property(("run", headline(run).as_str())));
+    // Otherwise a run that was cut short, or that skipped too much, would show as green.
+    if let Some(problem) = run.problem() {
+        let name = if run.complete { "coverage" } else { "complete" };
+        add("run", error(("run", name), problem, problem));
+    }
+    for suite in &mut suites {
+        if !run.nic.is_empty() {
+            suite.add_property(("run", printable(&headline(run)).as_str()));
+        }
+        view.notes().iter().for_each(|note| _ = suite.add_property(("note", note.as_str())));
+    }
     let mut report = Report::new("gin-tests");
     Ok(report.set_time(Duration::from_secs_f64(run.seconds)).add_test_suites(suites).to_string()?)
+}
+
+fn error((group, name): (&str, &str), message: &str, details: &str) -> TestCase {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message(printable(message)).set_description(printable(details));
+    let mut case = TestCase::new(name, status);
+    case.set_classname(group);
+    case
 }
 
 /// The suite and name of a case, from its id.
@@ -59,7 +81,7 @@ pub fn by_group(id: &str) -> (String, String) {
 }
 
 fn status(view: View, case: &CaseResult) -> TestCaseStatus {
-    let (mut status, message) = match (case.status, &case.known) {
+    let (mut status, message) = match (case.status, known_defect(case)) {
         _ if case.fails_the_run(view.strict) => {
             let broke = matches!(case.cause, Some(Cause::Crash | Cause::Error));
             let mut status = TestCaseStatus::non_success(if broke {
@@ -73,7 +95,11 @@ fn status(view: View, case: &CaseResult) -> TestCaseStatus {
         }
         (Status::Pass, _) => return TestCaseStatus::success(),
         (_, Some(defect)) => {
-            (TestCaseStatus::skipped(), format!("fails by a known defect: {defect}"))
+            let warning = case.warning.as_ref().map(|it| format!("; warning: {it}"));
+            (
+                TestCaseStatus::skipped(),
+                format!("fails by a known defect: {defect}{}", warning.unwrap_or_default()),
+            )
         }
         (_, None) => (TestCaseStatus::skipped(), case.reason.clone().unwrap_or_default()),
     };

@@ -5,4 +5,5 @@ pub mod conclusion;
 pub mod console;
 pub mod html;
 pub mod junit;
+mod libtest;
 pub mod timeline;

@@ -6,9 +6,11 @@ use std::io::{BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gin_trace::{TraceEvent, Tracepoint, What};
 use serde_json::{Value, json};
+
+use crate::lock::InUse;
 
 const TRACKS: [&str; 4] = ["cases", "proxy", "NIC out", "NIC in"];
 
@@ -31,8 +33,24 @@ impl Timeline {
     /// Starts the timeline at `path`, or joins the one that is being written there, and names
     /// `ranks` with their hosts.
     pub fn open<'a>(path: &Path, ranks: impl Iterator<Item = (usize, &'a String)>) -> Result<Self> {
-        let (file, start) =
-            join(path).with_context(|| format!("cannot write the trace to {}", path.display()))?;
+        Self::begin(path, ranks, true)
+    }
+
+    /// As [`Timeline::open`] for all the ranks of a job, so any other writer is another job.
+    pub fn open_alone<'a>(
+        path: &Path,
+        ranks: impl Iterator<Item = (usize, &'a String)>,
+    ) -> Result<Self> {
+        Self::begin(path, ranks, false)
+    }
+
+    fn begin<'a>(
+        path: &Path,
+        ranks: impl Iterator<Item = (usize, &'a String)>,
+        shares: bool,
+    ) -> Result<Self> {
+        let (file, start) = join(path, shares)
+            .with_context(|| format!("cannot write the trace to {}", path.display()))?;
         let mut timeline = Self { file, pending: Vec::new(), start, arrived: HashSet::new() };
         for (rank, host) in ranks {
             let label = |of: &str, track, name: &str| {
@@ -118,12 +136,13 @@ impl Timeline {
 }
 
 /// The file, and the time from which its records count.
-fn join(path: &Path) -> Result<(File, u64)> {
+fn join(path: &Path, shares: bool) -> Result<(File, u64)> {
     path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
     let mut start = gin_trace::now();
     // A file system without locks has one writer.
     let is_first = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+    ensure!(is_first || shares, InUse);
     if is_first {
         if file.metadata()?.is_file() {
             file.set_len(0)?;

@@ -3,6 +3,7 @@
 pub mod budget;
 pub mod gates;
 pub mod select;
+pub mod sets;
 pub mod topology;
 
 use std::collections::BTreeMap;

@@ -1,8 +1,10 @@
-//! Choosing cases by id or alias.
+//! Choosing cases by id, alias or set.
 
 use gin_api::Case;
 use gin_report::case_names::{gtest_name, names, suggest};
 use wildmatch::WildMatch;
+
+use crate::plan::sets;
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -21,7 +23,10 @@ pub struct Selection {
 fn gtest_selects(filter: &str, case: &Case) -> bool {
     let (suite, name) = gtest_name(case);
     let any = |list: &str| {
-        list.split(':').any(|it| WildMatch::new(it).matches(&format!("{suite}.{name}")))
+        list.split(':').any(|it| match sets::named(it) {
+            Some(includes) => includes(case),
+            None => WildMatch::new(it).matches(&format!("{suite}.{name}")),
+        })
     };
     let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
     (wanted.is_empty() || any(wanted)) && !any(unwanted)
@@ -29,6 +34,9 @@ fn gtest_selects(filter: &str, case: &Case) -> bool {
 
 impl Selection {
     pub fn matches(&self, filter: &str, case: &Case) -> bool {
+        if let Some(includes) = sets::named(filter) {
+            return includes(case);
+        }
         names(case).any(|name| if self.exact { name == filter } else { name.contains(filter) })
     }
 
@@ -52,13 +60,19 @@ impl Selection {
 
     /// Why this selection is surely a mistake, if it is.
     pub fn objection(&self, cases: &[Case]) -> Option<String> {
+        let all = [&self.filters, &self.skips, &self.required];
+        if let Some(objection) = all.into_iter().flatten().find_map(|it| sets::objection(it)) {
+            return Some(objection);
+        }
         let idle = self
             .filters
             .iter()
             .chain(&self.required)
             .find(|filter| !cases.iter().any(|case| self.matches(filter, case)));
+        // A script that requires a set must still run when it is given a filter.
         let unselected = |filter: &&String| {
-            !cases.iter().any(|case| self.matches(filter, case) && self.includes(case))
+            sets::named(filter).is_none()
+                && !cases.iter().any(|case| self.matches(filter, case) && self.includes(case))
         };
         if let (None, Some(filter)) = (idle, self.required.iter().find(unselected)) {
             return Some(format!(

@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gin_worker::protocol::{Command, Config};
 
+use crate::pool::deadline::Deadline;
 use crate::pool::group::{TaskResult, WorkerGroup};
+use crate::process::halt::{Halt, has_halted};
 use crate::process::orders::{GroupId, Notice, Order, WorkerCommandLine};
 use crate::process::supervisor::Supervisor;
 use gin_report::formats::timeline::Timeline;
 
 /// How long a killed worker may take to go.
 const KILL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// How long the spawners get to answer after a halt. Open MPI sends SIGKILL a second after SIGTERM.
+const INTERRUPTED_PATIENCE: Duration = Duration::from_millis(600);
 
 /// How to start one rank's worker.
 pub struct WorkerLaunch {
@@ -25,6 +30,8 @@ pub struct Dispatcher<'a> {
     timeline: Option<Timeline>,
     /// Whether a command ends at its first finding, for those who ask only whether it fails.
     pub stops_at_first_finding: bool,
+    /// What the awaited group was doing when a halt ended the wait, and for how long it had run.
+    pub(crate) interrupted: Option<(TaskResult, Duration)>,
     groups: BTreeMap<GroupId, WorkerGroup>,
     /// The groups that are forgotten as soon as they have ended.
     stopping: BTreeSet<GroupId>,
@@ -33,7 +40,19 @@ pub struct Dispatcher<'a> {
 impl<'a> Dispatcher<'a> {
     pub fn new(supervisor: &'a mut Supervisor, timeline: Option<Timeline>) -> Self {
         let (groups, stopping) = Default::default();
-        Self { supervisor, timeline, stops_at_first_finding: false, groups, stopping }
+        Self {
+            supervisor,
+            timeline,
+            stops_at_first_finding: false,
+            interrupted: None,
+            groups,
+            stopping,
+        }
+    }
+
+    /// The name of each rank's host.
+    pub(crate) fn hosts(&self) -> &[String] {
+        &self.supervisor.hosts
     }
 
     /// Starts workers without waiting for them. [`Self::wait`] waits for their communicator.
@@ -53,7 +72,7 @@ impl<'a> Dispatcher<'a> {
         &mut self,
         id: GroupId,
         command: Command,
-        limit: Duration,
+        limit: impl Into<Deadline>,
     ) -> Result<TaskResult> {
         let name = if let Command::Run { case, .. } = &command { case.label() } else { "survey" };
         let (name, start) = (name.to_owned(), gin_trace::now());
@@ -65,38 +84,52 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Waits for the group's command to end. After any finding its workers are killed.
-    pub fn wait(&mut self, id: GroupId, limit: Duration) -> Result<TaskResult> {
-        let stops_at_first_finding = self.stops_at_first_finding;
-        let over = self.until(limit, |this| {
-            let group = &this.groups[&id];
-            group.broken
-                || group.is_done()
-                || stops_at_first_finding && !group.result.findings.is_empty()
-        })?;
-        if !over {
+    pub fn wait(&mut self, id: GroupId, limit: impl Into<Deadline>) -> Result<TaskResult> {
+        let start = Instant::now();
+        let result = self.await_result(id, start, limit.into());
+        if result.as_ref().is_err_and(has_halted) {
+            let elapsed = start.elapsed();
+            self.inspect_despite_halt(id);
+            let group = self.groups.remove(&id);
+            self.interrupted = group.map(|group| (group.conclude_interrupted(elapsed), elapsed));
+        }
+        result
+    }
+
+    fn await_result(&mut self, id: GroupId, start: Instant, limit: Deadline) -> Result<TaskResult> {
+        let timed_out = loop {
+            let group = &self.groups[&id];
+            let has_found = self.stops_at_first_finding && !group.result.findings.is_empty();
+            if group.broken || group.is_done() || has_found {
+                break None;
+            }
+            let (deadline, limit) = limit.next(start, group.running_since());
+            if Instant::now() >= deadline {
+                break Some(limit);
+            }
+            self.handle_next(deadline)?;
+        };
+        if timed_out.is_some() {
             self.broadcast(id, &Order::Inspect)?;
-            let mut members = 0..self.supervisor.ranks();
-            let mut next = members.next();
-            self.await_spawners(|this| {
-                let obeyed = |rank: usize| {
-                    let member = &this.groups[&id].members[rank];
-                    member.inspected || member.ending.is_some()
-                };
-                while next.is_some_and(obeyed) {
-                    next = members.next();
-                }
-                next.is_none()
-            })?;
+            self.await_spawners(Some(id), is_inspected(id))?;
         }
         let group = self.group(id);
-        if over && !group.broken && group.result.findings.is_empty() {
+        if timed_out.is_none() && !group.broken && group.result.findings.is_empty() {
             return Ok(group.conclude(None));
         }
         self.broadcast(id, &Order::Stop)?;
-        self.await_spawners(|this| this.groups[&id].has_ended())?;
-        let result = self.group(id).conclude((!over).then_some(limit));
+        self.await_spawners(Some(id), |this| this.groups[&id].has_ended())?;
+        let result = self.group(id).conclude(timed_out);
         self.groups.remove(&id);
         Ok(result)
+    }
+
+    /// The run is ending already, so a rank that cannot be asked is only left out.
+    fn inspect_despite_halt(&mut self, id: GroupId) {
+        self.supervisor.ignores_halt = true;
+        let _ = self.broadcast(id, &Order::Inspect);
+        let _ = self.until(INTERRUPTED_PATIENCE, is_inspected(id));
+        self.supervisor.ignores_halt = false;
     }
 
     /// Kills the group's workers without waiting for them to go.
@@ -118,7 +151,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub fn await_stopping(&mut self) -> Result<()> {
-        self.await_spawners(|this| this.stopping.is_empty())
+        self.await_spawners(None, |this| this.stopping.is_empty())
     }
 
     /// Kills every worker, and waits for them to go.
@@ -143,28 +176,30 @@ impl<'a> Dispatcher<'a> {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
-            if let Some((rank, id, notice)) = self.supervisor.receive(deadline)? {
-                self.handle(rank, id, notice)?;
-            }
+            self.handle_next(deadline)?;
         }
         Ok(true)
     }
 
-    /// Waits for something that needs only the spawners and the operating system.
-    fn await_spawners(&mut self, met: impl FnMut(&Self) -> bool) -> Result<()> {
+    /// Waits for something that needs only the spawners and the operating system. It is about one
+    /// group, or else about those that are stopping.
+    fn await_spawners(
+        &mut self,
+        id: Option<GroupId>,
+        met: impl FnMut(&Self) -> bool,
+    ) -> Result<()> {
         if self.until(KILL_PATIENCE, met)? {
             return Ok(());
         }
-        let dying = self.groups.values().filter(|group| group.broken || !group.is_done());
-        let mut late =
-            dying.filter_map(|group| group.members.iter().position(|it| it.ending.is_none()));
-        bail!(
-            "the worker of rank {} cannot be killed; its driver or its host may be stuck",
-            late.next().unwrap_or(0)
-        )
+        let dying: Vec<_> = id.iter().chain(&self.stopping).map(|id| &self.groups[id]).collect();
+        let is_late = |&rank: &usize| dying.iter().any(|it| it.members[rank].ending.is_none());
+        let late = (0..self.supervisor.ranks()).filter(is_late).collect();
+        Err(self.supervisor.halt(Halt::UnkillableWorkers(late)))
     }
 
-    fn handle(&mut self, rank: usize, id: GroupId, notice: Notice) -> Result<()> {
+    /// Handles one notice, if one comes before `deadline`.
+    fn handle_next(&mut self, deadline: Instant) -> Result<()> {
+        let Some((rank, id, notice)) = self.supervisor.receive(deadline)? else { return Ok(()) };
         if let (Notice::Traced(events, lost), Some(timeline)) = (&notice, &mut self.timeline) {
             timeline.events(rank, events, *lost)?;
         }
@@ -174,5 +209,16 @@ impl<'a> Dispatcher<'a> {
             self.groups.remove(&id);
         }
         gathered.map_or(Ok(()), |all| self.broadcast(id, &Order::Tell(Command::Gathered(all))))
+    }
+}
+
+/// The condition that each of a group's workers has been inspected or has ended.
+fn is_inspected(id: GroupId) -> impl FnMut(&Dispatcher) -> bool {
+    let mut answered = 0;
+    move |dispatcher| {
+        let members = &dispatcher.groups[&id].members;
+        let later = members[answered..].iter();
+        answered += later.take_while(|it| it.inspection.is_some() || it.ending.is_some()).count();
+        answered == members.len()
     }
 }

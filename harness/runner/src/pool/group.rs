@@ -1,8 +1,8 @@
 //! A group: one worker on every rank, which share a communicator.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gin_api::{DetailedFinding, Score};
+use gin_api::{Cause, DetailedFinding, Score};
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
@@ -33,6 +33,8 @@ pub struct WorkerGroup {
     pub(crate) result: TaskResult,
     /// A worker has failed or died, so the command cannot finish.
     pub(crate) broken: bool,
+    latest_launch: Option<Instant>,
+    in_kernel: usize,
     gathering: usize,
     done: usize,
     ended: usize,
@@ -41,7 +43,16 @@ pub struct WorkerGroup {
 impl WorkerGroup {
     pub fn new(ranks: usize) -> Self {
         let (members, result) = (vec![Member::default(); ranks], TaskResult::default());
-        Self { members, result, broken: false, gathering: 0, done: 0, ended: 0 }
+        Self {
+            members,
+            result,
+            broken: false,
+            latest_launch: None,
+            in_kernel: 0,
+            gathering: 0,
+            done: 0,
+            ended: 0,
+        }
     }
 
     pub(crate) fn begin_command(&mut self) {
@@ -51,6 +62,11 @@ impl WorkerGroup {
 
     pub(crate) fn is_done(&self) -> bool {
         self.done == self.members.len()
+    }
+
+    /// The latest launch on any rank, if some rank's kernel is running.
+    pub fn running_since(&self) -> Option<Instant> {
+        self.latest_launch.filter(|_| self.in_kernel > 0)
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -72,6 +88,13 @@ impl WorkerGroup {
             Notice::Said(Message::Surveyed(survey)) => result.surveys.push((rank, survey)),
             Notice::Said(Message::Skipped(reason)) => result.skipped = Some(reason),
             Notice::Said(Message::Contexts(granted)) => result.contexts = Some(granted),
+            Notice::Said(Message::KernelStarted) => {
+                self.in_kernel += usize::from(!std::mem::replace(&mut member.is_in_kernel, true));
+                self.latest_launch = Some(Instant::now());
+            }
+            Notice::Said(Message::KernelEnded) => {
+                self.in_kernel -= usize::from(std::mem::take(&mut member.is_in_kernel))
+            }
             Notice::Said(Message::Abandoned) => result.abandoned = true,
             Notice::Said(Message::Done(score)) => {
                 self.done += usize::from(!std::mem::replace(&mut member.done, true));
@@ -89,8 +112,8 @@ impl WorkerGroup {
             Notice::Printed(text) if !text.trim().is_empty() => {
                 result.output.push(Output { rank, text })
             }
-            Notice::Inspected => member.inspected = true,
-            Notice::Printed(_) | Notice::Traced(..) => {}
+            Notice::Inspected(state) => member.inspection = Some(state),
+            Notice::Printed(_) | Notice::Traced(..) | Notice::Present => {}
         }
         (self.gathering == self.members.len() && !self.broken).then(|| {
             self.gathering = 0;
@@ -101,6 +124,26 @@ impl WorkerGroup {
             );
             all
         })
+    }
+
+    /// What the workers were doing when the job was halted, `elapsed` into the command. Killing a worker
+    /// can take longer than the launcher waits, so this needs only their inspections.
+    pub(crate) fn conclude_interrupted(mut self, elapsed: Duration) -> TaskResult {
+        let mut silent = Vec::new();
+        for (rank, member) in self.members.iter_mut().enumerate() {
+            member.ending = member.ending.take().or(member.inspection.take());
+            if member.ending.is_none() {
+                let message = "did not say what it was doing; it may have been killed or lost";
+                silent.push(DetailedFinding::new(rank, Cause::Timeout, message));
+            }
+        }
+        let mut result = self.conclude(Some(Duration::from_millis(elapsed.as_millis() as u64)));
+        // No deadline has passed.
+        for finding in &mut result.findings {
+            finding.message = finding.message.replacen("timed out after", "interrupted after", 1);
+        }
+        result.findings.splice(0..0, silent);
+        result
     }
 
     /// The result of the command. `timed_out` is the deadline, if that passed.

@@ -9,6 +9,8 @@ use crate::process::orders::Ending;
 pub(crate) struct Member {
     pub gathering: Option<Bytes>,
     pub done: bool,
-    pub inspected: bool,
+    pub is_in_kernel: bool,
+    /// What it was doing when it was frozen.
+    pub inspection: Option<Ending>,
     pub ending: Option<Ending>,
 }

@@ -1,6 +1,7 @@
 //! The worker pool, on rank 0. It runs one task at a time in a group of workers that suits it,
 //! reuses groups where that is safe, and starts ahead those that the next tasks need.
 
+pub mod deadline;
 pub mod demand;
 mod diagnosis;
 pub mod dispatcher;
@@ -10,11 +11,14 @@ mod member;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use gin_api::{DetailedFinding, Support};
+use gin_report::describe::{Detail, list_findings};
+use gin_report::events::Run;
 use gin_worker::CaseName;
 use gin_worker::protocol::Command;
 
+use crate::pool::deadline::Deadline;
 use crate::pool::demand::{Demand, GroupKey, needing_new_groups};
 use crate::pool::dispatcher::{Dispatcher, WorkerLaunch};
 use crate::pool::group::TaskResult;
@@ -24,6 +28,8 @@ use crate::process::orders::GroupId;
 const START_LIMIT: Duration = Duration::from_secs(120);
 /// How many groups are started ahead. A worker that starts holds up every other's driver calls.
 const STARTED_AHEAD: usize = 2;
+/// After this many failed starts in a row, the pool checks that any worker can still start.
+const DOUBTFUL_STARTS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct RunOptions {
@@ -59,6 +65,12 @@ pub struct WorkerPool<'a> {
     source: &'a dyn WorkerSource,
     spares: usize,
     idle: Vec<Idle>,
+    /// The kind of worker that started at set-up.
+    proven: Option<GroupKey>,
+    /// How many groups in a row have failed to start.
+    failed_starts: usize,
+    /// Why no more are started, once that is so.
+    breakdown: Option<String>,
     /// The tasks after the next one, where they are known.
     pub(crate) upcoming: VecDeque<Demand>,
 }
@@ -70,12 +82,24 @@ impl<'a> WorkerPool<'a> {
         options: RunOptions,
     ) -> Self {
         let spares = if options.isolate { 0 } else { source.spare_groups() };
-        let (support, idle, upcoming) = Default::default();
-        Self { dispatcher, options, support, source, spares, idle, upcoming }
+        let (support, idle, proven, failed_starts, breakdown, upcoming) = Default::default();
+        Self {
+            dispatcher,
+            options,
+            support,
+            source,
+            spares,
+            idle,
+            proven,
+            failed_starts,
+            breakdown,
+            upcoming,
+        }
     }
 
     /// Takes over a healthy group that has run something already.
     pub fn adopt(&mut self, id: GroupId, key: GroupKey) {
+        self.proven = Some(key.clone());
         self.idle.push(Idle { id, key, used: true });
     }
 
@@ -86,10 +110,12 @@ impl<'a> WorkerPool<'a> {
         case: CaseName,
         seed: u64,
         mut demand: Demand,
-        limit: Duration,
+        limit: impl Into<Deadline>,
     ) -> Result<(TaskResult, Duration)> {
+        let limit = limit.into();
         demand.fresh |= self.options.isolate;
-        let start_limit = START_LIMIT.max(limit);
+        let start_limit = START_LIMIT.max(limit.whole);
+        self.ensure_workers_start(start_limit)?;
         let (group, ahead) = loop {
             let (group, ahead) = self.arrange(&demand)?;
             let started = if group.used {
@@ -98,8 +124,10 @@ impl<'a> WorkerPool<'a> {
                 self.dispatcher.wait(group.id, start_limit)?
             };
             if started.findings.is_empty() {
+                self.failed_starts = 0;
                 break (group, ahead);
             }
+            self.failed_starts += 1;
             if std::mem::take(&mut self.spares) == 0 {
                 return Ok((started, Duration::ZERO));
             }
@@ -116,7 +144,12 @@ impl<'a> WorkerPool<'a> {
         let start = Instant::now();
         let mut result = self.dispatcher.perform(
             group.id,
-            Command::Run { case, seed, support: self.support },
+            Command::Run {
+                case,
+                seed,
+                support: self.support,
+                times_kernels: limit.kernel.is_some(),
+            },
             limit,
         )?;
         let took = start.elapsed();
@@ -129,6 +162,36 @@ impl<'a> WorkerPool<'a> {
             result.findings.push(DetailedFinding::of_error(0, &anyhow!("the case made no check")));
         }
         Ok((result, took))
+    }
+
+    /// Whether it has given up starting workers.
+    pub fn has_broken_down(&self) -> bool {
+        self.breakdown.is_some()
+    }
+
+    /// Fails if starts keep failing, even of the kind that worked at set-up. Then the system has
+    /// broken, and every remaining case would wait for the same failure.
+    fn ensure_workers_start(&mut self, limit: Duration) -> Result<()> {
+        let is_doubtful = self.failed_starts >= DOUBTFUL_STARTS && self.breakdown.is_none();
+        if let Some(key) = self.proven.clone().filter(|_| is_doubtful) {
+            self.stop_idle()?;
+            self.dispatcher.await_stopping()?;
+            let group = self.start(key)?;
+            let findings = self.dispatcher.wait(group.id, limit)?.findings;
+            if findings.is_empty() {
+                self.failed_starts = 0;
+                self.idle.push(group);
+            } else {
+                let rank_hosts = self.dispatcher.hosts().to_vec();
+                let run = Run { ranks: rank_hosts.len(), rank_hosts, ..Run::default() };
+                self.breakdown = Some(format!(
+                    "the workers failed to start {} times in a row; the last time:\n{}",
+                    self.failed_starts + 1,
+                    list_findings(&findings, &run, Detail::Brief).trim_end()
+                ));
+            }
+        }
+        self.breakdown.iter().try_for_each(|breakdown| bail!("{breakdown}"))
     }
 
     /// Keeps or starts a group for `demand`, and ends those that no coming task needs. Gives also

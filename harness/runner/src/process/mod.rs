@@ -5,10 +5,15 @@
 
 mod child;
 pub mod cpus;
+pub mod halt;
 pub mod launcher;
 mod mpi_channel;
 pub mod orders;
+pub mod relaunch;
+mod roll_call;
 pub mod secrets;
 pub mod spawner;
+mod spawner_handle;
+mod stuck_launcher;
 pub mod supervisor;
 mod worker;

@@ -30,6 +30,10 @@ pub enum Order {
     Inspect,
     /// Kill the worker, if it still lives.
     Stop,
+    /// Answer with [`Notice::Present`], however busy. It is about no group.
+    CallRoll,
+    /// When the supervisor has gone, see that the launcher with this process id ends.
+    EndLauncher(i32),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -39,8 +43,10 @@ pub enum Notice {
     Printed(String),
     /// The worker's events since the last such notice, and how many before them were lost.
     Traced(Vec<gin_trace::TraceEvent>, u64),
-    Inspected,
+    /// What the worker is doing. It is frozen, and still has to be killed.
+    Inspected(Ending),
     Ended(Ending),
+    Present,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -7,13 +7,16 @@ use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use gin_worker::protocol::{self, Message};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::process::child::forward;
+use crate::process::halt::ENDING_SIGNALS;
 use crate::process::orders::{Ending, GroupId, Notice, Order};
+use crate::process::stuck_launcher;
 use crate::process::worker::Worker;
 
 /// The first argument that makes an executable a spawner.
@@ -29,31 +32,55 @@ enum Input {
 pub fn serve() -> Result<()> {
     // SAFETY: it closes nothing here, and only keeps the launcher's descriptors from workers.
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    // Slurm signals every process of a job. This one and its workers, which inherit the setting,
+    // must live until rank 0 has asked what they are doing. They still end with the supervisor.
+    for signal in ENDING_SIGNALS {
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
     // The soft NIC has several sockets for each rank. A refusal shows when they run out.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
     let supervisor = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let (sender, inputs) = mpsc::channel();
-    forward(&supervisor, sender.clone(), Input::Supervisor)?;
-    let mut spawner = Spawner { workers: HashMap::new(), inputs: sender };
+    let writer = Arc::new(Mutex::new(supervisor.try_clone()?));
+    let tell = move |group: GroupId, notice: &Notice| {
+        writer.lock().is_ok_and(|socket| protocol::send(&*socket, &(group, notice)).is_ok())
+    };
+    let answer = tell.clone();
+    // The reader answers the roll call, because a worker on a GPU can take long to kill.
+    forward(&supervisor, sender.clone(), move |order| {
+        if let Some((group, Order::CallRoll)) = order {
+            answer(group, &Notice::Present);
+        }
+        Input::Supervisor(order)
+    })?;
+    let mut spawner = Spawner { workers: HashMap::new(), inputs: sender, launcher: None };
     let mut serve = || loop {
         let (group, notices) = match inputs.recv()? {
             Input::Supervisor(None) => return Ok(()),
             Input::Supervisor(Some((group, order))) => (group, spawner.obey(group, order)?),
             Input::Worker(group, message) => (group, spawner.hear(group, message)?),
         };
-        if notices.iter().any(|notice| protocol::send(&supervisor, &(group, notice)).is_err()) {
+        if !notices.iter().all(|notice| tell(group, notice)) {
             return anyhow::Ok(());
         }
     };
     let served = serve();
     let ended: Vec<_> = spawner.workers.into_values().map(|worker| worker.end(false)).collect();
+    if let Some(launcher) = spawner.launcher {
+        // A launcher also waits for the end of its ranks' output.
+        rustix::stdio::dup2_stderr(std::io::stdout())?;
+        stuck_launcher::end(launcher);
+    }
     ended.into_iter().try_for_each(|ended| ended.map(drop)).and(served)
 }
 
 struct Spawner {
     workers: HashMap<GroupId, Worker>,
     inputs: Sender<Input>,
+    /// The launcher to end, if a host has been lost.
+    launcher: Option<i32>,
 }
 
 impl Spawner {
@@ -71,12 +98,10 @@ impl Spawner {
             },
             // A worker that cannot be told has died, which its reader reports.
             (Order::Tell(command), Some(worker)) => drop(protocol::send(&worker.socket, &command)),
-            (Order::Inspect, Some(worker)) => {
-                worker.freeze();
-                return Ok(vec![Notice::Inspected]);
-            }
+            (Order::Inspect, Some(worker)) => return worker.freeze(),
             (Order::Stop, _) => return self.end(group, false),
-            (_, None) => {}
+            (Order::EndLauncher(launcher), _) => self.launcher = Some(launcher),
+            (Order::CallRoll, _) | (_, None) => {}
         }
         Ok(Vec::new())
     }

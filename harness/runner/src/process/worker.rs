@@ -63,9 +63,13 @@ impl Worker {
     }
 
     /// Notes what it is doing, and stops it so that it cannot react to the death of a peer.
-    pub fn freeze(&mut self) {
-        self.inspection = Some(self.inspect());
+    pub fn freeze(&mut self) -> Result<Vec<Notice>> {
+        let state = self.inspection.take().unwrap_or_else(|| self.inspect());
+        self.inspection = Some(state.clone());
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::STOP);
+        let mut notices = self.take_records()?;
+        notices.push(Notice::Inspected(state));
+        Ok(notices)
     }
 
     fn inspect(&self) -> Ending {

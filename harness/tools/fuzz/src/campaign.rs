@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use gin_api::DetailedFinding;
 use gin_report::describe::describe_findings;
+use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
 use gin_report::report::SCHEMA;
@@ -47,6 +48,9 @@ struct Campaign {
     programs: u64,
     operations: u64,
     checks: u64,
+    /// Why the latest program that could not run here could not. It is not among `programs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<String>,
     failure: Option<Failure>,
 }
 
@@ -54,7 +58,7 @@ pub fn run(
     testbed: &mut Testbed,
     options: &FuzzOptions,
     Reporter { console, store, .. }: &mut Reporter,
-) -> Result<Exit> {
+) -> Result<Ending> {
     let (run, start) = (testbed.run.clone(), Instant::now());
     let mut campaign = Campaign { schema: SCHEMA, kind: "fuzz", run, ..Campaign::default() };
     let finished = match &options.replay {
@@ -63,10 +67,13 @@ pub fn run(
     };
     campaign.run.close(start, &finished);
     store.write(&campaign).and(finished)?;
-    let Campaign { run, programs, operations, checks, failure, .. } = campaign;
+    let Campaign { run, programs, operations, checks, skipped, failure, .. } = campaign;
+    let missing = skipped.filter(|_| programs == 0).map(|why| format!("no program ran: {why}"));
     let programs = count(programs as usize, "program");
     console.say(&format!("{programs} of {operations} operations in all, {checks} checks"));
-    let Some(Failure { program, findings }) = failure else { return Ok(Exit::Passed) };
+    let Some(Failure { program, findings }) = failure else {
+        return Ok(Ending::finished(false, missing));
+    };
     let text = program.to_text()?;
     console.say(&format!("FAIL\n{text}{}", describe_findings(&findings, &run)));
     if options.replay.is_none() {
@@ -74,10 +81,10 @@ pub fn run(
         let beside_report = store.path().unwrap_or(Path::new("")).with_file_name(name);
         let path = options.save.clone().unwrap_or(beside_report);
         Store::open(&path)?.write_text(&text)?;
-        let (ranks, path, flags) = (run.ranks, path.display(), &console.rerun_flags);
-        console.say(&format!("  rerun: mpirun -np {ranks} gin-tests fuzz --replay {path}{flags}"));
+        let replay = format!("fuzz --replay {}", shell_words::quote(&path.to_string_lossy()));
+        console.say(&console.rerun.line(&replay));
     }
-    Ok(Exit::Failed)
+    Ok(Exit::Failed.into())
 }
 
 impl Campaign {
@@ -88,6 +95,10 @@ impl Campaign {
         let (demand, limit) = (Demand::shared(spec, self.run.fault), testbed.pool.options.timeout);
         let (result, _) =
             testbed.pool.run(CaseName::generated(program)?, program.seed, demand, limit)?;
+        if result.findings.is_empty() && result.skipped.is_some() {
+            self.skipped = result.skipped;
+            return Ok(false);
+        }
         self.programs += 1;
         self.operations += program.ops.len() as u64;
         self.checks += result.score.checks;

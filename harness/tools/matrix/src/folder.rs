@@ -23,16 +23,30 @@ pub(crate) struct Folder<'a> {
     grids: Vec<(Store, Render)>,
 }
 
+/// Removes an earlier matrix from the folder, so that it cannot outlive a failed start.
+pub fn clear(path: &Path) -> Result<()> {
+    let folder = Folder::open(path)?;
+    folder.remove_reports("")?;
+    folder.grids.iter().filter_map(|(store, _)| store.path()).try_for_each(remove)
+}
+
 impl<'a> Folder<'a> {
     /// Makes sure that it can be written.
     pub fn open(path: &'a Path) -> Result<Self> {
-        let open = |(name, render)| Ok((Store::open(&path.join(name))?, render));
+        let open = |(name, render)| Ok((Store::claim(&path.join(name))?, render));
         Ok(Self { path, grids: GRIDS.into_iter().map(open).collect::<Result<_>>()? })
     }
 
     /// Removes the reports of the last matrix, and any under the `names` that this one will use.
     pub fn replace_reports<'n>(&self, names: impl Iterator<Item = &'n str>) -> Result<()> {
-        let (list, names) = (self.path.join(REPORT_LIST), names.collect::<Vec<_>>().join("\n"));
+        let names = names.collect::<Vec<_>>().join("\n");
+        self.remove_reports(&names)?;
+        Store::open(&self.path.join(REPORT_LIST))?.write_text(&(names + "\n"))
+    }
+
+    /// `names` has one on each line.
+    fn remove_reports(&self, names: &str) -> Result<()> {
+        let list = self.path.join(REPORT_LIST);
         let earlier = if list.exists() { read_text(&list) } else { Ok(String::new()) };
         let earlier = earlier.with_context(|| format!("cannot read {}", list.display()))?;
         // Whatever the list has come to say, only reports in this folder go.
@@ -41,7 +55,7 @@ impl<'a> Folder<'a> {
             let report = self.path.join(name);
             [events_path(&report), report].iter().try_for_each(|file| remove(file))?;
         }
-        Store::open(&list)?.write_text(&(names + "\n"))
+        Ok(())
     }
 
     pub fn write(&mut self, grid: &Grid) -> Result<()> {

@@ -14,6 +14,7 @@ mod run;
 mod stored;
 pub mod suspect;
 
+pub use folder::clear;
 pub use lineup::{FoundLibraries, Releases};
 pub use run::{Work, run};
 pub use stored::combine;

@@ -1,9 +1,11 @@
 //! Rank 0's part: running each configuration in turn, and keeping the grid current.
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use gin_api::Case;
+use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_report::known::KnownDefects;
 use gin_report::report::Report;
@@ -11,7 +13,7 @@ use gin_report::store::Store;
 use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_runner::process::supervisor::{Supervisor, ending_after, has_halted};
 use gin_setup::{Choices, Deployment, RankFacts, Testbed};
 
 use crate::column::{Column, Outcome};
@@ -92,18 +94,30 @@ fn try_out(
     let mut report = None;
     let result = Deployment::new(choices, facts).and_then(|deployment| {
         let mut testbed = Testbed::start(&deployment, Dispatcher::new(supervisor, None), options)?;
-        let report = report.insert(Report::default());
-        testbed.run_cases(cases, selection, known, &mut |event| {
+        let (report, start) = (report.insert(Report::default()), Instant::now());
+        let mut record = |report: &mut Report, event: &_| {
             report.apply(event);
             store.record(event, report).context("cannot write the report")
-        })?;
-        testbed.stop()
+        };
+        let ran = testbed.run_cases(cases, selection, known, &mut |event| record(report, event));
+        // The job goes on after workers that no longer start: another configuration's may.
+        let has_broken_down = testbed.pool.has_broken_down();
+        let stopped = if ran.is_ok() || has_broken_down { testbed.stop() } else { Ok(()) };
+        let ending = match stopped.as_ref().and(ran.as_ref()) {
+            Ok(()) => Ending::of_cases(report, &selection.required_ids(cases), options.strict),
+            Err(error) => ending_after(error),
+        };
+        let finished = ending.event(&report.run, start.elapsed());
+        let recorded = record(report, &finished);
+        ran.or_else(|error| if has_broken_down { Ok(()) } else { Err(error) })
+            .and(stopped)
+            .and(recorded)
     });
     match (report, &result) {
         (Some(report), _) => {
             *outcome = Outcome::Ran { report: Box::new(report), file: report_name.into() }
         }
-        (None, Err(error)) if exit_after(error) == Exit::SetUp => {
+        (None, Err(error)) if !has_halted(error) => {
             *outcome = Outcome::NotStarted(format!("{error:#}"));
             return Ok(());
         }

@@ -120,6 +120,10 @@ impl Mutants {
             score.not_run = Some("it fails with no fault".into());
             return Ok(());
         }
+        if clean.skipped.is_some() {
+            score.not_run = clean.skipped;
+            return Ok(());
+        }
         let (runs, deadline) = (options.repeat, LEAST_DEADLINE + SLOWDOWN * took);
         for &fault in case.catches.iter().filter(|fault| self.faults.contains(fault)) {
             let mut tally = FaultScore { caught: 0, runs, cause: None, finding: None };

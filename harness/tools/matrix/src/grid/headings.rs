@@ -1,7 +1,7 @@
 //! What the grid says of each configuration as a whole.
 
 use gin_provider::NicKind;
-use gin_report::formats::conclusion::missed_requirements;
+use gin_report::ending::missed_requirements;
 
 use super::Rules;
 use crate::column::{Column, Configuration, Outcome};
@@ -54,6 +54,7 @@ pub(super) fn make(columns: &[Column], jobs: &[String], rules: Rules) -> Vec<Hea
             }
             Outcome::Ran { report, file: path } => {
                 file = path.display().to_string();
+                remarks.extend(gin_report::hosts::suspects(&report.run));
                 remarks.extend(report.run.cut_short.clone());
                 remarks.extend(missed_requirements(report, rules.required));
                 let cut = if report.run.complete { "" } else { ", cut short" };

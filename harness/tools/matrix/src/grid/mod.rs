@@ -4,8 +4,8 @@ mod headings;
 mod jobs;
 mod rows;
 
+use gin_report::ending::missed_requirements;
 use gin_report::exit::Exit;
-use gin_report::formats::conclusion::missed_requirements;
 use gin_report::words::count;
 
 pub use headings::{Heading, State};
