@@ -11,9 +11,11 @@ jobs:
     runs-on: [self-hosted, linux]
     timeout-minutes: 30
     steps:
+      # The cases left out need two hosts, four ranks, or settings that NCCL 2.30.3 removed.
       - name: Run the cases
         run: >-
-          mpirun -np 2 gin-tests --target nccl
+          mpirun -np 2 gin-tests --target nccl --require @core
+          --skip cross_node --skip collective:: --skip setup::oversized
           --json gin/report.json --junit gin/junit.xml --html gin/report.html
       - name: Explain a failure
         if: failure()
