@@ -105,10 +105,10 @@ fn two_jobs_do_not_share_a_report() {
 #[test]
 fn a_trace_that_fills_the_disk_ends_the_job() {
     // Each write past the limit fails. It is set once MPI has made its own files.
-    let job = annotated("put::size_sweep signal::burst --repeat 1000 --trace t.json").prologue(
+    let job = annotated("signal::burst --repeat 100000 --trace t.json").prologue(
         r#"trap '' XFSZ
         [ $RANK = 0 ] && (until grep -qs case_started results/latest.jsonl; do sleep 0.05; done
-          prlimit --pid $(cat pid) --fsize=10000000) &
+          prlimit --pid $(cat pid) --fsize=100000) &
         [ $RANK = 0 ] && set -- sh -c 'echo $$ > pid; exec "$@"' sh "$@""#,
     );
     assert_all_say(&job.exits(2), 2, "cannot write the trace");

@@ -61,7 +61,7 @@ fn a_known_hang_gets_a_short_deadline() {
 
 #[test]
 fn workers_that_no_longer_start_end_the_run() {
-    let once = "mkdir started.$NCCL_HOSTID || [ $NCCL_HOSTID = gin-tests-node-0 ] || exit 1";
+    let once = "grep -qs case_started results/latest.jsonl && [ $NCCL_HOSTID = gin-tests-node-1 ] && exit 1";
     let job = job(&format!("{LONE_CASES} --isolate"), once).exits(2);
     let report = job.report();
     let host = report["run"]["rank_hosts"][1].as_str().unwrap();

@@ -36,11 +36,12 @@ pub fn lines(view: View) -> Vec<String> {
     }
     lines.extend(gin_untested(view.report).map(|text| command("warning", WHOLE_RUN, &text)));
     for case in cases {
-        lines.extend(case.warning.iter().map(|warning| command("warning", &case.id, warning)));
         if case.fails_the_run(view.strict) {
             lines.push(command("error", &case.id, &view.details(case)));
         } else if let Some(defect) = known_defect(case) {
-            lines.push(command("warning", &case.id, &format!("fails by a known defect: {defect}")));
+            let warning = case.warning.as_ref().map(|it| format!("\nwarning: {it}"));
+            let text = format!("fails by a known defect: {defect}{}", warning.unwrap_or_default());
+            lines.push(command("warning", &case.id, &text));
         }
     }
     lines

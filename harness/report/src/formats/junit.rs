@@ -35,9 +35,6 @@ pub fn render(view: View, name: &dyn Fn(&str) -> (String, String)) -> Result<Str
         let (group, name) = name(&result.id);
         let mut case = TestCase::new(name, status(view, result));
         case.set_classname(&group).set_time(Duration::from_secs_f64(result.seconds.unwrap_or(0.0)));
-        if let Some(warning) = &result.warning {
-            case.set_system_err(format!("warning: {}", printable(warning)));
-        }
         if !result.output.is_empty() {
             let each = result
                 .output
