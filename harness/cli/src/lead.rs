@@ -92,12 +92,17 @@ pub fn lead(
     let ending = match (&args.subcommand, fuzzing) {
         (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, reporter)?,
         (Some(Subcommand::Bench(bench)), _) => {
-            gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?.into()
+            of_tool(gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?)
         }
         (Some(Subcommand::Mutants { .. }), _) => {
             let plan = plan(&cases, &selection, &testbed.capabilities);
-            gin_mutants::run(&mut testbed, &plan, plan.len() == cases.len(), &known, reporter)?
-                .into()
+            of_tool(gin_mutants::run(
+                &mut testbed,
+                &plan,
+                plan.len() == cases.len(),
+                &known,
+                reporter,
+            )?)
         }
         _ => {
             testbed.run_cases(&cases, &selection, &known, &mut |event| reporter.record(event))?;
@@ -105,6 +110,12 @@ pub fn lead(
         }
     };
     testbed.stop().map(|()| ending)
+}
+
+/// A tool's results show its failures, but not that it had nothing to try.
+fn of_tool(exit: Exit) -> Ending {
+    let missing = (exit == Exit::NothingRan).then(|| "nothing could be tried here".into());
+    Ending { error: missing, ..exit.into() }
 }
 
 /// It repeats the library's variables that every rank has from its environment.

@@ -139,7 +139,7 @@ impl<'a> Changes<'a> {
                 format!("\n{title} ({}):\n", cases.len())
             };
             for case in *cases {
-                let why = why(case)
+                let why = why(case, &self.new.1.run)
                     .filter(|_| *explained)
                     .map_or(String::new(), |why| format!(": {}", plain(&why)));
                 text +=

@@ -44,7 +44,9 @@ pub fn limits(run: &Run) -> Option<String> {
         (support.strong_signals, "no strong signals"),
         (support.va_signals, "no VA signals"),
     ];
-    let limits: Vec<_> = all.iter().filter(|(has, _)| !has).map(|(_, limit)| *limit).collect();
+    let lacking = all.iter().filter(|(has, _)| !has).map(|(_, limit)| limit.to_string());
+    let cells = support.cells.map(|most| format!("{most} signals and counters at most"));
+    let limits: Vec<_> = lacking.chain(cells).collect();
     (!limits.is_empty()).then(|| format!("GIN is limited on this system: {}.", limits.join(", ")))
 }
 
@@ -116,9 +118,10 @@ fn describe_case(
 }
 
 /// The known defect or first finding of a failure, or the reason for a skip.
-pub fn why(case: &CaseResult) -> Option<String> {
-    let finding =
-        case.findings.first().map(|first| format!("rank {}: {}", first.rank, first.message));
+pub fn why(case: &CaseResult, run: &Run) -> Option<String> {
+    // With one host its name tells nothing, and would make equal failures of two runs differ.
+    let place = |rank| if run.hosts > 1 { locate(&[rank], run) } else { format!("rank {rank}") };
+    let finding = case.findings.first().map(|it| format!("{}: {}", place(it.rank), it.message));
     case.known
         .as_ref()
         .map(|defect| format!("known defect: {defect}"))

@@ -68,6 +68,20 @@ fn a_required_case_that_skips_is_red_everywhere() {
 }
 
 #[test]
+fn a_skip_at_run_time_is_never_a_pass() {
+    let (reason, flags) = ("the library granted 1", "--emulate one-context");
+    let job = annotated(&format!("put::offsets context::four --require context::four {flags}"));
+    let job = job.exits(3);
+    assert_all_say(&job, 3, reason);
+    let job = job.then(&format!("mutants context::four {flags}")).exits(3);
+    let report: Value = serde_json::from_str(&job.read("results/latest-mutants.json")).unwrap();
+    assert!(report["cases"][0]["not_run"].as_str().unwrap().contains(reason), "{report}");
+    assert_eq!(report["run"]["error"], "nothing could be tried here");
+    let job = job.then(&format!("matrix context::four {flags}")).exits(3);
+    assert!(job.read("results/latest-matrix/grid.txt").contains("Not passed: no case ran"));
+}
+
+#[test]
 fn a_run_with_gin_off_says_so_last_and_counts_self_tests_apart() {
     let job = Job::new(2, "put::offsets heap::alignment setup::properties");
     let job = job.env("NCCL_GIN_ENABLE", "0").exits(0);

@@ -1,5 +1,6 @@
 //! A group: one worker on every rank, which share a communicator.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use gin_api::{Cause, DetailedFinding, Score};
@@ -8,7 +9,7 @@ use gin_worker::protocol::{Bytes, Message};
 
 use crate::pool::diagnosis::{explain_deaths, explain_timeout};
 use crate::pool::member::Member;
-use crate::process::orders::Notice;
+use crate::process::orders::{Ending, Notice};
 use gin_report::events::Output;
 
 /// What came of one command to all workers.
@@ -129,20 +130,23 @@ impl WorkerGroup {
     /// What the workers were doing when the job was halted, `elapsed` into the command. Killing a worker
     /// can take longer than the launcher waits, so this needs only their inspections.
     pub(crate) fn conclude_interrupted(mut self, elapsed: Duration) -> TaskResult {
-        let mut silent = Vec::new();
+        let mut silent = BTreeSet::new();
         for (rank, member) in self.members.iter_mut().enumerate() {
-            member.ending = member.ending.take().or(member.inspection.take());
-            if member.ending.is_none() {
-                let message = "did not say what it was doing; it may have been killed or lost";
-                silent.push(DetailedFinding::new(rank, Cause::Timeout, message));
-            }
+            let state = member.ending.take().or(member.inspection.take());
+            silent.extend(state.is_none().then_some(rank));
+            // Like a stopped worker, a silent one is what the others were waiting for.
+            member.ending = state.or(Some(Ending { was_stopped: true, ..Ending::default() }));
         }
         let mut result = self.conclude(Some(Duration::from_millis(elapsed.as_millis() as u64)));
-        // No deadline has passed.
-        for finding in &mut result.findings {
-            finding.message = finding.message.replacen("timed out after", "interrupted after", 1);
+        for finding in result.findings.iter_mut().filter(|it| it.cause == Cause::Timeout) {
+            if silent.contains(&finding.rank) {
+                finding.message =
+                    "no answer came; it may have been killed, frozen or cut off".into();
+                finding.fields.clear();
+            } else {
+                finding.message = finding.message.replacen("timed out", "interrupted", 1);
+            }
         }
-        result.findings.splice(0..0, silent);
         result
     }
 

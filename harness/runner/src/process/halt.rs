@@ -55,10 +55,11 @@ impl Halt {
             }
         };
         let run = Run { rank_hosts: hosts.to_vec(), ..Run::default() };
-        let message = format!("the {process} of {} {state}", locate(ranks, &run));
+        let each = |ranks: &[usize]| if ranks.len() > 1 { "each of " } else { "" };
+        let message = format!("the {process} of {}{} {state}", each(ranks), locate(ranks, &run));
         let by_host = group_ranks(ranks.iter().filter_map(|&it| Some((it, hosts.get(it)?))));
         let blame = |(host, ranks): (&String, Vec<usize>)| {
-            let why = format!("the {process} of {} {state}", name_ranks(&ranks));
+            let why = format!("the {process} of {}{} {state}", each(&ranks), name_ranks(&ranks));
             Suspect { host: host.clone(), ranks, why }
         };
         let mut suspects: Vec<_> = by_host.into_iter().map(blame).collect();

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gin_report::store::{Store, events_path};
+use gin_report::store::{Store, events_path, remove_earlier};
 use gin_report::text::read_text;
 
 use crate::formats::{html, markdown, terminal};
@@ -28,6 +28,11 @@ pub fn clear(path: &Path) -> Result<()> {
     let folder = Folder::open(path)?;
     folder.remove_reports("")?;
     folder.grids.iter().filter_map(|(store, _)| store.path()).try_for_each(remove)
+}
+
+/// The same for its grid alone.
+pub(crate) fn remove_grid(path: &Path) {
+    GRIDS.iter().for_each(|(name, _)| remove_earlier(&path.join(name)));
 }
 
 impl<'a> Folder<'a> {

@@ -8,7 +8,7 @@ use gin_report::exit::Exit;
 use gin_report::load::load;
 
 use crate::column::{Column, Configuration, Outcome};
-use crate::folder::Folder;
+use crate::folder::{Folder, remove_grid};
 use crate::formats::terminal;
 use crate::grid::{Grid, Rules};
 
@@ -20,6 +20,7 @@ pub fn combine(
     strict: bool,
     output: &Path,
 ) -> Result<Exit> {
+    remove_grid(output);
     let columns = reports.iter().map(|path| read_column(path)).collect::<Result<Vec<_>>>()?;
     let was_tested = |target: &&&dyn Provider| {
         columns.iter().filter_map(Column::report).any(|it| it.run.target == target.name())

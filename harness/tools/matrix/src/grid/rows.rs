@@ -67,7 +67,7 @@ pub(super) fn make(columns: &[Column], jobs: &[String], strict: bool) -> (Vec<Ro
         let cells = results.iter().map(|result| Cell::of(*result, strict)).collect_vec();
         if cells.iter().any(|it| matches!(it, Cell::Fail | Cell::Known | Cell::UnexpectedPass)) {
             let fails_the_run = results.iter().flatten().any(|it| it.fails_the_run(strict));
-            let remarks = [analyse(columns, jobs, &results), quote(&results)].concat();
+            let remarks = [analyse(columns, jobs, &results), quote(columns, &results)].concat();
             rows.push(Row { id: id.clone(), cells, fails_the_run, remarks });
         } else if cells.contains(&Cell::Pass) {
             passed += 1;
@@ -97,15 +97,19 @@ fn analyse(columns: &[Column], jobs: &[String], results: &[Option<&CaseResult>])
 }
 
 /// Each known defect that is involved, and the first failure that none explains, with its columns.
-fn quote(results: &[Option<&CaseResult>]) -> Vec<String> {
+fn quote(columns: &[Column], results: &[Option<&CaseResult>]) -> Vec<String> {
     let is_new = |result: &CaseResult| result.status == Status::Fail && result.known.is_none();
-    let first_new = results.iter().flatten().find(|it| is_new(it)).and_then(|it| why(it));
-    let say = |result: &CaseResult| match &result.unexpected_pass {
-        Some(defect) => Some(format!("passed, though a known defect predicts a failure: {defect}")),
-        None if is_new(result) => why(result).filter(|why| Some(why) == first_new.as_ref()),
-        None => why(result).filter(|_| result.status == Status::Fail),
+    let ran = || {
+        let each = (1..).zip(columns.iter().zip(results));
+        each.filter_map(|(number, (column, it))| Some((number, (*it)?, &column.report()?.run)))
     };
-    let said = (1..).zip(results).filter_map(|(number, it)| Some((number, say((*it)?)?)));
+    let first_new = ran().find(|(_, it, _)| is_new(it)).and_then(|(_, it, run)| why(it, run));
+    let say = |result: &CaseResult, run| match &result.unexpected_pass {
+        Some(defect) => Some(format!("passed, though a known defect predicts a failure: {defect}")),
+        None if is_new(result) => why(result, run).filter(|why| Some(why) == first_new.as_ref()),
+        None => why(result, run).filter(|_| result.status == Status::Fail),
+    };
+    let said = ran().filter_map(|(number, it, run)| Some((number, say(it, run)?)));
     let line = |(words, numbers): (String, Vec<usize>)| {
         let numbers = numbers.iter().map(|number| format!("#{number}")).join(", ");
         format!("In {numbers}: {}", words.lines().next().unwrap_or_default())
