@@ -63,10 +63,10 @@ impl Communicator {
     /// Runs `kernel`, which must make no call of the library.
     fn watched<T>(&self, kernel: impl FnOnce() -> T) -> T {
         let (library, handle) = (&*self.library, self.handle as usize);
-        // SAFETY: the communicator outlives the watch, during which nothing else uses it.
         let ask = move || {
-            unsafe { library.error_of(handle as CommHandle) }
-                .unwrap_or_else(|it| Some(it.to_string()))
+            // SAFETY: the communicator outlives the watch, during which nothing else uses it.
+            let answer = unsafe { library.error_of(handle as CommHandle) };
+            answer.unwrap_or_else(|refusal| Some(refusal.to_string()))
         };
         let (result, error) = watch_kernel(&*self.job, ask, kernel);
         self.overheard.set(self.overheard.take().or(error));
