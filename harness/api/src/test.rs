@@ -131,6 +131,11 @@ impl<'a> Test<'a> {
         self.comm.as_deref_mut().ok_or_else(disconnected)
     }
 
+    /// Whether a check has failed on this rank.
+    pub fn has_findings(&self) -> bool {
+        self.findings > 0
+    }
+
     pub fn host_barrier(&self) {
         self.job.barrier();
     }

@@ -18,6 +18,7 @@ pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Res
     let catalog = Catalog::new(gin_cases::all())
         .with::<gin_doctor::Put>()
         .with::<gin_fuzz::FuzzProgram>()
+        .with::<gin_setup::Exchange>()
         .with::<gin_bench::Measurement>();
     gin_worker::serve(black_box, &catalog, |context| load(target, context, runtime))
 }

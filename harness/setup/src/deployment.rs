@@ -25,6 +25,7 @@ use crate::choices::Choices;
 use crate::facts::RankFacts;
 use crate::gpus::assign_gpus;
 use crate::network::soft_nic_addresses;
+use crate::rank_devices::rank_devices;
 use crate::settle::{Settled, Software, settle};
 
 /// Ranks with the same value of this variable are one node to the library.
@@ -57,7 +58,7 @@ pub struct Deployment<'a> {
     pub(crate) topology: Topology,
     pub(crate) gates: Gates,
     pub(crate) choices: &'a Choices,
-    facts: &'a [RankFacts],
+    pub(crate) facts: &'a [RankFacts],
     software: Vec<Software>,
     /// Which of its visible GPUs each rank takes.
     gpus: Vec<usize>,
@@ -187,6 +188,7 @@ impl<'a> Deployment<'a> {
             chaos,
             suite_version: env!("CARGO_PKG_VERSION").into(),
             rank_hosts: self.facts.iter().map(|rank| rank.host.clone()).collect(),
+            rank_devices: rank_devices(self.facts, &self.software, &self.gpus, &self.addresses),
             virtual_nodes: self.topology.virtual_nodes,
             gates: self.gates.values.iter().map(|(name, it)| (name.to_string(), *it)).collect(),
             variables: self.facts[0].variables.clone(),

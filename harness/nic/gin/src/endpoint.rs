@@ -43,7 +43,11 @@ impl Endpoint {
         };
         // A peer may post as soon as this rank has linked to it, so the queue pairs come first.
         let pairs = (0..peers.len() as u32).map(connect).collect::<Result<_>>()?;
-        (0..).zip(peers).try_for_each(|(address, contact)| adapter.link(address, contact))?;
+        // Each rank starts at itself. Were the whole network down, all would otherwise fail to reach
+        // the first host, and seem to accuse it.
+        for peer in (rank..peers.len()).chain(0..rank) {
+            adapter.link(peer as u32, &peers[peer])?;
+        }
         adapter.await_group()?;
         Ok(Self { adapter, pairs, last_key: 0.into() })
     }

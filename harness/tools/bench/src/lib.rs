@@ -1,14 +1,18 @@
-//! `gin-tests bench`: what is measured, in what order, and how the timings are shown.
+//! `gin-tests bench`: what is measured, in what order, and how the timings are shown and compared.
 
+mod compare;
 mod measurement;
+mod meter;
 mod options;
 mod output;
+mod pairs;
 mod results;
 mod run;
 mod schedule;
 
+pub use compare::{compare, holds_benchmarks};
+pub use gin_suspects::all_pairs;
 pub use measurement::{Measure, Measurement};
 pub use options::BenchOptions;
 pub use results::{Row, outliers};
 pub use run::run;
-pub use schedule::all_pairs;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use gin_report::describe::headline;
 use gin_report::events::Run;
+use gin_suspects::Transfer;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use serde::Serialize;
@@ -20,13 +21,15 @@ pub struct BenchResults {
     pub notes: Vec<String>,
     pub rows: Vec<Row>,
     pub outliers: Vec<Outlier>,
-    /// What went wrong in the measurement that ended the run, if one did.
+    /// With `--pairs`, each direction of a pair that does not work.
+    pub failures: Vec<Transfer>,
+    /// What went wrong in the measurements that failed.
     pub findings: Vec<gin_api::DetailedFinding>,
 }
 
 pub const HEADING: &str = "measure     ranks          bytes contexts threads   median us      p99 us     GB/s  of copy  Mput/s";
 
-fn who(row: &Row) -> String {
+pub fn who(row: &Row) -> String {
     match row.peer {
         Some(peer) => format!("{} to {peer}", row.rank),
         None if row.measure == Measure::Copy => row.rank.to_string(),

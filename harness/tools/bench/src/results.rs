@@ -1,14 +1,14 @@
 //! Timings as rows of figures, and the pairs of ranks that stand out.
 
 use gin_api::Timing;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::measurement::{Measure, Measurement};
 
 /// A pair is slow if it takes this many times as long as the median of its peers.
-const SLOW: f64 = 1.5;
+pub(crate) const SLOW: f64 = 1.5;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Row {
     pub measure: Measure,
     pub rank: usize,

@@ -3,22 +3,24 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use gin_report::describe::describe_findings;
+use gin_report::describe::{describe_findings, suspects};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_report::store::Store;
-use gin_runner::pool::demand::Demand;
+use gin_report::words::count;
 use gin_setup::Testbed;
-use gin_worker::{CaseName, Generated};
 
-use crate::measurement::{Measure, Measurement};
+use crate::measurement::Measurement;
+use crate::meter::Meter;
 use crate::options::BenchOptions;
-use crate::output::{BenchResults, HEADING, line, plot};
-use crate::results::{Row, outliers};
+use crate::output::{BenchResults, plot};
+use crate::pairs::measure_pairs;
+use crate::results::outliers;
 use crate::schedule::Sweep;
 
+const SHOWN_OUTLIERS: usize = 8;
 const SHARED_GPU: &str = "Ranks share a GPU, so a latency between them is mostly their \
     taking turns on it. The rows from rank 0 to itself are free of that.";
 
@@ -42,79 +44,77 @@ pub fn run(
         notes,
         rows: Vec::new(),
         outliers: Vec::new(),
+        failures: Vec::new(),
         findings: Vec::new(),
     };
-    let schedule = if options.pairs { sweep.pair_measurements() } else { sweep.measurements() };
-    let finished = measure(testbed, schedule, console, &mut results);
+    let mut meter = Meter { testbed, console, results: &mut results };
+    meter.show_heading();
+    let finished = if options.pairs {
+        measure_pairs(&mut meter, &sweep)
+    } else {
+        measure_in_turn(&mut meter, &sweep.measurements())
+    };
     results.run.close(start, &finished);
-    results.run.complete &= results.findings.is_empty();
+    results.run.complete &= options.pairs || results.findings.is_empty();
     if options.pairs {
         results.outliers = outliers(&results.rows, &results.run.rank_hosts);
     }
     store.write(&results)?;
     svg.iter_mut().try_for_each(|svg| svg.write_text(&plot(&results, options.pairs)?))?;
+    if finished.is_err() {
+        suspects(&results.run).iter().for_each(|line| console.say(line));
+    }
     finished?;
     let exit = conclude(&results, options.pairs, console);
     let written = [Some(&*store), svg.as_ref()].into_iter().flatten().filter_map(Store::path);
-    if exit != Exit::Failed {
+    if exit != Exit::Failed || options.pairs {
         written.for_each(|path| console.say(&format!("wrote {}", path.display())));
     }
     Ok(exit)
 }
 
 /// Stops at the first measurement that has a finding.
-fn measure(
-    Testbed { run, capabilities, pool, .. }: &mut Testbed,
-    schedule: Vec<Measurement>,
-    console: &Console,
-    results: &mut BenchResults,
-) -> Result<()> {
-    let total = schedule.len();
-    console.say(&format!("{:10}{HEADING}", ""));
+fn measure_in_turn(meter: &mut Meter, schedule: &[Measurement]) -> Result<()> {
     for (number, measurement) in (1..).zip(schedule) {
-        let Measurement { measure, bytes, .. } = measurement;
-        let demand = match capabilities.worker_for(&measurement.clone().into_case().needs) {
-            Ok(spec) => Demand::shared(spec, run.fault),
-            Err(reason) => {
-                let note = format!("{measure} was left out: it {reason}.");
-                results.notes.extend(Some(note).filter(|note| !results.notes.contains(note)));
-                continue;
-            }
-        };
-        let case = CaseName::generated(&measurement)?;
-        let (result, _) = pool.run(case, run.seed, demand, pool.options.timeout)?;
-        if !result.findings.is_empty() {
-            console.say(&format!("FAIL {measure} of {bytes} bytes"));
-            results.findings = result.findings;
+        if !meter.require(measurement, &format!("{number}/{}", schedule.len()))? {
             break;
-        }
-        let copy = results.rows.iter().find(|row| row.measure == Measure::Copy);
-        let ceiling = copy.and_then(|row| row.gb_per_s);
-        for row in Row::all_of(&measurement, run.ranks, &result.score.timings, ceiling) {
-            console.say(&format!("{:10}{}", format!("{number}/{total}"), line(&row)));
-            results.rows.push(row);
         }
     }
     Ok(())
 }
 
 fn conclude(results: &BenchResults, pairs: bool, console: &Console) -> Exit {
-    let hosts = &results.run.rank_hosts;
+    let BenchResults { run, failures, findings, outliers, .. } = results;
     results.notes.iter().for_each(|note| console.say(note));
-    for slow in &results.outliers {
-        let [from, to] =
-            [slow.rank, slow.peer].map(|rank| format!("rank {rank} ({})", hosts[rank]));
+    suspects(run).iter().for_each(|line| console.say(line));
+    // A suspect sums up its pairs.
+    let shown = if run.suspects.is_empty() { SHOWN_OUTLIERS } else { 0 };
+    for slow in outliers.iter().take(shown) {
+        let [from, to] = [slow.rank, slow.peer]
+            .map(|rank| format!("rank {rank} ({})", run.rank_hosts[rank].escape_debug()));
         console.say(&format!(
             "slow: the {} from {from} to {to} takes {:.1} times the usual",
             slow.measure, slow.times_slower
         ));
     }
-    if !results.findings.is_empty() {
-        console.say(describe_findings(&results.findings, &results.run).trim_end());
-        return Exit::Failed;
+    if outliers.len() > shown {
+        console.say(&format!("The report lists {}.", count(outliers.len(), "slow measurement")));
     }
-    if pairs && results.outliers.is_empty() {
-        console.say("No pair is slow.");
+    if !findings.is_empty() {
+        console.say(describe_findings(findings, run).trim_end());
     }
-    if results.rows.is_empty() { Exit::NothingRan } else { Exit::Passed }
+    if !failures.is_empty() {
+        let all = run.ranks * (run.ranks - 1);
+        console.say(&format!("{} of {all} directions between ranks failed.", failures.len()));
+    }
+    let failed = !failures.is_empty() || !findings.is_empty();
+    if pairs && run.suspects.is_empty() {
+        let is_sound = !failed && outliers.is_empty();
+        console.say(if is_sound { "No pair is slow." } else { "No host or link stands out." });
+    }
+    match (failed, results.rows.is_empty()) {
+        (true, _) => Exit::Failed,
+        (false, true) => Exit::NothingRan,
+        (false, false) => Exit::Passed,
+    }
 }

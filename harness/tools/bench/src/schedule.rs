@@ -30,7 +30,7 @@ impl Sweep<'_> {
         }
     }
 
-    fn ceiling(&self) -> Option<Measurement> {
+    pub fn ceiling(&self) -> Option<Measurement> {
         (!self.options.inert).then(|| self.measurement(Measure::Copy, CEILING_BYTES, Vec::new()))
     }
 
@@ -75,33 +75,16 @@ impl Sweep<'_> {
         measurements
     }
 
-    /// For every pair of ranks: the round trip at the smallest size, and the stream at the largest
+    /// For one round of pairs: the round trip at the smallest size, and the stream at the largest
     /// in each direction.
-    pub fn pair_measurements(&self) -> Vec<Measurement> {
+    pub fn pair_measurements(&self, pairs: &[(usize, usize)]) -> [Measurement; 3] {
         let sizes = self.options.sizes();
         let (least, most) = (sizes[0], sizes[sizes.len() - 1]);
-        let of_round = |pairs: Vec<(usize, usize)>| {
-            let back = pairs.iter().map(|&(from, to)| (to, from)).collect();
-            [
-                self.measurement(Measure::RoundTrip, least, pairs.clone()),
-                self.measurement(Measure::Stream, most, pairs),
-                self.measurement(Measure::Stream, most, back),
-            ]
-        };
-        self.ceiling().into_iter().chain(all_pairs(self.ranks).flat_map(of_round)).collect()
+        let back = pairs.iter().map(|&(from, to)| (to, from)).collect();
+        [
+            self.measurement(Measure::RoundTrip, least, pairs.to_vec()),
+            self.measurement(Measure::Stream, most, pairs.to_vec()),
+            self.measurement(Measure::Stream, most, back),
+        ]
     }
-}
-
-/// The rounds of a tournament in which every rank meets every other once.
-pub fn all_pairs(ranks: usize) -> impl Iterator<Item = Vec<(usize, usize)>> {
-    let circle = ranks.next_multiple_of(2) - 1;
-    let round = move |round: usize| {
-        let opposite = |rank: usize| match (2 * round + circle - rank) % circle {
-            other if other == rank => circle,
-            other => other,
-        };
-        let pairs = (0..circle).map(|rank| (rank, opposite(rank)));
-        pairs.filter(|&(rank, other)| rank < other && other < ranks).collect::<Vec<_>>()
-    };
-    (0..circle).map(round).filter(|pairs| !pairs.is_empty())
 }

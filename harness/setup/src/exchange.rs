@@ -1,0 +1,168 @@
+//! A short exchange between pairs of ranks, which says for each direction what arrived.
+//!
+//! Unlike a case, it never waits without a limit for something that has not arrived before. So one
+//! pair's failure leaves the others' results standing.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use gin_api::{
+    Case, Cause, DevComm, RECORD_BYTES, Resources, Span, Test, TimedLoop, Timing, signal,
+};
+use gin_runner::pool::demand::Demand;
+use gin_runner::pool::group::TaskResult;
+use gin_suspects::{Outcome, Pair, Round, Transfer};
+use gin_worker::{CaseName, Generated};
+use serde::{Deserialize, Serialize};
+
+use crate::testbed::Testbed;
+
+/// It fits in one packet on any network.
+const SMALL_BYTES: u64 = 8;
+/// What each kind of finding starts with, from the worst.
+const FAILURES: [(&str, Outcome); 3] = [
+    ("a small put was lost", Outcome::Lost),
+    ("a large put was lost", Outcome::LargeLost),
+    ("a put was corrupted", Outcome::Corrupt),
+];
+/// The large put is timed for about this long, in at least 2 rounds and at most this many.
+const TIMING: Duration = Duration::from_secs(1);
+const MOST_ROUNDS: u64 = 8;
+/// Enough for the slowest transfers that still count as having arrived.
+const LEAST_DEADLINE: Duration = Duration::from_secs(25);
+
+/// The ranks of each pair send each other a small put and a large one, and then time the large one.
+#[derive(Serialize, Deserialize)]
+pub struct Exchange {
+    /// No rank is in two. A rank may be its own partner.
+    pairs: Vec<Pair>,
+}
+
+impl Generated for Exchange {
+    const TOOL: &str = "exchange";
+
+    fn into_case(self) -> Case {
+        // Only a case that may end its worker can leave a lost put unfinished.
+        let case = Case::new("exchange::pairs", "Pairs of ranks exchange puts.").own_worker();
+        case.run(move |t| self.run(t))
+    }
+}
+
+/// The two ends of a put.
+#[derive(Clone, Copy)]
+struct Buffers {
+    src: Span,
+    dst: Span,
+}
+
+impl Exchange {
+    pub const LARGE_BYTES: u64 = 1 << 20;
+
+    fn run(&self, t: &mut Test) -> Result<()> {
+        let rank = t.rank();
+        let partner = self.directions().find(|&(from, _)| from == rank).map(|(_, to)| to);
+        let (src, dst) = t.src_and_dst(Self::LARGE_BYTES + SMALL_BYTES)?;
+        let records = t.records((0..MOST_ROUNDS).map(|_| [0; 2]))?;
+        let gin = t.dev_comm(Resources::contexts(1))?;
+        let part = |at, bytes| Buffers { src: src.at(at, bytes), dst: dst.at(at, bytes) };
+        let (small, large) = (part(Self::LARGE_BYTES, SMALL_BYTES), part(0, Self::LARGE_BYTES));
+
+        let mut start = Instant::now();
+        let mut failed = vec![false; t.ranks()];
+        for (index, Buffers { src, dst }) in [small, large].into_iter().enumerate() {
+            let mut k = t.script(gin);
+            if let Some(partner) = partner {
+                let done = signal(index as u32);
+                // Each side goes on in the direction that has worked so far.
+                if !failed[partner] {
+                    k.put(partner, dst, src).signal(done);
+                }
+                if !failed[rank] {
+                    k.poll(done, 1).peer(partner).else_means(FAILURES[index].0);
+                    k.expect(dst, src.of(partner)).else_means(FAILURES[2].0);
+                }
+            }
+            start = Instant::now();
+            t.run_without_audit(k)?;
+            let all = t.all_gather(&[t.has_findings().into()]);
+            failed = all.iter().map(|flag| flag[..] == [1]).collect();
+        }
+        let sound = partner.filter(|&it| it != rank && !failed[it] && !failed[rank]);
+        let affordable = (TIMING.div_duration_f64(start.elapsed()) as u8).max(2);
+        let rounds = t.all_gather(&[affordable]).concat().into_iter().map(u64::from).min();
+        let records = records.at(0, rounds.unwrap_or(2).min(MOST_ROUNDS) * RECORD_BYTES);
+        time_both_ways(t, gin, sound, large, records)?;
+        if failed.contains(&true) {
+            t.abandon();
+        }
+        Ok(())
+    }
+
+    /// Each sender with its receiver.
+    fn directions(&self) -> impl Iterator<Item = Pair> {
+        let back = self.pairs.iter().filter(|(a, b)| a != b).map(|&(a, b)| (b, a));
+        self.pairs.iter().copied().chain(back)
+    }
+
+    fn judge(&self, result: TaskResult) -> Round {
+        if result.findings.iter().any(|finding| finding.cause != Cause::Mismatch) {
+            return Round::Broken(result.findings);
+        }
+        let transfer = |(from, to): Pair| {
+            let found = |text: &str| {
+                result.findings.iter().any(|it| it.rank == to && it.message.contains(text))
+            };
+            let failure = FAILURES.iter().find(|(text, _)| found(text));
+            let timing = result.score.timings.iter().find(|timing| timing.rank == from);
+            Transfer {
+                from,
+                to,
+                outcome: failure.map_or(Outcome::Arrived, |(_, outcome)| *outcome),
+                seconds: timing.map(|timing| timing.median as f64 / 1e9),
+            }
+        };
+        Round::Finished(self.directions().map(transfer).collect())
+    }
+}
+
+/// Reports how long this rank's put takes to be answered by `partner`. Collective.
+fn time_both_ways(
+    t: &mut Test,
+    gin: DevComm,
+    partner: Option<usize>,
+    Buffers { src, dst }: Buffers,
+    records: Span,
+) -> Result<()> {
+    for (cell, lower_sends) in [(signal(2), true), (signal(3), false)] {
+        let mut k = t.script(gin);
+        let sends_to = partner.filter(|&partner| (t.rank() < partner) == lower_sends);
+        if let Some(partner) = partner {
+            let (role, bytes) =
+                if sends_to.is_some() { (TimedLoop::Ping, src.bytes) } else { (TimedLoop::Pong, 0) };
+            k.put(partner, dst.at(0, bytes), src.at(0, bytes)).signal(cell).timed_loop(role, records);
+            k.wait(cell, records.bytes / RECORD_BYTES).peer(partner);
+        }
+        t.run_without_audit(k)?;
+        if let Some(peer) = sends_to {
+            // A busy machine lengthens some rounds, and a slow link all of them.
+            let rounds = t.read_records(records)?.into_iter();
+            let least = rounds.map(|[start, end]| end.saturating_sub(start)).min().unwrap_or(0);
+            t.report_timing(Timing { rank: t.rank(), peer, median: least, ..Timing::default() });
+        }
+    }
+    Ok(())
+}
+
+impl Testbed<'_> {
+    /// Has the ranks of each of `pairs` send to each other. No rank may be in two.
+    pub fn exchange(&mut self, pairs: &[Pair]) -> Result<Round> {
+        let exchange = || Exchange { pairs: pairs.to_vec() };
+        let Ok(spec) = self.capabilities.worker_for(&exchange().into_case().needs) else {
+            return Ok(Round::Impossible);
+        };
+        let (case, demand) = (CaseName::generated(&exchange())?, Demand::shared(spec, self.run.fault));
+        let limit = self.pool.options.timeout.max(LEAST_DEADLINE);
+        let (result, _) = self.pool.run(case, self.run.seed, demand, limit)?;
+        Ok(if result.skipped.is_some() { Round::Impossible } else { exchange().judge(result) })
+    }
+}

@@ -1,0 +1,79 @@
+//! What the findings of failed tasks say about hosts, where no transfer can be judged.
+
+use std::net::Ipv4Addr;
+
+use gin_api::{Cause, DetailedFinding};
+use gin_report::events::Suspect;
+use itertools::Itertools;
+
+use crate::hosts::Hosts;
+
+/// How the diagnosis of a hang marks the ranks that held up the rest.
+const AWAITED: &str = "the other ranks were waiting for it";
+
+/// The findings of one task that are no mere effect of another rank's failure.
+fn causes(findings: &[DetailedFinding]) -> Vec<&DetailedFinding> {
+    let having = |cause| findings.iter().filter(move |it| it.cause == cause);
+    let awaited = having(Cause::Timeout).filter(|it| it.message.contains(AWAITED));
+    let kinds = [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), awaited.collect()];
+    kinds.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// The host whose workers, and no others, broke each of `tasks`.
+pub(crate) fn sole_breaker(hosts: &Hosts, tasks: &[Vec<DetailedFinding>]) -> Option<Suspect> {
+    let by_task = tasks.iter().map(|findings| causes(findings)).collect_vec();
+    let all = || by_task.iter().flatten();
+    let host = all().map(|it| hosts.of(it.rank)).all_equal_value().ok()?;
+    let first = by_task.iter().all(|causes| !causes.is_empty()).then(|| by_task[0][0])?;
+    let why = format!(
+        "its workers alone broke all {} follow-up exchanges: {}",
+        tasks.len(),
+        first_line(first)
+    );
+    Some(hosts.suspect(host, all().map(|it| it.rank), why))
+}
+
+/// One host's error that has another's address in it, as when a connection fails.
+struct Complaint<'a> {
+    by: usize,
+    about: usize,
+    finding: &'a DetailedFinding,
+}
+
+/// The host that every failed connection has at one end, or both if they all have the same ends.
+pub(crate) fn unreachable<'a>(
+    hosts: &Hosts,
+    findings: impl Iterator<Item = &'a DetailedFinding>,
+) -> Vec<Suspect> {
+    let complaint = |finding: &'a DetailedFinding| {
+        let by = hosts.of(finding.rank);
+        let about = addresses(&finding.message).filter_map(|it| hosts.at(it)).find(|it| *it != by)?;
+        Some(Complaint { by, about, finding })
+    };
+    let errors = findings.filter(|it| it.cause == Cause::Error);
+    let complaints = errors.filter_map(complaint).collect_vec();
+    let Some(first) = complaints.first() else { return Vec::new() };
+    // A host whose own link is down learns that at once, so it tends to complain first.
+    let ends = [first.by, first.about].into_iter();
+    let common = ends.filter(|&host| complaints.iter().all(|it| it.by == host || it.about == host));
+    let suspect = |host| {
+        let others = complaints.iter().map(|it| if it.by == host { it.about } else { it.by });
+        let why = format!(
+            "connections between it and {} fail: rank {}: {}",
+            hosts.list(others),
+            first.finding.rank,
+            first_line(first.finding)
+        );
+        hosts.suspect(host, hosts.ranks(host).iter().copied(), why)
+    };
+    common.map(suspect).collect()
+}
+
+fn addresses(text: &str) -> impl Iterator<Item = Ipv4Addr> {
+    let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    words.filter_map(|word| word.trim_matches('.').parse().ok())
+}
+
+fn first_line(finding: &DetailedFinding) -> &str {
+    finding.message.lines().next().unwrap_or_default()
+}
