@@ -72,7 +72,7 @@ impl Exchange {
         for (index, Buffers { src, dst }) in [small, large].into_iter().enumerate() {
             let mut k = t.script(gin);
             if let Some(partner) = partner {
-                let done = signal(index as u32);
+                let done = signal(index as u64);
                 // Each side goes on in the direction that has worked so far.
                 if !failed[partner] {
                     k.put(partner, dst, src).signal(done);
