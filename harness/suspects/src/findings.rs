@@ -2,20 +2,17 @@
 
 use std::net::Ipv4Addr;
 
-use gin_api::{Cause, DetailedFinding};
+use gin_api::{Cause, DetailedFinding, Kind};
 use gin_report::events::Suspect;
 use itertools::Itertools;
 
 use crate::hosts::Hosts;
 
-/// How the diagnosis of a hang marks the ranks that held up the rest.
-const AWAITED: &str = "the other ranks were waiting for it";
-
 /// The findings of one task that are no mere effect of another rank's failure.
 fn causes(findings: &[DetailedFinding]) -> Vec<&DetailedFinding> {
     let having = |cause| findings.iter().filter(move |it| it.cause == cause);
-    let awaited = having(Cause::Timeout).filter(|it| it.message.contains(AWAITED));
-    let kinds = [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), awaited.collect()];
+    let stuck = findings.iter().filter(|it| it.kind == Some(Kind::Stuck));
+    let kinds = [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), stuck.collect()];
     kinds.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
 }
 

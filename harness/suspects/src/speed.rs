@@ -21,8 +21,9 @@ pub fn slow(hosts: &Hosts, transfers: &[Transfer], factor: f64) -> Vec<Suspect> 
     let crossing = transfers.iter().filter(|it| hosts.of(it.from) != hosts.of(it.to));
     let timed = crossing.filter(|it| it.seconds.is_some()).collect_vec();
     let times = sorted_times(&timed);
-    // One quick transfer does not make the others slow.
-    let gaps = times.iter().skip(1).tuple_windows().map(|(quick, slow)| (slow / quick, *slow));
+    // A few quick transfers do not make all the others slow.
+    let quick = (times.len() / 8).max(2);
+    let gaps = times.iter().skip(quick - 1).tuple_windows().map(|(quick, slow)| (slow / quick, *slow));
     let widest = gaps.filter(|(gap, _)| *gap >= factor).sorted_by(|a, b| b.0.total_cmp(&a.0));
     let explain = |(_, least): (f64, f64)| {
         let evidence = Evidence::new(hosts, timed.iter().copied(), |it| it.seconds >= Some(least));

@@ -11,9 +11,7 @@ use gin_suspects::{Round, investigate};
 use crate::cluster::{Cluster, FOUR_HOSTS, Network, both_ways, names};
 
 fn timeout(rank: usize, peer: usize) -> DetailedFinding {
-    let mut finding = DetailedFinding::new(rank, Cause::Timeout, "timed out");
-    finding.peer = Some(peer);
-    finding
+    DetailedFinding::new(rank, Cause::Timeout, "timed out").involving(Some(peer))
 }
 
 /// The suspects after a case in which each rank sends to the next, and how many rounds that took.
