@@ -32,7 +32,15 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
         Some(Subcommand::Compile { arch }) => {
             print(&format!("{}\n", compile(&args, arch)?.display()))
         }
-        Some(Subcommand::Compare { reports, markdown }) => compare(reports, *markdown, args.strict),
+        Some(Subcommand::Compare { reports, markdown, tolerance })
+            if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) =>
+        {
+            let (text, exit) = gin_bench::compare(reports, *tolerance, *markdown, args.strict)?;
+            print(&text).map(|_| exit)
+        }
+        Some(Subcommand::Compare { reports, markdown, .. }) => {
+            compare(reports, *markdown, args.strict)
+        }
         Some(Subcommand::Matrix(matrix)) if !matrix.from.is_empty() => {
             gin_matrix::combine(&matrix.from, TARGETS, args.strict, &matrix.output)
         }

@@ -31,7 +31,7 @@ pub enum Subcommand {
     Fuzz(FuzzArgs),
     /// Run the cases on every release, NIC and backend at hand, and say what each failure follows
     Matrix(MatrixArgs),
-    /// Show new failures, fixes and new skips from each report to the next
+    /// Show new failures, fixes and new skips from each report to the next, or changes in benchmarks
     Compare {
         /// Reports or their .jsonl streams, oldest first
         #[arg(value_name = "REPORT", num_args = 2.., required = true)]
@@ -39,6 +39,9 @@ pub enum Subcommand {
         /// Print Markdown
         #[arg(long)]
         markdown: bool,
+        /// For results of bench: by how many percent a median may change [default: 10]
+        #[arg(long, value_name = "PERCENT", value_parser = gin_bench::parse_tolerance)]
+        tolerance: Option<f64>,
     },
     /// Run any NCCL or verbs program with the soft NIC as its network
     Exec(ExecArgs),
@@ -85,7 +88,7 @@ pub struct BenchArgs {
     /// The numbers of threads that post a stream, on each context
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "32", value_parser = value_parser!(u32).range(1..=512))]
     pub threads: Vec<u32>,
-    /// Measure every pair of ranks, in parallel rounds, and name the slow ones
+    /// Measure every pair of ranks, in parallel rounds, and name the hosts or links that fail or are slow
     #[arg(long)]
     pub pairs: bool,
     /// Make the soft NIC do nothing, which leaves the library's own cost

@@ -1,12 +1,15 @@
 //! `gin-tests bench`. Nothing here depends on how fast anything is.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::job::Job;
+use crate::job::{EXECUTABLE, Job};
+
+fn results(job: &Job) -> Value {
+    serde_json::from_str(&job.read("results/latest-bench.json")).unwrap()
+}
 
 fn rows(job: &Job) -> Vec<Value> {
-    let results: Value = serde_json::from_str(&job.read("results/latest-bench.json")).unwrap();
-    results["rows"].as_array().unwrap().clone()
+    results(job)["rows"].as_array().unwrap().clone()
 }
 
 #[test]
@@ -56,6 +59,63 @@ fn pairs_cover_every_pair_in_both_directions() {
     let mut pairs: Vec<_> = streams.map(|row| format!("{}{}", row["rank"], row["peer"])).collect();
     pairs.sort();
     assert_eq!(pairs, ["01", "02", "10", "12", "20", "21"]);
+}
+
+#[test]
+fn pairs_go_on_past_failures() {
+    let job = Job::new(3, "bench --pairs -e 4K -n 3 --fault flip-bit").exits(1);
+    let (results, stdout) = (results(&job), job.read("stdout"));
+    let failures = results["failures"].as_array().unwrap().iter();
+    let mut failures: Vec<_> =
+        failures.map(|it| format!("{}{} {}", it["from"], it["to"], it["outcome"])).collect();
+    failures.sort();
+    assert_eq!(failures, ["01", "02", "10", "12", "20", "21"].map(|it| format!("{it} \"corrupt\"")));
+    assert_eq!(results["run"]["complete"], true);
+    assert!(stdout.contains("6 of 6 directions") && stdout.contains("No host or link"), "{stdout}");
+}
+
+#[test]
+fn pairs_do_not_wait_for_a_lost_signal() {
+    let job = Job::new(2, "bench --pairs -e 4K -n 3 --fault drop-signal --timeout 1000").exits(1);
+    assert_eq!(results(&job)["failures"][1], json!({"from": 1, "to": 0, "outcome": "lost"}));
+}
+
+#[test]
+fn compare_holds_medians_to_a_tolerance() {
+    let job = Job::new(2, "bench round-trip -e 8 -n 2").exits(0);
+    let old = results(&job);
+    let compare = |change: &dyn Fn(&mut Value), flags: &[&str]| {
+        let mut new = old.clone();
+        change(&mut new);
+        std::fs::write(job.path("new.json"), format!("\u{feff}{new:#}").replace('\n', "\r\n")).unwrap();
+        let mut command = job.command(EXECUTABLE);
+        command.args(["compare", "results/latest-bench.json", "new.json"]).args(flags);
+        let output = command.output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        move |code: i32, part: &str| {
+            assert!(output.status.code() == Some(code) && text.contains(part), "{text}");
+        }
+    };
+    let times = |factor: f64| {
+        move |new: &mut Value| {
+            let median = &mut new["rows"][2]["median_us"];
+            *median = json!(median.as_f64().unwrap() * factor);
+        }
+    };
+    compare(&times(1.05), &[])(0, "Within 10%: 3 of 3 medians");
+    compare(&times(1.2), &[])(1, "Slower (1):\n  round-trip of 8 bytes, ranks 0 to 1: ");
+    compare(&times(1.2), &["--markdown"])(1, "### Slower (1)");
+    compare(&times(1.2), &["--tolerance", "25%"])(0, "Within 25%: 3 of 3");
+    compare(&times(0.5), &[])(0, "(-50.0%)");
+    compare(&times(1.0), &["--tolerance", "nan"])(2, "a percentage");
+    let fewer = |new: &mut Value| drop(new["rows"].as_array_mut().unwrap().pop());
+    compare(&fewer, &[])(0, "No longer measured (1)");
+    compare(&fewer, &["--strict"])(1, "No longer measured (1)");
+    compare(&|new| new["rows"] = json!([]), &[])(3, "no measurement in common");
+    compare(&|new| new["run"]["complete"] = json!(false), &[])(3, "cut short");
+    compare(&|new| new["failures"] = json!([{}]), &[])(1, "with failures");
+    compare(&|new| new["kind"] = json!("fuzz"), &[])(2, "new.json as benchmarks");
+    compare(&|new| new["run"]["target"] = json!("a\u{1b}[2J"), &[])(0, "a\\u{1b}[2J");
 }
 
 #[test]

@@ -17,6 +17,8 @@ use crate::output::who;
 use crate::results::Row;
 
 const MOST_BYTES: u64 = 1 << 30;
+/// In percent.
+const USUAL_TOLERANCE: f64 = 10.0;
 
 /// What any of the suite's JSON files starts with.
 #[derive(Deserialize)]
@@ -36,6 +38,12 @@ struct Stored {
     failures: Vec<IgnoredAny>,
     #[serde(default)]
     findings: Vec<IgnoredAny>,
+}
+
+/// Such as `5` or `5%`.
+pub fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("expected a percentage of 0 or more")
 }
 
 /// Whether `gin-tests bench` wrote the file.
@@ -78,7 +86,7 @@ impl Stored {
 /// `tolerance` percent. With `strict`, a row that is no longer there counts as a regression.
 pub fn compare(
     paths: &[PathBuf],
-    tolerance: f64,
+    tolerance: Option<f64>,
     markdown: bool,
     strict: bool,
 ) -> Result<(String, Exit)> {
@@ -86,6 +94,7 @@ pub fn compare(
         Stored::read(path).with_context(|| format!("cannot read {} as benchmarks", path.display()))
     };
     let runs = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let tolerance = tolerance.unwrap_or(USUAL_TOLERANCE);
     let steps = runs.windows(2).map(|runs| Changes::between(&runs[0], &runs[1], tolerance));
     let (texts, exits): (Vec<_>, Vec<_>) =
         steps.map(|step| (step.render(markdown), step.exit(strict))).unzip();

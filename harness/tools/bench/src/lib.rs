@@ -10,7 +10,7 @@ mod results;
 mod run;
 mod schedule;
 
-pub use compare::{compare, holds_benchmarks};
+pub use compare::{compare, holds_benchmarks, parse_tolerance};
 pub use gin_suspects::all_pairs;
 pub use measurement::{Measure, Measurement};
 pub use options::BenchOptions;
