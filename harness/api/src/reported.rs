@@ -17,6 +17,10 @@ fn repeats(old: &DetailedFinding, new: &DetailedFinding) -> bool {
 }
 
 impl Reported {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// What to report for `found`: itself, nothing, or once that there is more.
     pub fn admit(&mut self, found: DetailedFinding) -> Option<DetailedFinding> {
         let has = |kind| self.0.iter().any(|old| old.kind == kind);

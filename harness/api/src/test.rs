@@ -133,7 +133,7 @@ impl<'a> Test<'a> {
 
     /// Whether a check has failed on this rank.
     pub fn has_findings(&self) -> bool {
-        self.findings > 0
+        !self.findings.is_empty()
     }
 
     pub fn host_barrier(&self) {

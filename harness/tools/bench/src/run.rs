@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use gin_report::describe::{describe_findings, suspects};
+use gin_report::describe::describe_findings;
+use gin_report::hosts::suspects;
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::report::SCHEMA;
