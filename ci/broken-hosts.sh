@@ -109,7 +109,7 @@ check_healthy_hosts() {
   run "${pairs[@]}"
   judge "healthy, bench --pairs" names_none 0
   run --fault flip-bit "${rings[@]}"
-  judge "a fault of the library" names_none 1
+  judge "a fault in every rank" names_none 1
 }
 
 check_four_ways() {

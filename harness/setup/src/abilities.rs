@@ -18,6 +18,8 @@ pub(crate) struct Answers {
     /// `None` if the user's settings turn GIN off.
     pub backend: Option<Backend>,
     pub support: Support,
+    /// Each rank, with the system's RDMA devices that it uses.
+    pub nics: Vec<(usize, Vec<String>)>,
 }
 
 impl Answers {

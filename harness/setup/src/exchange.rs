@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use gin_api::{
-    Case, Cause, DevComm, RECORD_BYTES, Resources, Span, Test, TimedLoop, Timing, signal,
+    Case, Cause, DevComm, GinUse, RECORD_BYTES, Resources, Span, Test, TimedLoop, Timing, signal,
 };
+use gin_runner::plan::WorkerSpec;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::group::TaskResult;
 use gin_suspects::{Outcome, Pair, Round, Transfer};
@@ -44,7 +45,7 @@ impl Generated for Exchange {
     fn into_case(self) -> Case {
         // Only a case that may end its worker can leave a lost put unfinished.
         let case = Case::new("exchange::pairs", "Pairs of ranks exchange puts.").own_worker();
-        case.run(move |t| self.run(t))
+        case.uses(GinUse::Rail).about_own_rank().run(move |t| self.run(t))
     }
 }
 
@@ -137,9 +138,14 @@ fn time_both_ways(
         let mut k = t.script(gin);
         let sends_to = partner.filter(|&partner| (t.rank() < partner) == lower_sends);
         if let Some(partner) = partner {
-            let (role, bytes) =
-                if sends_to.is_some() { (TimedLoop::Ping, src.bytes) } else { (TimedLoop::Pong, 0) };
-            k.put(partner, dst.at(0, bytes), src.at(0, bytes)).signal(cell).timed_loop(role, records);
+            let (role, bytes) = if sends_to.is_some() {
+                (TimedLoop::Ping, src.bytes)
+            } else {
+                (TimedLoop::Pong, 0)
+            };
+            k.put(partner, dst.at(0, bytes), src.at(0, bytes))
+                .signal(cell)
+                .timed_loop(role, records);
             k.wait(cell, records.bytes / RECORD_BYTES).peer(partner);
         }
         t.run_without_audit(k)?;
@@ -154,15 +160,25 @@ fn time_both_ways(
 }
 
 impl Testbed<'_> {
+    /// Ranks can reach each other if they are a multiple of this apart. It is 1 unless the library
+    /// connects only rails.
+    pub fn rail_stride(&self) -> usize {
+        let spec = self.exchange_workers().filter(|_| !self.pool.support.full_connection);
+        spec.map_or(1, |spec| spec.node_size)
+    }
+
+    fn exchange_workers(&self) -> Option<WorkerSpec> {
+        self.capabilities.worker_for(&Exchange { pairs: Vec::new() }.into_case().needs).ok()
+    }
+
     /// Has the ranks of each of `pairs` send to each other. No rank may be in two.
     pub fn exchange(&mut self, pairs: &[Pair]) -> Result<Round> {
-        let exchange = || Exchange { pairs: pairs.to_vec() };
-        let Ok(spec) = self.capabilities.worker_for(&exchange().into_case().needs) else {
-            return Ok(Round::Impossible);
-        };
-        let (case, demand) = (CaseName::generated(&exchange())?, Demand::shared(spec, self.run.fault));
+        let Some(spec) = self.exchange_workers() else { return Ok(Round::Impossible) };
+        let exchange = Exchange { pairs: pairs.to_vec() };
+        let (case, demand) =
+            (CaseName::generated(&exchange)?, Demand::shared(spec, self.run.fault));
         let limit = self.pool.options.timeout.max(LEAST_DEADLINE);
         let (result, _) = self.pool.run(case, self.run.seed, demand, limit)?;
-        Ok(if result.skipped.is_some() { Round::Impossible } else { exchange().judge(result) })
+        Ok(if result.skipped.is_some() { Round::Impossible } else { exchange.judge(result) })
     }
 }

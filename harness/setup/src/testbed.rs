@@ -61,12 +61,16 @@ impl<'a> Testbed<'a> {
         let mut pool = WorkerPool::new(dispatcher, deployment, options);
         pool.support = answers.support_for_cases();
         pool.adopt(group, key);
-        let run = Run {
+        let mut run = Run {
             support: backend.as_ref().map(|_| pool.support),
             local_team: answers.local_team,
             backend,
             ..deployment.describe()
         };
+        answers
+            .nics
+            .iter()
+            .for_each(|(rank, nics)| run.rank_devices[*rank].nics.extend_from_slice(nics));
         Ok(Self { deployment, run, capabilities: answers.capabilities(deployment), pool })
     }
 
@@ -101,16 +105,17 @@ fn survey(
         let request = SurveyRequest { wanted: is_on.then_some(support) };
         let result = dispatcher.perform(group, Command::Survey(request), limit)?;
         succeeded(&result).context(unavailable.clone())?;
-        let Survey { local_team, grant } = agreed(result.surveys)?;
+        let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
+        let Survey { local_team, grant, .. } = agreed(result.surveys)?;
         match grant {
-            None => return Ok((Answers { local_team, backend: None, support }, group)),
+            None => return Ok((Answers { local_team, backend: None, support, nics }, group)),
             Some(Grant::Granted { backend, support }) => {
                 let backend = Some(Backend(backend));
                 // GDAKI has both kinds, so a refusal is no reason to skip their cases.
                 if first_refusal.is_some() && backend == Some(Backend::GDAKI) {
                     break;
                 }
-                return Ok((Answers { local_team, backend, support }, group));
+                return Ok((Answers { local_team, backend, support, nics }, group));
             }
             Some(Grant::Unsupported(refusal)) => first_refusal = first_refusal.or(Some(refusal)),
         }

@@ -73,8 +73,11 @@ impl Culprit<'_> {
                 } else {
                     format!("from {from} to {to}")
                 };
-                let doubt =
-                    if hosts.count() == 2 { "; a third host would tell which end it is" } else { "" };
+                let doubt = if hosts.count() == 2 {
+                    "; a third host would tell which end it is"
+                } else {
+                    ""
+                };
                 let why = format!("{summary} on the link {link}: {transfers} {detail}{doubt}");
                 ends.map(|host| hosts.suspect(host, ranks(), why.clone())).into()
             }

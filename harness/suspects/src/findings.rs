@@ -12,7 +12,8 @@ use crate::hosts::Hosts;
 fn causes(findings: &[DetailedFinding]) -> Vec<&DetailedFinding> {
     let having = |cause| findings.iter().filter(move |it| it.cause == cause);
     let stuck = findings.iter().filter(|it| it.kind == Some(Kind::Stuck));
-    let kinds = [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), stuck.collect()];
+    let kinds =
+        [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), stuck.collect()];
     kinds.into_iter().find(|found| !found.is_empty()).unwrap_or_default()
 }
 
@@ -44,7 +45,8 @@ pub(crate) fn unreachable<'a>(
 ) -> Vec<Suspect> {
     let complaint = |finding: &'a DetailedFinding| {
         let by = hosts.of(finding.rank);
-        let about = addresses(&finding.message).filter_map(|it| hosts.at(it)).find(|it| *it != by)?;
+        let about =
+            addresses(&finding.message).filter_map(|it| hosts.at(it)).find(|it| *it != by)?;
         Some(Complaint { by, about, finding })
     };
     let errors = findings.filter(|it| it.cause == Cause::Error);

@@ -23,7 +23,8 @@ pub fn slow(hosts: &Hosts, transfers: &[Transfer], factor: f64) -> Vec<Suspect> 
     let times = sorted_times(&timed);
     // A few quick transfers do not make all the others slow.
     let quick = (times.len() / 8).max(2);
-    let gaps = times.iter().skip(quick - 1).tuple_windows().map(|(quick, slow)| (slow / quick, *slow));
+    let gaps =
+        times.iter().skip(quick - 1).tuple_windows().map(|(quick, slow)| (slow / quick, *slow));
     let widest = gaps.filter(|(gap, _)| *gap >= factor).sorted_by(|a, b| b.0.total_cmp(&a.0));
     let explain = |(_, least): (f64, f64)| {
         let evidence = Evidence::new(hosts, timed.iter().copied(), |it| it.seconds >= Some(least));

@@ -5,6 +5,7 @@ mod black_box;
 mod catalog;
 mod faults;
 pub mod protocol;
+mod rdma_devices;
 mod serve;
 mod survey;
 mod uplink;

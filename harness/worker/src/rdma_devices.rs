@@ -14,7 +14,8 @@ pub(crate) fn rdma_devices_in_use() -> Vec<String> {
         return Vec::new();
     }
     // A worker's standard input is its connection to the supervisor.
-    let list = |rdma| Command::new(rdma).args(["resource", "show", "pd"]).stdin(Stdio::null()).output();
+    let list =
+        |rdma| Command::new(rdma).args(["resource", "show", "pd"]).stdin(Stdio::null()).output();
     let listing = list("rdma").or_else(|_| list("/usr/sbin/rdma")).map(|output| output.stdout);
     devices_of(std::process::id(), &String::from_utf8_lossy(&listing.unwrap_or_default()))
 }

@@ -16,6 +16,8 @@ pub struct Survey {
     /// How many ranks its local team has. `None` if it cannot set teams up.
     pub local_team: Option<usize>,
     pub grant: Option<Grant>,
+    /// The system's RDMA devices that it has connected through.
+    pub nics: Vec<String>,
 }
 
 /// The answer to a request for a devComm.
@@ -34,7 +36,7 @@ pub enum Grant {
 pub(crate) fn survey(test: &mut Test, request: SurveyRequest) -> Result<Survey> {
     let local_team = Some(test.comm()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
     let grant = request.wanted.map(|wanted| ask(test, wanted)).transpose()?;
-    Ok(Survey { local_team, grant })
+    Ok(Survey { local_team, grant, nics: crate::rdma_devices::rdma_devices_in_use() })
 }
 
 fn ask(test: &mut Test, mut support: Support) -> Result<Grant> {

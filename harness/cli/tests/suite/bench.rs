@@ -69,9 +69,15 @@ fn pairs_go_on_past_failures() {
     let mut failures: Vec<_> =
         failures.map(|it| format!("{}{} {}", it["from"], it["to"], it["outcome"])).collect();
     failures.sort();
-    assert_eq!(failures, ["01", "02", "10", "12", "20", "21"].map(|it| format!("{it} \"corrupt\"")));
+    assert_eq!(
+        failures,
+        ["01", "02", "10", "12", "20", "21"].map(|it| format!("{it} \"corrupt\""))
+    );
     assert_eq!(results["run"]["complete"], true);
-    assert!(stdout.contains("6 of 6 directions") && stdout.contains("No host or link"), "{stdout}");
+    assert!(
+        stdout.contains("6 directions between ranks failed") && stdout.contains("No host or link"),
+        "{stdout}"
+    );
 }
 
 #[test]
@@ -87,7 +93,8 @@ fn compare_holds_medians_to_a_tolerance() {
     let compare = |change: &dyn Fn(&mut Value), flags: &[&str]| {
         let mut new = old.clone();
         change(&mut new);
-        std::fs::write(job.path("new.json"), format!("\u{feff}{new:#}").replace('\n', "\r\n")).unwrap();
+        std::fs::write(job.path("new.json"), format!("\u{feff}{new:#}").replace('\n', "\r\n"))
+            .unwrap();
         let mut command = job.command(EXECUTABLE);
         command.args(["compare", "results/latest-bench.json", "new.json"]).args(flags);
         let output = command.output().unwrap();

@@ -21,7 +21,11 @@ fn after_ring(cluster: Cluster, network: Network) -> (Vec<Suspect>, usize) {
     after(cluster, &failed.map(|(from, to)| timeout(to, from)).collect::<Vec<_>>(), network)
 }
 
-fn after(cluster: Cluster, findings: &[DetailedFinding], network: Network) -> (Vec<Suspect>, usize) {
+fn after(
+    cluster: Cluster,
+    findings: &[DetailedFinding],
+    network: Network,
+) -> (Vec<Suspect>, usize) {
     let mut rounds = 0;
     let suspects = investigate(&cluster.describe(), findings, true, &mut |pairs| {
         let mut busy = HashSet::new();
@@ -104,7 +108,8 @@ fn what_points_at_the_library_or_the_whole_network_names_nobody() {
         assert_eq!(names(&after(cluster, &[timeout(2, 1)], &once).0), "");
     }
     assert_eq!(names(&after_ring(FOUR_HOSTS, &FOUR_HOSTS.losing(Lost, |_, _| true)).0), "");
-    let one_rail = |from: usize, to: usize| (if from % 2 + to % 2 > 0 { Lost } else { Arrived }, 1.0);
+    let one_rail =
+        |from: usize, to: usize| (if from % 2 + to % 2 > 0 { Lost } else { Arrived }, 1.0);
     assert_eq!(names(&after_ring(FOUR_HOSTS, &one_rail).0), "");
 }
 

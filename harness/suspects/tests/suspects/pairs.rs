@@ -12,7 +12,12 @@ fn everything(cluster: Cluster, network: Network) -> Vec<Transfer> {
 }
 
 /// `times` says how much slower it is from one host to another. Noise adds up to `noise` of that.
-fn slow_ones(cluster: Cluster, seed: u64, noise: f64, times: impl Fn(usize, usize) -> f64) -> String {
+fn slow_ones(
+    cluster: Cluster,
+    seed: u64,
+    noise: f64,
+    times: impl Fn(usize, usize) -> f64,
+) -> String {
     let random = RefCell::new(fastrand::Rng::with_seed(seed));
     let network = |from, to| {
         let usual = times(cluster.host(from), cluster.host(to));

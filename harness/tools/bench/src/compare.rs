@@ -43,7 +43,9 @@ struct Stored {
 /// Such as `5` or `5%`.
 pub fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse().ok();
-    percent.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("expected a percentage of 0 or more")
+    percent
+        .filter(|it: &f64| it.is_finite() && *it >= 0.0)
+        .ok_or("expected a percentage of 0 or more")
 }
 
 /// Whether `gin-tests bench` wrote the file.
@@ -153,7 +155,8 @@ impl<'a> Changes<'a> {
         };
         let (top, section, colon, item) =
             if markdown { ("## ", "### ", "\n", "- ") } else { ("", "", ":", "  ") };
-        let mut text = format!("{top}{} to {}\n", plain(&self.old.title()), plain(&self.new.title()));
+        let mut text =
+            format!("{top}{} to {}\n", plain(&self.old.title()), plain(&self.new.title()));
         let sections = [
             ("Slower", &self.slower),
             ("Faster", &self.faster),
@@ -175,7 +178,11 @@ impl<'a> Changes<'a> {
 fn label(row: &Row) -> String {
     let shape = match row.measure {
         Measure::Stream => {
-            format!(", {} x {}", count(row.contexts, "context"), count(row.threads as usize, "thread"))
+            format!(
+                ", {} x {}",
+                count(row.contexts, "context"),
+                count(row.threads as usize, "thread")
+            )
         }
         _ => String::new(),
     };

@@ -1,7 +1,7 @@
 //! One measurement, as a case that every rank runs.
 
 use gin_api::{
-    Case, Feature, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing, counter,
+    Case, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing, counter,
     signal,
 };
 use gin_worker::Generated;
@@ -13,7 +13,17 @@ const ROUND_BYTES: u64 = 16 << 20;
 const MOST_PUTS: u64 = 2048;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString, VariantNames,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -44,6 +54,8 @@ pub struct Measurement {
     pub pairs: Vec<(usize, usize)>,
     /// The NIC moves nothing, so nothing can be awaited from a peer.
     pub inert: bool,
+    /// No pair leaves its rail, so it runs where only rails can be connected.
+    pub on_rails: bool,
 }
 
 impl Generated for Measurement {
@@ -54,6 +66,7 @@ impl Generated for Measurement {
             .contexts(self.contexts)
             .about_own_rank();
         let case = if self.measure == Measure::Get { case.needs(Feature::Get) } else { case };
+        let case = if self.on_rails { case.uses(GinUse::Rail) } else { case };
         case.run(move |t| if self.measure == Measure::Copy { self.copy(t) } else { self.run(t) })
     }
 }

@@ -32,7 +32,7 @@ impl Meter<'_, '_> {
         let demand = match capabilities.worker_for(&measurement.clone().into_case().needs) {
             Ok(spec) => Demand::shared(spec, run.fault),
             Err(reason) => {
-                self.note(format!("{} was left out: it {reason}.", measurement.measure));
+                self.leave_out(measurement, &reason);
                 return Ok(Vec::new());
             }
         };
@@ -46,6 +46,9 @@ impl Meter<'_, '_> {
                 self.results.rows.push(row);
             }
         }
+        if let Some(reason) = result.skipped {
+            self.leave_out(measurement, &reason);
+        }
         Ok(result.findings)
     }
 
@@ -57,6 +60,10 @@ impl Meter<'_, '_> {
             self.console.say(&format!("FAIL {measure} of {bytes} bytes"));
         }
         Ok(self.results.findings.is_empty())
+    }
+
+    fn leave_out(&mut self, measurement: &Measurement, reason: &str) {
+        self.note(format!("{} was left out: it {reason}.", measurement.measure));
     }
 
     /// Has the conclusion say `note`, once.

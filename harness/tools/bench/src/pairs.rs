@@ -29,13 +29,23 @@ pub(crate) fn measure_pairs(meter: &mut Meter, sweep: &Sweep) -> Result<()> {
 }
 
 fn measure_rounds(meter: &mut Meter, sweep: &Sweep, transfers: &mut Vec<Transfer>) -> Result<()> {
-    let total = all_pairs(sweep.ranks).count();
+    let stride = meter.testbed.rail_stride();
+    if stride > 1 {
+        meter.note("Only rails can be connected, so each rank met the others of its rail.".into());
+    }
+    let on_every_rail = |nodes: Vec<Pair>| -> Vec<Pair> {
+        let ranks =
+            |(a, b): Pair| (0..stride).map(move |rail| (a * stride + rail, b * stride + rail));
+        nodes.into_iter().flat_map(ranks).collect()
+    };
+    let rounds = || all_pairs(sweep.ranks / stride).map(on_every_rail);
+    let total = rounds().count();
     if let Some(ceiling) = sweep.ceiling()
         && !meter.require(&ceiling, &format!("0/{total}"))?
     {
         return Ok(());
     }
-    for (number, pairs) in (1..).zip(all_pairs(sweep.ranks)) {
+    for (number, pairs) in (1..).zip(rounds()) {
         let progress = format!("{number}/{total}");
         let mut round = screen(meter, &pairs)?;
         for measurement in sweep.pair_measurements(&pairs) {
@@ -44,7 +54,8 @@ fn measure_rounds(meter: &mut Meter, sweep: &Sweep, transfers: &mut Vec<Transfer
         for transfer in &mut round {
             let mut rows = meter.results.rows.iter().rev().take(3 * pairs.len());
             let stream = rows.find(|row| {
-                (row.measure, row.rank, row.peer) == (Measure::Stream, transfer.from, Some(transfer.to))
+                (row.measure, row.rank, row.peer)
+                    == (Measure::Stream, transfer.from, Some(transfer.to))
             });
             transfer.seconds = stream.map(|row| row.median_us / 1e6);
             if let Some(failure) = describe(transfer.outcome) {
@@ -56,7 +67,8 @@ fn measure_rounds(meter: &mut Meter, sweep: &Sweep, transfers: &mut Vec<Transfer
     }
     // With no other pair on its host, only a put to itself shows whether a rank works at all.
     if transfers.iter().all(Transfer::has_failed) {
-        transfers.extend(screen(meter, &Vec::from_iter((0..sweep.ranks).map(|rank| (rank, rank))))?);
+        transfers
+            .extend(screen(meter, &Vec::from_iter((0..sweep.ranks).map(|rank| (rank, rank))))?);
     }
     Ok(())
 }

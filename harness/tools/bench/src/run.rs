@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use gin_report::describe::describe_findings;
-use gin_report::hosts::suspects;
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
+use gin_report::hosts::suspects;
 use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_report::store::Store;
@@ -105,8 +105,7 @@ fn conclude(results: &BenchResults, pairs: bool, console: &Console) -> Exit {
         console.say(describe_findings(findings, run).trim_end());
     }
     if !failures.is_empty() {
-        let all = run.ranks * (run.ranks - 1);
-        console.say(&format!("{} of {all} directions between ranks failed.", failures.len()));
+        console.say(&format!("{} between ranks failed.", count(failures.len(), "direction")));
     }
     let failed = !failures.is_empty() || !findings.is_empty();
     if pairs && run.suspects.is_empty() {

@@ -17,7 +17,7 @@ pub(crate) struct Sweep<'a> {
 
 impl Sweep<'_> {
     fn measurement(&self, measure: Measure, bytes: u64, pairs: Vec<(usize, usize)>) -> Measurement {
-        let BenchOptions { warm_up, rounds, inert, .. } = *self.options;
+        let BenchOptions { warm_up, rounds, inert, pairs: on_rails, .. } = *self.options;
         Measurement {
             measure,
             bytes,
@@ -27,6 +27,7 @@ impl Sweep<'_> {
             rounds,
             pairs,
             inert,
+            on_rails,
         }
     }
 
