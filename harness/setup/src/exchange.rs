@@ -79,7 +79,8 @@ impl Exchange {
                     k.put(partner, dst, src).signal(done);
                 }
                 if !failed[rank] {
-                    k.poll(done, 1).peer(partner).else_means(FAILURES[index].0);
+                    k.poll(done, 1);
+                    k.read(done, 1).else_means(FAILURES[index].0);
                     k.expect(dst, src.of(partner)).else_means(FAILURES[2].0);
                 }
             }

@@ -85,8 +85,10 @@ fn describe(outcome: Outcome) -> Option<&'static str> {
 
 /// Each direction of each pair, with what the exchange showed.
 fn screen(meter: &mut Meter, pairs: &[Pair]) -> Result<Vec<Transfer>> {
-    if let Round::Finished(transfers) = meter.testbed.exchange(pairs)? {
-        return Ok(transfers);
+    match meter.testbed.exchange(pairs)? {
+        Round::Finished(transfers) => return Ok(transfers),
+        Round::Broken(findings) => meter.results.findings.extend(findings),
+        Round::Impossible => {}
     }
     // The measurements will find out what is wrong, and with which pair.
     let directions = pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]).filter(|(a, b)| a != b);
