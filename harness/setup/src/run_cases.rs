@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gin_api::{Case, DetailedFinding, Site};
-use gin_report::events::{RunEvent, Status};
+use gin_report::events::{RunEvent, Status, Suspect};
 use gin_report::known::KnownDefects;
 use gin_runner::plan::plan;
 use gin_runner::plan::select::Selection;
@@ -23,38 +23,41 @@ impl Testbed<'_> {
     ) -> Result<()> {
         let plan = plan(cases, selection, &self.capabilities);
         let mut unexcused: Vec<DetailedFinding> = Vec::new();
-        let mut recorded = true;
-        let mut result = run_suite(&mut self.pool, &self.run, &plan, known, &mut |event| {
+        let result = run_suite(&mut self.pool, &self.run, &plan, known, &mut |event| {
             if let RunEvent::CaseFinished { case, .. } = event
                 && case.status == Status::Fail
                 && case.known.is_none()
             {
                 unexcused.extend(case.findings.iter().cloned());
             }
-            record(event).inspect_err(|_| recorded = false)
+            record(event)
         });
+        // Of the errors that end a run, only workers that fail to start leave evidence.
+        if result.is_ok() || self.pool.has_broken_down() {
+            let suspects = self.suspects(&unexcused)?;
+            if !suspects.is_empty() {
+                record(&RunEvent::SuspectsFound { suspects })?;
+            }
+        }
+        result
+    }
+
+    /// The hosts that `findings` point at, after as many exchanges as it takes to tell.
+    pub fn suspects(&mut self, findings: &[DetailedFinding]) -> Result<Vec<Suspect>> {
         // Only the faults of a worker are planted in one rank. The others explain any failure.
-        let planted_everywhere = self.run.fault.is_some_and(|fault| fault.site() != Site::Worker);
-        if planted_everywhere || !recorded || result.as_ref().is_err_and(has_halted) {
-            return result;
+        if self.run.fault.is_some_and(|fault| fault.site() != Site::Worker) {
+            return Ok(Vec::new());
         }
         let (hosts, full_connection) = (self.hosts(), self.pool.support.full_connection);
-        let suspects = investigate(&hosts, &unexcused, full_connection, &mut |pairs| {
-            if result.is_err() {
-                return Round::Impossible;
-            }
+        let mut halt = None;
+        let suspects = investigate(&hosts, findings, full_connection, &mut |pairs| {
             self.exchange(pairs).unwrap_or_else(|error| {
                 // The verdicts stand even if no more workers can be had.
-                if has_halted(&error) {
-                    result = Err(error);
-                }
+                halt = Some(error).filter(has_halted);
                 Round::Impossible
             })
         });
-        if !suspects.is_empty() {
-            record(&RunEvent::SuspectsFound { suspects })?;
-        }
-        result
+        halt.map_or(Ok(suspects), Err)
     }
 
     pub fn hosts(&self) -> Hosts {

@@ -126,6 +126,13 @@ fn compare_holds_medians_to_a_tolerance() {
 }
 
 #[test]
+fn what_the_library_cannot_grant_is_left_out_with_the_reason() {
+    let job = Job::new(2, "bench stream -e 8 -n 2 --emulate one-context --contexts 1,3").exits(0);
+    assert!(rows(&job).iter().all(|row| row["contexts"] == 1));
+    assert!(job.read("stdout").contains("stream was left out: it needs 3 contexts"));
+}
+
+#[test]
 fn an_inert_nic_gives_rates_of_posting_and_no_bandwidth() {
     let rows = rows(&Job::new(2, "bench --inert -e 8 -n 3 --contexts 1").exits(0));
     assert_eq!(rows.len(), 2);

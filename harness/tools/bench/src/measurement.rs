@@ -1,8 +1,8 @@
 //! One measurement, as a case that every rank runs.
 
 use gin_api::{
-    Case, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing, counter,
-    signal,
+    Case, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing,
+    counter, signal,
 };
 use gin_worker::Generated;
 use serde::{Deserialize, Serialize};
