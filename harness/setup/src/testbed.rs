@@ -97,7 +97,7 @@ fn survey(
     // The suite's own NICs have every kind of signal, so there a refusal is the library's fault.
     let may_lack_signals = has(Feature::Strengths)
         && (!deployment.nic.is_soft() || deployment.choices.emulate.is_some());
-    let limit = SURVEY_LIMIT.max(default_deadline(deployment.topology.ranks()));
+    let limit = survey_limit(deployment);
     let mut first_refusal = None;
     for (strong, va) in SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 }) {
         (support.strong_signals, support.va_signals) = (strong, va);
@@ -124,6 +124,10 @@ fn survey(
     Err(anyhow!(first_refusal.unwrap_or_default()).context(unavailable))
 }
 
+fn survey_limit(deployment: &Deployment) -> Duration {
+    SURVEY_LIMIT.max(default_deadline(deployment.topology.ranks()))
+}
+
 fn start_library(
     deployment: &Deployment,
     dispatcher: &mut Dispatcher,
@@ -131,7 +135,9 @@ fn start_library(
 ) -> Result<GroupId> {
     let notice = deployment.is_on_gpus().then(explain_a_long_wait);
     let group = dispatcher.start(|rank| deployment.launch(key, rank))?;
-    let started = dispatcher.wait(group, FIRST_START_LIMIT)?;
+    let compiles_kernel = !deployment.choices.examines;
+    let limit = if compiles_kernel { FIRST_START_LIMIT } else { survey_limit(deployment) };
+    let started = dispatcher.wait(group, limit)?;
     drop(notice);
     succeeded(&started).with_context(|| format!("{} does not start", deployment.target.name()))?;
     Ok(group)

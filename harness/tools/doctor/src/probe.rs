@@ -5,11 +5,10 @@ use gin_api::{Case, Cause, DetailedFinding, GinUse, Resources, signal};
 use gin_provider::{NicKind, Variables};
 use gin_report::describe::quote_end;
 use gin_report::events::Status;
-use gin_report::exit::Exit;
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::process::supervisor::{Supervisor, exit_after};
+use gin_runner::process::supervisor::{Supervisor, has_halted};
 use gin_setup::{Choices, Deployment, RankFacts, Testbed};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
@@ -91,7 +90,7 @@ pub(crate) struct Prober<'a> {
 }
 
 impl Prober<'_> {
-    /// Fails only if the job is interrupted.
+    /// Fails only if the job is interrupted, or loses a host.
     pub fn probe(&mut self, nic: NicKind, rails_only: bool) -> Result<Probe> {
         let variables = Variables::from_iter(rails_only.then(|| (CROSS_NIC.into(), "0".into())));
         let mut probe = Probe { nic: nic.to_string(), variables, ..Probe::default() };
@@ -101,7 +100,7 @@ impl Prober<'_> {
                 Choices { nic: Some(nic), examines: !with_kernel, ..self.choices.clone() };
             match self.start(&choices, rails_only, &mut probe) {
                 Ok(()) => {}
-                Err(error) if exit_after(&error) == Exit::SetUp => {
+                Err(error) if !has_halted(&error) => {
                     probe.reason = Some(error.root_cause().to_string());
                 }
                 Err(interruption) => return Err(interruption),
