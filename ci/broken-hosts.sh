@@ -72,7 +72,7 @@ holds() { as_root jq -e "$1" "$scratch/report.json" >/dev/null; }
 # judge TITLE CHECK...: says whether the check holds of the job that has just ended.
 judge() {
   local suspect
-  suspect=$(as_root jq -r '.run.suspects[0] | if . then "\(.host): \(.why)" else "no suspect" end' \
+  suspect=$(as_root jq -r '(.run // .backends[0]).suspects[0] | if . then "\(.host): \(.why)" else "no suspect" end' \
     "$scratch/report.json") || true
   if "${@:2}"; then
     say "right, in $((SECONDS - began)) s: $1: $suspect"
@@ -100,6 +100,12 @@ names_in_time() { names_first "$1" && [ $((SECONDS - began)) -le $((deadline + g
 tries_every_pair() {
   names "$1" 1 "large packets are lost on the way out" &&
     holds '(.failures | length) == 12 and (.rows | map(select(.measure == "stream")) | length) == 44'
+}
+
+doctor_names() {
+  [ "$status" = 1 ] && grep -q "GIN starts but does not work.*8 B arrives" "$scratch/output" &&
+    grep -q "suspect: node-$1" "$scratch/output" &&
+    holds ".backends[0].suspects | map(.host) == [\"node-$1\"]"
 }
 
 check_healthy_hosts() {
@@ -138,6 +144,11 @@ check_variations() {
   lose_large "$1" output
   run "${pairs[@]}"
   judge "node-$1 loses large packets, bench --pairs" tries_every_pair "$1"
+  mend "$1"
+
+  lose_large "$1" input
+  run doctor --timeout $deadline
+  judge "node-$1 loses large packets, doctor" doctor_names "$1"
   mend "$1"
 
   slow_down "$1"

@@ -33,6 +33,7 @@ fn lost_signals_and_wrong_data_mean_that_gin_does_not_work() {
         let job = Job::new(2, &format!("doctor --target reference --json d.json {flags}")).exits(1);
         assert_prints(&job, &["GIN starts but does not work", "a put of 8 B fails"]);
         assert!(!job.read("stdout").contains("GIN is on"));
+        assert!(!job.read("stdout").contains("suspect"));
         assert_eq!(puts(&job), json!([[8, "fail"]]));
     }
 }

@@ -159,7 +159,10 @@ impl fmt::Display for Probe {
                 "GIN starts {with}, but is not tested: {chose}, {arrived}but {put} cannot be tried."
             ),
         }?;
-        last.findings.iter().try_for_each(|line| write!(f, "\n  {}", line.replace('\n', "\n    ")))
+        self.suspect_lines
+            .iter()
+            .chain(&last.findings)
+            .try_for_each(|line| write!(f, "\n  {}", line.replace('\n', "\n    ")))
     }
 }
 

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use gin_api::{Case, Cause, DetailedFinding, GinUse, Resources, signal};
 use gin_provider::{NicKind, Variables};
-use gin_report::describe::quote_end;
-use gin_report::events::Status;
+use gin_report::describe::{quote_end, suspects};
+use gin_report::events::{Status, Suspect};
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::dispatcher::Dispatcher;
@@ -49,7 +49,7 @@ pub struct PutResult {
     /// The first things that went wrong, or why the put was not tried.
     pub findings: Vec<String>,
     #[serde(skip)]
-    timed_out: bool,
+    evidence: Vec<DetailedFinding>,
 }
 
 /// What came of trying the library on one kind of NIC.
@@ -64,6 +64,10 @@ pub struct Probe {
     pub reason: Option<String>,
     /// They end with the first that does not pass.
     pub puts: Vec<PutResult>,
+    /// The hosts that a failed put points at, and a line to print for each.
+    pub suspects: Vec<Suspect>,
+    #[serde(skip)]
+    pub suspect_lines: Vec<String>,
 }
 
 impl Probe {
@@ -78,7 +82,13 @@ impl Probe {
     /// Whether it stalled before any data had moved, as it does between rails that are not joined.
     pub fn could_not_connect(&self, nic: NicKind) -> bool {
         self.reason.as_ref().is_some_and(|reason| reason.to_lowercase().contains("timed out"))
-            || !nic.is_soft() && self.puts.first().is_some_and(|put| put.timed_out)
+            || !nic.is_soft()
+                && self
+                    .puts
+                    .iter()
+                    .take(1)
+                    .flat_map(|put| &put.evidence)
+                    .any(|it| it.cause == Cause::Timeout)
     }
 }
 
@@ -130,6 +140,11 @@ impl Prober<'_> {
                     break;
                 }
             }
+            if let Some(failed) = probe.puts.iter().find(|put| put.status == Status::Fail) {
+                testbed.run.suspects = testbed.suspects(&failed.evidence)?;
+                probe.suspect_lines = suspects(&testbed.run);
+                probe.suspects = testbed.run.suspects.clone();
+            }
         }
         testbed.stop()
     }
@@ -137,8 +152,12 @@ impl Prober<'_> {
 
 impl Put {
     fn run(self, testbed: &mut Testbed) -> Result<PutResult> {
-        let result =
-            |status, findings| PutResult { bytes: self.bytes, status, findings, timed_out: false };
+        let result = |status, findings| PutResult {
+            bytes: self.bytes,
+            status,
+            findings,
+            evidence: Vec::new(),
+        };
         let (case, Testbed { run, pool, capabilities, .. }) = (self.into_case(), testbed);
         let demand = match capabilities.worker_for(&case.needs) {
             Ok(spec) => Demand::of(&case, &spec, run.fault),
@@ -157,7 +176,7 @@ impl Put {
         let output = done.output.iter().find(|output| output.rank == done.findings[0].rank);
         let lines = done.findings.iter().take(MOST_FINDINGS).map(line);
         let lines = lines.chain(output.map(|output| quote_end(&output.text)));
-        let timed_out = done.findings.iter().any(|finding| finding.cause == Cause::Timeout);
-        Ok(PutResult { timed_out, ..result(Status::Fail, lines.collect()) })
+        let failed = result(Status::Fail, lines.collect());
+        Ok(PutResult { evidence: done.findings, ..failed })
     }
 }
