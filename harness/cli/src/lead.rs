@@ -33,7 +33,7 @@ pub fn lead(
     reporter: Option<&mut Reporter>,
 ) -> Result<Ending> {
     let introductions = supervisor.introductions(introduction)?;
-    supervisor.hosts = introduction::hosts(&introductions);
+    supervisor.name_hosts(introduction::hosts(&introductions))?;
     let Found { facts, examinations, libraries } = introduction::read_all(introductions)?;
     let (args, reporter) = match (args, reporter) {
         (Ok(args), Some(reporter)) => (args, reporter),
@@ -46,10 +46,11 @@ pub fn lead(
     check_console(&args)?;
     reporter.check()?;
     let (choices, options, cases) = (args.choices(), args.options(facts.len()), gin_cases::all());
-    supervisor.deadline = options.timeout;
-    reporter.console.rerun.launch = launch_command(&facts, &supervisor.hosts);
-    reporter
-        .describe(Run { rank_hosts: supervisor.hosts.clone(), ..reporter.report().run.clone() })?;
+    reporter.console.rerun.launch = launch_command(&facts, supervisor.hosts());
+    reporter.describe(Run {
+        rank_hosts: supervisor.hosts().to_vec(),
+        ..reporter.report().run.clone()
+    })?;
     if let Some(Subcommand::Doctor(_)) = args.subcommand {
         let json = args.json.as_deref();
         let options = gin_doctor::options(options, args.timeout);

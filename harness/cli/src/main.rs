@@ -16,6 +16,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use gin_exec::ExecOptions;
 use gin_report::exit::Exit;
+use gin_report::formats::timeline;
 use gin_runner::process::launcher::Launcher;
 use gin_runner::process::spawner::{self, SPAWNER_ARGUMENT};
 use gin_runner::process::supervisor::Supervisor;
@@ -107,6 +108,9 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         supervisor.finish(Exit::SetUp);
         return Ok(Exit::SetUp);
     }
+    if let Ok(args) = &args {
+        supervisor.deadline = args.options(supervisor.ranks()).timeout;
+    }
     if supervisor.rank() != 0 {
         drop(early);
         return Ok(supervisor.relay(introduction, |error| {
@@ -114,8 +118,12 @@ fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit
         }));
     }
     let mut reporter = early.or_else(|| open(supervisor.ranks()));
+    let trace = args.as_ref().ok().and_then(|args| args.trace.clone());
     let result = lead::lead(&mut supervisor, args, introduction, reporter.as_mut());
-    let exit = outputs::close(reporter, result, &supervisor.hosts);
+    if let (Err(error), Some(trace)) = (&result, trace) {
+        timeline::make_room(&trace, error);
+    }
+    let exit = outputs::close(reporter, result, supervisor.hosts());
     supervisor.finish(exit);
     Ok(exit)
 }

@@ -17,11 +17,15 @@ pub struct Summary {
     /// Those of `fail` that a list of known defects predicts.
     pub known: usize,
     /// Those of `pass` that test the suite's own code, and not the target.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub self_tests: usize,
     /// The selected cases that the run has not finished.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub no_verdict: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl fmt::Display for Summary {

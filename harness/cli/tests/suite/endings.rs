@@ -125,7 +125,10 @@ fn a_trace_that_fills_the_disk_ends_the_job() {
           prlimit --pid $(cat pid) --fsize=100000) &
         [ $RANK = 0 ] && set -- sh -c 'echo $$ > pid; exec "$@"' sh "$@""#,
     );
-    assert_all_say(&job.exits(2), 2, "cannot write the trace");
+    let job = job.exits(2);
+    assert_all_say(&job, 2, "cannot write the trace");
+    let trace = job.read("t.json");
+    assert!(serde_json::from_str::<Vec<Value>>(&format!("{trace}]")).unwrap().len() > 10);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{File, TryLockError};
-use std::io::{BufReader, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -15,6 +15,8 @@ use crate::lock::InUse;
 const TRACKS: [&str; 4] = ["cases", "proxy", "NIC out", "NIC in"];
 
 const START_KEY: &str = "start_ns";
+const SEPARATOR: &str = ",\n";
+const ROOM_BYTES: u64 = 64 << 20;
 const END: &[u8] = b"\n]\n";
 
 /// Written as it comes. The format does not need its closing bracket, so a killed run's opens too.
@@ -71,7 +73,7 @@ impl Timeline {
     }
 
     fn push(&mut self, record: Value) -> Result<()> {
-        Ok(write!(self.pending, ",\n{record}")?)
+        Ok(write!(self.pending, "{SEPARATOR}{record}")?)
     }
 
     fn micros(&self, time: u64) -> f64 {
@@ -132,6 +134,24 @@ impl Timeline {
             }
         }
         self.flush()
+    }
+}
+
+/// If `error` is that of a full disk, cuts off the end of the closed trace at `path`, between two
+/// records. That leaves room for the report, which may be on the same disk.
+pub fn make_room(path: &Path, error: &anyhow::Error) {
+    use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let kind = error.root_cause().downcast_ref().map(std::io::Error::kind);
+    let cut = || {
+        let mut file = File::options().read(true).write(true).open(path)?;
+        let length = file.metadata()?.len();
+        let from = file.seek(SeekFrom::Start(length - ROOM_BYTES.min(length / 2)))?;
+        let line = BufReader::new(&file).skip_until(b'\n')? as u64;
+        file.set_len((from + line).saturating_sub(SEPARATOR.len() as u64))
+    };
+    if matches!(kind, Some(StorageFull | QuotaExceeded | FileTooLarge)) && path.is_file() {
+        // The report's own error tells if this was not enough.
+        let _ = cut();
     }
 }
 

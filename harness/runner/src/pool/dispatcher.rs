@@ -52,7 +52,7 @@ impl<'a> Dispatcher<'a> {
 
     /// The name of each rank's host.
     pub(crate) fn hosts(&self) -> &[String] {
-        &self.supervisor.hosts
+        self.supervisor.hosts()
     }
 
     /// Starts workers without waiting for them. [`Self::wait`] waits for their communicator.

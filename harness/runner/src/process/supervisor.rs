@@ -35,8 +35,8 @@ const NO_GROUP: GroupId = 0;
 #[derive(Serialize, Deserialize)]
 enum Down<O> {
     Spawner(GroupId, O),
-    /// With a case's deadline and the name of rank 0's host, in case rank 0 falls silent.
-    CallRoll(Duration, Option<String>),
+    /// With the name of rank 0's host, in case it falls silent.
+    CallRoll(Option<String>),
     /// `together` says that all ranks are there to end MPI.
     Finish {
         exit: Exit,
@@ -71,7 +71,7 @@ pub struct Supervisor {
     signal: Arc<AtomicUsize>,
     groups_started: GroupId,
     /// By rank, once rank 0 knows them.
-    pub hosts: Vec<String>,
+    hosts: Vec<String>,
     /// A case's deadline, from which follows how long a process may be silent.
     pub deadline: Duration,
     ticker: Ticker,
@@ -113,6 +113,16 @@ impl Supervisor {
 
     pub fn ranks(&self) -> usize {
         self.mpi.ranks()
+    }
+
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    /// On rank 0: notes each rank's host, by which a lost one is named.
+    pub fn name_hosts(&mut self, hosts: Vec<String>) -> Result<()> {
+        self.hosts = hosts;
+        self.call_roll(0).map(drop)
     }
 
     /// On rank 0: a number that no group of this job has had.
@@ -184,7 +194,7 @@ impl Supervisor {
 
     fn call_roll(&mut self, silent_seconds: u64) -> Result<Option<Halt>> {
         self.spawner.tell(NO_GROUP, &Order::CallRoll);
-        let call = Down::<Order>::CallRoll(self.deadline, self.hosts.first().cloned());
+        let call = Down::<Order>::CallRoll(self.hosts.first().cloned());
         (1..self.ranks()).try_for_each(|rank| self.mpi.send(rank, &call))?;
         Ok(self.roll_call.count(silent_seconds, self.deadline))
     }
@@ -265,8 +275,8 @@ impl Supervisor {
                 Some(Heard::Supervisor(_, Down::Spawner(group, it))) => {
                     self.spawner.tell(group, &it)
                 }
-                Some(Heard::Supervisor(_, Down::CallRoll(deadline, host))) => {
-                    (self.deadline, self.hosts) = (deadline, Vec::from_iter(host));
+                Some(Heard::Supervisor(_, Down::CallRoll(host))) => {
+                    self.hosts = Vec::from_iter(host);
                     self.mpi.send(0, &Up::Present)?;
                     self.spawner.tell(NO_GROUP, &Order::CallRoll);
                 }
