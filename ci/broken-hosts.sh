@@ -6,7 +6,7 @@
 deadline=4
 grace=15
 rings=(put::offsets put::cross_node)
-pairs=(bench --pairs -n 1 -w 0)
+pairs=(bench --pairs -n 1 -w 0 -e 4K)
 wrong=0
 
 # lose_large HOST input|output

@@ -39,7 +39,7 @@ fn symptom(bad: &[&Transfer]) -> Symptom {
             "delivered a small put but not a large one, as with too low an MTU",
         ),
         Some(Outcome::Corrupt) => ("data is corrupted", "delivered wrong bytes"),
-        _ => ("traffic fails under load", "failed in a measurement, though single puts arrived"),
+        _ => ("measurements fail", "hung, crashed or gave wrong data"),
     };
     Symptom { summary, detail: detail.into() }
 }

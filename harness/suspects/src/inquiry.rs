@@ -2,7 +2,7 @@
 //!
 //! Most cases send around a ring, where a rank that gets nothing cannot tell whose fault that is.
 
-use gin_api::{Cause, DetailedFinding};
+use gin_api::{Cause, DetailedFinding, Kind};
 use gin_report::events::Suspect;
 
 use crate::explain::failing;
@@ -54,10 +54,16 @@ pub fn investigate(
     if suspects.is_empty() && broken.len() == BROKEN_ROUNDS {
         suspects.extend(sole_breaker(hosts, broken));
     }
-    if findings.iter().any(|it| it.cause == Cause::Timeout) {
+    if findings.iter().any(may_be_lateness) {
         suspects.extend(slow(hosts, transfers, SLOW));
     }
     suspects
+}
+
+/// Slowness explains a missed deadline, and data or signals that a case gave up waiting for.
+fn may_be_lateness(finding: &DetailedFinding) -> bool {
+    finding.cause == Cause::Timeout
+        || matches!(finding.kind, Some(Kind::StaleBytes | Kind::WrongCell))
 }
 
 struct Inquiry<'a> {

@@ -12,8 +12,8 @@ pub enum Outcome {
     LargeLost,
     /// It arrived with wrong bytes.
     Corrupt,
-    /// Single puts arrived, but a longer measurement failed.
-    Unsteady,
+    /// A measurement failed, as its findings tell.
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

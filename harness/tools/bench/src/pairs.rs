@@ -79,7 +79,7 @@ fn describe(outcome: Outcome) -> Option<&'static str> {
         Outcome::Lost => "no put arrives",
         Outcome::LargeLost => "a small put arrives, a large one does not",
         Outcome::Corrupt => "wrong bytes arrive",
-        Outcome::Unsteady => "a measurement failed",
+        Outcome::Failed => "a measurement failed",
     })
 }
 
@@ -115,7 +115,7 @@ fn measure(
         }
         let failed = pairs_at_fault(&measurement.pairs, &findings);
         for transfer in round.iter_mut().filter(|it| failed.contains(&(it.from, it.to))) {
-            transfer.outcome = Outcome::Unsteady;
+            transfer.outcome = Outcome::Failed;
         }
         meter.results.findings.extend(findings);
     }
