@@ -86,9 +86,11 @@ judge() {
 # names_none STATUS
 names_none() { [ "$status" = "$1" ] && holds '(.run.suspects // []) == []'; }
 
-# names HOST STATUS WORDS: it is the only suspect, for a reason that has those words.
+# names HOST STATUS WORDS: it is the only suspect, for a reason that has those words. The terminal
+# says so before any failure's details.
 names() {
-  [ "$status" = "$2" ] && grep -q "node-$1.*$3" "$scratch/output" &&
+  [ "$status" = "$2" ] &&
+    [[ $(grep -m 1 -E '^(suspect:|FAIL|slow:) ' "$scratch/output") == "suspect: node-$1 "*"$3"* ]] &&
     holds ".run.suspects | map(.host) == [\"node-$1\"] and (.[0].why | contains(\"$3\"))"
 }
 

@@ -49,8 +49,9 @@ impl Testbed<'_> {
             return Ok(Vec::new());
         }
         let (hosts, full_connection) = (self.hosts(), self.pool.support.full_connection);
+        let findings = [findings, &self.pool.breakdown_findings].concat();
         let mut halt = None;
-        let suspects = investigate(&hosts, findings, full_connection, &mut |pairs| {
+        let suspects = investigate(&hosts, &findings, full_connection, &mut |pairs| {
             self.exchange(pairs).unwrap_or_else(|error| {
                 // The verdicts stand even if no more workers can be had.
                 halt = Some(error).filter(has_halted);

@@ -23,11 +23,7 @@ pub(crate) fn sole_breaker(hosts: &Hosts, tasks: &[Vec<DetailedFinding>]) -> Opt
     let all = || by_task.iter().flatten();
     let host = all().map(|it| hosts.of(it.rank)).all_equal_value().ok()?;
     let first = by_task.iter().all(|causes| !causes.is_empty()).then(|| by_task[0][0])?;
-    let why = format!(
-        "its workers alone broke all {} follow-up exchanges: {}",
-        tasks.len(),
-        first_line(first)
-    );
+    let why = format!("its workers alone broke every follow-up exchange: {}", first_line(first));
     Some(hosts.suspect(host, all().map(|it| it.rank), why))
 }
 
@@ -55,17 +51,21 @@ pub(crate) fn unreachable<'a>(
     // A host whose own link is down learns that at once, so it tends to complain first.
     let ends = [first.by, first.about].into_iter();
     let common = ends.filter(|&host| complaints.iter().all(|it| it.by == host || it.about == host));
+    let common = common.collect_vec();
+    // The first error ends a start, so it hides the connections that would have failed later.
+    let doubt =
+        if common.len() > 1 { " (either end, or the whole network, may be down)" } else { "" };
     let suspect = |host| {
         let others = complaints.iter().map(|it| if it.by == host { it.about } else { it.by });
         let why = format!(
-            "connections between it and {} fail: rank {}: {}",
+            "connections between it and {} fail{doubt}: rank {}: {}",
             hosts.list(others),
             first.finding.rank,
             first_line(first.finding)
         );
         hosts.suspect(host, hosts.ranks(host).iter().copied(), why)
     };
-    common.map(suspect).collect()
+    common.into_iter().map(suspect).collect()
 }
 
 fn addresses(text: &str) -> impl Iterator<Item = Ipv4Addr> {

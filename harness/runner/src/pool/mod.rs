@@ -71,6 +71,8 @@ pub struct WorkerPool<'a> {
     failed_starts: usize,
     /// Why no more are started, once that is so.
     breakdown: Option<String>,
+    /// What the start found that made it give up.
+    pub breakdown_findings: Vec<DetailedFinding>,
     /// The tasks after the next one, where they are known.
     pub(crate) upcoming: VecDeque<Demand>,
 }
@@ -93,6 +95,7 @@ impl<'a> WorkerPool<'a> {
             proven,
             failed_starts,
             breakdown,
+            breakdown_findings: Vec::new(),
             upcoming,
         }
     }
@@ -189,6 +192,7 @@ impl<'a> WorkerPool<'a> {
                     self.failed_starts + 1,
                     list_findings(&findings, &run, Detail::Brief).trim_end()
                 ));
+                self.breakdown_findings = findings;
             }
         }
         self.breakdown.iter().try_for_each(|breakdown| bail!("{breakdown}"))

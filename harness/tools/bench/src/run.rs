@@ -55,6 +55,7 @@ pub fn run(
     } else {
         measure_in_turn(&mut meter, &sweep.measurements())
     };
+    let finished = follow_up(testbed, &mut results, finished);
     results.run.close(start, &finished);
     results.run.complete &= options.pairs || results.findings.is_empty();
     if options.pairs {
@@ -62,9 +63,7 @@ pub fn run(
     }
     store.write(&results)?;
     svg.iter_mut().try_for_each(|svg| svg.write_text(&plot(&results, options.pairs)?))?;
-    if finished.is_err() {
-        suspects(&results.run).iter().for_each(|line| console.say(line));
-    }
+    suspects(&results.run).iter().for_each(|line| console.say(line));
     finished?;
     let exit = conclude(&results, options.pairs, console);
     let written = [Some(&*store), svg.as_ref()].into_iter().flatten().filter_map(Store::path);
@@ -72,6 +71,19 @@ pub fn run(
         written.for_each(|path| console.say(&format!("wrote {}", path.display())));
     }
     Ok(exit)
+}
+
+/// Looks for the hosts behind the findings, where the pairs have not shown them. Workers that did not
+/// start say nothing of the pairs that they were to measure, so then only the findings count.
+fn follow_up(
+    testbed: &mut Testbed,
+    results: &mut BenchResults,
+    finished: Result<()>,
+) -> Result<()> {
+    if testbed.pool.has_broken_down() || finished.is_ok() && results.run.suspects.is_empty() {
+        results.run.suspects = testbed.suspects(&results.findings)?;
+    }
+    finished
 }
 
 /// Stops at the first measurement that has a finding.
@@ -87,7 +99,6 @@ fn measure_in_turn(meter: &mut Meter, schedule: &[Measurement]) -> Result<()> {
 fn conclude(results: &BenchResults, pairs: bool, console: &Console) -> Exit {
     let BenchResults { run, failures, findings, outliers, .. } = results;
     results.notes.iter().for_each(|note| console.say(note));
-    suspects(run).iter().for_each(|line| console.say(line));
     // A suspect sums up its pairs.
     let shown = if run.suspects.is_empty() { SHOWN_OUTLIERS } else { 0 };
     for slow in outliers.iter().take(shown) {
