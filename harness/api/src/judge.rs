@@ -141,8 +141,12 @@ fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> Detaile
         if round > 0 { format!("round {round}, in the kernel") } else { "in the kernel".into() };
     let (first, count) = (span.offset + at, outcome.value);
     let message = format!(
-        "{when}: {}[{first}] is {seen:#04x}{hint}, expected {expected:#04x}; {count} of {} bytes wrong",
-        span.name, span.bytes
+        "{when}: {}[{first}] is {seen:#04x}{hint}, expected {expected:#04x}; {count} of {} {} wrong in {0}[{}..{}]",
+        span.name,
+        span.bytes,
+        if span.bytes == 1 { "byte" } else { "bytes" },
+        span.offset,
+        span.offset + span.bytes
     );
     let (author, leftover) = (data.author(), data.leftover(seed, at, seen));
     let difference = Difference { first, seen, expected, count, author, leftover };

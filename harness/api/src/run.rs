@@ -110,7 +110,8 @@ impl Test<'_> {
             format!("{window}[{offset}]{}", if in_guard { ", in a guard band," } else { "" })
         });
         let message = format!(
-            "from the host: {byte} is {seen:#04x}, expected {expected:#04x}; {count} bytes wrong"
+            "from the host: {byte} is {seen:#04x}, expected {expected:#04x}; {count} {} wrong",
+            if count == 1 { "byte" } else { "bytes" }
         );
         wrong.finding("host", place, in_guard, message)
     }

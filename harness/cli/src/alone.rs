@@ -1,13 +1,11 @@
 //! The command lines that need no other rank: help, a mistake, a list, and some subcommands.
 
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use gin_device::{Compiler, Vendor};
 use gin_provider::NicKind;
-use gin_report::case_names::gtest_name;
 use gin_report::compare::{Changes, conclude};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
@@ -15,18 +13,21 @@ use gin_report::rerun::Rerun;
 use gin_runner::process::launcher::Launcher;
 use gin_setup::DeviceKind;
 use gin_tests::targets::TARGETS;
-use libtest_mimic::ColorSetting;
+use libtest_mimic::{ColorSetting, FormatSetting};
 
 use crate::args::Args;
+use crate::lead::known_defects;
+use crate::listing;
 use crate::subcommands::Subcommand;
 
 pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
     let args = match args {
         Ok(args) => args,
-        Err(message) => {
-            let _ = message.print();
-            return Ok(if message.use_stderr() { Exit::SetUp } else { Exit::Passed });
+        Err(mistake) if mistake.use_stderr() => {
+            let _ = mistake.print();
+            return Ok(Exit::SetUp);
         }
+        Err(help) => return print(&help.to_string()),
     };
     match &args.subcommand {
         Some(Subcommand::Compile { arch }) => {
@@ -44,6 +45,9 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
         Some(Subcommand::Matrix(matrix)) if !matrix.from.is_empty() => {
             gin_matrix::combine(&matrix.from, TARGETS, args.strict, &matrix.output)
         }
+        Some(Subcommand::Defects { release }) => {
+            print(&known_defects(&args, &gin_cases::all())?.listing(release.as_ref()))
+        }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);
@@ -53,12 +57,8 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
     }
 }
 
-/// A reader that has seen enough is no error.
 fn print(text: &str) -> Result<Exit> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(Exit::Passed),
-    }
+    gin_report::print::print(text).map(|()| Exit::Passed)
 }
 
 fn compile(args: &Args, architecture: &str) -> Result<PathBuf> {
@@ -74,8 +74,9 @@ fn compile(args: &Args, architecture: &str) -> Result<PathBuf> {
 }
 
 fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
-    let load =
-        |path: &PathBuf| Ok((path.display().to_string(), gin_report::load::load(Path::new(path))?));
+    let load = |path: &PathBuf| {
+        Ok((path.display().to_string(), gin_report::load::load_verdicts(Path::new(path))?))
+    };
     let reports = paths.iter().map(load).collect::<Result<Vec<_>>>()?;
     let steps: Vec<_> =
         reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();
@@ -84,27 +85,24 @@ fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
 }
 
 fn list(args: &Args) -> Result<Exit> {
-    let (cases, selection) = (gin_cases::all(), args.selection());
-    if let Some(objection) = selection.objection(&cases) {
+    let cases = gin_cases::all();
+    if let Some(objection) = args.objection(&cases) {
         eprintln!("error: {objection}");
         return Ok(Exit::NothingRan);
     }
-    let selected = cases.iter().filter(|case| selection.includes(case));
-    if !args.gtest_list_tests {
-        check_console(args)?;
-        console(args).list(selected.map(|case| case.id));
-        return Ok(Exit::Passed);
-    }
-    let mut names: Vec<_> = selected.map(gtest_name).collect();
-    names.sort_by_key(|(suite, _)| *suite);
-    let suite = |names: &[(&str, &str)]| {
-        format!(
-            "{}.\n{}",
-            names[0].0,
-            names.iter().map(|(_, name)| format!("  {name}\n")).collect::<String>()
-        )
-    };
-    print(&names.chunk_by(|a, b| a.0 == b.0).map(suite).collect::<String>())
+    check_console(args)?;
+    let selected = args.selection().select(&cases);
+    print(&if args.gtest.gtest_list_tests {
+        listing::as_gtest(&selected)
+    } else if !args.libtest.list {
+        "nothing to rerun: no selected case failed in that report, or lacks a verdict\n".into()
+    } else if args.libtest.format == Some(FormatSetting::Json) {
+        listing::as_json(&selected)
+    } else if args.describe {
+        listing::described(&selected)
+    } else {
+        console(args).list(selected.iter().map(|case| case.id))?
+    })
 }
 
 pub fn check_console(args: &Args) -> Result<()> {

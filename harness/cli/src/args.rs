@@ -5,36 +5,40 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, Parser, value_parser};
-use gin_api::Fault;
+use gin_api::{Case, Fault};
 use gin_provider::NicKind;
+use gin_report::load::load_verdicts;
 use gin_report::store::events_path;
 use gin_runner::plan::budget;
-use gin_runner::plan::select::Selection;
+use gin_runner::plan::rerun::RerunList;
+use gin_runner::plan::select::{Selection, Shard};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::launcher::mpi_name;
 use gin_setup::{Choices, DeviceKind};
 use gin_tests::targets::{self, TARGETS};
 use strum::VariantNames;
 
-use crate::matrix_args;
+use crate::gtest_args::{self, GtestArgs};
 use crate::subcommands::Subcommand;
-use crate::values::{MAX_REPEATS, gtest_output, gtest_repeats, seconds};
+use crate::values::{MAX_REPEATS, seconds, shard};
+use crate::{matrix_args, shared_flags};
 
 const AUTO: &str = "auto";
-const LIB: &str = "lib";
 
 #[derive(Clone, Debug, Parser)]
 #[command(
     name = "gin-tests",
     version,
-    about = "Tests GPU-Initiated Networking. Start it under MPI: mpirun -np 2 gin-tests [FILTER]...",
+    about = "Tests GPU-Initiated Networking (GIN) in NCCL and RCCL.",
+    override_usage = "mpirun -np 2 gin-tests [OPTIONS] [FILTER]...\n       gin-tests <COMMAND> [OPTIONS]",
     long_about = None,
     color = clap::ColorChoice::Never,
     args_override_self = true,
     disable_version_flag = false,
     disable_help_subcommand = true,
-    help_template = "{about}\n\n{all-args}{after-help}",
+    help_template = "{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}",
     after_help = "Exit status: 0 passed, 1 a case failed, 2 bad usage or set-up, 3 nothing ran.",
     mut_arg("filter", |arg| arg.index(1).help("Run the cases whose id or RCCL name contains any filter; @core and @smoke name sets")),
     mut_arg("include_ignored", |arg| arg.help("Also run the opt-in cases")),
@@ -110,32 +114,41 @@ pub struct Args {
     /// Count known defects and unexpected passes as failures
     #[arg(long, global = true)]
     pub strict: bool,
-    /// Plant one defect, to see how the suite reports it
-    #[arg(long, global = true, value_name = "NAME", value_parser = fault_name())]
+    /// Plant one defect, such as flip-bit or drop-signal, to see how the suite reports it
+    #[arg(long, global = true, value_name = "NAME", hide_possible_values = true, value_parser = fault_name())]
     pub fault: Option<Fault>,
     /// Make the soft NIC use all the freedom that the contract allows
     #[arg(long, global = true)]
     pub chaos: bool,
 
-    /// Select cases as googletest does, by names such as GinMPIDeviceTests.Put_BasicAndOffsets
-    #[arg(long = "gtest_filter", value_name = "PATTERNS", allow_hyphen_values = true)]
-    gtest_filter: Option<String>,
-    /// List the selected cases as googletest does
-    #[arg(long = "gtest_list_tests")]
-    pub gtest_list_tests: bool,
-    /// The same as --repeat
-    #[arg(long = "gtest_repeat", value_name = "N", allow_hyphen_values = true, value_parser = gtest_repeats)]
-    gtest_repeat: Option<u64>,
-    /// Write JUnit XML under googletest's names
-    #[arg(long = "gtest_output", value_name = "xml:PATH", value_parser = gtest_output)]
-    pub gtest_output: Option<PathBuf>,
-    #[arg(long = "gtest_color", hide = true)]
-    _gtest_color: Option<String>,
+    /// Report which cases would run and why the others would not, and run none
+    #[arg(long, conflicts_with = "duration")]
+    pub dry_run: bool,
+    /// Run only part I of N of the selected cases
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<Shard>,
+    /// Run only the cases that failed in this report, or have no verdict there
+    #[arg(long, value_name = "REPORT")]
+    rerun_failed: Option<PathBuf>,
+    /// Go on running the cases, with new seeds, for this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// With --list, also say what each case checks and needs
+    #[arg(long, requires = "list")]
+    pub describe: bool,
 
     #[command(flatten)]
     pub libtest: libtest_mimic::Arguments,
     #[arg(hide = true, index = 2)]
     more_filters: Vec<String>,
+    #[command(flatten)]
+    pub gtest: GtestArgs,
+
+    /// About flags that the subcommand ignores.
+    #[arg(skip)]
+    pub warnings: Vec<String>,
+    #[arg(skip)]
+    rerun: Option<RerunList>,
 }
 
 fn auto_or(names: impl Iterator<Item = &'static str>) -> PossibleValuesParser {
@@ -159,27 +172,70 @@ impl Args {
             mpi_name()
         );
         let command = Self::command().version(&*version.leak());
-        // As a global flag, its values after the subcommand would replace those before it.
-        let lib = command.get_arguments().find(|arg| arg.get_id() == LIB).cloned();
-        command.mut_subcommands(|subcommand| subcommand.args(&lib))
+        shared_flags::hand_down(command.mut_args(gtest_args::allow_switch_value))
     }
 
     pub fn read() -> Result<Self, clap::Error> {
-        let mut definition = Self::definition();
-        let matches = definition.try_get_matches_from_mut(std::env::args_os())?;
-        let mut args = Self::from_arg_matches(&matches)?;
-        if let Some((_, later)) = matches.subcommand() {
-            args.lib.extend(later.get_many(LIB).into_iter().flatten().cloned());
+        let (mut definition, mut words) = (Self::definition(), Vec::from_iter(std::env::args_os()));
+        let mut matches = definition.try_get_matches_from_mut(&words)?;
+        if matches.subcommand().is_none() {
+            // They go first, so that flags override them.
+            words.splice(1..1, gtest_args::flags_from_variables());
+            matches = definition.try_get_matches_from_mut(words)?;
         }
+        let mut args = Self::from_arg_matches(&matches)?;
+        args.lib.extend(shared_flags::later_libraries(&matches));
         if let Some(Subcommand::Matrix(matrix)) = &args.subcommand {
             matrix_args::refuse_idle_flags(matrix, &definition, &matches)?;
         }
+        let is_for_cases = args.dry_run || args.rerun_failed.is_some() || args.duration.is_some();
+        if is_for_cases && args.subcommand.is_some() {
+            let message = "--dry-run, --rerun-failed and --duration do not apply to a subcommand\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
+        args.warnings = shared_flags::warnings(&definition, &matches);
+        args.libtest.quiet |= args.gtest.gtest_brief;
+        args.libtest.include_ignored |= args.gtest.gtest_also_run_disabled_tests;
+        args.fail_fast |= args.gtest.gtest_fail_fast;
+        args.gtest.settle_seed();
         Ok(args)
+    }
+
+    /// Completes the selection from files and variables. Only rank 0 does, and before it opens its
+    /// outputs, since the report to rerun is often the one that this run replaces.
+    pub fn read_selection(mut self) -> Result<Self, clap::Error> {
+        let refuse = |error| clap::Error::raw(ErrorKind::InvalidValue, format!("{error:#}\n"));
+        if self.subcommand.is_none() {
+            self.shard = self.shard.or(gtest_args::shard_from_variables().map_err(refuse)?);
+        }
+        let report = self.rerun_failed.as_deref().map(load_verdicts).transpose().map_err(refuse)?;
+        self.rerun = report.map(|report| RerunList::of(&report, &gin_cases::all()));
+        Ok(self)
+    }
+
+    /// Whether the report to rerun leaves none of the selected cases to run.
+    pub fn has_nothing_to_rerun(&self) -> bool {
+        self.rerun.is_some() && self.selection().select(&gin_cases::all()).is_empty()
+    }
+
+    /// Why the selection is surely a mistake, if it is.
+    pub fn objection(&self, cases: &[Case]) -> Option<String> {
+        let selection = self.selection();
+        let objection = selection.objection(cases)?;
+        let is_idle = |filter: &&String| !cases.iter().any(|case| selection.matches(filter, case));
+        let Some(typed) = selection.filters.iter().find(is_idle) else { return Some(objection) };
+        let is_alike = |name: &&str| strsim::damerau_levenshtein(name, typed) <= name.len() / 3;
+        let definition = Self::command();
+        let meant = definition.get_subcommands().map(clap::Command::get_name).find(is_alike);
+        Some(meant.map_or(objection, |name| {
+            format!("no case matches {typed:?}; did you mean the subcommand {name}?")
+        }))
     }
 
     /// Refuses what would otherwise be ignored, or overwrite one output with another.
     pub fn check(&self) -> Result<()> {
-        let for_cases = [&self.junit, &self.html, &self.gtest_output];
+        let gtest_output = self.gtest.gtest_output.as_ref().map(|output| output.path.clone());
+        let for_cases = [&self.junit, &self.html, &gtest_output];
         ensure!(
             self.subcommand.is_none() || for_cases.iter().all(|path| path.is_none()),
             "--junit, --html and --gtest_output report the cases, and do not apply to a subcommand"
@@ -231,9 +287,10 @@ impl Args {
                 Subcommand::Compile { .. }
                     | Subcommand::Compare { .. }
                     | Subcommand::Completions { .. }
+                    | Subcommand::Defects { .. }
             )
         ) || matches!(&self.subcommand, Some(Subcommand::Matrix(it)) if !it.from.is_empty());
-        !alone && !self.libtest.list && !self.gtest_list_tests
+        !alone && !self.libtest.list && !self.gtest.gtest_list_tests && !self.has_nothing_to_rerun()
     }
 
     pub fn report_path(&self) -> PathBuf {
@@ -263,10 +320,13 @@ impl Args {
                 .collect(),
             skips: self.libtest.skip.clone(),
             required: self.require.clone(),
-            gtest_filter: self.gtest_filter.clone(),
+            gtest_filter: self.gtest.gtest_filter.clone(),
             exact: self.libtest.exact,
             include_opt_in: self.libtest.include_ignored,
             only_opt_in: self.libtest.ignored,
+            rerun: self.rerun.clone(),
+            shard: self.shard,
+            shuffle: self.gtest.shuffle(),
         };
         match &self.subcommand {
             Some(Subcommand::Matrix(matrix)) => matrix.add_to(selection),
@@ -275,11 +335,13 @@ impl Args {
     }
 
     pub fn options(&self, ranks: usize) -> RunOptions {
-        let Self { timeout, seed, repeat, fail_fast, isolate, strict, .. } = *self;
+        let Self { timeout, seed, repeat, fail_fast, isolate, strict, dry_run, .. } = *self;
         RunOptions {
             timeout: timeout.unwrap_or(budget::default_deadline(ranks)),
             seed,
-            repeat: self.gtest_repeat.unwrap_or(repeat),
+            repeat: self.gtest.gtest_repeat.unwrap_or(repeat),
+            duration: self.duration.unwrap_or_default(),
+            dry_run,
             fail_fast,
             isolate,
             strict,

@@ -13,6 +13,7 @@ use gin_report::known::{KnownDefects, Vocabulary};
 use gin_report::reporter::Reporter;
 use gin_report::store::Store;
 use gin_runner::plan::plan;
+use gin_runner::plan::select::Selection;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::relaunch;
 use gin_runner::process::supervisor::{Supervisor, has_halted};
@@ -58,7 +59,7 @@ pub fn lead(
             .map(Ending::from);
     }
     let selection = args.selection();
-    if let Some(objection) = selection.objection(&cases) {
+    if let Some(objection) = args.objection(&cases) {
         return Ok(Ending::stopped(Exit::NothingRan, objection));
     }
 
@@ -82,6 +83,9 @@ pub fn lead(
     let timeline =
         args.trace.as_ref().map(|path| Timeline::open_alone(path, hosts())).transpose()?;
     reporter.console.say(&headline(&deployment.describe()));
+    if let Some(seed) = selection.shuffle {
+        reporter.console.say(&format!("the order is that of --gtest_random_seed={seed}"));
+    }
 
     let started = Testbed::start(&deployment, Dispatcher::new(supervisor, timeline), options);
     let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
@@ -107,7 +111,18 @@ pub fn lead(
         }
         _ => {
             testbed.run_cases(&cases, &selection, &known, &mut |event| reporter.record(event))?;
-            Ending::of_cases(reporter.report(), &selection.required_ids(&cases), options.strict)
+            let (report, required) = (reporter.report(), selection.required_ids(&cases));
+            let others = plan(
+                &cases,
+                &Selection { shard: None, ..selection.clone() },
+                &testbed.capabilities,
+            );
+            // A shard may get only cases that skip, or none. The other shards test the rest.
+            let may_idle = selection.shard.is_some() && others.iter().any(|it| it.worker.is_ok());
+            match options.dry_run {
+                true => Exit::Passed.into(),
+                false => Ending::of_cases(report, &required, options.strict, may_idle),
+            }
         }
     };
     testbed.stop().map(|()| ending)
@@ -130,7 +145,7 @@ fn launch_command(facts: &[RankFacts], hosts: &[String]) -> String {
 }
 
 /// The targets' own, and those of `--expect`.
-fn known_defects(args: &Args, cases: &[Case]) -> Result<KnownDefects> {
+pub fn known_defects(args: &Args, cases: &[Case]) -> Result<KnownDefects> {
     let targets = TARGETS.iter().map(|target| target.name()).collect();
     let vocabulary = Vocabulary { cases, targets, nics: NicKind::VARIANTS };
     let mut known = KnownDefects::default();

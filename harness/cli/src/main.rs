@@ -2,10 +2,13 @@
 
 mod alone;
 mod args;
+mod gtest_args;
 mod introduction;
 mod lead;
+mod listing;
 mod matrix_args;
 mod outputs;
+mod shared_flags;
 mod subcommands;
 mod values;
 
@@ -35,6 +38,7 @@ fn main() -> ExitCode {
         }
         _ => match Args::read() {
             Ok(ref args @ Args { subcommand: Some(Subcommand::Exec(ref exec)), .. }) => {
+                warn(args);
                 let (node_size, command) = (exec.node_size as usize, exec.command.clone());
                 let options = ExecOptions { node_size, command, trace: args.trace.clone() };
                 match gin_exec::run(&args.choices(), &options) {
@@ -72,15 +76,27 @@ fn start_own_job(subcommand: &Subcommand) -> anyhow::Error {
     anyhow::Error::new(error).context("cannot start mpirun; start gin-tests under your launcher")
 }
 
-fn supervise(words: Vec<String>, args: Result<Args, clap::Error>) -> Result<Exit> {
+/// Prints the command line's warnings, once for the job.
+fn warn(args: &Args) {
+    if Launcher::detect().is_none_or(|launcher| launcher.rank == 0) {
+        args.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    }
+}
+
+fn supervise(words: Vec<String>, mut args: Result<Args, clap::Error>) -> Result<Exit> {
     let launcher = Launcher::detect();
+    if launcher.as_ref().is_none_or(|it| it.rank == 0) {
+        args = args.and_then(Args::read_selection);
+    }
     let needs_ranks = args.as_ref().is_ok_and(Args::needs_ranks);
     if launcher.is_none() && !needs_ranks {
+        args.iter().for_each(warn);
         return alone::answer(args);
     }
     if let (None, Ok(Args { subcommand: Some(subcommand), .. })) = (&launcher, &args) {
         return Err(start_own_job(subcommand));
     }
+    args.iter().for_each(warn);
     // Unwinding would finalise MPI, which waits for the other ranks for ever.
     let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
 use gin_runner::plan::select::Selection;
+
+use crate::shared_flags::{is_given, name_of};
 
 /// The ids of the flags that describe the output of a single run.
 const FOR_ONE_RUN: [&str; 7] =
@@ -65,8 +66,6 @@ pub fn refuse_idle_flags(
     for (command, matches) in [(definition, matches)].into_iter().chain(own) {
         for arg in command.get_arguments() {
             let id = arg.get_id().as_str();
-            let is_given = matches.ids().any(|it| it == id)
-                && matches.value_source(id) == Some(ValueSource::CommandLine);
             let objection = if matrix.from.is_empty() {
                 FOR_ONE_RUN.contains(&id).then_some(
                     "is for one run, and matrix makes many; their reports go to --output DIR",
@@ -75,9 +74,8 @@ pub fn refuse_idle_flags(
                 (!FOR_STORED_REPORTS.contains(&id))
                     .then_some("does not apply to --from, which takes only --output and --strict")
             };
-            if let Some(objection) = objection.filter(|_| is_given) {
-                let name = arg.get_long().map_or("a filter".into(), |long| format!("--{long}"));
-                let message = format!("{name} {objection}\n");
+            if let Some(objection) = objection.filter(|_| is_given(matches, id)) {
+                let message = format!("{} {objection}\n", name_of(arg));
                 return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
             }
         }

@@ -7,7 +7,7 @@ use clap::{CommandFactory, Parser};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
-use gin_report::files::{ExtraFile, Format};
+use gin_report::files::{ExtraFile, Format, GtestNames};
 use gin_report::hosts::legend;
 use gin_report::lock::first_free;
 use gin_report::reporter::Reporter;
@@ -17,6 +17,7 @@ use gin_runner::process::halt::ending_after;
 
 use crate::alone::console;
 use crate::args::Args;
+use crate::gtest_args::flags_from_variables;
 use crate::subcommands::Subcommand;
 
 const OUTPUT_FLAGS: [&str; 4] = ["--json", "--junit", "--html", "--gtest_output"];
@@ -33,10 +34,14 @@ pub fn open(args: &Result<Args, clap::Error>, words: &[String], ranks: usize) ->
 /// The flags that name outputs, from a run's command line that has a mistake elsewhere.
 fn outputs_alone(words: &[String]) -> Option<Args> {
     let (definition, mut kept) = (Args::command(), vec!["gin-tests"]);
+    let from_variables = flags_from_variables();
+    let from_variables = from_variables.iter().filter_map(|flag| flag.to_str());
+    kept.extend(from_variables.filter(|flag| flag.starts_with("--gtest_output=")));
     for (index, word) in words.iter().enumerate() {
-        // What such a command line would have written cannot be told.
+        // What such a command line would have written cannot be told, or may be its own input.
         if definition.find_subcommand(word).is_some()
             || word.contains("list") && word.starts_with("--")
+            || word.starts_with("--rerun-failed")
         {
             return None;
         }
@@ -72,7 +77,10 @@ fn open_for(args: &Args, ranks: usize) -> Reporter {
     }
     let extras = [
         args.junit.as_ref().map(|path| ExtraFile::claim(Format::Junit, path)),
-        args.gtest_output.as_ref().map(|it| ExtraFile::claim(Format::gtest(&gin_cases::all()), it)),
+        args.gtest.gtest_output.as_ref().map(|output| {
+            let format = if output.is_json { Format::GtestJson } else { Format::GtestXml };
+            ExtraFile::claim(format(GtestNames::of(&gin_cases::all())), &output.path)
+        }),
         args.html.as_ref().map(|path| ExtraFile::claim(Format::Html, path)),
     ];
     let (seed, suite_version) = (args.seed, env!("CARGO_PKG_VERSION").into());

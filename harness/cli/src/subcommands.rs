@@ -8,12 +8,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use gin_bench::{BenchOptions, Measure};
 use gin_fuzz::{FuzzOptions, FuzzProgram};
+use gin_report::known::Version;
 use strum::VariantNames;
 
 use crate::matrix_args::MatrixArgs;
-use crate::values::{bytes, seconds};
+use crate::values::{bytes, one, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
+const USUAL_MOST_BYTES: u64 = 2 << 20;
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Subcommand {
@@ -43,6 +45,12 @@ pub enum Subcommand {
         #[arg(long, value_name = "PERCENT", value_parser = gin_bench::parse_tolerance)]
         tolerance: Option<f64>,
     },
+    /// List the known defects, worst first, with their workarounds
+    Defects {
+        /// Only those of this release, such as 2.30.7
+        #[arg(value_name = "RELEASE", value_parser = |text: &str| Version::try_from(text.to_owned()))]
+        release: Option<Version>,
+    },
     /// Run any NCCL or verbs program with the soft NIC as its network
     Exec(ExecArgs),
     /// Compile the kernels for --target, --lib and --nic into the cache; needs no GPU
@@ -70,12 +78,24 @@ pub struct BenchArgs {
     /// The smallest size; K, M and G are powers of 1024
     #[arg(short = 'b', long, value_name = "SIZE", default_value = "8", value_parser = bytes)]
     pub minbytes: u64,
-    /// The largest size
-    #[arg(short = 'e', long, value_name = "SIZE", default_value = "2M", value_parser = bytes)]
-    pub maxbytes: u64,
-    /// From one size to the next
+    /// The largest size [default: 2M, or the smallest if that is larger]
+    #[arg(short = 'e', long, value_name = "SIZE", value_parser = bytes)]
+    pub maxbytes: Option<u64>,
+    /// The factor from one size to the next
     #[arg(short = 'f', long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u64).range(2..=1 << 32))]
     pub stepfactor: u64,
+    /// Add this to each size, in place of a factor
+    #[arg(short = 'i', long, value_name = "SIZE", value_parser = bytes, conflicts_with = "stepfactor")]
+    pub stepbytes: Option<u64>,
+    /// GPUs for each rank, as nccl-tests takes it; only 1
+    #[arg(short = 'g', long, value_name = "1", value_parser = one)]
+    ngpus: Option<u8>,
+    /// Threads for each rank, as nccl-tests takes it; only 1
+    #[arg(short = 't', long, value_name = "1", value_parser = one)]
+    nthreads: Option<u8>,
+    /// As nccl-tests takes it; the data is checked whatever it says, outside the timed rounds
+    #[arg(short = 'c', long, value_name = "N")]
+    check: Option<u32>,
     /// Timed rounds
     #[arg(short = 'n', long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..=MAX_ROUNDS))]
     pub iters: u64,
@@ -104,8 +124,9 @@ impl BenchArgs {
         BenchOptions {
             measures: self.measures.clone(),
             least_bytes: self.minbytes,
-            most_bytes: self.maxbytes,
+            most_bytes: self.maxbytes.unwrap_or(USUAL_MOST_BYTES.max(self.minbytes)),
             factor: self.stepfactor,
+            increment: self.stepbytes,
             contexts: self.contexts.iter().map(|&count| count.into()).collect(),
             threads: self.threads.clone(),
             warm_up: self.warmup_iters,

@@ -1,7 +1,8 @@
 //! The values that flags take.
 
-use std::path::PathBuf;
 use std::time::Duration;
+
+use gin_runner::plan::select::Shard;
 
 const MAX_SECONDS: f64 = 1e6;
 const MAX_BYTES: u64 = 4 << 30;
@@ -46,21 +47,18 @@ pub fn architecture(text: &str) -> Result<String, String> {
     }
 }
 
-/// googletest's count, in which a negative one means for ever.
-pub fn gtest_repeats(text: &str) -> Result<u64, String> {
-    match text.parse::<i64>() {
-        Ok(..0) => Ok(MAX_REPEATS),
-        Ok(count) if (1..=MAX_REPEATS).contains(&(count as u64)) => Ok(count as u64),
-        _ => Err(format!("expected 1 to {MAX_REPEATS}, or -1 for that many")),
-    }
+/// `I/N`, where `I` counts from 1.
+pub fn shard(text: &str) -> Result<Shard, String> {
+    let numbers = text.split_once('/').and_then(|(index, count)| {
+        Some((index.trim().parse::<usize>().ok()?.checked_sub(1)?, count.trim().parse().ok()?))
+    });
+    let shard = numbers.map(|(index, count)| Shard { index, count });
+    shard
+        .filter(|it| it.index < it.count)
+        .ok_or("expected I/N with I from 1 to N, such as 2/4".into())
 }
 
-/// googletest's `xml`, `xml:FILE` or `xml:DIRECTORY/`.
-pub fn gtest_output(text: &str) -> Result<PathBuf, String> {
-    match text.split_once(':').unwrap_or((text, "")) {
-        ("xml", "") => Ok("test_detail.xml".into()),
-        ("xml", folder) if folder.ends_with('/') => Ok(format!("{folder}gin-tests.xml").into()),
-        ("xml", file) => Ok(file.into()),
-        _ => Err("expected xml or xml:PATH; --json writes the JSON report".into()),
-    }
+/// nccl-tests' counts of GPUs and threads, of which a rank here has one.
+pub fn one(text: &str) -> Result<u8, String> {
+    (text == "1").then_some(1).ok_or("each rank has 1; start more ranks to use more GPUs".into())
 }

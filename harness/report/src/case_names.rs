@@ -1,6 +1,6 @@
-//! The names that a case goes by.
+//! How a case is named and described to people.
 
-use gin_api::Case;
+use gin_api::{Case, GinUse, Layout};
 
 const SUGGESTIONS: usize = 3;
 
@@ -38,4 +38,28 @@ pub fn suggest(typed: &str, cases: &[Case]) -> String {
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let nearest: Vec<_> = ranked.iter().take(SUGGESTIONS).map(|(_, id)| *id).collect();
     format!("the nearest are {} (--list shows all)", nearest.join(", "))
+}
+
+/// What the job, the release and the system must have for `case` to run.
+pub fn needs(case: &Case) -> Vec<String> {
+    let needs = &case.needs;
+    let counts = [
+        (needs.ranks, "ranks"),
+        (needs.nodes, "nodes"),
+        (needs.hosts, "hosts"),
+        (needs.contexts, "contexts"),
+    ];
+    let counts = counts.into_iter().filter(|(count, _)| *count > 1);
+    let others = [
+        (needs.layout == Layout::Packed, "2 ranks on a node"),
+        (needs.layout == Layout::Grid, "2 nodes of 2"),
+        (needs.gin == GinUse::Full, "any peer"),
+        (needs.opt_in, "opt-in"),
+    ];
+    let others = others.into_iter().filter(|(applies, _)| *applies);
+    counts
+        .map(|(count, noun)| format!("{count} {noun}"))
+        .chain(others.map(|(_, text)| text.to_owned()))
+        .chain(needs.features.iter().map(ToString::to_string))
+        .collect()
 }

@@ -164,11 +164,12 @@ pub fn list_findings(findings: &[DetailedFinding], run: &Run, detail: Detail) ->
             (Some(behind), [rank]) => {
                 format!(", from {}", locate(&[(rank + size - behind) % size], run))
             }
-            (Some(0), _) => ", each from itself".into(),
-            (Some(1), _) => ", each from the rank before".into(),
-            (Some(behind), _) => format!(", each from {behind} ranks before"),
+            (Some(0), _) => ", each as its own peer".into(),
+            (Some(1), _) => ", each with the previous rank as its peer".into(),
+            (Some(behind), _) => format!(", each with the rank {behind} places back as its peer"),
         };
-        let _ = writeln!(text, "  {params}{}{peer}: {message}", locate(ranks, run));
+        let each = if ranks.len() > 1 && message.starts_with("was ") { "each " } else { "" };
+        let _ = writeln!(text, "  {params}{}{peer}: {each}{message}", locate(ranks, run));
     }
     if groups.len() > most {
         let _ = writeln!(text, "  and {} more in the report", groups.len() - most);

@@ -40,9 +40,10 @@ impl Ending {
     }
 
     /// For a run of the cases that no error stopped. `required` are the ids that may not skip.
-    pub fn of_cases(report: &Report, required: &[&str], strict: bool) -> Self {
+    /// With `may_idle`, it passes even if all others do.
+    pub fn of_cases(report: &Report, required: &[&str], strict: bool, may_idle: bool) -> Self {
         let summary = report.summary;
-        let is_idle = summary.pass + summary.fail == 0;
+        let is_idle = summary.pass + summary.fail == 0 && !may_idle;
         let missed = missed_requirements(report, required);
         let missing = (!missed.is_empty())
             .then(|| missed.join("\n  "))

@@ -21,6 +21,11 @@ pub enum RunEvent {
         elapsed: f64,
         case: CaseResult,
     },
+    /// A soak has run a case again. `case` has its counts so far, and replaces its earlier result.
+    CaseRepeated {
+        elapsed: f64,
+        case: CaseResult,
+    },
     /// The run was stopped while the case ran. Its findings say what each rank was doing.
     CaseInterrupted {
         case: CaseResult,
@@ -167,8 +172,14 @@ pub struct CaseResult {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// In a dry run, whether the case would have run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub planned: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// How many times it ran to its end, each time with another seed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub iterations: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

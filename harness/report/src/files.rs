@@ -8,29 +8,45 @@ use gin_api::Case;
 
 use crate::case_names::gtest_name;
 use crate::events::RunEvent;
-use crate::formats::{html, junit};
+use crate::formats::{gtest_json, html, junit};
 use crate::store::Store;
 use crate::view::View;
 
+/// googletest's suite and name for each id.
+pub struct GtestNames(HashMap<&'static str, (&'static str, &'static str)>);
+
+impl GtestNames {
+    pub fn of(cases: &[Case]) -> Self {
+        Self(cases.iter().map(|case| (case.id, gtest_name(case))).collect())
+    }
+
+    fn get(&self, id: &str) -> (String, String) {
+        let known = self.0.get(id).map(|&(suite, name)| (suite.into(), name.into()));
+        known.unwrap_or_else(|| junit::by_group(id))
+    }
+}
+
 pub enum Format {
     Junit,
-    /// JUnit XML under googletest's suite and name for each id.
-    Gtest(HashMap<&'static str, (&'static str, &'static str)>),
+    GtestXml(GtestNames),
+    GtestJson(GtestNames),
     Html,
 }
 
 impl Format {
-    pub fn gtest(cases: &[Case]) -> Self {
-        Self::Gtest(cases.iter().map(|case| (case.id, gtest_name(case))).collect())
+    fn title(&self) -> &'static str {
+        match self {
+            Self::Junit | Self::GtestXml(_) => "JUnit XML",
+            Self::GtestJson(_) => "JSON for googletest",
+            Self::Html => "web page",
+        }
     }
 
     fn render(&self, view: View) -> Result<String> {
         match self {
             Self::Junit => junit::render(view, &junit::by_group),
-            Self::Gtest(names) => junit::render(view, &|id| match names.get(id) {
-                Some(&(suite, name)) => (suite.into(), name.into()),
-                None => junit::by_group(id),
-            }),
+            Self::GtestXml(names) => junit::render(view, &|id| names.get(id)),
+            Self::GtestJson(names) => gtest_json::render(view, &|id| names.get(id)),
             Self::Html => Ok(html::render(view)),
         }
     }
@@ -48,8 +64,7 @@ impl ExtraFile {
 
     /// Brings it up to `event`, which `view` already includes.
     pub(crate) fn update(&mut self, event: &RunEvent, view: View) -> Result<()> {
-        let what = if let Format::Html = self.format { "web page" } else { "JUnit XML" };
         let updated = self.store.update(event, || self.format.render(view));
-        updated.with_context(|| format!("cannot write the {what}"))
+        updated.with_context(|| format!("cannot write the {}", self.format.title()))
     }
 }

@@ -15,6 +15,7 @@ pub mod hosts;
 pub mod known;
 pub mod load;
 pub mod lock;
+pub mod print;
 pub mod report;
 pub mod reporter;
 pub mod rerun;

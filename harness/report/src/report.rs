@@ -57,6 +57,25 @@ pub struct Report {
     pub run: Run,
     pub summary: Summary,
     pub cases: Vec<CaseResult>,
+    /// The ids of the selected cases that the run has not finished.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<String>,
+}
+
+impl Summary {
+    /// Counts `case` once more, or with -1 once less.
+    fn count(&mut self, case: &CaseResult, change: isize) {
+        let is = |status| case.status == status;
+        for (count, applies) in [
+            (&mut self.pass, is(Status::Pass)),
+            (&mut self.fail, is(Status::Fail)),
+            (&mut self.skip, is(Status::Skip)),
+            (&mut self.known, case.known.is_some()),
+            (&mut self.self_tests, is(Status::Pass) && is_self_test(&case.id)),
+        ] {
+            *count = count.saturating_add_signed(if applies { change } else { 0 });
+        }
+    }
 }
 
 impl Report {
@@ -64,21 +83,22 @@ impl Report {
         match event {
             RunEvent::RunStarted { schema, run, cases } => {
                 (self.schema, self.run) = (*schema, run.clone());
-                self.summary.no_verdict = cases.len();
+                (self.summary.no_verdict, self.unfinished) = (cases.len(), cases.clone());
             }
             RunEvent::CaseStarted { .. } => {}
             RunEvent::CaseFinished { elapsed, case } => {
                 self.run.seconds = *elapsed;
-                *match case.status {
-                    Status::Pass => &mut self.summary.pass,
-                    Status::Fail => &mut self.summary.fail,
-                    Status::Skip => &mut self.summary.skip,
-                } += 1;
-                self.summary.known += usize::from(case.known.is_some());
-                self.summary.self_tests +=
-                    usize::from(case.status == Status::Pass && is_self_test(&case.id));
+                self.summary.count(case, 1);
+                self.unfinished.retain(|id| *id != case.id);
                 self.summary.no_verdict = self.summary.no_verdict.saturating_sub(1);
                 self.cases.push(case.clone());
+            }
+            RunEvent::CaseRepeated { elapsed, case } => {
+                self.run.seconds = *elapsed;
+                if let Some(earlier) = self.cases.iter_mut().find(|it| it.id == case.id) {
+                    self.summary.count(&std::mem::replace(earlier, case.clone()), -1);
+                    self.summary.count(case, 1);
+                }
             }
             RunEvent::CaseInterrupted { case } => self.run.interrupted = Some(case.clone().into()),
             RunEvent::SuspectsFound { suspects } => self.run.suspects = suspects.clone(),

@@ -24,16 +24,19 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<String> {
     let wide = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
     };
-    let text = match bytes[..] {
+    let mut text = match bytes[..] {
         [0xff, 0xfe, ..] => wide(u16::from_le_bytes)?,
         [0xfe, 0xff, ..] => wide(u16::from_be_bytes)?,
-        _ => match std::str::from_utf8(&bytes) {
-            Ok(text) => text.to_owned(),
+        _ => match String::from_utf8(bytes) {
+            Ok(text) => text,
             Err(error) => {
-                let line = bytes[..error.valid_up_to()].split(|&byte| byte == b'\n').count();
+                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                let line = valid.split(|&byte| byte == b'\n').count();
                 bail!("line {line} is not UTF-8; save the file in that encoding");
             }
         },
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    // A report can be large, so there is never more than one copy of it.
+    text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    Ok(text.replace('\r', "\n"))
 }

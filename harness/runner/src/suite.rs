@@ -1,5 +1,6 @@
 //! Running a plan, case by case, as a stream of events.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -31,25 +32,36 @@ pub fn run_suite(
     emit(&RunEvent::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
     let tasks: Vec<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
     pool.upcoming = tasks.iter().flatten().map(|task| task.demand.clone()).collect();
+    let (elapsed, mut passing) = (|| seconds(start.elapsed()), Vec::new());
+    let stops = |case: &CaseResult| options.fail_fast && case.fails_the_run(options.strict);
     for (planned, task) in plan.iter().zip(tasks) {
         let id = planned.case.id;
         emit(&RunEvent::CaseStarted { id: id.into() })?;
-        let result = match task {
-            Ok(task) => {
-                pool.upcoming.pop_front();
-                task.run(pool, run)
-            }
-            Err(reason) => {
-                Ok(CaseResult { id: id.into(), reason: Some(reason), ..Default::default() })
+        let skip =
+            |reason| CaseResult { id: id.into(), reason: Some(reason), ..Default::default() };
+        let case = match task {
+            Err(reason) => skip(reason),
+            Ok(_) if options.dry_run => CaseResult { planned: true, ..skip("would run".into()) },
+            Ok(mut task) => {
+                let case = task.verdict(pool, run, known, emit)?;
+                passing.extend((case.status == Status::Pass).then_some(task));
+                case
             }
         };
-        if let Some((done, took)) = pool.dispatcher.interrupted.take() {
-            emit(&RunEvent::CaseInterrupted { case: interrupted(id, done, took) })?;
+        let stop = stops(&case);
+        emit(&RunEvent::CaseFinished { elapsed: elapsed(), case })?;
+        if stop {
+            return Ok(());
         }
-        let mut case = result?;
-        known.judge(run, &mut case);
-        let stop = options.fail_fast && case.fails_the_run(options.strict);
-        emit(&RunEvent::CaseFinished { elapsed: seconds(start.elapsed()), case })?;
+    }
+    // The soak. A case that fails leaves it, so that its findings and seed stay in the report.
+    let mut queue = VecDeque::from(passing);
+    while let Some(mut task) = queue.pop_front().filter(|_| start.elapsed() < options.duration) {
+        pool.upcoming = [&task].into_iter().chain(&queue).map(|it| it.demand.clone()).collect();
+        let case = task.verdict(pool, run, known, emit)?;
+        let stop = stops(&case);
+        queue.extend((case.status == Status::Pass).then_some(task));
+        emit(&RunEvent::CaseRepeated { elapsed: elapsed(), case })?;
         if stop {
             break;
         }
@@ -70,11 +82,14 @@ fn interrupted(id: &str, done: TaskResult, took: Duration) -> CaseResult {
     }
 }
 
-/// A case that is to run.
+/// A case that is to run, and the totals of its runs so far.
 struct Task<'a> {
     case: &'a Case,
     demand: Demand,
     limit: Deadline,
+    iterations: u64,
+    score: Score,
+    spent: Duration,
 }
 
 impl<'a> Task<'a> {
@@ -91,18 +106,38 @@ impl<'a> Task<'a> {
         demand.last |= certain.clone().next().is_some();
         let hangs = !options.strict && certain.any(|it| it.is_hang());
         let limit = Deadline { whole: options.timeout, kernel: hangs.then_some(KNOWN_HANG_LIMIT) };
-        Ok(Self { case, demand, limit })
+        let (iterations, score, spent) = Default::default();
+        Ok(Self { case, demand, limit, iterations, score, spent })
     }
 
-    fn run(&self, pool: &mut WorkerPool, run: &Run) -> Result<CaseResult> {
+    /// Runs the case, which is the first of the pool's upcoming ones, and judges all its runs so far.
+    fn verdict(
+        &mut self,
+        pool: &mut WorkerPool,
+        run: &Run,
+        known: &KnownDefects,
+        emit: &mut dyn FnMut(&RunEvent) -> Result<()>,
+    ) -> Result<CaseResult> {
+        pool.upcoming.pop_front();
+        let result = self.run(pool, run);
+        if let Some((done, took)) = pool.dispatcher.interrupted.take() {
+            emit(&RunEvent::CaseInterrupted { case: interrupted(self.case.id, done, took) })?;
+        }
+        let mut case = result?;
+        known.judge(run, &mut case);
+        Ok(case)
+    }
+
+    fn run(&mut self, pool: &mut WorkerPool, run: &Run) -> Result<CaseResult> {
         let spec = &self.demand.key.spec;
         let mut result = CaseResult { id: self.case.id.into(), ..CaseResult::default() };
-        let (mut score, mut spent) = (Score::default(), Duration::ZERO);
-        for repeat in 0..pool.options.repeat {
-            let (name, seed) = (CaseName::Listed(result.id.clone()), run.seed.wrapping_add(repeat));
+        for _ in 0..pool.options.repeat {
+            let seed = run.seed.wrapping_add(self.iterations);
+            let name = CaseName::Listed(result.id.clone());
             let (done, took) = pool.run(name, seed, self.demand.clone(), self.limit)?;
-            score += done.score;
-            spent += took;
+            self.iterations += 1;
+            self.score += done.score;
+            self.spent += took;
             (result.findings, result.output) = (done.findings, done.output);
             result.cause = result.findings.iter().map(|finding| finding.cause).max();
             result.contexts = done.contexts.filter(|_| self.case.needs.contexts > 0);
@@ -116,9 +151,10 @@ impl<'a> Task<'a> {
         }
         Ok(CaseResult {
             status: if result.cause.is_some() { Status::Fail } else { Status::Pass },
-            seconds: Some(seconds(spent)),
-            checks: Some(score.checks),
-            outcomes: score.outcomes,
+            iterations: Some(self.iterations),
+            seconds: Some(seconds(self.spent)),
+            checks: Some(self.score.checks),
+            outcomes: self.score.outcomes.clone(),
             nodes: Some(run.ranks / spec.node_size),
             environment: spec.environment().collect(),
             ..result

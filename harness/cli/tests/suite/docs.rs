@@ -3,7 +3,8 @@
 use std::fmt::Write;
 use std::fs;
 
-use gin_api::{Case, Fault, GinUse, Layout};
+use gin_api::{Case, Fault};
+use gin_report::case_names::needs;
 use strum::{EnumMessage, VariantArray};
 
 use crate::job::project_file;
@@ -24,29 +25,6 @@ pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-fn needs(case: &Case) -> String {
-    let needs = &case.needs;
-    let counts = [
-        (needs.ranks, "ranks"),
-        (needs.nodes, "nodes"),
-        (needs.hosts, "hosts"),
-        (needs.contexts, "contexts"),
-    ];
-    let counts = counts
-        .into_iter()
-        .filter(|(count, _)| *count > 1)
-        .map(|(count, noun)| format!("{count} {noun}"));
-    let layouts = [
-        (needs.layout == Layout::Packed, "2 ranks on a node"),
-        (needs.layout == Layout::Grid, "2 nodes of 2"),
-        (needs.gin == GinUse::Full, "any peer"),
-        (needs.opt_in, "opt-in"),
-    ];
-    let layouts =
-        layouts.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.to_owned());
-    joined(counts.chain(layouts).chain(needs.features.iter().map(ToString::to_string)))
-}
-
 #[test]
 fn cases() {
     let (cases, mut page) = (gin_cases::all(), String::new());
@@ -63,7 +41,7 @@ fn cases() {
                 "| `{}`{alias} | {summary} | {} | {} | {} |",
                 case.id,
                 joined(&case.rules),
-                needs(case),
+                joined(needs(case)),
                 joined(&case.catches)
             )
             .unwrap();

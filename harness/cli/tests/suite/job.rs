@@ -123,7 +123,9 @@ impl Job {
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("NCCL_")) {
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| name.starts_with("NCCL_") || name.starts_with("GTEST_"))
+        {
             command.env_remove(name);
         }
         fs::create_dir_all(self.path("tmp")).unwrap();
@@ -137,6 +139,14 @@ impl Job {
         }
         command.envs(self.environment.clone());
         command
+    }
+
+    /// Runs `script` with no launcher, where `$0` is gin-tests. Gives its status, output and errors.
+    pub fn alone(&self, script: &str) -> (i32, String, String) {
+        let run = self.command("bash").args(["-o", "pipefail", "-c", script, EXECUTABLE]).output();
+        let (run, text) =
+            (run.unwrap(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        (run.status.code().unwrap(), text(&run.stdout), text(&run.stderr))
     }
 
     /// Starts the ranks through `script`, in which `$@` is the command.

@@ -1,9 +1,12 @@
 //! The terminal's view of the event stream.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
 
 use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, FormatSetting, Trial};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::libtest::{Outcome, Printer};
 use crate::describe::{Detail, describe_failure, describe_interruption, known_defect};
@@ -39,9 +42,15 @@ impl Console {
         };
     }
 
-    pub fn list<'a>(&self, ids: impl Iterator<Item = &'a str>) {
-        let _ =
-            libtest_mimic::run(&self.arguments, ids.map(|id| Trial::test(id, || Ok(()))).collect());
+    /// libtest's list of `ids`. It is empty if it went to the log file.
+    pub fn list<'a>(&self, ids: impl Iterator<Item = &'a str>) -> io::Result<String> {
+        // libtest-mimic panics if it cannot print, so it is given a file in memory.
+        let file = File::from(memfd_create("list", MemfdFlags::CLOEXEC)?);
+        let in_memory = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let logfile = self.arguments.logfile.clone().or(Some(in_memory));
+        let trials = ids.map(|id| Trial::test(id, || Ok(()))).collect();
+        let _ = libtest_mimic::run(&Arguments { logfile, ..self.arguments.clone() }, trials);
+        io::read_to_string(file)
     }
 
     pub(crate) fn show(&mut self, event: &RunEvent, run: &Run) -> Result<()> {
@@ -56,6 +65,10 @@ impl Console {
             (RunEvent::CaseFinished { case, .. }, Some(printer)) => {
                 printer
                     .end_test(outcome(case, strict, || describe_failure(case, run, rerun, detail)))
+            }
+            (RunEvent::CaseRepeated { case, .. }, Some(printer)) if case.status != Status::Pass => {
+                let outcome = outcome(case, strict, || describe_failure(case, run, rerun, detail));
+                printer.revise_test(&case.id, outcome)
             }
             (RunEvent::CaseInterrupted { case }, Some(printer)) => printer
                 .end_test(Outcome::Unfinished(describe_interruption(case, run, rerun, detail))),

@@ -14,6 +14,10 @@ use crate::view::View;
 
 /// `name` gives a case's suite and its name in it.
 pub fn render(view: View, name: &dyn Fn(&str) -> (String, String)) -> Result<String> {
+    Ok(build(view, name).to_string()?)
+}
+
+pub(super) fn build(view: View, name: &dyn Fn(&str) -> (String, String)) -> Report {
     let run = &view.report.run;
     let mut suites: Vec<TestSuite> = Vec::new();
     let mut add = |group: &str, case: TestCase| {
@@ -60,7 +64,8 @@ pub fn render(view: View, name: &dyn Fn(&str) -> (String, String)) -> Result<Str
         view.notes().iter().for_each(|note| _ = suite.add_property(("note", note.as_str())));
     }
     let mut report = Report::new("gin-tests");
-    Ok(report.set_time(Duration::from_secs_f64(run.seconds)).add_test_suites(suites).to_string()?)
+    report.set_time(Duration::from_secs_f64(run.seconds)).add_test_suites(suites);
+    report
 }
 
 fn error((group, name): (&str, &str), message: &str, details: &str) -> TestCase {

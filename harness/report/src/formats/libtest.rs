@@ -121,6 +121,12 @@ impl Printer {
         })
     }
 
+    /// Takes back the pass of a test that a soak has run again, and prints its new outcome.
+    pub fn revise_test(&mut self, name: &str, outcome: Outcome) -> io::Result<()> {
+        self.passed = self.passed.saturating_sub(1);
+        self.begin_test(name).and_then(|()| self.end_test(outcome))
+    }
+
     /// Prints the failures and the result.
     pub fn close(mut self, has_passed: bool) -> io::Result<()> {
         let (Self { passed, failed, ignored, .. }, seconds) =

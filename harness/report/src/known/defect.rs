@@ -1,5 +1,7 @@
 //! One entry of a list: where a defect is expected, and what it looks like.
 
+use std::fmt;
+
 use gin_api::{Cause, DetailedFinding};
 use serde::Deserialize;
 use strum::Display;
@@ -40,6 +42,12 @@ impl TryFrom<String> for Version {
             .filter(|parts| parts.len() <= 3)
             .map(Self)
             .ok_or(format!("{text:?} is not a version such as \"2.29.7\""))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(u32::to_string).collect::<Vec<_>>().join("."))
     }
 }
 
@@ -217,6 +225,24 @@ impl Defect {
         let Ok(version) = Version::try_from(version.to_owned()) else { return false };
         self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))
             && self.to.as_ref().is_none_or(|to| version.is_not_after(to))
+    }
+
+    /// Where it is expected, such as `nccl up to 2.29.3; proxy backend`.
+    pub fn scope(&self) -> String {
+        let target = given(&self.target).map_or("any target", String::as_str);
+        let releases = match (given(&self.from).map(Version::to_string), &self.to) {
+            (None, None) => "in every release".into(),
+            (None, Some(to)) => format!("up to {to}"),
+            (Some(from), None) => format!("from {from} on"),
+            (Some(from), Some(to)) if from == to.to_string() => from,
+            (Some(from), Some(to)) => format!("{from} to {to}"),
+        };
+        let mut scope = format!("{target} {releases}");
+        for (names, noun) in [(&self.backend, "backend"), (&self.nic, "NIC")] {
+            scope.extend(given(names).map(|it| format!("; {} {noun}", it.all().join(" or "))));
+        }
+        scope.extend((self.min_ranks > 1).then(|| format!("; {} ranks or more", self.min_ranks)));
+        scope
     }
 
     pub fn severity(&self) -> Option<Severity> {

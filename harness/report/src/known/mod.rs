@@ -1,6 +1,7 @@
 //! Lists of known defects: the built-in one, and a site's own from `--expect`.
 
 mod defect;
+mod listing;
 mod pattern;
 mod verdict;
 
@@ -12,7 +13,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use toml::Spanned;
 
-pub use defect::{Defect, Severity};
+pub use defect::{Defect, Severity, Version};
 pub use pattern::excusable_kinds;
 
 use crate::text::read_text;

@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod gates;
+pub mod rerun;
 pub mod select;
 pub mod sets;
 pub mod topology;
@@ -51,14 +52,14 @@ pub fn plan<'a>(
     capabilities: &Capabilities,
 ) -> Vec<Planned<'a>> {
     let decide = |case: &'a Case| {
-        let worker = if case.needs.opt_in && !selection.include_opt_in && !selection.only_opt_in {
+        let worker = if case.needs.opt_in && !selection.opts_in_to(case) {
             Err("opt-in, for its size: pass --include-ignored".into())
         } else {
             capabilities.worker_for(&case.needs)
         };
         Planned { case, worker }
     };
-    cases.iter().filter(|case| selection.includes(case)).map(decide).collect()
+    selection.select(cases).into_iter().map(decide).collect()
 }
 
 impl Capabilities {

@@ -4,6 +4,7 @@ use gin_api::Case;
 use gin_report::case_names::{gtest_name, names, suggest};
 use wildmatch::WildMatch;
 
+use crate::plan::rerun::RerunList;
 use crate::plan::sets;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,17 @@ pub struct Selection {
     pub exact: bool,
     pub include_opt_in: bool,
     pub only_opt_in: bool,
+    pub rerun: Option<RerunList>,
+    pub shard: Option<Shard>,
+    /// The seed of a random order.
+    pub shuffle: Option<u64>,
+}
+
+/// Every `count`th of the selected cases, starting with number `index`, which counts from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
 }
 
 /// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude.
@@ -37,15 +49,38 @@ impl Selection {
         if let Some(includes) = sets::named(filter) {
             return includes(case);
         }
-        names(case).any(|name| if self.exact { name == filter } else { name.contains(filter) })
+        let matches = |name: &str| if self.exact { name == filter } else { name.contains(filter) };
+        // Only with its dot, or a filter such as `Device` would select every core case.
+        let (suite, name) = gtest_name(case);
+        names(case).any(matches) || filter.contains('.') && matches(&format!("{suite}.{name}"))
     }
 
-    pub fn includes(&self, case: &Case) -> bool {
+    /// The selected cases, in the order in which they run.
+    pub fn select<'a>(&self, cases: &'a [Case]) -> Vec<&'a Case> {
+        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
+        let included = cases.iter().filter(|case| self.includes(case));
+        let mut selected: Vec<_> = included.skip(index).step_by(count).collect();
+        if let Some(seed) = self.shuffle {
+            fastrand::Rng::with_seed(seed).shuffle(&mut selected);
+        }
+        selected
+    }
+
+    /// Whether the user has asked for `case`, should it be an opt-in one.
+    pub fn opts_in_to(&self, case: &Case) -> bool {
+        self.include_opt_in
+            || self.only_opt_in
+            || self.rerun.as_ref().is_some_and(|rerun| rerun.has_failed(case))
+    }
+
+    /// Whether it is in some shard.
+    fn includes(&self, case: &Case) -> bool {
         let any = |filters: &[String]| filters.iter().any(|filter| self.matches(filter, case));
         (self.filters.is_empty() || any(&self.filters))
             && !any(&self.skips)
             && self.gtest_filter.as_ref().is_none_or(|filter| gtest_selects(filter, case))
             && (case.needs.opt_in || !self.only_opt_in)
+            && self.rerun.as_ref().is_none_or(|rerun| rerun.includes(case))
     }
 
     pub fn requires(&self, case: &Case) -> bool {
@@ -60,6 +95,10 @@ impl Selection {
 
     /// Why this selection is surely a mistake, if it is.
     pub fn objection(&self, cases: &[Case]) -> Option<String> {
+        // What a report leaves to rerun is not the user's choice, and so is no mistake.
+        if self.rerun.is_some() {
+            return Self { rerun: None, ..self.clone() }.objection(cases);
+        }
         let all = [&self.filters, &self.skips, &self.required];
         if let Some(objection) = all.into_iter().flatten().find_map(|it| sets::objection(it)) {
             return Some(objection);

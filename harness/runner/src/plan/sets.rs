@@ -35,3 +35,8 @@ pub fn objection(filter: &str) -> Option<String> {
         format!("there is no set {filter:?}; the sets are {}", SETS.map(|it| it.0).join(" and "))
     })
 }
+
+/// The names of the sets that `case` is in.
+pub fn of(case: &Case) -> Vec<&'static str> {
+    SETS.iter().filter(|(_, includes)| includes(case)).map(|(name, _)| *name).collect()
+}

@@ -36,6 +36,10 @@ pub struct RunOptions {
     pub timeout: Duration,
     pub seed: u64,
     pub repeat: u64,
+    /// How long to go on running the cases with new seeds, once each has run.
+    pub duration: Duration,
+    /// Plan the cases, and run none.
+    pub dry_run: bool,
     pub fail_fast: bool,
     pub isolate: bool,
     /// Known defects and unexpected passes count as failures.

@@ -77,8 +77,8 @@ pub fn run(
     let copies_failed = all_checks().any(|it| it.name == COPIES);
     let diagnosis =
         Diagnosis { schema: SCHEMA, kind: "doctor", hosts, checks, backends: probes, advice };
-    println!("{}", printable(&diagnosis.to_string()));
-    store.iter_mut().try_for_each(|store| store.write(&diagnosis))?;
+    let printed = gin_report::print::print(&printable(&format!("{diagnosis}\n")));
+    store.iter_mut().try_for_each(|store| store.write(&diagnosis)).and(printed)?;
     Ok(if is_sound && !copies_failed { Exit::Passed } else { Exit::Failed })
 }
 

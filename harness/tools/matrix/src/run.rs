@@ -104,7 +104,9 @@ fn try_out(
         let has_broken_down = testbed.pool.has_broken_down();
         let stopped = if ran.is_ok() || has_broken_down { testbed.stop() } else { Ok(()) };
         let ending = match stopped.as_ref().and(ran.as_ref()) {
-            Ok(()) => Ending::of_cases(report, &selection.required_ids(cases), options.strict),
+            Ok(()) => {
+                Ending::of_cases(report, &selection.required_ids(cases), options.strict, false)
+            }
             Err(error) => ending_after(error),
         };
         let finished = ending.event(&report.run, start.elapsed());

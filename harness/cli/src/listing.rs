@@ -1,0 +1,45 @@
+//! The lists of cases, other than libtest's own.
+
+use gin_api::Case;
+use gin_report::case_names::{gtest_name, needs};
+use gin_runner::plan::sets;
+use itertools::Itertools;
+use serde_json::json;
+
+pub fn as_gtest(cases: &[&Case]) -> String {
+    let names = cases.iter().map(|case| gtest_name(case)).sorted_by_key(|(suite, _)| *suite);
+    let suites = names.chunk_by(|(suite, _)| *suite);
+    let suite = |(suite, names): (&str, itertools::Group<_, _, _>)| {
+        format!("{suite}.\n{}", names.map(|(_, name)| format!("  {name}\n")).join(""))
+    };
+    suites.into_iter().map(suite).collect()
+}
+
+/// A line for each case, which starts as libtest's record of a listed test does.
+pub fn as_json(cases: &[&Case]) -> String {
+    let record = |case: &&Case| {
+        json!({
+            "type": "test",
+            "event": "discovered",
+            "name": case.id,
+            "description": case.summary,
+            "needs": needs(case),
+            "aliases": case.alias.as_slice(),
+            "sets": sets::of(case),
+            "rules": case.rules,
+            "catches": case.catches,
+        })
+    };
+    cases.iter().map(|case| format!("{}\n", record(case))).collect()
+}
+
+pub fn described(cases: &[&Case]) -> String {
+    let entry = |case: &&Case| {
+        let names = case.alias.into_iter().chain(sets::of(case)).map(String::from).collect();
+        let lists: [(_, Vec<_>); 2] = [("needs", needs(case)), ("also selected by", names)];
+        let lists = lists.iter().filter(|(_, items)| !items.is_empty());
+        let lists = lists.map(|(label, items)| format!("  {label}: {}\n", items.join(", ")));
+        format!("{}\n  {}\n{}", case.id, case.summary, lists.format(""))
+    };
+    cases.iter().map(entry).join("\n")
+}

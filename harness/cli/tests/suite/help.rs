@@ -1,0 +1,88 @@
+//! What gin-tests says about itself: help, lists and known defects.
+
+use serde_json::{Value, json};
+
+use crate::job::Job;
+
+fn output(arguments: &str) -> String {
+    let (status, text, errors) = Job::new(1, "").alone(&format!("$0 {arguments}"));
+    assert_eq!((status, &*errors), (0, ""), "{arguments}");
+    text
+}
+
+#[test]
+fn each_command_shows_its_own_flags() {
+    let help = output("--help");
+    assert!(
+        help.contains("Usage: mpirun -np 2 gin-tests") && !help.contains("heap-overlap"),
+        "{help}"
+    );
+    for (command, shown, hidden) in [
+        ("compare", "--strict", "--target"),
+        ("compile", "--lib", "--timeout"),
+        ("bench", "--chaos", "--fail-fast"),
+        ("exec", "--trace", "--isolate"),
+        ("defects", "--expect", "--nic"),
+    ] {
+        let help = output(&format!("{command} --help"));
+        let usage = format!("Usage: gin-tests {command}");
+        assert!(help.contains(&usage) && help.contains(shown) && !help.contains(hidden), "{help}");
+    }
+}
+
+#[test]
+fn a_flag_that_a_command_ignores_gets_one_warning() {
+    let (status, _, errors) = Job::new(1, "").alone("$0 --chaos completions bash --lib x");
+    let warnings = "warning: completions ignores --lib\nwarning: completions ignores --chaos\n";
+    assert_eq!((status, &*errors), (0, warnings));
+    let job = Job::new(2, "bench get -e 8 -n 1 --strict --seed 3").exits(0);
+    assert_eq!(job.read("stderr"), "warning: bench ignores --strict\n");
+}
+
+#[test]
+fn a_misspelt_subcommand_is_suggested() {
+    Job::new(2, "docter").exits(3).complains(&["did you mean the subcommand doctor?"]);
+}
+
+#[test]
+fn lists_describe_the_cases() {
+    let record: Value =
+        serde_json::from_str(&output("--list --format json context::four")).unwrap();
+    assert_eq!(record["name"], "context::four");
+    assert!(record["description"].as_str().unwrap().starts_with("Each of four contexts"));
+    assert_eq!(record["needs"], json!(["4 contexts"]));
+    assert_eq!(record["aliases"], json!(["MultiContext_AllFourRoute"]));
+    assert_eq!(record["sets"], json!(["@core", "@smoke"]));
+    let text = output("--list --describe context::four");
+    assert!(text.contains("Each of four contexts") && text.contains("needs: 4 contexts"), "{text}");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_a_full_disk_gets_a_message() {
+    for arguments in ["--list", "--list --describe", "--gtest_list_tests", "--help", "defects"] {
+        // `true` has gone by the time that gin-tests starts.
+        let closed = format!("exec 3> >(true); wait $!; $0 {arguments} >&3");
+        assert_eq!(Job::new(1, "").alone(&closed), (0, String::new(), String::new()));
+        let (status, _, errors) = Job::new(1, "").alone(&format!("$0 {arguments} > /dev/full"));
+        assert!(
+            status == 2 && errors.starts_with("error: cannot write to standard output: No space"),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
+fn defects_are_listed_worst_first_for_a_release() {
+    let text = output("defects 2.32.7");
+    let severities = ["critical", "major", "minor"];
+    let ranks =
+        text.lines().filter_map(|line| severities.iter().position(|it| line.starts_with(it)));
+    let ranks: Vec<_> = ranks.collect();
+    assert!(ranks.is_sorted() && ranks.first() == Some(&0) && ranks.last() == Some(&2), "{text}");
+    assert!(text.ends_with(&format!("{} known defects in 2.32.7\n", ranks.len())), "{text}");
+    assert!(text.contains("workaround: Keep counter ids below 65536."), "{text}");
+    let fixed = "16 bits of a signal id\n  where: nccl up to 2.29.3; proxy backend";
+    assert!(!text.contains(fixed) && output("defects").contains(fixed));
+    let (status, _, errors) = Job::new(1, "").alone("$0 defects latest");
+    assert!(status == 2 && errors.contains("not a version such as"), "{errors}");
+}
