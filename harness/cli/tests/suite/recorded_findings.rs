@@ -49,7 +49,7 @@ static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
         (format!("{stale}nothing{several}"), StaleBytes, json!({"checker": "kernel"})),
         (format!("{stale}round{several}"), StaleBytes, json!({"checker": "kernel"})),
         (
-            r"host: (?<window>\w+)\[(?<offset>\d+)\], in a guard band, is (?<seen>\w+), .*; (?<wrong>\d+) bytes".into(),
+            r"host: (?<window>\w+)\[(?<offset>\d+)\], in a guard band, is (?<seen>\w+), .*; (?<wrong>\d+) byte".into(),
             WrongBytes,
             json!({"checker": "host", "in_guard": true}),
         ),

@@ -112,6 +112,11 @@ fn words_in(text: &str) -> usize {
     text.split_whitespace().count().max(unspaced / 2)
 }
 
+/// A finding's message, and the same as it was worded when files of format 1 were written.
+fn wordings(found: &DetailedFinding) -> impl Iterator<Item = String> {
+    [found.message.clone(), found.message.replace(" 1 byte wrong", " 1 bytes wrong")].into_iter()
+}
+
 fn start<T>(value: &Option<Spanned<T>>) -> Option<usize> {
     value.as_ref().map(|value| value.span().start)
 }
@@ -272,12 +277,13 @@ impl Defect {
         self.patterns().iter().any(|pattern| pattern.matches(found))
             || (cause.is_some() || text.is_some())
                 && cause.is_none_or(|cause| *cause == found.cause)
-                && text.is_none_or(|text| has_whole(&found.message, text))
+                && text.is_none_or(|text| wordings(found).any(|it| has_whole(&it, text)))
     }
 
     /// Format 1's rule: the case has the cause, and one of its findings has the text.
     pub(super) fn excuses_loosely(&self, result: &CaseResult) -> bool {
-        let found = |text: &String| result.findings.iter().any(|it| it.message.contains(text));
+        let found =
+            |text: &String| result.findings.iter().flat_map(wordings).any(|it| it.contains(text));
         !self.is_exact()
             && result.status == Status::Fail
             && given(&self.cause).is_none_or(|cause| Some(*cause) == result.cause)
