@@ -138,6 +138,7 @@ fn bench_takes_the_flags_of_nccl_tests() {
             .as_array()
             .unwrap()
             .iter()
+            .filter(|row| row["measure"] == "get")
             .map(|row| row["bytes"].clone())
             .collect::<Vec<_>>()
     };
