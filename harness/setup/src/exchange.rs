@@ -12,7 +12,7 @@ use gin_api::{
 use gin_runner::plan::WorkerSpec;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::group::TaskResult;
-use gin_suspects::{Outcome, Pair, Round, Transfer};
+use gin_suspects::{Arrival, Pair, Round, Transfer};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 
@@ -21,10 +21,10 @@ use crate::testbed::Testbed;
 /// It fits in one packet on any network.
 const SMALL_BYTES: u64 = 8;
 /// What each kind of finding starts with, from the worst.
-const FAILURES: [(&str, Outcome); 3] = [
-    ("a small put was lost", Outcome::Lost),
-    ("a large put was lost", Outcome::LargeLost),
-    ("a put was corrupted", Outcome::Corrupt),
+const FAILURES: [(&str, Arrival); 3] = [
+    ("a small put was lost", Arrival::Lost),
+    ("a large put was lost", Arrival::LargeLost),
+    ("a put was corrupted", Arrival::Corrupt),
 ];
 /// The large put is timed for about this long, in at least 2 rounds and at most this many.
 const TIMING: Duration = Duration::from_secs(1);
@@ -119,7 +119,7 @@ impl Exchange {
             Transfer {
                 from,
                 to,
-                outcome: failure.map_or(Outcome::Arrived, |(_, outcome)| *outcome),
+                outcome: failure.map_or(Arrival::Arrived, |(_, outcome)| *outcome),
                 seconds: timing.map(|timing| timing.median as f64 / 1e9),
             }
         };

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::hosts::Hosts;
 use crate::locate::{Culprit, Evidence, Place};
-use crate::transfer::{Outcome, Transfer};
+use crate::transfer::{Arrival, Transfer};
 
 /// What is wrong with a culprit's transfers.
 pub(crate) struct Symptom {
@@ -33,12 +33,12 @@ fn symptom(bad: &[&Transfer]) -> Symptom {
     let counts = bad.iter().counts_by(|it| it.outcome);
     let commonest = counts.into_iter().max_by_key(|&(outcome, times)| (times, outcome));
     let (summary, detail) = match commonest.map(|(outcome, _)| outcome) {
-        Some(Outcome::Lost) => ("packets are lost", "failed, even with a small put"),
-        Some(Outcome::LargeLost) => (
+        Some(Arrival::Lost) => ("packets are lost", "failed, even with a small put"),
+        Some(Arrival::LargeLost) => (
             "large packets are lost",
             "delivered a small put but not a large one, as with too low an MTU",
         ),
-        Some(Outcome::Corrupt) => ("data is corrupted", "delivered wrong bytes"),
+        Some(Arrival::Corrupt) => ("data is corrupted", "delivered wrong bytes"),
         _ => ("measurements fail", "hung, crashed or gave wrong data"),
     };
     Symptom { summary, detail: detail.into() }

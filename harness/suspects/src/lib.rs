@@ -21,4 +21,4 @@ pub use hosts::Hosts;
 pub use inquiry::{Round, investigate};
 pub use rounds::{Pair, all_pairs};
 pub use speed::slow;
-pub use transfer::{Outcome, Transfer};
+pub use transfer::{Arrival, Transfer};

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum Arrival {
     Arrived,
     /// Not even a small put arrived.
     Lost,
@@ -20,7 +20,7 @@ pub enum Outcome {
 pub struct Transfer {
     pub from: usize,
     pub to: usize,
-    pub outcome: Outcome,
+    pub outcome: Arrival,
     /// How long it took, if it was timed. Only transfers of one size are judged together.
     #[serde(skip)]
     pub seconds: Option<f64>,
@@ -28,6 +28,6 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn has_failed(&self) -> bool {
-        self.outcome != Outcome::Arrived
+        self.outcome != Arrival::Arrived
     }
 }

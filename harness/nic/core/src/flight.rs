@@ -8,7 +8,7 @@ use gin_trace::{TraceEvent, Tracepoint, What};
 use crate::link::WRONG_BIT;
 use crate::mischief::{Completes, Handling};
 use crate::regions::Regions;
-use crate::wire::{Body, Class, Outcome, Setback};
+use crate::wire::{Body, Class, Disposition, Setback};
 use crate::{
     Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
 };
@@ -149,8 +149,8 @@ impl Flight {
         let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
         let ack = TraceEvent { what: What::Ack, ..event };
         match (body, &self.work.verb) {
-            (Body::Ack { outcome: Outcome::Refused(failure), .. }, _) => self.fail(failure),
-            (Body::Ack { outcome: Outcome::Dropped(setback), value, .. }, _) => {
+            (Body::Ack { outcome: Disposition::Refused(failure), .. }, _) => self.fail(failure),
+            (Body::Ack { outcome: Disposition::Dropped(setback), value, .. }, _) => {
                 self.setback.get_or_insert((setback, value));
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {

@@ -11,7 +11,7 @@ use crate::link::{Link, Outbox};
 use crate::location::total_bytes;
 use crate::pair::Connection;
 use crate::shared::Turn;
-use crate::wire::{Body, Class, Envelope, Frame, Outcome, PSN_MASK, Part, Setback};
+use crate::wire::{Body, Class, Disposition, Envelope, Frame, PSN_MASK, Part, Setback};
 use crate::{Access, Completion, Failure, Location, Peer, QueuePair, Span, State, Work};
 
 /// How many frames of each class a peer may have unanswered, per rail.
@@ -76,7 +76,7 @@ impl Responder {
                 payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
             }
             let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
-                None => (Outcome::Dropped(Setback::NoPair), 0),
+                None => (Disposition::Dropped(Setback::NoPair), 0),
                 Some(pair) => {
                     let connection = &mut *pair.lock();
                     let mut delivery = Delivery { turn, route, pair, connection, arrivals };
@@ -110,12 +110,12 @@ impl Delivery<'_> {
         frame: Frame,
         payload: &[u8],
         outbox: &mut Outbox,
-    ) -> Option<(Outcome, u64)> {
+    ) -> Option<(Disposition, u64)> {
         let is_reliable = self.pair.queues().is_some();
         if is_reliable {
             if let Some(setback) = self.setback(frame) {
                 return Some((
-                    Outcome::Dropped(setback),
+                    Disposition::Dropped(setback),
                     self.connection.rnr_delay.as_micros() as u64,
                 ));
             }
@@ -124,7 +124,7 @@ impl Delivery<'_> {
         }
         self.trace(frame, payload.len() as u64);
         let (failure, error) = match self.apply(frame, payload, outbox) {
-            Ok(value) => return value.map(|value| (Outcome::Applied, value)),
+            Ok(value) => return value.map(|value| (Disposition::Applied, value)),
             Err(refusal) => refusal,
         };
         let what = match frame.body {
@@ -141,7 +141,7 @@ impl Delivery<'_> {
             self.arrivals.violated.push(self.pair.clone());
         }
         self.turn.nic.report(&error.context(which));
-        Some((Outcome::Refused(failure), 0))
+        Some((Disposition::Refused(failure), 0))
     }
 
     fn setback(&self, Frame { envelope, body }: Frame) -> Option<Setback> {

@@ -72,7 +72,7 @@ pub enum Setback {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Disposition {
     Applied,
     Dropped(Setback),
     Refused(Failure),
@@ -101,7 +101,7 @@ pub enum Body {
         large: u64,
     },
     Ack {
-        outcome: Outcome,
+        outcome: Disposition,
         /// What an atomic found, or how many microseconds to wait for a receive.
         value: u64,
         /// The slot that is free again.
@@ -146,9 +146,9 @@ impl Frame {
             Body::Ack { outcome, value, slot } => {
                 (has_slot, small) = (slot.is_some(), slot.unwrap_or(0));
                 let (sort, reason) = match outcome {
-                    Outcome::Applied => (0, 0),
-                    Outcome::Dropped(setback) => (1, setback as u64),
-                    Outcome::Refused(failure) => (2, failure as u64),
+                    Disposition::Applied => (0, 0),
+                    Disposition::Dropped(setback) => (1, setback as u64),
+                    Disposition::Refused(failure) => (2, failure as u64),
                 };
                 wide = sort;
                 (6, None, value, reason)
@@ -224,11 +224,11 @@ impl Frame {
     }
 }
 
-fn outcome(sort: u32, reason: u8) -> Option<Outcome> {
+fn outcome(sort: u32, reason: u8) -> Option<Disposition> {
     match sort {
-        0 => Some(Outcome::Applied),
-        1 => Setback::from_repr(reason).map(Outcome::Dropped),
-        2 => Failure::from_repr(reason).map(Outcome::Refused),
+        0 => Some(Disposition::Applied),
+        1 => Setback::from_repr(reason).map(Disposition::Dropped),
+        2 => Failure::from_repr(reason).map(Disposition::Refused),
         _ => None,
     }
 }

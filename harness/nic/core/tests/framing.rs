@@ -1,7 +1,7 @@
 //! Properties of the wire format.
 
 use gin_softnic::wire::{
-    Body, Class, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Outcome, Part, SEGMENT_BYTES,
+    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Part, SEGMENT_BYTES,
     SLOT_BYTES, SLOTS, Setback, Staged,
 };
 use gin_softnic::{Atomic, Change, Failure, Location};
@@ -21,9 +21,9 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
         let change = Change::from_repr(seq as u8 % 6).unwrap();
         let atomic = Atomic { change, wide: flags[1], operand: a, expected: b };
         let outcome = match b % 3 {
-            0 => Outcome::Applied,
-            1 => Outcome::Dropped(Setback::from_repr(seq as u8 % 5).unwrap()),
-            _ => Outcome::Refused(Failure::from_repr(seq as u8 % 9).unwrap()),
+            0 => Disposition::Applied,
+            1 => Disposition::Dropped(Setback::from_repr(seq as u8 % 5).unwrap()),
+            _ => Disposition::Refused(Failure::from_repr(seq as u8 % 9).unwrap()),
         };
         let (body, payload) = match kind {
             0 => (Body::Data(part), payload),

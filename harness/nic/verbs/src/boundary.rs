@@ -19,7 +19,7 @@ pub enum Refusal {
     Quiet(c_int),
 }
 
-pub type Outcome<T = ()> = Result<T, Refusal>;
+pub type CallResult<T = ()> = Result<T, Refusal>;
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
@@ -46,7 +46,7 @@ macro_rules! require {
 pub(crate) use require;
 
 /// Runs the body of the entry point `name`. An error is told and left in `errno`.
-pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> Outcome<T>) -> Result<T, c_int> {
+pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> Result<T, c_int> {
     let tell = |refusal| match refusal {
         Refusal::Misuse(code, why) => {
             Hca::get().iter().for_each(|hca| hca.nic().report(&anyhow!("{name}: {why}")));
@@ -70,12 +70,12 @@ pub fn set_errno(code: c_int) {
 }
 
 /// For a function that returns 0 or the error's number.
-pub fn status(name: &str, body: impl FnOnce(&'static Hca) -> Outcome) -> c_int {
+pub fn status(name: &str, body: impl FnOnce(&'static Hca) -> CallResult) -> c_int {
     entry(name, body).err().unwrap_or(0)
 }
 
 /// For a function that returns a new object or null.
-pub fn create<T>(name: &str, body: impl FnOnce(&'static Hca) -> Outcome<T>) -> *mut T {
+pub fn create<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> *mut T {
     entry(name, body).map_or(std::ptr::null_mut(), handles::publish)
 }
 
@@ -86,7 +86,7 @@ pub fn create<T>(name: &str, body: impl FnOnce(&'static Hca) -> Outcome<T>) -> *
 pub unsafe fn destroy<T>(
     name: &str,
     handle: *mut T,
-    release: impl FnOnce(&Hca, &T) -> Outcome,
+    release: impl FnOnce(&Hca, &T) -> CallResult,
 ) -> c_int {
     status(name, |hca| {
         require!(handles::is_live(handle as usize), "the object does not exist, or no longer");
@@ -99,7 +99,7 @@ pub unsafe fn destroy<T>(
 }
 
 /// Refuses to destroy an object that others were made from. Each of those holds `users`.
-pub fn unused<T: ?Sized>(users: &std::sync::Arc<T>) -> Outcome {
+pub fn unused<T: ?Sized>(users: &std::sync::Arc<T>) -> CallResult {
     match std::sync::Arc::strong_count(users) - 1 {
         0 => Ok(()),
         count => Err(Refusal::Unable(libc::EBUSY, format!("{count} other objects still use it"))),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::boundary::{Outcome, Refusal};
+use crate::boundary::{CallResult, Refusal};
 
 pub struct Events<T> {
     count: OwnedFd,
@@ -31,7 +31,7 @@ impl<T> Events<T> {
     }
 
     /// Waits for one, unless the program has made the descriptor non-blocking.
-    pub fn next(&self) -> Outcome<T> {
+    pub fn next(&self) -> CallResult<T> {
         loop {
             rustix::io::read(&self.count, &mut [0; 8])
                 .map_err(|it| Refusal::Quiet(it.raw_os_error()))?;

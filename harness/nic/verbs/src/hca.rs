@@ -11,7 +11,7 @@ use gin_softnic::{
     Verb,
 };
 
-use crate::boundary::{Outcome, Refusal, invalid};
+use crate::boundary::{CallResult, Refusal, invalid};
 use crate::{START, Setup};
 
 /// The limits of a ConnectX adapter, as far as this one states them.
@@ -34,7 +34,7 @@ pub struct Hca {
 }
 
 impl Hca {
-    pub fn get() -> Outcome<&'static Self> {
+    pub fn get() -> CallResult<&'static Self> {
         static HCA: OnceLock<Result<Hca>> = OnceLock::new();
         let started = HCA.get_or_init(Self::start).as_ref();
         started.map_err(|error| Refusal::Unable(libc::ENODEV, format!("{error:#}")))
@@ -79,7 +79,7 @@ impl Hca {
     }
 
     /// The way into `bytes` bytes at `address`. What the CPU cannot read is taken for a GPU's.
-    pub fn memory_at(&self, address: u64, bytes: u64) -> Outcome<Arc<dyn Memory>> {
+    pub fn memory_at(&self, address: u64, bytes: u64) -> CallResult<Arc<dyn Memory>> {
         let last = bytes.checked_sub(1).and_then(|it| address.checked_add(it));
         let last =
             last.ok_or_else(|| invalid(format!("{bytes} bytes at {address:#x} are no range")))?;
@@ -110,7 +110,7 @@ impl Hca {
         self.adapter.create_pair(first_number, domain, Delivery::Reliable(queues))
     }
 
-    pub fn change(&self, pair: &QueuePair, transition: Transition) -> Outcome {
+    pub fn change(&self, pair: &QueuePair, transition: Transition) -> CallResult {
         let changed = self.adapter.change(pair, transition);
         changed.map_err(|error| invalid(format!("queue pair {:#x}: {error}", pair.number)))
     }
@@ -122,7 +122,7 @@ impl Hca {
         (lid, number): (u16, u32),
         psn: u32,
         min_rnr_timer: u8,
-    ) -> Outcome {
+    ) -> CallResult {
         let peer = Peer { address: u32::from(lid).wrapping_sub(1), pair: number & NUMBER_MASK };
         let (psn, rnr_delay) = (psn & NUMBER_MASK, rnr_delay(min_rnr_timer));
         self.change(pair, Transition::ReadyToReceive { peer, psn, rnr_delay })?;

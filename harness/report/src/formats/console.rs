@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use libtest_mimic::{Arguments, FormatSetting, Trial};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::libtest::{Outcome, Printer};
+use super::libtest::{Printer, TestResult};
 use crate::describe::{Detail, describe_failure, describe_interruption, known_defect};
 use crate::events::{CaseResult, Run, RunEvent, Status};
 use crate::hosts::suspects;
@@ -71,7 +71,7 @@ impl Console {
                 printer.revise_test(&case.id, outcome)
             }
             (RunEvent::CaseInterrupted { case }, Some(printer)) => printer
-                .end_test(Outcome::Unfinished(describe_interruption(case, run, rerun, detail))),
+                .end_test(TestResult::Unfinished(describe_interruption(case, run, rerun, detail))),
             _ => Ok(()),
         };
         shown.context("cannot print the verdicts")
@@ -81,8 +81,8 @@ impl Console {
     pub(crate) fn close(&mut self, run: &Run, has_passed: bool) -> bool {
         // The files hold the exit status by now, so a failure to print cannot change it.
         if let Some(printer) = &mut self.printer {
-            let _ =
-                printer.end_test(Outcome::Unfinished("the run ended before this case did".into()));
+            let _ = printer
+                .end_test(TestResult::Unfinished("the run ended before this case did".into()));
         }
         if !run.suspects.is_empty() {
             self.say(&format!("\n{}", suspects(run).join("\n")));
@@ -91,14 +91,16 @@ impl Console {
     }
 }
 
-fn outcome(case: &CaseResult, strict: bool, describe: impl Fn() -> String) -> Outcome {
+fn outcome(case: &CaseResult, strict: bool, describe: impl Fn() -> String) -> TestResult {
     if let Some(defect) = case.unexpected_pass.as_deref().filter(|_| strict).map(one_line) {
-        return Outcome::Failed(format!("passed, but is listed under a known defect: {defect}"));
+        return TestResult::Failed(format!("passed, but is listed under a known defect: {defect}"));
     }
     match (case.status, known_defect(case).filter(|_| !strict)) {
-        (Status::Pass, _) => Outcome::Passed,
-        (Status::Skip, _) => Outcome::Ignored(one_line(case.reason.as_deref().unwrap_or_default())),
-        (Status::Fail, Some(it)) => Outcome::Ignored(format!("fails by a known defect: {it}")),
-        (Status::Fail, None) => Outcome::Failed(describe()),
+        (Status::Pass, _) => TestResult::Passed,
+        (Status::Skip, _) => {
+            TestResult::Ignored(one_line(case.reason.as_deref().unwrap_or_default()))
+        }
+        (Status::Fail, Some(it)) => TestResult::Ignored(format!("fails by a known defect: {it}")),
+        (Status::Fail, None) => TestResult::Failed(describe()),
     }
 }

@@ -13,7 +13,7 @@ use libtest_mimic::{Arguments, ColorSetting, FormatSetting};
 use serde_json::Value;
 
 /// Each text is printable already.
-pub enum Outcome {
+pub enum TestResult {
     Passed,
     /// With the reason, on one line.
     Ignored(String),
@@ -95,22 +95,22 @@ impl Printer {
     }
 
     /// Ends the test that is running, if one is.
-    pub fn end_test(&mut self, outcome: Outcome) -> io::Result<()> {
+    pub fn end_test(&mut self, outcome: TestResult) -> io::Result<()> {
         let Some(name) = self.running.take() else { return Ok(()) };
         let (color, word, mark, event) = match &outcome {
-            Outcome::Passed => (AnsiColor::Green, "ok".into(), ".", "ok"),
-            Outcome::Ignored(why) => {
+            TestResult::Passed => (AnsiColor::Green, "ok".into(), ".", "ok"),
+            TestResult::Ignored(why) => {
                 (AnsiColor::Yellow, format!("ignored ({why})"), "i", "ignored")
             }
-            Outcome::Failed(_) => (AnsiColor::Red, "FAILED".into(), "F", "failed"),
-            Outcome::Unfinished(_) => (AnsiColor::Red, "UNFINISHED".into(), "U", "failed"),
+            TestResult::Failed(_) => (AnsiColor::Red, "FAILED".into(), "F", "failed"),
+            TestResult::Unfinished(_) => (AnsiColor::Red, "UNFINISHED".into(), "U", "failed"),
         };
-        self.passed += usize::from(matches!(outcome, Outcome::Passed));
-        self.ignored += usize::from(matches!(outcome, Outcome::Ignored(_)));
-        self.failed += usize::from(matches!(outcome, Outcome::Failed(_)));
+        self.passed += usize::from(matches!(outcome, TestResult::Passed));
+        self.ignored += usize::from(matches!(outcome, TestResult::Ignored(_)));
+        self.failed += usize::from(matches!(outcome, TestResult::Failed(_)));
         let mut fields =
             format!(r#""type": "test", "name": {}, "event": "{event}""#, Value::from(&*name));
-        if let Outcome::Failed(details) | Outcome::Unfinished(details) = outcome {
+        if let TestResult::Failed(details) | TestResult::Unfinished(details) = outcome {
             fields += &format!(r#", "stdout": {}"#, Value::from(format!("Error: \"{details}\"\n")));
             self.failures.push((name, details));
         }
@@ -122,7 +122,7 @@ impl Printer {
     }
 
     /// Takes back the pass of a test that a soak has run again, and prints its new outcome.
-    pub fn revise_test(&mut self, name: &str, outcome: Outcome) -> io::Result<()> {
+    pub fn revise_test(&mut self, name: &str, outcome: TestResult) -> io::Result<()> {
         self.passed = self.passed.saturating_sub(1);
         self.begin_test(name).and_then(|()| self.end_test(outcome))
     }

@@ -8,17 +8,17 @@ use gin_trace::TraceEvent;
 use gin_worker::{BlockState, Snapshot};
 
 use crate::pool::member::Member;
-use crate::process::orders::Ending;
+use crate::process::orders::WorkerState;
 use gin_report::words::{count, name_ranks};
 
-fn endings(members: &[Member]) -> impl Iterator<Item = (usize, &Member, &Ending)> {
+fn endings(members: &[Member]) -> impl Iterator<Item = (usize, &Member, &WorkerState)> {
     members
         .iter()
         .enumerate()
         .filter_map(|(rank, member)| Some((rank, member, member.ending.as_ref()?)))
 }
 
-fn during(ending: &Ending) -> String {
+fn during(ending: &WorkerState) -> String {
     match ending.snapshot.activity.as_str() {
         "" => String::new(),
         activity => format!(" while {activity}"),
@@ -26,13 +26,13 @@ fn during(ending: &Ending) -> String {
 }
 
 /// What the worker was doing, less the point of the sweep.
-fn activity(ending: &Ending) -> Option<&str> {
+fn activity(ending: &WorkerState) -> Option<&str> {
     ending.snapshot.activity.split(" [").next()
 }
 
 /// A finding for each worker that died by itself.
 pub(crate) fn explain_deaths(members: &[Member]) -> Vec<DetailedFinding> {
-    let explain = |(rank, _, ending): (usize, _, &Ending)| {
+    let explain = |(rank, _, ending): (usize, _, &WorkerState)| {
         let death = ending.death.as_ref()?;
         let message = format!("the worker {death}{}", during(ending));
         let crash = DetailedFinding::new(rank, Cause::Crash, message)
@@ -55,7 +55,7 @@ enum Suspicion {
     WaitingOnHost,
 }
 
-fn suspicion(member: &Member, ending: &Ending) -> Suspicion {
+fn suspicion(member: &Member, ending: &WorkerState) -> Suspicion {
     let blocks = &ending.snapshot.blocks;
     if ending.was_stopped {
         Suspicion::Stopped
@@ -73,7 +73,7 @@ fn suspicion(member: &Member, ending: &Ending) -> Suspicion {
 struct HeldUp(BTreeSet<usize>);
 
 impl HeldUp {
-    fn among(ranked: &[(Suspicion, usize, &Ending)]) -> Self {
+    fn among(ranked: &[(Suspicion, usize, &WorkerState)]) -> Self {
         let (mut found, mut waiters) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for &(suspicion, rank, ending) in ranked {
             let blocks = &ending.snapshot.blocks;

@@ -9,7 +9,7 @@ use gin_worker::protocol::{Bytes, Message};
 
 use crate::pool::diagnosis::{explain_deaths, explain_timeout};
 use crate::pool::member::Member;
-use crate::process::orders::{Ending, Notice};
+use crate::process::orders::{Notice, WorkerState};
 use gin_report::events::Output;
 
 /// What came of one command to all workers.
@@ -135,7 +135,8 @@ impl WorkerGroup {
             let state = member.ending.take().or(member.inspection.take());
             silent.extend(state.is_none().then_some(rank));
             // Like a stopped worker, a silent one is what the others were waiting for.
-            member.ending = state.or(Some(Ending { was_stopped: true, ..Ending::default() }));
+            member.ending =
+                state.or(Some(WorkerState { was_stopped: true, ..WorkerState::default() }));
         }
         let mut result = self.conclude(Some(Duration::from_millis(elapsed.as_millis() as u64)));
         for finding in result.findings.iter_mut().filter(|it| it.cause == Cause::Timeout) {

@@ -2,7 +2,7 @@
 
 use gin_worker::protocol::Bytes;
 
-use crate::process::orders::Ending;
+use crate::process::orders::WorkerState;
 
 /// What rank 0 knows of one worker during a command.
 #[derive(Clone, Default)]
@@ -11,6 +11,6 @@ pub(crate) struct Member {
     pub done: bool,
     pub is_in_kernel: bool,
     /// What it was doing when it was frozen.
-    pub inspection: Option<Ending>,
-    pub ending: Option<Ending>,
+    pub inspection: Option<WorkerState>,
+    pub ending: Option<WorkerState>,
 }

@@ -44,13 +44,13 @@ pub enum Notice {
     /// The worker's events since the last such notice, and how many before them were lost.
     Traced(Vec<gin_trace::TraceEvent>, u64),
     /// What the worker is doing. It is frozen, and still has to be killed.
-    Inspected(Ending),
-    Ended(Ending),
+    Inspected(WorkerState),
+    Ended(WorkerState),
     Present,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ending {
+pub struct WorkerState {
     /// How it died, unless the spawner killed it.
     pub death: Option<String>,
     /// Whether a signal or a debugger had stopped it.

@@ -15,7 +15,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::process::child::forward;
 use crate::process::halt::ENDING_SIGNALS;
-use crate::process::orders::{Ending, GroupId, Notice, Order};
+use crate::process::orders::{GroupId, Notice, Order, WorkerState};
 use crate::process::stuck_launcher;
 use crate::process::worker::Worker;
 
@@ -93,7 +93,10 @@ impl Spawner {
                 }
                 Err(error) => {
                     let death = Some(format!("did not start: {error:#}"));
-                    return Ok(vec![Notice::Ended(Ending { death, ..Ending::default() })]);
+                    return Ok(vec![Notice::Ended(WorkerState {
+                        death,
+                        ..WorkerState::default()
+                    })]);
                 }
             },
             // A worker that cannot be told has died, which its reader reports.

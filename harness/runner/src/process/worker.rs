@@ -12,7 +12,7 @@ use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::process::child::spawn_connected;
-use crate::process::orders::{Ending, Notice, WorkerCommandLine};
+use crate::process::orders::{Notice, WorkerCommandLine, WorkerState};
 use crate::process::secrets;
 
 /// How much of the end of a worker's output is kept for each case.
@@ -25,7 +25,7 @@ pub(crate) struct Worker {
     black_box: BlackBox,
     /// How many events have been passed on, if they are wanted.
     traced: Option<u64>,
-    inspection: Option<Ending>,
+    inspection: Option<WorkerState>,
 }
 
 impl Worker {
@@ -72,11 +72,11 @@ impl Worker {
         Ok(notices)
     }
 
-    fn inspect(&self) -> Ending {
+    fn inspect(&self) -> WorkerState {
         let status =
             fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap_or_default();
         let state = status.rsplit(") ").next().unwrap_or_default();
-        Ending {
+        WorkerState {
             death: None,
             was_stopped: state.starts_with(['T', 't']),
             snapshot: self.black_box.snapshot(),
@@ -91,7 +91,7 @@ impl Worker {
         let status = self.process.wait()?;
         let death = (gone || status.signal() != Some(libc::SIGKILL)).then(|| describe(status));
         let mut notices = self.take_records()?;
-        notices.push(Notice::Ended(Ending { death, ..ending }));
+        notices.push(Notice::Ended(WorkerState { death, ..ending }));
         Ok(notices)
     }
 }

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use gin_report::events::Suspect;
-use gin_suspects::{Hosts, Outcome, Pair, Transfer};
+use gin_suspects::{Arrival, Hosts, Pair, Transfer};
 
 #[derive(Clone, Copy)]
 pub struct Cluster {
@@ -14,7 +14,7 @@ pub struct Cluster {
 pub const FOUR_HOSTS: Cluster = Cluster { hosts: 4, ranks_each: 2 };
 
 /// What becomes of a transfer from one rank to another, and how long it takes if it arrives.
-pub type Network<'a> = &'a dyn Fn(usize, usize) -> (Outcome, f64);
+pub type Network<'a> = &'a dyn Fn(usize, usize) -> (Arrival, f64);
 
 impl Cluster {
     pub fn ranks(self) -> usize {
@@ -38,12 +38,12 @@ impl Cluster {
     /// Transfers between hosts come to `outcome` where `is_bad` says so of the two hosts.
     pub fn losing(
         self,
-        outcome: Outcome,
+        outcome: Arrival,
         is_bad: impl Fn(usize, usize) -> bool,
-    ) -> impl Fn(usize, usize) -> (Outcome, f64) {
+    ) -> impl Fn(usize, usize) -> (Arrival, f64) {
         move |from, to| {
             let (from, to) = (self.host(from), self.host(to));
-            (if from != to && is_bad(from, to) { outcome } else { Outcome::Arrived }, 1.0)
+            (if from != to && is_bad(from, to) { outcome } else { Arrival::Arrived }, 1.0)
         }
     }
 }
@@ -51,7 +51,7 @@ impl Cluster {
 pub fn both_ways(pairs: &[Pair], network: Network) -> Vec<Transfer> {
     let transfer = |(from, to)| {
         let (outcome, seconds) = network(from, to);
-        Transfer { from, to, outcome, seconds: (outcome == Outcome::Arrived).then_some(seconds) }
+        Transfer { from, to, outcome, seconds: (outcome == Arrival::Arrived).then_some(seconds) }
     };
     pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]).map(transfer).collect()
 }

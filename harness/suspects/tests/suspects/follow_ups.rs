@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use gin_api::{Cause, DetailedFinding};
 use gin_report::events::Suspect;
-use gin_suspects::Outcome::{Arrived, Corrupt, LargeLost, Lost};
+use gin_suspects::Arrival::{Arrived, Corrupt, LargeLost, Lost};
 use gin_suspects::{Round, investigate};
 
 use crate::cluster::{Cluster, FOUR_HOSTS, Network, both_ways, names};

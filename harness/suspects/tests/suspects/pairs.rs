@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use gin_suspects::Outcome::{Arrived, LargeLost};
+use gin_suspects::Arrival::{Arrived, LargeLost};
 use gin_suspects::{Transfer, all_pairs, failing, slow};
 
 use crate::cluster::{Cluster, FOUR_HOSTS, Network, both_ways, names};

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use gin_api::DetailedFinding;
 use gin_setup::Exchange;
-use gin_suspects::{Outcome, Pair, Round, Transfer, all_pairs, failing, slow};
+use gin_suspects::{Arrival, Pair, Round, Transfer, all_pairs, failing, slow};
 
 use crate::measurement::{Measure, Measurement};
 use crate::meter::Meter;
@@ -73,13 +73,13 @@ fn measure_rounds(meter: &mut Meter, sweep: &Sweep, transfers: &mut Vec<Transfer
     Ok(())
 }
 
-fn describe(outcome: Outcome) -> Option<&'static str> {
+fn describe(outcome: Arrival) -> Option<&'static str> {
     Some(match outcome {
-        Outcome::Arrived => return None,
-        Outcome::Lost => "no put arrives",
-        Outcome::LargeLost => "a small put arrives, a large one does not",
-        Outcome::Corrupt => "wrong bytes arrive",
-        Outcome::Failed => "a measurement failed",
+        Arrival::Arrived => return None,
+        Arrival::Lost => "no put arrives",
+        Arrival::LargeLost => "a small put arrives, a large one does not",
+        Arrival::Corrupt => "wrong bytes arrive",
+        Arrival::Failed => "a measurement failed",
     })
 }
 
@@ -92,7 +92,7 @@ fn screen(meter: &mut Meter, pairs: &[Pair]) -> Result<Vec<Transfer>> {
     }
     // The measurements will find out what is wrong, and with which pair.
     let directions = pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]).filter(|(a, b)| a != b);
-    let untried = |(from, to)| Transfer { from, to, outcome: Outcome::Arrived, seconds: None };
+    let untried = |(from, to)| Transfer { from, to, outcome: Arrival::Arrived, seconds: None };
     Ok(directions.map(untried).collect())
 }
 
@@ -115,7 +115,7 @@ fn measure(
         }
         let failed = pairs_at_fault(&measurement.pairs, &findings);
         for transfer in round.iter_mut().filter(|it| failed.contains(&(it.from, it.to))) {
-            transfer.outcome = Outcome::Failed;
+            transfer.outcome = Arrival::Failed;
         }
         meter.results.findings.extend(findings);
     }
@@ -124,7 +124,7 @@ fn measure(
 /// The way back carries only small answers.
 fn can_measure((from, to): Pair, round: &[Transfer]) -> bool {
     let outcome = |pair| round.iter().find(|it| (it.from, it.to) == pair).map(|it| it.outcome);
-    outcome((from, to)) == Some(Outcome::Arrived) && outcome((to, from)) != Some(Outcome::Lost)
+    outcome((from, to)) == Some(Arrival::Arrived) && outcome((to, from)) != Some(Arrival::Lost)
 }
 
 /// Those whose data a finding is about, else that of the first finding's rank, else all.

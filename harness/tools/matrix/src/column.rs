@@ -28,7 +28,7 @@ impl fmt::Display for Configuration {
 }
 
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum ColumnState {
     /// The matrix has not come to it.
     NotRun,
     /// With the reason.
@@ -42,13 +42,13 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Column {
     pub configuration: Configuration,
-    pub outcome: Outcome,
+    pub outcome: ColumnState,
 }
 
 impl Column {
     pub fn report(&self) -> Option<&Report> {
         match &self.outcome {
-            Outcome::Ran { report, .. } => Some(report),
+            ColumnState::Ran { report, .. } => Some(report),
             _ => None,
         }
     }

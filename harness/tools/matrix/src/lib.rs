@@ -2,9 +2,10 @@
 //!
 //! [`run`] runs each configuration, and [`combine`] reads stored reports instead. Either way each
 //! becomes a [`column::Column`] of one [`grid::Grid`], in which [`attribution`] says what each
-//! failure follows and [`suspect`] says whether it points at the fabric or at the library.
+//! failure follows and [`blame`] says whether it points at the fabric or at the library.
 
 pub mod attribution;
+pub mod blame;
 pub mod column;
 mod folder;
 pub mod formats;
@@ -12,7 +13,6 @@ pub mod grid;
 mod lineup;
 mod run;
 mod stored;
-pub mod suspect;
 
 pub use folder::clear;
 pub use lineup::{FoundLibraries, Releases};

@@ -16,7 +16,7 @@ use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::supervisor::{Supervisor, ending_after, has_halted};
 use gin_setup::{Choices, Deployment, RankFacts, Testbed};
 
-use crate::column::{Column, Outcome};
+use crate::column::{Column, ColumnState};
 use crate::folder::Folder;
 use crate::formats::{one_line, terminal};
 use crate::grid::{Grid, Rules};
@@ -47,7 +47,7 @@ pub fn run(
     let rules = Rules { strict: work.options.strict, required: &required };
     let waiting = |entry: &Entry| Column {
         configuration: entry.configuration.clone(),
-        outcome: Outcome::NotRun,
+        outcome: ColumnState::NotRun,
     };
     let mut columns: Vec<_> = entries.iter().map(waiting).collect();
 
@@ -61,12 +61,12 @@ pub fn run(
                 let facts = releases.facts_for(attempt.library, facts);
                 result = try_out(supervisor, attempt, &facts, work, output, outcome);
             }
-            Err(reason) => *outcome = Outcome::NotStarted(reason.clone()),
+            Err(reason) => *outcome = ColumnState::NotStarted(reason.clone()),
         }
         let progress = match outcome {
-            Outcome::NotRun => "not run".into(),
-            Outcome::NotStarted(reason) => format!("did not start: {reason}"),
-            Outcome::Ran { report, .. } => report.summary.to_string(),
+            ColumnState::NotRun => "not run".into(),
+            ColumnState::NotStarted(reason) => format!("did not start: {reason}"),
+            ColumnState::Ran { report, .. } => report.summary.to_string(),
         };
         let line = format!("[{}/{}] {configuration}: {progress}", index + 1, entries.len());
         terminal::print(&one_line(&line));
@@ -88,7 +88,7 @@ fn try_out(
     facts: &[RankFacts],
     Work { cases, selection, known, options }: Work,
     output: &Path,
-    outcome: &mut Outcome,
+    outcome: &mut ColumnState,
 ) -> Result<()> {
     let mut store = Store::open(&output.join(report_name))?;
     let mut report = None;
@@ -117,10 +117,10 @@ fn try_out(
     });
     match (report, &result) {
         (Some(report), _) => {
-            *outcome = Outcome::Ran { report: Box::new(report), file: report_name.into() }
+            *outcome = ColumnState::Ran { report: Box::new(report), file: report_name.into() }
         }
         (None, Err(error)) if !has_halted(error) => {
-            *outcome = Outcome::NotStarted(format!("{error:#}"));
+            *outcome = ColumnState::NotStarted(format!("{error:#}"));
             return Ok(());
         }
         (None, _) => {}

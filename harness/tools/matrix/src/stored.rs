@@ -7,7 +7,7 @@ use gin_provider::Provider;
 use gin_report::exit::Exit;
 use gin_report::load::load;
 
-use crate::column::{Column, Configuration, Outcome};
+use crate::column::{Column, ColumnState, Configuration};
 use crate::folder::{Folder, remove_grid};
 use crate::formats::terminal;
 use crate::grid::{Grid, Rules};
@@ -42,5 +42,5 @@ fn read_column(path: &Path) -> Result<Column> {
         nic: run.nic.clone(),
         backend: run.backend.clone().unwrap_or("none".into()),
     };
-    Ok(Column { configuration, outcome: Outcome::Ran { report, file: path.into() } })
+    Ok(Column { configuration, outcome: ColumnState::Ran { report, file: path.into() } })
 }

@@ -1,8 +1,8 @@
 //! What a failure follows and what it points at, for results made up for the purpose.
 
 use gin_matrix::attribution::{Attribution, Observation, attribute};
+use gin_matrix::blame::blame;
 use gin_matrix::column::Configuration;
-use gin_matrix::suspect::suspicions;
 use itertools::{Itertools, iproduct};
 
 struct Run {
@@ -45,7 +45,7 @@ fn follows(runs: &[Run]) -> String {
 }
 
 fn points_at(runs: &[Run]) -> Vec<String> {
-    suspicions(&observe(runs)).iter().map(ToString::to_string).collect()
+    blame(&observe(runs)).iter().map(ToString::to_string).collect()
 }
 
 #[test]

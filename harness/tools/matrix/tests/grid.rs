@@ -1,7 +1,7 @@
 //! The grid and its exit code, for outcomes that need hardware to come about.
 
 use gin_api::{Cause, DetailedFinding, Fault};
-use gin_matrix::column::{Column, Configuration, Outcome};
+use gin_matrix::column::{Column, ColumnState, Configuration};
 use gin_matrix::formats::{html, markdown, terminal};
 use gin_matrix::grid::{Cell, Grid, Rules, State};
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
@@ -9,7 +9,7 @@ use gin_report::exit::Exit;
 use gin_report::report::Report;
 
 /// `name` is `RELEASE NIC BACKEND`.
-fn column(name: &str, outcome: Outcome) -> Column {
+fn column(name: &str, outcome: ColumnState) -> Column {
     let [release, nic, backend] = [0, 1, 2].map(|at| name.split(' ').nth(at).unwrap().into());
     Column { configuration: Configuration { release, nic, backend }, outcome }
 }
@@ -23,7 +23,7 @@ fn ran_as(name: &str, run: Run, cases: &[CaseResult]) -> Column {
     for case in cases {
         report.apply(&RunEvent::CaseFinished { elapsed: 0.0, case: case.clone() });
     }
-    column(name, Outcome::Ran { report, file: "report.json".into() })
+    column(name, ColumnState::Ran { report, file: "report.json".into() })
 }
 
 fn ran(name: &str, cases: &[CaseResult]) -> Column {
@@ -35,7 +35,7 @@ fn with(name: &str, status: Status) -> Column {
 }
 
 fn refused(name: &str) -> Column {
-    column(name, Outcome::NotStarted("no such device".into()))
+    column(name, ColumnState::NotStarted("no such device".into()))
 }
 
 fn grid(columns: &[Column]) -> Grid {
@@ -56,7 +56,7 @@ fn whatever_else_does_not_start_or_finish_is_an_error() {
         [good(), refused("a soft-ib gdaki")],
         [good(), refused("b system proxy")],
         [with("a soft proxy", Status::Pass), refused("a system proxy")],
-        [good(), column("a soft proxy", Outcome::NotRun)],
+        [good(), column("a soft proxy", ColumnState::NotRun)],
         [good(), ran_as("a soft proxy", Run::default(), &[case("put", Status::Pass)])],
     ] {
         let grid = grid(&columns);
@@ -125,7 +125,7 @@ fn users_text_stays_text() {
     let findings = vec![DetailedFinding::new(0, Cause::Error, odd)];
     let columns = [
         ran(&format!("{odd} {odd} {odd}"), &[CaseResult { findings, ..case(odd, Status::Fail) }]),
-        column("a soft proxy", Outcome::NotStarted(odd.into())),
+        column("a soft proxy", ColumnState::NotStarted(odd.into())),
     ];
     let grid = Grid::new(&columns, &[odd.into()], Rules::default());
     let [text, markdown, html] =

@@ -2,7 +2,7 @@
 
 use gin_softnic::{Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition};
 
-use crate::boundary::{Outcome, Refusal, invalid, require, unimplemented, unused};
+use crate::boundary::{CallResult, Refusal, invalid, require, unimplemented, unused};
 use crate::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
 use crate::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
 use crate::mlx5::poller::{self, QUEUES};
@@ -21,13 +21,13 @@ fn unknown(command: &[u8]) -> Refusal {
     unimplemented(format!("the firmware command {:#x} in this call", OPCODE.get(command)))
 }
 
-fn check_length(command: &[u8], last: Field) -> Outcome {
+fn check_length(command: &[u8], last: Field) -> CallResult {
     require!(command.len() >= last.end(), "a command of {} bytes is cut short", command.len());
     Ok(())
 }
 
 /// Only the general capabilities have any that are set.
-pub fn general(command: &[u8], answer: &mut [u8]) -> Outcome {
+pub fn general(command: &[u8], answer: &mut [u8]) -> CallResult {
     if OPCODE.get(command) != opcode::QUERY_HCA_CAP {
         return Err(unknown(command));
     }
@@ -52,7 +52,7 @@ fn place(
     (id, offset): (Field, Field),
     (bytes, alignment): (u64, u64),
     name: &str,
-) -> Outcome<Place> {
+) -> CallResult<Place> {
     let (id, offset) = (id.get(command) as u32, offset.get(command));
     let umem = queues.umems.get(&id).ok_or_else(|| {
         invalid(format!("the {name} is in memory {id:#x}, which is not registered"))
@@ -67,7 +67,7 @@ fn place(
     Ok(Place { umem: umem.clone(), address })
 }
 
-pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> Outcome<Object> {
+pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> CallResult<Object> {
     let queues = &mut *QUEUES.lock();
     let object = match OPCODE.get(command) {
         opcode::CREATE_CQ => Object::CompletionQueue(create_cq(hca, queues, command)?),
@@ -81,7 +81,7 @@ pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> Outcome<O
     Ok(object)
 }
 
-fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> Outcome<u32> {
+fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> CallResult<u32> {
     check_length(command, cq::UMEM_ID)?;
     if cq::CQE_SZ.get(command) != 0 {
         return Err(unimplemented("completions of 128 bytes"));
@@ -112,7 +112,7 @@ fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> Outcome<u32> {
     Ok(number)
 }
 
-fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> Outcome<u32> {
+fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResult<u32> {
     check_length(command, qp::UMEM_ID)?;
     let get = |field: Field| field.get(command);
     if [qp::SERVICE_TYPE, qp::NO_SQ, qp::SEND_DBR_MODE, qp::RQ_TYPE].map(get)
@@ -167,7 +167,7 @@ fn send_ring<'a>(
     queues: &'a mut Queues,
     object: Object,
     command: &[u8],
-) -> Outcome<&'a mut SendRing> {
+) -> CallResult<&'a mut SendRing> {
     let Object::QueuePair(number) = object else { return Err(unknown(command)) };
     let named = NUMBER.get(command);
     require!(
@@ -183,7 +183,7 @@ const RIGHTS: [(Field, Access); 3] = [
     (qp::REMOTE_ATOMIC, Access::REMOTE_ATOMIC),
 ];
 
-pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> Outcome {
+pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> CallResult {
     let queues = &mut *QUEUES.lock();
     let ring = send_ring(queues, object, command)?;
     let (get, pair) = (|field: Field| field.get(command), &*ring.pair);
@@ -224,7 +224,7 @@ pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> Outcome {
     Ok(())
 }
 
-pub fn query(object: Object, command: &[u8], answer: &mut [u8]) -> Outcome {
+pub fn query(object: Object, command: &[u8], answer: &mut [u8]) -> CallResult {
     if OPCODE.get(command) != opcode::QUERY_QP {
         return Err(unknown(command));
     }
@@ -244,7 +244,7 @@ pub fn query(object: Object, command: &[u8], answer: &mut [u8]) -> Outcome {
     Ok(())
 }
 
-pub fn destroy(hca: &Hca, object: Object) -> Outcome {
+pub fn destroy(hca: &Hca, object: Object) -> CallResult {
     let queues = &mut *QUEUES.lock();
     match object {
         Object::QueuePair(number) => queues
@@ -262,7 +262,7 @@ pub fn destroy(hca: &Hca, object: Object) -> Outcome {
     Ok(())
 }
 
-pub fn subscribe(number: u32, subscription: Subscription) -> Outcome {
+pub fn subscribe(number: u32, subscription: Subscription) -> CallResult {
     let rings = &mut QUEUES.lock().completion_rings;
     let ring =
         rings.get_mut(&number).ok_or_else(|| invalid("the completion queue does not exist"))?;
@@ -270,14 +270,14 @@ pub fn subscribe(number: u32, subscription: Subscription) -> Outcome {
     Ok(())
 }
 
-pub fn add_umem(hca: &Hca, start: u64, bytes: u64) -> Outcome<u32> {
+pub fn add_umem(hca: &Hca, start: u64, bytes: u64) -> CallResult<u32> {
     let (umem, id) =
         (Umem { start, bytes, memory: hca.memory_at(start, bytes)? }, hca.new_number());
     QUEUES.lock().umems.insert(id, umem.into());
     Ok(id)
 }
 
-pub fn remove_umem(id: u32) -> Outcome {
+pub fn remove_umem(id: u32) -> CallResult {
     let umems = &mut QUEUES.lock().umems;
     umems.get(&id).map_or(Ok(()), unused)?;
     umems.remove(&id);

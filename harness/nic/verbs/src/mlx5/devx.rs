@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use memmap2::MmapMut;
 
-use crate::boundary::{Outcome, Refusal, create, destroy, entry, require, status, unimplemented};
+use crate::boundary::{
+    CallResult, Refusal, create, destroy, entry, require, status, unimplemented,
+};
 use crate::events::Events;
 use crate::mlx5::commands::{self, Object};
 use crate::mlx5::fields::STATUS;
@@ -58,8 +60,8 @@ pub unsafe extern "C" fn init_obj(objects: &mlx5dv_obj, kinds: u64) -> c_int {
 unsafe fn exchange<T>(
     command: (*const u8, usize),
     answer: (*mut u8, usize),
-    run: impl FnOnce(&[u8], &mut [u8]) -> Outcome<T>,
-) -> Outcome<T> {
+    run: impl FnOnce(&[u8], &mut [u8]) -> CallResult<T>,
+) -> CallResult<T> {
     // SAFETY: the caller's promise. The command is copied first, because the two may overlap.
     let (command, answer) = unsafe {
         let command = std::slice::from_raw_parts(command.0, command.1).to_vec();

@@ -6,7 +6,7 @@ use gin_softnic::{
     Atomic, Change, Data, Failure, Location, PostError, Receive, Span, Verb, WorkRequest,
 };
 
-use crate::boundary::{Outcome, Refusal, require, status, unimplemented};
+use crate::boundary::{CallResult, Refusal, require, status, unimplemented};
 use crate::hca::{Hca, PORT_MESSAGE_BYTES};
 use crate::sys::*;
 use crate::verbs::qp::Qp;
@@ -20,7 +20,7 @@ fn refused(qp: &Qp, error: PostError) -> Refusal {
 ///
 /// # Safety
 /// `list` must have `count` entries.
-unsafe fn spans(list: *const ibv_sge, count: c_int, most: u32) -> Outcome<Vec<Span>> {
+unsafe fn spans(list: *const ibv_sge, count: c_int, most: u32) -> CallResult<Vec<Span>> {
     require!(
         (0..=most as c_int).contains(&count),
         "{count} list entries, where the queue pair allows {most}"
@@ -42,7 +42,7 @@ unsafe fn post_each<T>(
     name: &str,
     mut item: *mut T,
     bad: *mut *mut T,
-    post: impl Fn(&Hca, &T) -> Outcome<*mut T>,
+    post: impl Fn(&Hca, &T) -> CallResult<*mut T>,
 ) -> c_int {
     status(name, |hca| {
         // SAFETY: the caller's promise.
@@ -101,7 +101,7 @@ pub unsafe extern "C" fn post_send(
 
 /// # Safety
 /// The request's list must be valid, and its data readable if it is inline.
-unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> Outcome<Verb> {
+unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> CallResult<Verb> {
     let cap = qp.created.cap;
     // SAFETY: the caller's promise. The unions hold only numbers, and each opcode uses its own part.
     let (spans, immediate, rdma, atomic) = unsafe {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gin_softnic::{Domain, QueuePair, Queues, Retries, State, Transition};
 use parking_lot::Mutex;
 
-use crate::boundary::{Outcome, create, destroy, invalid, require, status, unimplemented};
+use crate::boundary::{CallResult, create, destroy, invalid, require, status, unimplemented};
 use crate::hca::{Hca, LOG_MAX_QUEUE, NUMBER_MASK};
 use crate::sys::*;
 use crate::verbs::context::{Context, Subject};
@@ -31,7 +31,7 @@ pub struct Qp {
     subject: Subject,
 }
 
-fn grant(asked: ibv_qp_cap) -> Outcome<ibv_qp_cap> {
+fn grant(asked: ibv_qp_cap) -> CallResult<ibv_qp_cap> {
     let limits = [
         ("max_send_wr", asked.max_send_wr, 1 << LOG_MAX_QUEUE),
         ("max_recv_wr", asked.max_recv_wr, 1 << LOG_MAX_QUEUE),
@@ -160,7 +160,7 @@ fn attributes_of(from: State, to: State) -> Option<(c_uint, c_uint)> {
 }
 
 /// `kept`, with the attributes of `mask` taken from `given`.
-fn merged(mut kept: ibv_qp_attr, given: &ibv_qp_attr, mask: c_uint) -> Outcome<ibv_qp_attr> {
+fn merged(mut kept: ibv_qp_attr, given: &ibv_qp_attr, mask: c_uint) -> CallResult<ibv_qp_attr> {
     macro_rules! take {
         ($($flag:ident: $field:ident $(in $range:expr)?;)+) => {$(
             if mask & $flag != 0 {

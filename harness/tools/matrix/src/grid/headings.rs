@@ -4,7 +4,7 @@ use gin_provider::NicKind;
 use gin_report::ending::missed_requirements;
 
 use super::Rules;
-use crate::column::{Column, Configuration, Outcome};
+use crate::column::{Column, ColumnState, Configuration};
 
 const ASK_THE_DOCTOR: &str = "`gin-tests doctor` checks every precondition";
 
@@ -42,8 +42,8 @@ pub(super) fn make(columns: &[Column], jobs: &[String], rules: Rules) -> Vec<Hea
     let heading = |(index, Column { configuration, outcome }): (usize, &Column)| {
         let (mut file, mut remarks) = (String::new(), Vec::new());
         let (state, result) = match outcome {
-            Outcome::NotRun => (State::NotRun, "not run".into()),
-            Outcome::NotStarted(reason) => {
+            ColumnState::NotRun => (State::NotRun, "not run".into()),
+            ColumnState::NotStarted(reason) => {
                 remarks.push(reason.clone());
                 if is_system(configuration) && system_works_for(&configuration.release) {
                     (State::NotAvailable, "not available".into())
@@ -52,7 +52,7 @@ pub(super) fn make(columns: &[Column], jobs: &[String], rules: Rules) -> Vec<Hea
                     (State::Broken, "COULD NOT START".into())
                 }
             }
-            Outcome::Ran { report, file: path } => {
+            ColumnState::Ran { report, file: path } => {
                 file = path.display().to_string();
                 remarks.extend(gin_report::hosts::suspects(&report.run));
                 remarks.extend(report.run.cut_short.clone());

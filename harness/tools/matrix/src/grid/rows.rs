@@ -8,8 +8,8 @@ use gin_report::words::{count, group_ranks};
 use itertools::Itertools;
 
 use crate::attribution::{Observation, attribute};
+use crate::blame::blame;
 use crate::column::Column;
-use crate::suspect::suspicions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cell {
@@ -93,7 +93,7 @@ fn analyse(columns: &[Column], jobs: &[String], results: &[Option<&CaseResult>])
     let all = (0..columns.len()).filter_map(observe).collect_vec();
     let genuine = (0..columns.len()).filter(is_genuine).filter_map(observe).collect_vec();
     let attribution = attribute(&all).map(|it| it.to_string());
-    attribution.into_iter().chain(suspicions(&genuine).iter().map(ToString::to_string)).collect()
+    attribution.into_iter().chain(blame(&genuine).iter().map(ToString::to_string)).collect()
 }
 
 /// Each known defect that is involved, and the first failure that none explains, with its columns.

@@ -8,22 +8,22 @@ use itertools::Itertools;
 use crate::attribution::Observation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Suspect {
+pub enum Layer {
     Fabric,
     /// It passed on the soft NIC, which replaces the library's network code along with the fabric.
     FabricOrNetworkCode,
     Library,
 }
 
-/// A suspect, and each release and backend whose results point at it.
+/// A layer of the system, and each release and backend whose results point at it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Suspicion {
-    pub suspect: Suspect,
+pub struct Blame {
+    pub layer: Layer,
     pub places: Vec<String>,
 }
 
 /// Compares only runs that differ in nothing but the NIC.
-pub fn suspicions(observations: &[Observation]) -> Vec<Suspicion> {
+pub fn blame(observations: &[Observation]) -> Vec<Blame> {
     let is_on = |seen: &Observation, nic: NicKind| seen.configuration.nic.parse() == Ok(nic);
     let judge = |failure: &Observation| {
         let (release, backend) = (&failure.configuration.release, &failure.configuration.backend);
@@ -34,31 +34,31 @@ pub fn suspicions(observations: &[Observation]) -> Vec<Suspicion> {
             });
             alike.filter(|other| is_on(other, nic)).map(|other| other.failed).max()
         };
-        let suspect = match (fails_on(NicKind::SoftIb), fails_on(NicKind::Soft)) {
-            (Some(true), _) | (None, Some(true)) => Suspect::Library,
-            (Some(false), _) => Suspect::Fabric,
-            (None, Some(false)) => Suspect::FabricOrNetworkCode,
+        let layer = match (fails_on(NicKind::SoftIb), fails_on(NicKind::Soft)) {
+            (Some(true), _) | (None, Some(true)) => Layer::Library,
+            (Some(false), _) => Layer::Fabric,
+            (None, Some(false)) => Layer::FabricOrNetworkCode,
             (None, None) => return None,
         };
-        Some((suspect, format!("{release} {backend}")))
+        Some((layer, format!("{release} {backend}")))
     };
     let failures = observations.iter().filter(|it| it.failed && is_on(it, NicKind::System));
     let mut places = failures.filter_map(judge).unique().into_group_map();
-    [Suspect::Fabric, Suspect::FabricOrNetworkCode, Suspect::Library]
+    [Layer::Fabric, Layer::FabricOrNetworkCode, Layer::Library]
         .into_iter()
-        .filter_map(|suspect| Some(Suspicion { suspect, places: places.remove(&suspect)? }))
+        .filter_map(|layer| Some(Blame { layer, places: places.remove(&layer)? }))
         .collect()
 }
 
-impl fmt::Display for Suspicion {
+impl fmt::Display for Blame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rest = match self.suspect {
-            Suspect::Fabric => "passes on soft-ib, which points at the fabric and not the library",
-            Suspect::FabricOrNetworkCode => {
+        let rest = match self.layer {
+            Layer::Fabric => "passes on soft-ib, which points at the fabric and not the library",
+            Layer::FabricOrNetworkCode => {
                 "passes on soft, which points at the fabric or the library's network code; \
                  soft-ib would tell which"
             }
-            Suspect::Library => "on a software NIC too, which points at the library",
+            Layer::Library => "on a software NIC too, which points at the library",
         };
         write!(f, "With {} it fails on the system NIC and {rest}.", self.places.join(", "))
     }
