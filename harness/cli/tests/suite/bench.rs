@@ -46,7 +46,7 @@ fn wrong_data_fails_the_run() {
             .exits(1)
             .read("stdout");
         assert!(
-            stdout.contains(&format!("FAIL {measure}")) && stdout.contains("bytes wrong"),
+            stdout.contains(&format!("FAIL {measure}")) && stdout.contains("expected 0x"),
             "{stdout}"
         );
     }
