@@ -92,6 +92,8 @@ static void connect_to_peer(void) {
                          IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
   enter(IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
                          IBV_QP_MAX_QP_RD_ATOMIC);
+  // A refused request puts the responder in the error state, which does not lead to RTS.
+  meet("connected");
 }
 
 static void write_and_signal(unsigned char value) {
