@@ -34,28 +34,45 @@ fn four_ranks_pass_the_collectives_too() {
     assert_eq!(case(&report, COLLECTIVE[0])["nodes"], 2);
 }
 
-#[test]
-fn every_case_passes_or_skips_for_its_layout() {
-    for ranks in [1, 2, 3, 4, 8] {
-        let report = Job::new(ranks, "").exits(0).report();
-        assert_eq!(cases(&report).len(), gin_cases::all().len());
-        assert_eq!(report["run"]["complete"], true);
-        for id in ids_with(&report, "skip") {
-            let reason = case(&report, id)["reason"].as_str().unwrap();
-            assert!(reason.contains("the job has") || reason.contains("opt-in"), "{id}: {reason}");
-        }
+fn assert_every_case_passes_or_skips_for_its_layout(ranks: usize) {
+    let report = Job::new(ranks, "").exits(0).report();
+    assert_eq!(cases(&report).len(), gin_cases::all().len());
+    assert_eq!(report["run"]["complete"], true);
+    for id in ids_with(&report, "skip") {
+        let reason = case(&report, id)["reason"].as_str().unwrap();
+        assert!(reason.contains("the job has") || reason.contains("opt-in"), "{id}: {reason}");
     }
 }
 
 #[test]
+fn every_case_passes_or_skips_for_its_layout() {
+    [1, 2].into_iter().for_each(assert_every_case_passes_or_skips_for_its_layout);
+}
+
+#[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
+fn every_case_passes_or_skips_in_larger_jobs() {
+    [3, 4, 8].into_iter().for_each(assert_every_case_passes_or_skips_for_its_layout);
+}
+
+fn assert_every_case_passes_under_chaos(ranks: usize, seed: u64) {
+    let report = Job::new(ranks, &format!("--chaos --seed {seed}")).exits(0).report();
+    assert_eq!(report["run"]["chaos"], true);
+    let outcomes = &case(&report, "ordering::weak_signal")["outcomes"];
+    assert!(outcomes["weak signal first"].as_u64().unwrap() > 0, "{outcomes}");
+    assert_eq!(outcomes["strong signal first"], 0);
+}
+
+#[test]
 fn every_case_passes_under_chaos() {
-    for (ranks, seed) in [(2, 1), (3, 2), (4, 3)] {
-        let report = Job::new(ranks, &format!("--chaos --seed {seed}")).exits(0).report();
-        assert_eq!(report["run"]["chaos"], true);
-        let outcomes = &case(&report, "ordering::weak_signal")["outcomes"];
-        assert!(outcomes["weak signal first"].as_u64().unwrap() > 0, "{outcomes}");
-        assert_eq!(outcomes["strong signal first"], 0);
-    }
+    assert_every_case_passes_under_chaos(2, 1);
+}
+
+#[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
+fn every_case_passes_under_chaos_in_larger_jobs() {
+    assert_every_case_passes_under_chaos(3, 2);
+    assert_every_case_passes_under_chaos(4, 3);
 }
 
 #[test]

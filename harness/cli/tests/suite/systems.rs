@@ -20,6 +20,7 @@ fn most_cases_run_along_rails() {
 }
 
 #[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
 fn rails_of_nodes_with_several_ranks_run_them_too() {
     // Ranks that share a host id are one node, which the suite then leaves as it is.
     let two_to_a_node = "export NCCL_HOSTID=node$((RANK / 2))";
@@ -61,6 +62,7 @@ fn an_nvlink_domain_is_split_so_that_the_network_is_tested() {
 }
 
 #[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
 fn an_nvlink_domain_that_the_user_keeps_fails_no_case() {
     let report = Job::new(4, "--emulate nvl72").env("NCCL_MNNVL_ENABLE", "1").exits(0).report();
     assert_eq!(report["run"]["local_team"], 4);
