@@ -98,10 +98,11 @@ names_first() { [ "$status" != 0 ] && holds ".run.suspects[0].host == \"node-$1\
 
 names_in_time() { names_first "$1" && [ $((SECONDS - began)) -le $((deadline + grace)) ]; }
 
-# Of the 56 directions between 8 ranks, 12 lead from the host to another.
+# Of the 56 directions between 8 ranks, 12 lead from the host to another. Those and their ways back
+# cannot be measured.
 tries_every_pair() {
   names "$1" 1 "large packets are lost on the way out" &&
-    holds '(.failures | length) == 12 and (.rows | map(select(.measure == "stream")) | length) == 44'
+    holds '(.failures | length) == 12 and (.rows | map(select(.measure == "stream")) | length) == 32'
 }
 
 doctor_names() {

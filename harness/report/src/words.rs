@@ -21,7 +21,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// Each distinct value with the ranks that have it, in order of first appearance.
+/// Each distinct value, in order of first appearance, with the sorted ranks that have it.
 pub fn group_ranks<T: Clone + Eq + Hash>(
     values: impl IntoIterator<Item = (usize, T)>,
 ) -> Vec<(T, Vec<usize>)> {
@@ -29,10 +29,13 @@ pub fn group_ranks<T: Clone + Eq + Hash>(
     for (rank, value) in values {
         let place = *places.entry(value.clone()).or_insert(groups.len());
         match groups.get_mut(place) {
-            Some((_, ranks)) if ranks.last() == Some(&rank) => {}
             Some((_, ranks)) => ranks.push(rank),
             None => groups.push((value, vec![rank])),
         }
+    }
+    for (_, ranks) in &mut groups {
+        ranks.sort_unstable();
+        ranks.dedup();
     }
     groups
 }
@@ -72,4 +75,15 @@ pub fn one_line(text: &str) -> String {
 pub fn escape_markdown(text: &str) -> String {
     let escape = |c: char| "\\`*_[]<>|&~#@!".contains(c).then_some('\\').into_iter().chain([c]);
     text.chars().flat_map(escape).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_repeat_out_of_order_are_named_once() {
+        let groups = group_ranks([4, 5, 2, 4, 3, 0].map(|rank| (rank, "hung")));
+        assert_eq!(name_ranks(&groups[0].1), "ranks 0, 2-5");
+    }
 }

@@ -121,10 +121,12 @@ fn measure(
     }
 }
 
-/// The way back carries only small answers.
+/// The way back carries acknowledgements, and a transport may batch those into large packets. So a
+/// loss there would hang the measurement, and put the blame on the direction that works.
 fn can_measure((from, to): Pair, round: &[Transfer]) -> bool {
     let outcome = |pair| round.iter().find(|it| (it.from, it.to) == pair).map(|it| it.outcome);
-    outcome((from, to)) == Some(Arrival::Arrived) && outcome((to, from)) != Some(Arrival::Lost)
+    outcome((from, to)) == Some(Arrival::Arrived)
+        && !matches!(outcome((to, from)), Some(Arrival::Lost | Arrival::LargeLost))
 }
 
 /// Those whose data a finding is about, else that of the first finding's rank, else all.
