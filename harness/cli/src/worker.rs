@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use gin_api::target::Target;
 use gin_device::{Driver, GpuInfo, Host, copies};
+use gin_exec::copy_server;
 use gin_provider::{GpuSlot, WorkerDevice, WorkerHardware};
 use gin_setup::{Assignment, GpuAssignment};
 use gin_worker::{Catalog, WORKER_ARGUMENT, WorkerContext};
@@ -68,6 +69,9 @@ impl GpuRuntime {
         let answer = match arguments {
             [role, black_box, target] if role == WORKER_ARGUMENT => {
                 return serve(black_box, target, Some(self));
+            }
+            [role, index] if role == copy_server::ARGUMENT => {
+                return copy_server::serve_standard_input((self.open)(index.parse()?)?);
             }
             [query] if query == "--gpus" => serde_json::to_string(&(self.gpus)()?),
             [query, sizes] if query == "--copy" => {

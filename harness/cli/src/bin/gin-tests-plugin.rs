@@ -10,8 +10,11 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     #[cfg(feature = "cuda")]
-    let gpus =
-        Some(gin_exec::plugin::Gpus { holding: gin_cuda::gpu_of, open: gin_cuda::open_apart });
+    let gpus = Some(gin_exec::plugin::Gpus {
+        holding: gin_cuda::gpu_of,
+        open: gin_cuda::open_apart,
+        export: gin_cuda::export_allocation,
+    });
     #[cfg(not(feature = "cuda"))]
     let gpus = None;
     gin_exec::plugin::start(gpus);

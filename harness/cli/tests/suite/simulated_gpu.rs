@@ -3,18 +3,20 @@
 use std::collections::HashMap;
 use std::ffi::c_void;
 use std::net::Ipv4Addr;
+use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use gin_api::target::Target;
 use gin_api::{Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
+use gin_exec::copy_server;
 use gin_reference::Reference;
-use gin_softnic::{Behaviour, Memory, Nic};
+use gin_softnic::{Atomic, Behaviour, Change, Memory, Nic};
 
 use crate::job::wait_until;
 
@@ -24,6 +26,7 @@ struct State {
     pinned: HashMap<u64, usize>,
     /// Copies that went straight to or from memory that was pinned afterwards.
     direct_copies: usize,
+    imports: usize,
     drops_last_byte: bool,
 }
 
@@ -40,11 +43,15 @@ impl Driver for Simulated {
     fn allocate_pinned(&self, bytes: u64) -> Result<u64> {
         self.allocate(bytes)
     }
-    fn export(&self, _: u64) -> Result<IpcHandle> {
-        bail!("there is one process")
+    fn export(&self, address: u64) -> Result<IpcHandle> {
+        Ok(address.to_le_bytes().repeat(8).try_into().unwrap())
     }
-    fn import(&self, _: IpcHandle) -> Result<u64> {
-        bail!("there is one process")
+    fn import(&self, handle: IpcHandle) -> Result<u64> {
+        let (address, mut state) =
+            (u64::from_le_bytes(handle[..8].try_into()?), self.0.lock().unwrap());
+        ensure!(state.allocations.contains_key(&address), "no such allocation");
+        state.imports += 1;
+        Ok(address)
     }
     unsafe fn pin(&self, address: u64, bytes: usize) -> Result<u64> {
         assert_eq!(self.0.lock().unwrap().pinned.insert(address, bytes), None);
@@ -56,7 +63,9 @@ impl Driver for Simulated {
     unsafe fn free_pinned(&self, address: u64) {
         self.0.lock().unwrap().allocations.remove(&address).unwrap();
     }
-    unsafe fn close_import(&self, _: u64) {}
+    unsafe fn close_import(&self, _: u64) {
+        self.0.lock().unwrap().imports -= 1;
+    }
     fn unpin(&self, address: u64) {
         self.0.lock().unwrap().pinned.remove(&address).unwrap();
     }
@@ -265,4 +274,33 @@ fn timed_copies_cover_each_reachable_pair_and_are_verified() {
     driver.0.lock().unwrap().drops_last_byte = true;
     let error = copies::time_all(&gpus, &[4000]).unwrap_err().to_string();
     assert!(error.contains("host and gpu0") && error.contains("wrong data"), "{error}");
+}
+
+#[test]
+fn a_copy_server_reads_writes_and_adds_in_order_at_its_own_addresses() {
+    const START: u64 = 1 << 40;
+    let (driver, (ours, theirs)) = (Simulated::default(), UnixStream::pair().unwrap());
+    let (real, served) = (driver.allocate(64).unwrap(), Arc::new(driver.clone()));
+    let server = std::thread::spawn(|| copy_server::serve(theirs, served));
+    let client = copy_server::Client::new(ours);
+    let refusal = client.share(START, [0; 64]).err().unwrap().to_string();
+    assert_eq!(refusal, "no such allocation");
+    let memory = client.share(START, driver.export(real).unwrap()).unwrap();
+    let (mut first, mut second) = ([0; 3], [0; 8]);
+    let swap = Atomic { change: Change::Set, wide: false, operand: 9, expected: 0 };
+    // SAFETY: all of it lies in the allocation, which outlives the server.
+    unsafe {
+        memory.write(START + 1, b"abc").unwrap();
+        memory.write(START + 8, &40u64.to_le_bytes()).unwrap();
+        memory.add(START + 8, 2).unwrap();
+        assert_eq!(memory.modify(START + 8, swap).unwrap(), 42);
+        memory.read_many(&mut [(START + 1, &mut first), (START + 8, &mut second)]).unwrap();
+        memory.write(START + 63, &[7]).unwrap();
+        memory.settle().unwrap();
+        assert_eq!(*((real + 63) as *const u8), 7);
+    }
+    assert_eq!((&first, u64::from_le_bytes(second)), (b"abc", 9));
+    drop((memory, client));
+    server.join().unwrap().unwrap();
+    assert_eq!(driver.0.lock().unwrap().imports, 0);
 }

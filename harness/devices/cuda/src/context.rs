@@ -39,6 +39,12 @@ impl Context {
         Ok(Self { raw, _primary: None })
     }
 
+    /// # Safety
+    /// The context must outlive this.
+    pub unsafe fn borrowed(raw: sys::CUcontext) -> Self {
+        Self { raw, _primary: None }
+    }
+
     pub fn raw(&self) -> sys::CUcontext {
         self.raw
     }

@@ -1,6 +1,7 @@
 //! NVIDIA's driver.
 
 mod context;
+mod pointer;
 mod query;
 mod stream;
 
@@ -15,6 +16,7 @@ use gin_device::{Driver, IpcHandle, Stream};
 use nvml_wrapper::Nvml;
 
 use context::Context;
+pub use pointer::{export_allocation, gpu_of};
 pub use query::gpus;
 
 fn check(call: &str, result: sys::CUresult) -> Result<()> {
@@ -50,17 +52,6 @@ fn open_in(index: usize, context: fn(Device) -> Result<Context>) -> Result<Arc<d
     Ok(Arc::new(Cuda { context, nvml: OnceLock::new() }))
 }
 
-/// The index of the GPU that holds `address`.
-pub fn gpu_of(address: u64) -> Result<usize> {
-    let (mut index, ordinal) =
-        (0i32, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
-    // SAFETY: the driver looks the address up, and writes one int.
-    check("cuPointerGetAttribute", unsafe {
-        sys::cuPointerGetAttribute((&raw mut index).cast(), ordinal, address)
-    })?;
-    Ok(index.try_into()?)
-}
-
 impl Cuda {
     /// Releasing fails only in a context that is already broken, which other calls report.
     fn release(&self, call: impl FnOnce() -> sys::CUresult) {
@@ -82,11 +73,7 @@ impl Driver for Cuda {
     }
 
     fn export(&self, allocation: u64) -> Result<IpcHandle> {
-        let empty = sys::CUipcMemHandle { reserved: [0; 64] };
-        // SAFETY: the driver looks the address up, and only writes the handle.
-        let export = |handle: &mut _| unsafe { sys::cuIpcGetMemHandle(handle, allocation) };
-        let handle = self.context.call("cuIpcGetMemHandle", empty, export)?;
-        Ok(handle.reserved.map(|byte| byte as u8))
+        pointer::export(&self.context, allocation)
     }
 
     fn import(&self, handle: IpcHandle) -> Result<u64> {

@@ -2,7 +2,9 @@
 //!
 //! MPI is left to the program, so the ranks do not talk to each other here.
 
+pub mod copy_server;
 mod environment;
+mod gpu_memory;
 pub mod plugin;
 
 use std::ffi::OsString;
@@ -73,6 +75,7 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         behaviour,
         seed: choices.seed ^ (rank as u64) << 32,
         black_box: black_box.as_ref().map(BlackBox::path),
+        worker: std::env::current_exe()?.with_file_name("gin-tests-cuda"),
     };
     if !set.contains_key(HOST_ID) {
         variables.insert(HOST_ID.into(), node_name(rank / node_size).into());

@@ -1,17 +1,18 @@
 //! The soft NIC inside someone else's program, which `gin-tests exec` has started.
 
-use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use gin_device::{Copier, Driver};
 use gin_provider::NicKind;
-use gin_softnic::{Behaviour, Listener, Memory, Nic};
+use gin_softnic::{Behaviour, Listener, Nic};
 use gin_verbs::{Setup, Subnet};
 use gin_worker::BlackBox;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+pub use crate::gpu_memory::Gpus;
+use crate::gpu_memory::ProgramMemory;
 
 /// The library's file, beside `gin-tests`.
 pub const FILE_NAME: &str = "gin-tests-plugin";
@@ -26,13 +27,8 @@ pub(crate) struct Settings {
     pub seed: u64,
     /// Where events go, if they are wanted.
     pub black_box: Option<String>,
-}
-
-/// A vendor's way to find the GPU that holds an address, and to open it without disturbing the
-/// program.
-pub struct Gpus {
-    pub holding: fn(u64) -> Result<usize>,
-    pub open: fn(usize) -> Result<Arc<dyn Driver>>,
+    /// The CUDA worker's executable.
+    pub worker: PathBuf,
 }
 
 /// Runs when the library is loaded. If it fails, the NIC refuses to start.
@@ -44,24 +40,18 @@ pub fn start(gpus: Option<Gpus>) {
 
 fn install(gpus: Option<Gpus>) -> Result<()> {
     let settings = std::env::var(VARIABLE).context("start the program through `gin-tests exec`")?;
-    let Settings { kind, rank, behaviour, seed, black_box } = serde_json::from_str(&settings)?;
+    let Settings { kind, rank, behaviour, seed, black_box, worker } =
+        serde_json::from_str(&settings)?;
     if let Some(path) = black_box {
         gin_trace::install(Box::leak(Box::new(BlackBox::open(&path)?)).recorder());
     }
     let report = |refusal| eprintln!("{refusal}");
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), gin_softnic::new_token()?, behaviour, report);
     nic.seed(seed);
-    let copiers = Mutex::new(HashMap::<usize, Arc<dyn Memory>>::new());
+    let program_memory = Mutex::new(gpus.map(|gpus| ProgramMemory::new(gpus, worker)));
     let memory = move |address| {
-        let gpus = gpus
-            .as_ref()
-            .context("this gin-tests was built without `--features cuda`, or found no driver")?;
-        let (index, mut copiers) = ((gpus.holding)(address)?, copiers.lock());
-        if let Some(copier) = copiers.get(&index) {
-            return Ok(copier.clone());
-        }
-        let copier = Arc::new(Copier::new((gpus.open)(index)?)?);
-        Ok(copiers.entry(index).or_insert(copier).clone())
+        let unable = "this gin-tests was built without `--features cuda`, or found no driver";
+        program_memory.lock().as_mut().context(unable)?.holding(address)
     };
     let gpu_memory = Box::new(memory);
     if kind == NicKind::SoftIb {
