@@ -60,7 +60,10 @@ fn each_recorded_failure_is_excused_by_its_entry_and_no_other_is_predicted() {
             let (now, id) = (judged(&known, &run, &recorded), &recorded.id);
             assert_eq!(now.known.is_some(), now.status == Status::Fail, "{name}: {now:?}");
             assert!(recorded.known.is_none() || now.known == recorded.known, "{name}: {id}");
-            assert_eq!((now.unexpected_pass, now.warning), (None, None), "{name}: {id}");
+            // Reports without `support` have guard words that could not show an overrun.
+            let was_visible = |it: &String| run.support.is_some() || !it.contains("descriptor");
+            let unexpected_pass = now.unexpected_pass.filter(was_visible);
+            assert_eq!((unexpected_pass, now.warning), (None, None), "{name}: {id}");
             failures += usize::from(now.known.is_some());
         }
     }

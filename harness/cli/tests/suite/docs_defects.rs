@@ -37,6 +37,8 @@ fn runs<'a>(all: &'a [Report], release: &str, (nic, backend): (&str, &str)) -> V
     };
     let mut runs: Vec<_> = all.iter().filter(fits).collect();
     runs.sort_by_key(|report| report.run.chaos);
+    let is_whole = |report: &&Report| !report.run.chaos && report.cases.len() > 150;
+    assert!(runs.iter().any(is_whole), "no whole run of {release} with {backend} on {nic}");
     runs
 }
 
@@ -45,7 +47,6 @@ fn cell(defect: &Defect, runs: &[&Report], needs_chaos: bool) -> &'static str {
     match runs.iter().find(|report| evidence(defect, report).is_some()) {
         Some(report) if report.run.chaos => "**under chaos**",
         Some(_) => "**yes**",
-        None if runs.is_empty() => "no record",
         None if !runs.iter().any(has_run) => "n/a",
         None if needs_chaos && runs.iter().all(|report| !report.run.chaos) => "not tried",
         None => "no",
@@ -74,13 +75,8 @@ fn example(defect: &Defect, all: &[Report]) -> String {
     let mut shown =
         newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
     let Some((run, result)) = shown.next() else {
-        if !defect.was_seen() {
-            return "This was read in NCCL's source. No run has shown it.\n".into();
-        }
-        let is_expected =
-            |it: &Report| results_of(defect, it).any(|case| defect.applies(&it.run, &case.id));
-        assert!(!all.iter().any(is_expected), "no report shows that {}", defect.reason.get_ref());
-        return "No recorded run has the release and NIC on which it shows.\n".into();
+        assert!(!defect.was_seen(), "no report shows that {}", defect.reason.get_ref());
+        return "This was read in NCCL's source. No run has shown it.\n".into();
     };
     assert!(defect.was_seen(), "a report shows that {}", defect.reason.get_ref());
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);

@@ -16,7 +16,9 @@ fn matrix(job: &Job, args: &str) -> (i32, String) {
 
 #[test]
 fn known_defects_follow_the_release() {
-    let (job, args) = (recorded(), "matrix --from nccl-2.28.9-np2.json nccl-2.32.7-np2.json");
+    let args =
+        "matrix --from nccl-2.28.9-np2-soft-ib-proxy.json nccl-2.31.2-np2-soft-ib-proxy.json";
+    let job = recorded();
     let (status, text) = matrix(&job, args);
     assert!(status == 0 && text.contains("It follows the release (nccl 2.28.9)."), "{text}");
     assert!(text.contains(" known ok ") && !text.contains("put::offsets"), "{text}");
