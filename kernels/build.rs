@@ -7,7 +7,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for folder in ["abi", "cpu", "device", "heap", "nccl", "reference"] {
+    for folder in ["abi", "cpu", "device", "heap", "interpreter", "nccl", "reference"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     cc::Build::new()
@@ -46,7 +46,7 @@ fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
 
 fn list_sources(to: &Path) -> Result<(), Box<dyn Error>> {
     let mut entries = Vec::new();
-    for folder in ["abi", "device", "heap", "nccl", "reference"] {
+    for folder in ["abi", "device", "heap", "interpreter", "nccl", "reference"] {
         for file in fs::read_dir(folder)? {
             let path = file?.path();
             entries.push(format!("({path:?}, include_str!({:?}))", path.canonicalize()?));

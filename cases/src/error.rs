@@ -79,7 +79,7 @@ fn nic_failure() -> Case {
         let mut k = t.script(gin);
         k.put(t.next(), dst, src);
         t.run_without_audit(k)?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + t.patience(PATIENCE);
         let mut reported = t.comm()?.async_error()?.is_some();
         while !reported && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(5));

@@ -5,6 +5,8 @@ mod barrier;
 mod barrier_fence;
 mod collective;
 mod context;
+mod cooperative;
+mod cooperative_barrier;
 mod counter;
 mod error;
 mod get;
@@ -21,7 +23,9 @@ mod setup;
 mod signal;
 mod signal_shadow;
 mod timeout;
+mod visibility;
 mod window;
+mod window_far;
 
 use gin_api::Case;
 
@@ -35,6 +39,9 @@ pub fn all() -> Vec<Case> {
         signal_shadow::cases,
         counter::cases,
         ordering::cases,
+        visibility::cases,
+        cooperative::cases,
+        cooperative_barrier::cases,
         proxy::cases,
         proxy_channel::cases,
         proxy_atomic::cases,
@@ -44,6 +51,7 @@ pub fn all() -> Vec<Case> {
         alltoall::cases,
         context::cases,
         window::cases,
+        window_far::cases,
         timeout::cases,
         setup::cases,
         error::cases,

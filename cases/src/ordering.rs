@@ -109,7 +109,10 @@ pub fn cases() -> Vec<Case> {
 /// Distance 0 is a rank to itself. Ranks that share a GPU take turns on it, so only there is the
 /// consumer sure to be looking while the data is on its way.
 fn litmus(id: &'static str, summary: &'static str) -> Case {
-    rail_case(id, summary).sweep("distance", [0, 1]).sweep("bytes", [4096, 512 * KI + 8])
+    rail_case(id, summary)
+        .with_chaos()
+        .sweep("distance", [0, 1])
+        .sweep("bytes", [4096, 512 * KI + 8])
 }
 
 /// One round, as the closure of [`race`] sees it.

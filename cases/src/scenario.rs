@@ -22,6 +22,9 @@ pub const MI: u64 = 1 << 20;
 /// Long enough for a peer to get ahead, even one that takes turns with this rank on a GPU.
 pub const HEAD_START: Duration = Duration::from_millis(15);
 
+/// The size of a block in the kernels that use `uneven.h`.
+pub const UNEVEN_THREADS: u32 = 192;
+
 /// A case whose ranks reach only their own rail, so that it runs on a fabric of rails too.
 pub fn rail_case(id: &'static str, summary: &'static str) -> Case {
     Case::new(id, summary).uses(GinUse::Rail)

@@ -5,6 +5,7 @@
 struct Defects {
   bool contextAlias, noopWait, noopBarrier, noopFence, noopReset, stuckShadow, ignoreBits;
   bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr, neverCombine;
+  bool lostEntrySync, lostExitSync, lostBarrierSync, relaxedWait, narrowOffset;
   bool heapOverlap, heapLeak, heapMisalign;
 };
 

@@ -40,6 +40,9 @@ enum class Code : uint32_t {
   CountLarge,
   Trim,
   TimedLoop,
+  // The arguments of a case's own kernel that no step above describes.
+  Peer,
+  Argument,
 };
 
 // The threads of a block that make a call together.
@@ -199,6 +202,7 @@ enum class Progress : uint32_t { NotStarted, Running, Finished };
 struct Note {
   uint64_t progress;
   uint64_t step;
+  uint64_t line;  // Of a case's own kernel, or 0.
   uint64_t code;
   uint64_t context;
   uint64_t peer;

@@ -1,9 +1,17 @@
-// The script kernel, compiled for the CPU against the reference's header.
-#include "../device/script.cu"
+// The interpreter, compiled for the CPU against the reference's header.
+#include "launch.h"
+#include "../interpreter/whole.cu"
 
 extern "C" void gin_run_script_on_cpu(const KernelComm* kernelComm, const Launch* launch,
                                       uint32_t threads) noexcept {
-  auto body = [=] { gin_run_script(*kernelComm, *launch); };
-  auto call = [](void* closure) { (*static_cast<decltype(body)*>(closure))(); };
-  device::runGrid(launch->blocks + 1, threads, call, &body);
+  launchOnCpu(gin_kernel, *kernelComm, *launch, threads);
+}
+
+extern "C" uint32_t gin_family_of(const Step* step) noexcept { return uint32_t(familyOf(*step)); }
+
+// Null after the last.
+extern "C" const char* gin_family_name(uint32_t family) noexcept {
+#define NAME(name) #name,
+  static const char* const names[] = {EACH_FAMILY(NAME) nullptr};
+  return names[family];
 }

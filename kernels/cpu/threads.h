@@ -3,9 +3,12 @@
 #include <stdint.h>
 #include <time.h>
 
+#include <unordered_map>
+
 #define DEVICE inline
 #define DEVICE_OUTLINED inline
-#define KERNEL extern "C" void
+#define DEVICE_LINKED inline
+#define KERNEL static void
 #define KERNEL_CONSTANT const
 #define BLOCK_SHARED static thread_local
 
@@ -56,14 +59,31 @@ struct Backoff {
   void pause();
 };
 
+// A block's cache, which as on a GPU keeps what it has read until the block's next acquire. Without
+// it, no case could notice a lost acquire here.
+inline thread_local std::unordered_map<const uint64_t*, uint64_t> cachedWords;
+
+inline uint64_t loadCached(const uint64_t* word) {
+  return cachedWords.try_emplace(word, *word).first->second;
+}
+
+inline void storeCached(uint64_t* word, uint64_t value) {
+  cachedWords.erase(word);
+  *word = value;
+}
+
 // Every access below orders memory by itself.
 inline void release() {}
 inline void fence() {}
 
-inline uint64_t loadAcquire(const uint64_t* shared) {
+inline uint64_t loadRelaxed(const uint64_t* shared) {
   return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
 }
-inline uint64_t loadRelaxed(const uint64_t* shared) { return loadAcquire(shared); }
+
+inline uint64_t loadAcquire(const uint64_t* shared) {
+  if (!cachedWords.empty()) cachedWords.clear();
+  return loadRelaxed(shared);
+}
 
 inline void storeRelaxed(uint64_t* shared, uint64_t value) {
   __atomic_store_n(shared, value, __ATOMIC_RELEASE);

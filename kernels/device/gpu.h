@@ -10,7 +10,9 @@
 
 #define DEVICE __device__ __forceinline__
 // A library call expands to every backend's code, so each is compiled once and called.
-#define DEVICE_OUTLINED __device__ __noinline__
+#define DEVICE_OUTLINED [[maybe_unused]] static __device__ __noinline__
+// The same, for a function that other files call.
+#define DEVICE_LINKED __device__ __noinline__
 #define KERNEL extern "C" __global__ __launch_bounds__(MAX_THREADS) void
 #define BLOCK_SHARED __shared__
 
@@ -84,6 +86,10 @@ struct Backoff {
 };
 
 DEVICE void release() { __threadfence_system(); }
+
+// Ordinary accesses, which go through the block's cache.
+DEVICE uint64_t loadCached(const uint64_t* word) { return *word; }
+DEVICE void storeCached(uint64_t* word, uint64_t value) { *word = value; }
 
 DEVICE uint64_t loadRelaxed(const uint64_t* shared) {
   return *static_cast<const volatile uint64_t*>(shared);

@@ -1,9 +1,11 @@
 // Keeps each block's note current, so that a hang can be explained from outside.
 #pragma once
-#include "cells.h"
+#include "read_cell.h"
 
-DEVICE void noteStep(Note& note, uint32_t index, const Step& step) {
+// `line` is that of a case's own kernel, or 0.
+DEVICE void noteStep(Note& note, uint32_t index, const Step& step, uint32_t line = 0) {
   device::storeRelaxed(&note.step, index);
+  device::storeRelaxed(&note.line, line);
   device::storeRelaxed(&note.code, uint64_t(step.code));
   device::storeRelaxed(&note.context, step.context);
   device::storeRelaxed(&note.peer, int64_t(step.peer));
@@ -14,11 +16,17 @@ DEVICE void noteStep(Note& note, uint32_t index, const Step& step) {
   device::storeRelaxed(&note.progress, uint64_t(Progress::Running));
 }
 
+// Called by one thread of each block, after the others have finished.
+DEVICE void noteFinished(const Launch& launch) {
+  device::storeRelaxed(&launch.notes[device::block()].progress, uint64_t(Progress::Finished));
+  device::add(launch.finishedBlocks, 1);
+}
+
 // A block that waits is inside the library, so another one reads the cell for it.
-DEVICE_OUTLINED void watch(const KernelComm& kernelComm, const Launch& launch, Scratch& scratch) {
+DEVICE_OUTLINED void watch(const ncclDevComm& comm, const Launch& launch) {
   constexpr uint64_t kPeriodNs = 20000000;
   uint64_t next = device::nanoseconds() + kPeriodNs;
-  for (device::Backoff backoff; device::loadAcquire(launch.finishedBlocks) < launch.blocks;
+  for (device::Backoff backoff; device::loadRelaxed(launch.finishedBlocks) < launch.blocks;
        backoff.pause()) {
     if (device::nanoseconds() < next) continue;
     next = device::nanoseconds() + kPeriodNs;
@@ -29,9 +37,7 @@ DEVICE_OUTLINED void watch(const KernelComm& kernelComm, const Launch& launch, S
       if (step.code != Code::Wait && step.code != Code::MeetShadow &&
           step.code != Code::FollowShadow)
         continue;
-      Outcome unused;
-      device::storeRelaxed(&note.seen,
-                           readCell(Call{kernelComm, step, unused, scratch}, step.cell));
+      device::storeRelaxed(&note.seen, readCell(ncclGin(comm, step.context), step.cell, step.bits));
     }
   }
 }

@@ -15,6 +15,11 @@ namespace device {
 
 DEVICE uint32_t lane() { return thread() % kWarpSize; }
 
+DEVICE void sleep(uint64_t duration) {
+  const uint64_t end = nanoseconds() + duration;
+  for (Backoff backoff; nanoseconds() < end;) backoff.pause();
+}
+
 // The threads of a warp that make a call together. All of them must reach each call on it.
 struct Lanes {
   uint64_t mask;

@@ -4,11 +4,16 @@
 
 namespace reference {
 
+DEVICE uint64_t placeIn(ncclWindow_t window, size_t offset) {
+  PLANTED(*window, narrowOffset, offset = uint32_t(offset));
+  return placeOf(window->region, offset);
+}
+
 template <Strength S>
 DEVICE void attachSignal(const ncclDevComm& comm, Descriptor& d, ncclWindow_t window, size_t where,
                          uint64_t addend) {
   d.strong = S == Strength::Default ? comm.strongByDefault : S == Strength::Strong;
-  d[Operand::Cell] = window ? placeOf(window->region, where) : placeOf(0, where + 1);
+  d[Operand::Cell] = window ? placeIn(window, where) : placeOf(0, where + 1);
   d[Operand::Addend] = addend;
 }
 

@@ -31,14 +31,14 @@ class ncclLsaBarrierSession {
       : ncclLsaBarrierSession(coop, comm, ncclTeamLsa(comm), comm.lsaBarrier, index) {}
 
   DEVICE void arrive(Coop coop, cuda::memory_order) {
-    reference::onLeader(coop, [&] {
+    reference::onLeader(comm_, coop, [&] {
       device::release();
       device::add(arrivals(team_.rank), 1);
     });
   }
 
   DEVICE ncclResult_t wait(Coop coop, cuda::memory_order, uint64_t timeoutCycles = UINT64_MAX) {
-    return reference::waitOnLeader(comm_, coop, [&] {
+    return reference::meetOnLeader(comm_, coop, [&] {
       const uint64_t mine = device::loadAcquire(arrivals(team_.rank));
       int peer = 0;
       return reference::Deadline(comm_, timeoutCycles).await([&] {
@@ -95,7 +95,7 @@ class ncclGinBarrierSession {
   DEVICE ncclResult_t sync(Coop coop, cuda::memory_order,
                            ncclGinFenceLevel fence = reference::kFullFence,
                            uint64_t timeoutCycles = UINT64_MAX) {
-    return reference::waitOnLeader(gin_.comm, coop, [&] {
+    return reference::meetOnLeader(gin_.comm, coop, [&] {
       const reference::Deadline deadline(gin_.comm, timeoutCycles);
       // Stores to local peers are announced by these signals too.
       device::release();

@@ -34,7 +34,7 @@ namespace reference {
 
 // Looks only now and then, because the flag is across the bus.
 DEVICE bool hasExited(const ncclDevComm& comm, const device::Backoff& backoff) {
-  return backoff.pauses % 32 == 31 && device::loadAcquire(&comm.mailbox->exit) != 0;
+  return backoff.pauses % 32 == 31 && device::loadRelaxed(&comm.mailbox->exit) != 0;
 }
 
 // When a wait gives up: after `cycles`, or at a global exit.
@@ -59,9 +59,11 @@ class Deadline {
 
 // Runs `body` on the coop's first thread, after all have come and before any goes on.
 template <typename Coop, typename Body>
-DEVICE void onLeader(Coop coop, Body body) {
+DEVICE void onLeader(const ncclDevComm& comm, Coop coop, Body body) {
+  PLANTED(comm, lostEntrySync, if (coop.thread_rank() == 0) body(); return coop.sync());
   coop.sync();
   if (coop.thread_rank() == 0) body();
+  PLANTED(comm, lostExitSync, return );
   coop.sync();
 }
 
@@ -69,9 +71,17 @@ DEVICE void onLeader(Coop coop, Body body) {
 template <typename Coop, typename Body>
 DEVICE ncclResult_t waitOnLeader(const ncclDevComm& comm, Coop coop, Body body) {
   ncclResult_t result = ncclSuccess;
-  onLeader(coop, [&] { result = body(); });
+  onLeader(comm, coop, [&] { result = body(); });
   PLANTED(comm, hideTimeout, result = ncclSuccess);
   return result;
+}
+
+// The same for a barrier.
+template <typename Coop, typename Body>
+DEVICE ncclResult_t meetOnLeader(const ncclDevComm& comm, Coop coop, Body body) {
+  PLANTED(comm, lostBarrierSync, coop.sync();
+          return coop.thread_rank() == 0 ? body() : ncclSuccess);
+  return waitOnLeader(comm, coop, body);
 }
 
 }  // namespace reference

@@ -4,7 +4,8 @@
 
 #include "actions.h"
 
-// The reference accepts these hints and has no use for them.
+// The reference accepts these hints and has no use for them, though it writes to a descriptor as a
+// library may.
 struct ncclGinDescriptorSmem {
   uint64_t unused[8];
 };
@@ -60,7 +61,7 @@ class ncclGin {
     static_assert(sizeof(T) <= sizeof(uint64_t));
     Descriptor d{Request::PutInline};
     d.width = sizeof value;
-    d[Operand::Remote] = reference::placeOf(dst->region, dstOffset);
+    d[Operand::Remote] = reference::placeIn(dst, dstOffset);
     memcpy(&d[Operand::Local], &value, sizeof value);
     remote.attach(comm, d);
     post(coop, team, peer, d, hints...);
@@ -97,7 +98,8 @@ class ncclGin {
   template <typename Coop = ncclCoopThread, typename... Hints>
   DEVICE void flushAsync(ncclTeam team, uint32_t peer, ncclGinRequest_t* request, Coop coop = {},
                          Hints...) const {
-    reference::onLeader(coop, [&] { *request = mark(ncclTeamRankToWorld(comm, team, peer)); });
+    reference::onLeader(comm, coop,
+                        [&] { *request = mark(ncclTeamRankToWorld(comm, team, peer)); });
   }
 
   template <typename Coop = ncclCoopThread, typename Smem = ncclGin_None>
@@ -147,7 +149,7 @@ class ncclGin {
   template <typename Coop>
   DEVICE void waitSignalMeetShadow(Coop coop, ncclGinSignal_t id, int bits = 64,
                                    Order = kAcquire) const {
-    reference::onLeader(coop,
+    reference::onLeader(comm, coop,
                         [&] { waitSignal(ncclCoopThread(), id, *getSignalShadowPtr(id), bits); });
   }
 
@@ -155,9 +157,12 @@ class ncclGin {
   DEVICE void waitSignalFollowShadow(Coop coop, ncclGinSignal_t id, Uint leastDelta, Uint* before,
                                      Uint* delta, int bits = 64, Order = kAcquire) const {
     uint64_t* shadow = getSignalShadowPtr(id);
-    coop.sync();
-    const uint64_t old = *shadow;
-    reference::onLeader(coop, [&] {
+    const uint64_t old = [&] {
+      PLANTED(comm, lostEntrySync, return *shadow);
+      coop.sync();
+      return *shadow;
+    }();
+    reference::onLeader(comm, coop, [&] {
       waitSignal(ncclCoopThread(), id, old + leastDelta, bits);
       PLANTED(comm, stuckShadow, return );
       *shadow = readSignal(id);
@@ -198,6 +203,7 @@ class ncclGin {
     return UINT64_MAX >> (64 - bits);
   }
   DEVICE uint64_t read(const uint64_t* cell, int bits) const {
+    PLANTED(comm, relaxedWait, return device::loadRelaxed(cell) & mask(bits));
     return device::loadAcquire(cell) & mask(bits);
   }
 
@@ -219,12 +225,11 @@ class ncclGin {
   template <typename Coop>
   DEVICE ncclResult_t await(Coop coop, const uint64_t* cell, uint64_t least, int bits,
                             Deadline deadline) const {
-    return reference::waitOnLeader(comm, coop, [&] {
-      return deadline.await([&] {
-        PLANTED(comm, noopWait, return true);
-        return ((device::loadAcquire(cell) - least) & mask(bits)) <= mask(bits) / 2;
-      });
-    });
+    const auto hasReached = [&] {
+      PLANTED(comm, noopWait, return true);
+      return ((read(cell, bits) - least) & mask(bits)) <= mask(bits) / 2;
+    };
+    return reference::waitOnLeader(comm, coop, [&] { return deadline.await(hasReached); });
   }
 
   DEVICE ncclGinRequest_t mark(int worldRank) const {
@@ -241,8 +246,8 @@ class ncclGin {
   DEVICE static Descriptor transfer(Request request, ncclWindow_t remote, size_t remoteOffset,
                                     ncclWindow_t local, size_t localOffset, size_t bytes) {
     Descriptor d{request};
-    d[Operand::Remote] = reference::placeOf(remote->region, remoteOffset);
-    d[Operand::Local] = reference::placeOf(local->region, localOffset);
+    d[Operand::Remote] = reference::placeIn(remote, remoteOffset);
+    d[Operand::Local] = reference::placeIn(local, localOffset);
     d[Operand::Size] = bytes;
     return d;
   }
@@ -250,12 +255,15 @@ class ncclGin {
   template <typename Hint>
   DEVICE void use(Hint) const {}
   DEVICE void use(ncclGin_DescriptorSmem lent) const {
+    lent.descriptor->unused[0] = 0;
     PLANTED(comm, spillDescriptor, lent.descriptor[1].unused[0] |= 1);
   }
 
   template <typename Coop, typename... Hints>
   DEVICE void post(Coop coop, ncclTeam team, int peer, Descriptor d, Hints... hints) const {
-    (use(hints), ...);
-    reference::onLeader(coop, [&] { channel_.post(ncclTeamRankToWorld(comm, team, peer), d); });
+    reference::onLeader(comm, coop, [&] {
+      (use(hints), ...);
+      channel_.post(ncclTeamRankToWorld(comm, team, peer), d);
+    });
   }
 };

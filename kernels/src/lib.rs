@@ -1,6 +1,12 @@
 //! The device code as Rust sees it: argument structs, the CPU build, and the sources to compile
 //! for a GPU.
 
+mod family;
+
+use std::ffi::c_void;
+
+pub use family::Family;
+
 /// Generated from `abi/` and `reference/layout.h`, which document each field.
 #[allow(non_snake_case, non_camel_case_types, clippy::undocumented_unsafe_blocks)]
 pub mod abi {
@@ -10,24 +16,52 @@ pub mod abi {
 /// The path and text of every file that a build for a GPU needs.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
-/// The file of [`SOURCES`] that holds the kernel.
-pub const KERNEL_FILE: &str = "device/script.cu";
+/// The file of [`SOURCES`] that holds the interpreter, less its families.
+pub const INTERPRETER_FILE: &str = "interpreter/script.cu";
+/// The file of [`SOURCES`] that holds the interpreter with all its families.
+pub const WHOLE_INTERPRETER_FILE: &str = "interpreter/whole.cu";
 /// The file of [`SOURCES`] that holds the release-dependent host calls.
 pub const HOST_CALLS_FILE: &str = "nccl/host_calls.cc";
-/// The kernel's symbol.
-pub const KERNEL_NAME: &str = "gin_run_script";
+/// The symbol of the one kernel that each product of a GPU's compiler has.
+pub const KERNEL_NAME: &str = "gin_kernel";
+
+/// Runs a kernel on CPU threads, and returns when every block has finished.
+///
+/// # Safety
+/// Every pointer in the [`abi::KernelComm`], in the [`abi::Launch`] and in its steps must be valid
+/// until the call returns, and the count of threads a positive multiple of [`abi::WIDEST_WARP`].
+pub type CpuKernel = unsafe extern "C" fn(*const c_void, *const c_void, u32);
 
 unsafe extern "C" {
-    /// Runs the kernel on CPU threads and returns when every block has finished.
-    ///
-    /// # Safety
-    /// Every pointer in `kernel_comm`, in `launch` and in its steps must be valid until the call
-    /// returns, and `threads` must be a positive multiple of [`abi::WIDEST_WARP`].
-    pub fn gin_run_script_on_cpu(
-        kernel_comm: *const abi::KernelComm,
-        launch: &abi::Launch,
-        threads: u32,
-    );
+    /// The interpreter, as a [`CpuKernel`].
+    pub fn gin_run_script_on_cpu(kernel_comm: *const c_void, launch: *const c_void, threads: u32);
+}
+
+/// A case's own kernel, as `gin-kernel-build` has found it in a `.cu` file.
+#[derive(Debug)]
+pub struct Kernel {
+    pub name: &'static str,
+    /// The file's name, and its text.
+    pub file: &'static str,
+    pub source: &'static str,
+    /// The type and the name of each parameter.
+    pub parameters: &'static [(&'static str, &'static str)],
+    /// The body of a `KERNEL` that unpacks the arguments and calls this.
+    pub entry: &'static str,
+    pub on_cpu: CpuKernel,
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        (self.name, self.source) == (other.name, other.source)
+    }
+}
+
+/// A piece of device code that is compiled by itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DeviceCode {
+    Family(Family),
+    Kernel(&'static Kernel),
 }
 
 impl abi::Resources {

@@ -4,6 +4,8 @@ use crate::Test;
 
 /// Device memory in windows. The opt-in cases are exempt.
 pub const MEMORY_BYTES: u64 = 256 << 20;
+/// In a job of up to this many ranks, a case may also reserve 4 GiB of which it touches little.
+pub const SPARSE_RANKS: usize = 16;
 /// The queue pairs of one devComm, counted as GDAKI makes them. Only a devComm of one context, the
 /// least that any program has, may go above it.
 pub const QUEUE_PAIRS: usize = 16_384;

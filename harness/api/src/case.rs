@@ -79,6 +79,7 @@ pub struct Case {
     pub catches: Vec<Fault>,
     sweeps: Vec<(&'static str, Vec<u64>)>,
     pub(crate) is_about_own_rank: bool,
+    pub(crate) is_chaotic: bool,
     pub(crate) body: Box<Body>,
 }
 
@@ -95,6 +96,7 @@ impl Case {
             needs,
             sweeps: Vec::new(),
             is_about_own_rank: false,
+            is_chaotic: false,
             body,
         }
     }
@@ -175,6 +177,15 @@ impl Case {
     /// stays on its rank.
     pub fn about_own_rank(self) -> Self {
         Self { is_about_own_rank: true, ..self }
+    }
+
+    /// Runs the case as under `--chaos`, where the NIC is the suite's own.
+    pub fn with_chaos(self) -> Self {
+        Self { is_chaotic: true, ..self }
+    }
+
+    pub fn has_chaos(&self) -> bool {
+        self.is_chaotic
     }
 
     /// Runs the body for each value, and for each combination with other sweeps.

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use crate::expect::Verdict;
+use crate::transcript::Action;
 use crate::{Cause, DetailedFinding, Kind, Test};
 
 const RESOURCES: [&str; 4] =
@@ -17,13 +18,18 @@ impl Test<'_> {
         }
     }
 
+    fn tally_own(&mut self, verdict: Verdict) {
+        self.transcribe(|| Action::Other("makes checks of its own on the host"));
+        self.tally(verdict);
+    }
+
     /// Records `wrong` unless `ok`, and goes on.
     pub fn check(&mut self, ok: bool, wrong: impl Into<String>) {
-        self.tally((!ok).then(|| DetailedFinding::mismatch(Kind::Check, wrong)));
+        self.tally_own((!ok).then(|| DetailedFinding::mismatch(Kind::Check, wrong)));
     }
 
     pub fn check_eq<T: PartialEq + Debug>(&mut self, what: &str, seen: T, expected: T) {
-        self.tally((seen != expected).then(|| {
+        self.tally_own((seen != expected).then(|| {
             let wrong = format!("{what} is {seen:?}, expected {expected:?}");
             DetailedFinding::mismatch(Kind::Check, wrong).with("what", what)
         }));
@@ -34,6 +40,6 @@ impl Test<'_> {
     pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
         let resource = RESOURCES.into_iter().find(|name| wrong.starts_with(name));
         let leak = DetailedFinding::new(0, Cause::Leak, wrong).of_kind(Kind::Leak);
-        self.tally((!ok).then(|| leak.with("resource", resource)));
+        self.tally_own((!ok).then(|| leak.with("resource", resource)));
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{Code, Connection, Resources, Step};
 
+use crate::transcript::Action;
 use crate::{DevComm, Test, validate};
 
 impl Test<'_> {
@@ -13,6 +14,7 @@ impl Test<'_> {
         let resources = self.fit(resources)?;
         self.doing("creating a devComm");
         let (id, granted) = self.comm()?.create_dev_comm(&resources)?;
+        self.transcribe(|| Action::CreateDevComm(id, resources));
         let has_gin = resources.connection != Connection::None;
         let contexts = if has_gin { granted.contexts as usize } else { 0 };
         ensure!(!has_gin || contexts > 0, "ncclDevCommCreate succeeded but gave no GIN context");
@@ -29,6 +31,7 @@ impl Test<'_> {
     /// Destroys `gin` with its cells as they are.
     pub fn destroy(&mut self, gin: DevComm) -> Result<()> {
         self.doing("destroying a devComm");
+        self.transcribe(|| Action::DestroyDevComm(gin.id));
         self.dev_comms.retain(|live| *live != gin);
         self.comm()?.destroy_dev_comm(gin.id)
     }

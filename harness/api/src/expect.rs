@@ -2,7 +2,9 @@
 
 use crate::{Data, DetailedFinding, Span};
 
-pub(crate) enum Expect {
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Expect {
     Nothing,
     Bytes(Span, Data),
     /// The cell is at or past this value, in rolling arithmetic.

@@ -1,5 +1,5 @@
 //! Refusing a modifier that its step would ignore, since the case would then test less than it says.
-//! The rules follow what each step reads in `kernels/device`.
+//! The rules follow what each step reads in `kernels/interpreter`.
 
 use anyhow::{Result, bail};
 use gin_kernels::abi::{

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use crate::pattern::Leftover;
 use crate::target::Comm;
-use crate::{Allocation, Data, DetailedFinding, Kind};
+use crate::transcript::Action;
+use crate::{Allocation, Data, DetailedFinding, Kind, Test};
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// How many wrong bytes are compared with what was there before, which is slow.
@@ -51,7 +52,7 @@ impl Difference {
 pub(crate) struct Image {
     pub allocation: Allocation,
     /// Later layers hide earlier ones.
-    layers: Vec<(Range<u64>, Data)>,
+    pub layers: Vec<(Range<u64>, Data)>,
 }
 
 impl Image {
@@ -68,6 +69,12 @@ impl Image {
         let mut difference: Option<Difference> = None;
         let (mut seen, mut expected) = (Vec::new(), Vec::new());
         for chunk in chunks(0..self.allocation.bytes) {
+            let is_judged = |(range, data): &(Range<u64>, Data)| {
+                *data != Data::Anything && range.start < chunk.end && chunk.start < range.end
+            };
+            if !self.layers.iter().any(is_judged) {
+                continue;
+            }
             seen.resize((chunk.end - chunk.start) as usize, 0);
             comm.read(self.allocation.address, chunk.start, &mut seen)?;
             expected.resize(seen.len(), 0);
@@ -128,23 +135,33 @@ fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     range.step_by(CHUNK_BYTES as usize).map(move |start| start..end.min(start + CHUNK_BYTES))
 }
 
-/// Writes `data` from the host, each byte exclusive-ored with `flip`.
-pub(crate) fn upload(
-    comm: &mut dyn Comm,
-    allocation: Allocation,
-    range: Range<u64>,
-    data: &Data,
-    seed: u64,
-    flip: u8,
-) -> Result<()> {
-    let mut bytes = Vec::new();
-    for chunk in chunks(range.clone()) {
-        bytes.resize((chunk.end - chunk.start) as usize, 0);
-        data.render(seed, chunk.start - range.start, &mut bytes);
-        bytes.iter_mut().for_each(|byte| *byte ^= flip);
-        comm.write(allocation.address, chunk.start, &bytes)?;
+impl Test<'_> {
+    /// Writes `data` from the host, or if `inverted` its complement.
+    pub(crate) fn upload(
+        &mut self,
+        to: Allocation,
+        range: Range<u64>,
+        data: &Data,
+        inverted: bool,
+    ) -> Result<()> {
+        let allocation = to.serial;
+        if self.transcribe(|| Action::Write {
+            allocation,
+            range: range.clone(),
+            data: data.clone(),
+            inverted,
+        }) {
+            return Ok(());
+        }
+        let (mut bytes, flip) = (Vec::new(), if inverted { 0xff } else { 0 });
+        for chunk in chunks(range.clone()) {
+            bytes.resize((chunk.end - chunk.start) as usize, 0);
+            data.render(self.seed, chunk.start - range.start, &mut bytes);
+            bytes.iter_mut().for_each(|byte| *byte ^= flip);
+            self.comm()?.write(to.address, chunk.start, &bytes)?;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -39,6 +39,13 @@ pub trait Job: Send + Sync {
     /// Says that this rank is about to start a kernel.
     fn launching(&self) {}
 
+    /// Says that this rank has compiled `done` of `total` pieces of device code. No deadline runs
+    /// until it has them all.
+    fn compiling(&self, _done: usize, _total: usize) {}
+
+    /// Says whether the case that begins wants chaos from the soft NIC, even without `--chaos`.
+    fn ask_for_chaos(&self, _wanted: bool) {}
+
     /// How many regions the soft NIC holds, or 0 without it.
     fn nic_registrations(&self) -> usize;
 

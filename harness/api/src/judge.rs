@@ -119,6 +119,7 @@ fn subject(step: &Step) -> String {
         Code::CountSmall => "the count of small blocks".into(),
         Code::CountLarge => "the count of large blocks".into(),
         Code::Trim => "the count of bytes that the trimmed heap holds".into(),
+        Code::Argument => "the kernel's answer".into(),
         Code::ReadShadow => format!("the shadow of {cell}"),
         _ => cell,
     }

@@ -3,21 +3,40 @@
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{Code, Outcome};
 
-use crate::{Script, Test};
+use crate::transcript::device_code;
+use crate::{Backend, Script, Test};
 
 impl Test<'_> {
+    /// Has the code that `script` runs compiled and loaded.
+    pub(crate) fn prepare(&mut self, script: &Script) -> Result<()> {
+        let (steps, gin) = (script.program().steps, script.dev_comm);
+        let backend = if gin.contexts > 0 { Backend(gin.granted.backend) } else { Backend::NONE };
+        self.doing("loading a kernel");
+        let code = device_code(script.own_kernel()?, &steps);
+        self.comm()?.prepare(backend, &code)
+    }
+
     pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
-        let program = script.program();
+        let (program, kernel) = (script.program(), script.own_kernel()?);
+        self.transcribe_launch(script, kernel);
         if program.steps.is_empty() {
             return Ok(Vec::new());
         }
         self.validate(&program, script.dev_comm)?;
         script.entries().try_for_each(|entry| entry.check_modifiers())?;
         self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
+        self.prepare(script)?;
         self.doing("running a kernel");
         self.job.launching();
-        // SAFETY: `validate` has found everything that the steps name.
-        let outcomes = unsafe { self.comm()?.launch(script.dev_comm.id, &program) }?;
+        let (comm, gin) = (self.comm()?, script.dev_comm.id);
+        // SAFETY: `validate` has found everything that the steps name, and `own_kernel` that they are
+        // the kernel's arguments.
+        let outcomes = unsafe {
+            match kernel {
+                Some(kernel) => comm.launch_kernel(gin, kernel, &program),
+                None => comm.launch(gin, &program),
+            }
+        }?;
         self.doing("checking a kernel's results");
         for (step, outcome) in program.steps.iter().zip(&outcomes) {
             ensure!(!outcome.unsupported, "the kernel was built without this call: {step:?}");

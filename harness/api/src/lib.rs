@@ -1,5 +1,6 @@
 //! The case API. A [`Case`] gets a [`Test`], makes windows and devComms with it, and runs
-//! [`Script`]s: lists of device API calls and checks that the kernel carries out.
+//! [`Script`]s: lists of device API calls and checks that the interpreter carries out, or
+//! calls of the case's own [`kernel`].
 //!
 //! Targets implement the traits in [`target`], and the worker implements [`Job`].
 
@@ -19,6 +20,7 @@ mod ignored;
 mod image;
 mod job;
 mod judge;
+pub mod kernel;
 mod kind;
 mod launch;
 mod memory;
@@ -34,6 +36,7 @@ mod skip;
 mod support;
 pub mod target;
 mod test;
+pub mod transcript;
 mod usage;
 mod validate;
 mod window;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::image::{Image, upload};
+use crate::image::Image;
+use crate::transcript::Action;
 use crate::{Allocation, Data, PointerKind, Reduction, Span, Test, Window, WindowFlags};
 
 /// Also the alignment that a window needs.
@@ -14,14 +15,40 @@ const GUARD_BYTES: u64 = 4096;
 impl Test<'_> {
     /// Symmetric memory that holds this rank's pattern.
     pub fn allocate(&mut self, bytes: u64) -> Result<Allocation> {
-        self.doing("allocating memory");
-        self.allocations_made += 1;
-        let (serial, seed) = (self.allocations_made, self.seed);
-        let allocation = Allocation { serial, address: self.comm()?.allocate(bytes)?, bytes };
-        let own = Data::Pattern { rank: self.rank(), allocation: serial, round: 0, origin: 0 };
-        upload(self.comm()?, allocation, 0..bytes, &own, seed, 0)?;
+        let allocation = self.allocate_untouched(bytes)?;
+        let own =
+            Data::Pattern { rank: self.rank(), allocation: allocation.serial, round: 0, origin: 0 };
+        self.upload(allocation, 0..bytes, &own, false)?;
         self.images.push(Image::new(allocation, own));
         Ok(allocation)
+    }
+
+    fn allocate_untouched(&mut self, bytes: u64) -> Result<Allocation> {
+        self.doing("allocating memory");
+        self.allocations_made += 1;
+        let serial = self.allocations_made;
+        self.transcribe(|| Action::Allocate { allocation: serial, bytes });
+        Ok(Allocation { serial, address: self.comm()?.allocate(bytes)?, bytes })
+    }
+
+    /// A window of which only the parts that the case writes or expects are ever touched or checked.
+    /// The case skips if some rank cannot have that much memory.
+    pub fn sparse_window(
+        &mut self,
+        name: &'static str,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<Window> {
+        let allocation = self.allocate_untouched(bytes);
+        self.images.extend(allocation.iter().map(|it| Image::new(*it, Data::Anything)));
+        let refusal = allocation.as_ref().err().map(|error| format!("{error:#}"));
+        let refusals = self.job.all_gather(refusal.unwrap_or_default().as_bytes());
+        if let Some(refusal) = refusals.iter().find(|it| !it.is_empty()) {
+            let refusal = String::from_utf8_lossy(refusal);
+            return self
+                .skip(format!("needs {} MiB of memory on each rank: {refusal}", bytes >> 20));
+        }
+        self.register(name, allocation?, 0..bytes, flags)
     }
 
     pub fn register(
@@ -37,6 +64,13 @@ impl Test<'_> {
         let bytes = range.end - range.start;
         let handle = self.comm()?.register(allocation.address + range.start, bytes, flags)?;
         ensure!(handle != 0, "registering window {name} succeeded but gave a null handle");
+        self.transcribe(|| Action::Register {
+            name,
+            handle,
+            allocation: allocation.serial,
+            range: range.clone(),
+            flags,
+        });
         let window = Span { name, handle, allocation, window_start: range.start, offset: 0, bytes };
         self.windows.push(window);
         Ok(window)
@@ -44,6 +78,7 @@ impl Test<'_> {
 
     pub fn deregister(&mut self, window: Window) -> Result<()> {
         self.doing("deregistering a window");
+        self.transcribe(|| Action::Deregister(window.handle));
         self.windows.retain(|live| live.handle != window.handle);
         self.signal_windows.retain(|live| live.handle != window.handle);
         self.cells.forget_window(window.handle);
@@ -73,10 +108,10 @@ impl Test<'_> {
     /// A strictly ordered window of `cells` VA signals, all 0, that starts `start` bytes into its
     /// allocation.
     pub fn signal_window(&mut self, cells: u64, start: u64) -> Result<Window> {
-        let (range, seed) = (start..start + 8 * cells, self.seed);
+        let range = start..start + 8 * cells;
         let allocation = self.allocate(2 * start + 8 * cells + GUARD_BYTES)?;
         let zeroes = Data::Bytes(vec![0; 8 * cells as usize]);
-        upload(self.comm()?, allocation, range.clone(), &zeroes, seed, 0)?;
+        self.upload(allocation, range.clone(), &zeroes, false)?;
         let window = self.register("signals", allocation, range, WindowFlags::StrictOrdering)?;
         // From here on the cells may be touched only through GIN.
         self.assume(window, Data::Anything)?;
@@ -94,18 +129,19 @@ impl Test<'_> {
 
     /// Writes `span` from the host.
     pub fn write(&mut self, span: Span, data: Data) -> Result<()> {
-        let (range, seed) = (span.start()..span.start() + span.bytes, self.seed);
-        upload(self.comm()?, span.allocation, range, &data, seed, 0)?;
+        self.upload(span.allocation, span.start()..span.start() + span.bytes, &data, false)?;
         self.assume(span, data)
     }
 
     pub fn read(&mut self, span: Span) -> Result<Vec<u8>> {
+        self.transcribe(|| Action::Other("reads a window on the host"));
         let mut bytes = vec![0; span.bytes as usize];
         self.comm()?.read(span.allocation.address, span.start(), &mut bytes).map(|()| bytes)
     }
 
     /// The host API's pointer to `span` at `peer`; see [`Comm::peer_pointer`].
     pub fn peer_pointer(&mut self, span: Span, kind: PointerKind, peer: usize) -> Result<u64> {
+        self.transcribe(|| Action::Other("asks the host API for a pointer"));
         self.comm()?.peer_pointer(span.handle, span.offset, kind, peer)
     }
 

@@ -6,9 +6,9 @@ use gin_kernels::abi::{
     Cell, CellKind, Coop, Fence, Form, PointerKind, Sharing, Step, Strength, Team,
 };
 
-use crate::Span;
 use crate::expect::Expect;
 use crate::ignored::Modifier;
+use crate::{Data, Span};
 
 /// About 20 ms at a GPU's clock rate, and on the CPU.
 const SHORT_CYCLES: u64 = 20_000_000;
@@ -23,6 +23,8 @@ pub(crate) fn peer_number(peer: usize) -> i32 {
 pub struct Entry {
     pub(crate) step: Step,
     pub(crate) expect: Expect,
+    /// What a fill writes.
+    pub(crate) writes: Option<Data>,
     pub(crate) must_time_out: bool,
     /// The value of the step's cell after the launch, unless a later step says otherwise.
     pub(crate) leaves: Option<u64>,
@@ -40,6 +42,7 @@ impl Entry {
         Self {
             step,
             expect: Expect::Nothing,
+            writes: None,
             must_time_out: false,
             leaves: None,
             meaning: None,

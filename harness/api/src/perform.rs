@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::skip::Skip;
+use crate::transcript::Action;
 use crate::{Case, GinUse, Needs, Score, Test};
 
 impl Test<'_> {
@@ -10,6 +11,7 @@ impl Test<'_> {
     pub fn perform(&mut self, case: &Case) -> Result<Score> {
         let Needs { own_worker, own_communicator, contexts, gin, .. } = case.needs;
         self.least_contexts = contexts;
+        self.job.ask_for_chaos(case.is_chaotic);
         // The worker's communicator, while the case has its own.
         let mut set_aside = None;
         if own_communicator {
@@ -17,6 +19,7 @@ impl Test<'_> {
             set_aside = self.comm.replace(self.target.connect(self.job.clone())?);
         }
         for point in case.points() {
+            self.transcribe(|| Action::Begin(point.clone()));
             self.point = point;
             if let Err(error) = (case.body)(self) {
                 self.skipped = Some(error.downcast::<Skip>()?.0);

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use crate::expect::Verdict;
-use crate::image::{Difference, upload};
+use crate::image::{Difference, Image};
+use crate::transcript::Action;
 use crate::{Allocation, DetailedFinding, DevComm, Kind, Script, Test};
 
 /// How long the host waits for data that nothing announces.
@@ -23,7 +24,7 @@ impl Test<'_> {
         let gin = script.dev_comm;
         let patience = if script.unannounced { ARRIVAL_PATIENCE } else { Duration::ZERO };
         self.run_without_audit(script)?;
-        self.job.barrier();
+        self.host_barrier();
         if let Some(error) = self.comm()?.async_error()? {
             bail!("the communicator has an asynchronous error: {error}");
         }
@@ -35,7 +36,8 @@ impl Test<'_> {
     /// other ranks to finish.
     pub fn run_without_audit(&mut self, script: Script) -> Result<()> {
         self.poison_destinations(&script)?;
-        self.job.barrier();
+        self.prepare(&script)?;
+        self.host_barrier();
         let outcomes = self.launch(&script)?;
         for (entry, outcome) in script.entries().zip(&outcomes) {
             let verdicts = entry.judge(outcome, self.seed);
@@ -73,10 +75,9 @@ impl Test<'_> {
                 first.push(write);
             }
         }
-        let seed = self.seed;
         for write in first.iter().rev().filter(|write| write.arrives) {
             let range = write.span.start()..write.span.start() + write.span.bytes;
-            upload(self.comm()?, write.span.allocation, range, &write.data, seed, 0xff)?;
+            self.upload(write.span.allocation, range, &write.data, true)?;
         }
         Ok(())
     }
@@ -85,6 +86,11 @@ impl Test<'_> {
     pub(crate) fn check_memory(&mut self, patience: Duration) -> Result<()> {
         let deadline = Instant::now() + patience;
         for index in 0..self.images.len() {
+            let Image { allocation, layers } = &self.images[index];
+            let (allocation, patient) = (allocation.serial, !patience.is_zero());
+            if self.transcribe(|| Action::Compare { allocation, layers: layers.clone(), patient }) {
+                continue;
+            }
             let difference = loop {
                 let comm = self.comm.as_deref().ok_or_else(crate::test::disconnected)?;
                 match self.images[index].compare(comm, self.seed)? {

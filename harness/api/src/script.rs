@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gin_kernels::Kernel;
 use gin_kernels::abi::{
     BarrierKind, Cell, CellKind, Code, Coop, MAX_BLOCKS, MAX_THREADS, Query, Step, ValueType,
     WIDEST_WARP,
@@ -35,7 +36,9 @@ pub struct Script {
     rank: usize,
     prev: usize,
     pub(crate) threads: u32,
-    block: usize,
+    pub(crate) block: usize,
+    /// Each call of a case's own kernel, with its block.
+    pub(crate) kernel_calls: Vec<(usize, &'static Kernel)>,
     context: u32,
 }
 
@@ -51,6 +54,7 @@ impl Script {
             prev,
             threads: WIDEST_WARP,
             block: 0,
+            kernel_calls: Vec::new(),
             context: 0,
         }
     }
@@ -203,7 +207,7 @@ impl Script {
     /// Overwrites `span` with this rank's pattern for `round`.
     pub fn fill(&mut self, span: Span, round: u64) {
         let data = span.of(self.rank).round(round);
-        self.on_bytes(Code::Fill, span, &data);
+        self.on_bytes(Code::Fill, span, &data).writes = Some(data.clone());
         self.writes.push(Write { span, data, arrives: false });
     }
 
@@ -221,6 +225,11 @@ impl Script {
     /// `data` will arrive in `span` with nothing to announce it. Only the host checks.
     pub fn expect_eventually(&mut self, span: Span, data: Data) {
         self.unannounced = true;
+        self.expect_afterwards(span, data);
+    }
+
+    /// `data` has arrived in `span` by the end of the launch. Only the host checks.
+    pub fn expect_afterwards(&mut self, span: Span, data: Data) {
         self.writes.push(Write { span, data, arrives: true });
     }
 

@@ -53,7 +53,7 @@ impl Test<'_> {
             }
             (Code::Exit, _) | (Code::TimedLoop, TimedLoop::Alltoall) => Some(ranks > 1),
             (Code::Put | Code::PutValue | Code::Signal | Code::Get | Code::Store, _)
-            | (Code::Atomic | Code::GetScalar | Code::TimedLoop, _) => {
+            | (Code::Atomic | Code::GetScalar | Code::TimedLoop | Code::Peer, _) => {
                 Some(step.peer != own_place(step.team) as i32)
             }
             _ => None,

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gin_kernels::abi::{
     Code, Granted, Launch, MAX_BLOCKS, Note, Outcome, PointerKind, Properties, Resources, Step,
     Team, TeamShape,
 };
+use gin_kernels::{DeviceCode, Kernel};
 
 use crate::Job;
 
@@ -62,12 +63,34 @@ pub trait Comm {
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)>;
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()>;
 
-    /// Runs the script kernel to its end.
+    /// Runs the interpreter to its end.
     ///
     /// # Safety
     /// Every window, range, context, cell, peer, barrier and request that `program` names must
     /// exist.
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>>;
+
+    /// Makes `code` ready for devComms of `backend`, which may take a compiler's time. A launch does
+    /// so too, but keeps the other ranks' kernels waiting meanwhile.
+    fn prepare(&mut self, _backend: Backend, _code: &[DeviceCode]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs a case's own kernel to its end. The steps of `program` are its arguments.
+    ///
+    /// # Safety
+    /// As for [`Comm::launch`], and each block must have no steps or the kernel's arguments.
+    unsafe fn launch_kernel(
+        &mut self,
+        _dev_comm: DevCommId,
+        kernel: &'static Kernel,
+        _program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        bail!(
+            "this target runs only scripts, and the case has a kernel of its own, {}",
+            kernel.name
+        )
+    }
 
     /// Reduces `count` floats per rank of every rank's `src` into `dst`.
     ///
@@ -186,7 +209,7 @@ impl Program {
     pub fn communicates(&self) -> bool {
         use Code::*;
         let remote =
-            [Put, PutValue, Signal, Get, Barrier, Store, Atomic, GetScalar, Exit, TimedLoop];
+            [Put, PutValue, Signal, Get, Barrier, Store, Atomic, GetScalar, Exit, TimedLoop, Peer];
         self.steps.iter().any(|step| remote.contains(&step.code))
     }
 }

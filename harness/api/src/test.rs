@@ -1,5 +1,6 @@
 //! One rank's state while it runs a case: what it has made, and what it has found.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use crate::image::Image;
 use crate::reported::Reported;
 use crate::skip::Reach;
 use crate::target::{Comm, Target};
+use crate::transcript::Action;
 use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
 
 pub(crate) fn disconnected() -> anyhow::Error {
@@ -40,6 +42,8 @@ pub struct Test<'a> {
     /// With fewer, the case skips.
     pub(crate) least_contexts: usize,
     pub(crate) reach: Reach,
+    /// What has been done so far, in a rehearsal.
+    pub(crate) transcript: RefCell<Option<Vec<Action>>>,
 }
 
 impl<'a> Test<'a> {
@@ -69,6 +73,7 @@ impl<'a> Test<'a> {
             most_contexts: None,
             least_contexts: 0,
             reach: Reach::default(),
+            transcript: RefCell::default(),
         }
     }
 
@@ -137,6 +142,7 @@ impl<'a> Test<'a> {
     }
 
     pub fn host_barrier(&self) {
+        self.transcribe(|| Action::Meet);
         self.job.barrier();
     }
 
@@ -155,6 +161,7 @@ impl<'a> Test<'a> {
     }
 
     pub fn set_nic(&self, condition: Condition) {
+        self.transcribe(|| Action::SetNic(condition));
         self.job.set_nic_condition(condition);
     }
 
@@ -167,7 +174,7 @@ impl<'a> Test<'a> {
 
     /// Releases every devComm, window and allocation.
     pub fn release_all(&mut self) -> Result<()> {
-        self.job.barrier();
+        self.host_barrier();
         self.set_nic(Condition::Healthy);
         while let Some(&gin) = self.dev_comms.last() {
             self.scrub(gin)?;
@@ -178,6 +185,7 @@ impl<'a> Test<'a> {
         }
         self.doing("freeing memory");
         while let Some(image) = self.images.pop() {
+            self.transcribe(|| Action::Free(image.allocation.serial));
             self.comm()?.free(image.allocation.address)?;
         }
         Ok(())
@@ -186,6 +194,7 @@ impl<'a> Test<'a> {
     /// Releases everything and replaces the communicator.
     pub fn reconnect(&mut self) -> Result<()> {
         self.release_all()?;
+        self.transcribe(|| Action::Reconnect);
         self.doing("destroying the communicator");
         self.comm.take().ok_or_else(disconnected)?.close()?;
         self.doing("creating a communicator");

@@ -70,7 +70,7 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
-    /// Follows `perform` in `kernels/device/script.cu`. There is no catch-all arm, so that a new
+    /// Follows `kernels/interpreter`. There is no catch-all arm, so that a new
     /// kind of step has to say what it reaches.
     fn all(&self) -> Result<()> {
         let Step { code, lanes, repeats, bits, bytes, .. } = *self.step;
@@ -104,6 +104,9 @@ impl Check<'_> {
             Code::Free => self.heap().and(self.records(self.calls())),
             Code::CountSmall | Code::CountLarge | Code::Trim => self.heap(),
             Code::TimedLoop => self.timed_loop(),
+            Code::Peer => self.peer_in(Team::World).map(drop),
+            Code::Argument if self.step.dst.window == 0 => Ok(()),
+            Code::Argument => self.dst(bytes),
         }
     }
 

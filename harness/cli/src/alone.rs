@@ -4,18 +4,16 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gin_device::{Compiler, Vendor};
-use gin_provider::NicKind;
 use gin_report::compare::{Changes, conclude};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::rerun::Rerun;
 use gin_runner::process::launcher::Launcher;
-use gin_setup::DeviceKind;
 use gin_tests::targets::TARGETS;
 use libtest_mimic::{ColorSetting, FormatSetting};
 
 use crate::args::Args;
+use crate::compile::compile;
 use crate::lead::known_defects;
 use crate::listing;
 use crate::subcommands::Subcommand;
@@ -30,8 +28,11 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
         Err(help) => return print(&help.to_string()),
     };
     match &args.subcommand {
-        Some(Subcommand::Compile { arch }) => {
-            print(&format!("{}\n", compile(&args, arch)?.display()))
+        Some(Subcommand::Compile(options)) => print(
+            &compile(&args, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
+        ),
+        Some(Subcommand::Repro(repro)) => {
+            print(&gin_repro::export(&gin_cases::all(), &repro.options())?)
         }
         Some(Subcommand::Compare { reports, markdown, tolerance })
             if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) =>
@@ -59,18 +60,6 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
 
 fn print(text: &str) -> Result<Exit> {
     gin_report::print::print(text).map(|()| Exit::Passed)
-}
-
-fn compile(args: &Args, architecture: &str) -> Result<PathBuf> {
-    let vendor = if architecture.starts_with("gfx") { Vendor::Amd } else { Vendor::Nvidia };
-    let choices = args.choices();
-    let target = choices.target.or(choices.target_for(Some(vendor)));
-    let target = target.with_context(|| format!("no target runs on {vendor} GPUs"))?;
-    let named = target.vendor().or(choices.device.and_then(DeviceKind::vendor)).unwrap_or(vendor);
-    ensure!(named == vendor, "{architecture} is not an architecture of {named} GPUs");
-    let library = target.find(choices.lib.as_deref().filter(|_| target.vendor().is_some()))?;
-    let nic = choices.nic.unwrap_or(NicKind::System);
-    target.compile(&library, &Compiler::find(vendor)?, architecture, nic)
 }
 
 fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {

@@ -284,7 +284,8 @@ impl Args {
         let alone = matches!(
             self.subcommand,
             Some(
-                Subcommand::Compile { .. }
+                Subcommand::Compile(_)
+                    | Subcommand::Repro(_)
                     | Subcommand::Compare { .. }
                     | Subcommand::Completions { .. }
                     | Subcommand::Defects { .. }
@@ -295,6 +296,7 @@ impl Args {
 
     pub fn report_path(&self) -> PathBuf {
         let default = match self.subcommand {
+            Some(Subcommand::Mutants { headers: true, .. }) => "results/latest-header-mutants.json",
             Some(Subcommand::Mutants { .. }) => "results/latest-mutants.json",
             Some(Subcommand::Fuzz(_)) => "results/latest-fuzz.json",
             Some(Subcommand::Bench(_)) => "results/latest-bench.json",
@@ -304,10 +306,10 @@ impl Args {
     }
 
     pub fn selection(&self) -> Selection {
-        let of_subcommand = if let Some(Subcommand::Mutants { filters }) = &self.subcommand {
-            &filters[..]
-        } else {
-            &[]
+        let of_subcommand = match &self.subcommand {
+            Some(Subcommand::Mutants { filters, .. }) => &filters[..],
+            Some(Subcommand::Compile(compile)) => &compile.filters[..],
+            _ => &[],
         };
         let selection = Selection {
             filters: self

@@ -99,6 +99,10 @@ pub fn lead(
         (Some(Subcommand::Bench(bench)), _) => {
             of_tool(gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?)
         }
+        (Some(Subcommand::Mutants { headers: true, .. }), _) => {
+            let plan = plan(&cases, &selection, &testbed.capabilities);
+            of_tool(gin_mutants::headers::run(&mut testbed, &plan, &known, reporter)?)
+        }
         (Some(Subcommand::Mutants { .. }), _) => {
             let plan = plan(&cases, &selection, &testbed.capabilities);
             of_tool(gin_mutants::run(

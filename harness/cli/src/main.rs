@@ -2,6 +2,7 @@
 
 mod alone;
 mod args;
+mod compile;
 mod gtest_args;
 mod introduction;
 mod lead;

@@ -33,7 +33,7 @@ fn uses(subcommand: &str, id: &str) -> bool {
         "compare" => &[&["strict"]],
         "defects" => &[&["expect"]],
         "exec" => &[&["target", "nic", "backend", LIB, "seed", "fault", "chaos", "trace"]],
-        "compile" => &[&["target", "device", "nic", LIB]],
+        "compile" => &[&["target", "device", "nic", "backend", LIB], SELECTION],
         _ => &[],
     };
     groups.iter().any(|group| group.contains(&id))

@@ -9,8 +9,10 @@ use clap::value_parser;
 use gin_bench::{BenchOptions, Measure};
 use gin_fuzz::{FuzzOptions, FuzzProgram};
 use gin_report::known::Version;
+use gin_repro::ReproOptions;
 use strum::VariantNames;
 
+use crate::compile::CompileArgs;
 use crate::matrix_args::MatrixArgs;
 use crate::values::{bytes, one, seconds};
 
@@ -28,6 +30,9 @@ pub enum Subcommand {
         /// Only the cases whose id contains any filter
         #[arg(value_name = "FILTER")]
         filters: Vec<String>,
+        /// Break the library's own headers instead, one synchronisation, fence or memory order at a time
+        #[arg(long)]
+        headers: bool,
     },
     /// Run random programs that are valid under the contract, and shrink one that fails
     Fuzz(FuzzArgs),
@@ -53,12 +58,10 @@ pub enum Subcommand {
     },
     /// Run any NCCL or verbs program with the soft NIC as its network
     Exec(ExecArgs),
-    /// Compile the kernels for --target, --lib and --nic into the cache; needs no GPU
-    Compile {
-        /// The GPU's architecture, such as 90, sm_90 or gfx90a
-        #[arg(long, value_name = "NAME", value_parser = crate::values::architecture)]
-        arch: String,
-    },
+    /// Write a case or a fuzz program as one CUDA file that needs only the library and MPI
+    Repro(ReproArgs),
+    /// Compile the kernels for --target, --lib, --nic and --backend into the cache; needs no GPU
+    Compile(CompileArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -165,6 +168,29 @@ pub struct ExecArgs {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ReproArgs {
+    /// A case's id or RCCL name, or the file of a fuzz program
+    #[arg(value_name = "CASE")]
+    case: String,
+    /// The .cu file to write; - is standard output
+    #[arg(long, value_name = "FILE")]
+    output: PathBuf,
+    /// How many ranks the program is for [default: the fewest that the case takes, and at least 2]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
+    ranks: Option<u8>,
+    /// Keep only this value of one of the case's sweeps, as a finding shows it in brackets
+    #[arg(long, value_name = "NAME=VALUE", value_parser = gin_repro::parse_point)]
+    at: Vec<(String, u64)>,
+}
+
+impl ReproArgs {
+    pub fn options(&self) -> ReproOptions {
+        let Self { case, output, ranks, at } = self.clone();
+        ReproOptions { case, output, ranks: ranks.map(Into::into), at }
+    }
 }
 
 fn measure() -> impl TypedValueParser<Value = Measure> {

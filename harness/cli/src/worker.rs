@@ -32,9 +32,11 @@ fn load(
     let target = targets::named(target).context("this worker has no such target")?;
     let Assignment { library, gpu, nic: nic_kind } = serde_json::from_value(config.target)?;
     let device = match runtime.zip(gpu) {
-        Some((runtime, GpuAssignment { index, architecture, compiler, with_kernel })) => {
+        Some((runtime, GpuAssignment { index, architecture, compiler, edit })) => {
             let driver = (runtime.open)(index)?;
-            WorkerDevice::Gpu(GpuSlot { driver, compiler, architecture, with_kernel, notes })
+            let builder = target.builder(&library, &compiler, &architecture, nic_kind)?;
+            let builder = edit.map(|edit| builder.with_edit(edit)).unwrap_or(builder);
+            WorkerDevice::Gpu(GpuSlot { driver, builder, notes })
         }
         None => WorkerDevice::Host(Host { notes }),
     };

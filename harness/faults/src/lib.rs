@@ -125,6 +125,16 @@ pub enum Fault {
     WrongBackend,
     /// A process gets no more devComms once it has destroyed five communicators.
     SpendCommunicators,
+    /// A cooperative call does not wait for all its threads before it acts.
+    LostEntrySync,
+    /// A cooperative call lets its other threads go before it has acted.
+    LostExitSync,
+    /// A barrier lets its other threads go before the peers have arrived.
+    LostBarrierSync,
+    /// A wait or a read of a signal is no acquire, so a block keeps stale data in its cache.
+    RelaxedWait,
+    /// An offset into a window keeps 32 bits.
+    NarrowOffset,
 }
 
 /// Where a fault is planted, which decides the targets that it works on.

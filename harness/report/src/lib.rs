@@ -16,6 +16,7 @@ pub mod known;
 pub mod load;
 pub mod lock;
 pub mod print;
+pub mod progress;
 pub mod report;
 pub mod reporter;
 pub mod rerun;

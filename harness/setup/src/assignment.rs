@@ -1,6 +1,6 @@
 //! What one rank's worker is to load, and on which device.
 
-use gin_device::Compiler;
+use gin_device::{Compiler, Edit};
 use gin_provider::{Library, NicKind};
 use serde::{Deserialize, Serialize};
 
@@ -18,5 +18,5 @@ pub struct GpuAssignment {
     pub index: usize,
     pub architecture: String,
     pub compiler: Compiler,
-    pub with_kernel: bool,
+    pub edit: Option<Edit>,
 }

@@ -46,7 +46,7 @@ pub struct Choices {
     pub chaos: bool,
     pub inert: bool,
     pub traced: bool,
-    /// The job only examines the system: it runs no kernel, and looks for a GPU's software even
+    /// The job only examines the system: it looks for a GPU's software even
     /// where it sees no GPU.
     pub examines: bool,
 }

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Placement, Site, number_in};
+use gin_device::{Builder, GpuInfo};
 use gin_provider::{BACKEND_VARIABLE, NicKind, Offer, Provider, Situation, Variables};
 use gin_report::events::{MachineSummary, Run};
 use gin_report::words::group_ranks;
@@ -166,6 +167,15 @@ impl<'a> Deployment<'a> {
         self.offer.backend_names.get(&backend.0.into()).cloned().unwrap_or(backend.to_string())
     }
 
+    /// What compiles device code for rank 0, if that has a GPU.
+    pub fn builder(&self) -> Result<Option<Builder>> {
+        let Software { library, gpus, .. } = &self.software[0];
+        let builder = |(gpus, compiler): &(Vec<GpuInfo>, _)| {
+            self.target.builder(library, compiler, &gpus[self.gpus[0]].architecture, self.nic)
+        };
+        gpus.as_ref().map(builder).transpose()
+    }
+
     pub(crate) fn is_on_gpus(&self) -> bool {
         self.software[0].gpus.is_some()
     }
@@ -200,7 +210,7 @@ impl<'a> Deployment<'a> {
 }
 
 impl WorkerSource for Deployment<'_> {
-    fn launch(&self, GroupKey { spec, fault }: &GroupKey, rank: usize) -> WorkerLaunch {
+    fn launch(&self, GroupKey { spec, fault, edit }: &GroupKey, rank: usize) -> WorkerLaunch {
         let mut environment = self.offer.variables.clone();
         environment.extend(spec.environment());
         if self.topology.virtual_nodes {
@@ -216,7 +226,7 @@ impl WorkerSource for Deployment<'_> {
             index,
             architecture: gpus[index].architecture.clone(),
             compiler: compiler.clone(),
-            with_kernel: !self.choices.examines,
+            edit: edit.clone(),
         });
         let (ranks, node_size, host_stride) = (self.facts.len(), spec.node_size, self.host_stride);
         let config = Config {

@@ -2,7 +2,6 @@
 //! without GIN one message in place of a failure for each case.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -11,7 +10,7 @@ use gin_report::describe::quote_end;
 use gin_report::events::Run;
 use gin_report::words::agree;
 use gin_runner::plan::budget::default_deadline;
-use gin_runner::plan::{Capabilities, WorkerSpec};
+use gin_runner::plan::{Capabilities, Planned, WorkerSpec};
 use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::pool::group::TaskResult;
@@ -23,10 +22,7 @@ use gin_worker::{Grant, Survey, SurveyRequest};
 use crate::abilities::Answers;
 use crate::deployment::Deployment;
 
-/// The first worker may have to compile the kernels.
-const FIRST_START_LIMIT: Duration = Duration::from_secs(1800);
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
-const QUIET_PATIENCE: Duration = Duration::from_secs(5);
 /// Whether to ask for strong signals, and for VA signals, until the library agrees.
 const SIGNAL_KINDS: [(bool, bool); 4] =
     [(true, true), (true, false), (false, true), (false, false)];
@@ -35,6 +31,8 @@ const SIGNAL_KINDS: [(bool, bool); 4] =
 pub struct Testbed<'a> {
     pub deployment: &'a Deployment<'a>,
     pub run: Run,
+    /// `Backend::NONE` if the user's settings turn GIN off.
+    pub backend: Backend,
     pub capabilities: Capabilities,
     pub pool: WorkerPool<'a>,
 }
@@ -47,8 +45,11 @@ impl<'a> Testbed<'a> {
     ) -> Result<Self> {
         let node_size =
             deployment.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
-        let key =
-            GroupKey { spec: WorkerSpec { node_size, settings: BTreeMap::new() }, fault: None };
+        let key = GroupKey {
+            spec: WorkerSpec { node_size, settings: BTreeMap::new() },
+            fault: None,
+            edit: None,
+        };
         let (answers, group) = survey(deployment, &mut dispatcher, &key)?;
         let backend = answers.backend.map(|it| deployment.backend_name(it));
         if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.as_ref())
@@ -71,7 +72,27 @@ impl<'a> Testbed<'a> {
             .nics
             .iter()
             .for_each(|(rank, nics)| run.rank_devices[*rank].nics.extend_from_slice(nics));
-        Ok(Self { deployment, run, capabilities: answers.capabilities(deployment), pool })
+        Ok(Self {
+            deployment,
+            run,
+            backend: answers.backend.unwrap_or(Backend::NONE),
+            capabilities: answers.capabilities(deployment),
+            pool,
+        })
+    }
+
+    /// Compiles what the planned cases need, side by side. Otherwise each would wait for its own part.
+    pub fn compile(&mut self, plan: &[Planned]) -> Result<()> {
+        if !self.deployment.is_on_gpus() || self.pool.options.dry_run {
+            return Ok(());
+        }
+        let sized = |it: &Planned| Some((it.case.id.into(), it.worker.as_ref().ok()?.node_size));
+        let (cases, support) = (plan.iter().filter_map(sized).collect(), self.pool.support);
+        succeeded(&self.pool.ask_first_group(Command::Compile {
+            cases,
+            support,
+            backend: self.backend.0,
+        })?)
     }
 
     /// Ends every worker.
@@ -133,12 +154,8 @@ fn start_library(
     dispatcher: &mut Dispatcher,
     key: &GroupKey,
 ) -> Result<GroupId> {
-    let notice = deployment.is_on_gpus().then(explain_a_long_wait);
     let group = dispatcher.start(|rank| deployment.launch(key, rank))?;
-    let compiles_kernel = !deployment.choices.examines;
-    let limit = if compiles_kernel { FIRST_START_LIMIT } else { survey_limit(deployment) };
-    let started = dispatcher.wait(group, limit)?;
-    drop(notice);
+    let started = dispatcher.wait(group, survey_limit(deployment))?;
     succeeded(&started).with_context(|| format!("{} does not start", deployment.target.name()))?;
     Ok(group)
 }
@@ -157,19 +174,6 @@ fn agreed(mut surveys: Vec<(usize, Survey)>) -> Result<Survey> {
     };
     agree("the backend that the library took", each(backend))?;
     surveys.into_iter().next().map(|(_, survey)| survey).context("no rank answered the survey")
-}
-
-/// Prints why nothing is happening, unless the result is dropped soon.
-fn explain_a_long_wait() -> Sender<()> {
-    let (waiting, over) = mpsc::channel();
-    std::thread::spawn(move || {
-        if over.recv_timeout(QUIET_PATIENCE) == Err(RecvTimeoutError::Timeout) {
-            eprintln!(
-                "starting the library; on first use the kernels compile, which takes minutes"
-            );
-        }
-    });
-    waiting
 }
 
 fn succeeded(result: &TaskResult) -> Result<()> {

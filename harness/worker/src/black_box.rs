@@ -130,8 +130,14 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         ("barrier", format!("waiting in a barrier on context {context}"))
     } else if [Code::Put, Code::PutValue, Code::Signal, Code::Get].into_iter().any(is) {
         ("post", format!("waiting to post a request on context {context}"))
+    } else if is(Code::Argument) {
+        ("none", "in the case's own kernel".into())
     } else {
         ("none", format!("at step {} of its script", field(offset_of!(Note, step))))
+    };
+    let doing = match field(offset_of!(Note, line)) {
+        0 => doing,
+        line => format!("{doing}, after line {line} of the case's own kernel"),
     };
     let (waiting, on_cell) = (wait != "none", matches!(wait, "cell" | "follow"));
     let hang = DetailedFinding::new(0, Cause::Timeout, doing).of_kind(Kind::Hang);

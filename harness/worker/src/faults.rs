@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::kernel::{DeviceCode, Kernel};
 use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
-use gin_api::{Fault, Job, Reduction, WindowFlags};
+use gin_api::{Backend, Fault, Job, Reduction, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -77,6 +78,19 @@ impl Comm for Faulty<dyn Comm> {
         unsafe { self.inner.launch(dev_comm, program) }
     }
 
+    unsafe fn launch_kernel(
+        &mut self,
+        dev_comm: DevCommId,
+        kernel: &'static Kernel,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        if program.communicates() {
+            (self.before_traffic)();
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.launch_kernel(dev_comm, kernel, program) }
+    }
+
     unsafe fn reduce_scatter(
         &mut self,
         src: Address,
@@ -101,6 +115,7 @@ impl Comm for Faulty<dyn Comm> {
         fn peer_pointer(&Self, window: WindowHandle, offset: u64, kind: PointerKind, peer: usize) -> Result<Address>;
         fn create_dev_comm(&mut Self, resources: &Resources) -> Result<(DevCommId, Granted)>;
         fn destroy_dev_comm(&mut Self, dev_comm: DevCommId) -> Result<()>;
+        fn prepare(&mut Self, backend: Backend, code: &[DeviceCode]) -> Result<()>;
         fn async_error(&Self) -> Result<Option<String>>;
         fn close(Box<Self>) -> Result<()>;
     }

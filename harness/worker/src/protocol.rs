@@ -34,6 +34,13 @@ pub enum Command {
     Begin(Config),
     /// Ask the library what it can do here.
     Survey(SurveyRequest),
+    /// Compile, side by side, what these cases will need. Each comes with the size of its nodes.
+    Compile {
+        cases: Vec<(String, usize)>,
+        support: Support,
+        /// An `ncclGinType_t`.
+        backend: i32,
+    },
     Run {
         case: CaseName,
         seed: u64,
@@ -55,6 +62,11 @@ pub enum Message {
     Skipped(String),
     /// The most contexts that one of the case's devComms was granted.
     Contexts(usize),
+    /// See [`gin_api::Job::compiling`].
+    Compiling {
+        done: usize,
+        total: usize,
+    },
     KernelStarted,
     KernelEnded,
     /// The case has left a communicator that cannot be closed, so this worker must not be kept.

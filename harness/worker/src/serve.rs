@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{DetailedFinding, Job, Score, Test};
+use gin_api::{Backend, Case, DetailedFinding, Job, Placement, Score, Test};
+use gin_rehearsal::Rehearsal;
 use gin_softnic::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::black_box::BlackBox;
-use crate::catalog::Catalog;
+use crate::catalog::{CaseName, Catalog};
 use crate::faults;
 use crate::protocol::{Command, Config, Message};
 use crate::survey::survey;
@@ -63,7 +64,7 @@ pub fn serve(
         is_in_kernel,
     });
 
-    job.doing("loading the library and the kernels");
+    job.doing("loading the library");
     let fault = config.behaviour.fault;
     let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
     let target = faults::plant(
@@ -106,6 +107,17 @@ fn obey(
             job.uplink.send(&Message::Surveyed(survey));
             Score::default()
         }),
+        Command::Compile { cases, support, backend } => {
+            let mut code = Vec::new();
+            let rehearsed = cases.into_iter().try_for_each(|(id, node_size)| {
+                let placement = Placement { node_size, ..job.placement.clone() };
+                let rehearse = |case: &Case| Rehearsal::of(case, placement, support);
+                catalog.perform(CaseName::Listed(id), rehearse).map(|it| it.add_code_to(&mut code))
+            });
+            rehearsed
+                .and_then(|()| test.comm()?.prepare(Backend(backend), &code))
+                .map(|()| Score::default())
+        }
         other => panic!("{other:?} where a task belongs"),
     };
     if let Some(reason) = test.skipped() {

@@ -94,6 +94,14 @@ impl Job for Rank {
         self.uplink.send(&Message::Found(finding));
     }
 
+    fn compiling(&self, done: usize, total: usize) {
+        self.uplink.send(&Message::Compiling { done, total });
+    }
+
+    fn ask_for_chaos(&self, wanted: bool) {
+        self.nic.iter().for_each(|nic| nic.ask_for_chaos(wanted));
+    }
+
     fn nic_registrations(&self) -> usize {
         self.nic.as_ref().map_or(0, |nic| nic.registrations())
     }

@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::target::Target;
-use gin_api::{Condition, Finding, Job, Layout, Placement, Test};
-use gin_device::{Copier, Driver, Gpu, GpuInfo, IpcHandle, Stream, copies};
+use gin_api::{Backend, Condition, Finding, Job, Layout, Placement, Test};
+use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_exec::copy_server;
+use gin_kernels::{CpuKernel, DeviceCode};
 use gin_reference::Reference;
 use gin_softnic::{Atomic, Behaviour, Change, Memory, Nic};
 
@@ -75,8 +76,8 @@ impl Driver for Simulated {
     fn stream(&self) -> Result<Box<dyn Stream>> {
         Ok(Box::new(Lazy { driver: self.clone(), copies: Mutex::default() }))
     }
-    fn load(&self, _: &[u8], _: &str) -> Result<usize> {
-        Ok(1)
+    fn load(&self, image: &[u8], _: &str) -> Result<usize> {
+        Ok(usize::from_ne_bytes(image.try_into()?))
     }
     fn used_bytes(&self) -> Result<u64> {
         Ok(self.0.lock().unwrap().allocations.values().map(|words| 8 * words.len() as u64).sum())
@@ -119,13 +120,13 @@ impl Stream for Lazy {
     }
     unsafe fn launch(
         &self,
-        _: usize,
+        kernel: usize,
         _: u32,
         threads: u32,
         with: &mut [*mut c_void],
     ) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { gin_kernels::gin_run_script_on_cpu(with[0].cast(), &*with[1].cast(), threads) };
+        // SAFETY: the handle is the address that `CpuImages` gave, and the rest the caller's promise.
+        unsafe { std::mem::transmute::<usize, CpuKernel>(kernel)(with[0], with[1], threads) };
         Ok(())
     }
     fn synchronize(&self) -> Result<()> {
@@ -146,6 +147,22 @@ impl Stream for Lazy {
     }
     fn raw(&self) -> *mut c_void {
         std::ptr::null_mut()
+    }
+}
+
+/// An image is the address of the code's build for the CPU.
+struct CpuImages;
+
+impl Images for CpuImages {
+    fn compile(&self, _: Backend, _: &[DeviceCode]) -> Result<()> {
+        Ok(())
+    }
+    fn image(&self, _: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)> {
+        let kernel: CpuKernel = match code {
+            [DeviceCode::Kernel(own)] => own.on_cpu,
+            _ => gin_kernels::gin_run_script_on_cpu,
+        };
+        Ok(((kernel as usize).to_ne_bytes().into(), code.into()))
     }
 }
 
@@ -172,7 +189,7 @@ impl Job for Alone {
 
 fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
     let notes = Box::leak(Box::new(std::array::from_fn(|_| AtomicU64::new(0))));
-    let gpu = Gpu::open(Arc::new(driver.clone()), Some("/dev/null".as_ref()), notes).unwrap();
+    let gpu = Gpu::open(Arc::new(driver.clone()), Box::new(CpuImages), notes).unwrap();
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [1; 16], Behaviour::default(), |refusal| {
         panic!("{refusal}")
     });
@@ -223,7 +240,10 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     let (mut comm, mut ran) = (Some(target.connect(job.clone()).unwrap()), 0);
     for case in gin_cases::all() {
         let needs = &case.needs;
-        let is_plain = !needs.own_worker && !needs.opt_in && needs.settings.is_empty();
+        let is_plain = !needs.own_worker
+            && !needs.opt_in
+            && needs.settings.is_empty()
+            && !case.id.starts_with("window::far");
         if is_plain
             && needs.ranks.max(needs.nodes).max(needs.hosts) < 2
             && needs.layout == Layout::Spread

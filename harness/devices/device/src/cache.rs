@@ -35,6 +35,19 @@ impl Cache {
         Ok(Self { root: base.join("gin-tests"), host: hex::encode(&host[..6]) })
     }
 
+    pub fn path(&self, key: &str) -> PathBuf {
+        self.root.join(key)
+    }
+
+    /// Whether the entry has been built. It may have been damaged since.
+    pub fn has(&self, key: &str) -> bool {
+        self.path(key).exists()
+    }
+
+    pub fn is_whole(&self, key: &str, product: &str) -> bool {
+        is_whole(&self.path(key), product)
+    }
+
     /// The directory of entry `key`, in which `build` has made `product`, now or earlier.
     pub fn entry(
         &self,

@@ -1,22 +1,14 @@
-//! Compiling the kernel for a GPU, against a library's headers or the reference's.
+//! A vendor's compiler.
 
+use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use gin_kernels::{HOST_CALLS_FILE, KERNEL_FILE, SOURCES};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::cache::Cache;
-
-const KERNEL: &str = "script.bin";
-const HOST_CALLS: &str = "host_calls.so";
-const SHOWN_COMPILER_LINES: usize = 30;
-/// The variables through which a user changes what the compilers make.
-const FLAG_VARIABLES: [&str; 4] =
-    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND"];
+const SHOWN_LINES: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -35,18 +27,6 @@ impl Vendor {
             Self::Amd => "hip",
         }
     }
-}
-
-/// A vendor's library, as the compiler needs it.
-pub struct Headers {
-    /// Such as `nccl-2.32.7`.
-    pub name: String,
-    /// The directories to search, and what in them decides the result.
-    pub include: Vec<PathBuf>,
-    pub contents: Vec<PathBuf>,
-    pub defines: &'static [&'static str],
-    /// Whether it includes the hardware backends, whose code is huge.
-    pub is_heavy: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -117,87 +97,16 @@ impl Compiler {
         Ok(String::from_utf8_lossy(&run.stdout).into_owned())
     }
 
-    /// The script kernel for `architecture`. Without `headers`, against the reference's.
-    pub fn kernel(&self, architecture: &str, headers: Option<&Headers>) -> Result<PathBuf> {
-        self.check_architecture(architecture)?;
-        let flags = match self.vendor {
-            Vendor::Nvidia => format!("-cubin -arch={architecture} --expt-relaxed-constexpr"),
-            Vendor::Amd => format!("--genco -O3 --offload-arch={architecture}"),
-        };
-        let defines = headers.map_or("-Ireference".into(), |headers| headers.defines.join(" "));
-        let is_heavy = self.vendor == Vendor::Nvidia && headers.is_some_and(|it| it.is_heavy);
-        let restraint = if is_heavy { self.restraint()? } else { "" };
-        self.product(KERNEL, &format!("{flags} {restraint} {defines} {KERNEL_FILE}"), headers)
-    }
-
-    /// Leaves out the optimisations that would take tens of gigabytes for the hardware backends.
-    fn restraint(&self) -> Result<&'static str> {
-        const FASTEST: &str = "--Ofast-compile=max";
-        if self.answer_to("--help")?.contains("--Ofast-compile") {
-            return Ok("--Ofast-compile=min");
-        }
-        // CUDA 12.8 has this one level, though its help does not say so.
-        let mut probe = Command::new(&self.path);
-        let probe = probe
-            .args([FASTEST, "--dryrun", "-cubin", KERNEL_FILE])
-            .stdin(Stdio::null())
-            .output()?;
-        Ok(if probe.status.success() { FASTEST } else { "-Xptxas=-O0" })
-    }
-
-    /// The shared library of the host calls whose structs change between releases.
-    pub fn host_calls(&self, architecture: &str, headers: &Headers) -> Result<PathBuf> {
-        let flags = match self.vendor {
-            Vendor::Nvidia => "-cudart=none -Xcompiler=-fPIC".into(),
-            Vendor::Amd => format!("-fPIC --offload-arch={architecture}"),
-        };
-        self.product(HOST_CALLS, &format!("-shared {flags} {HOST_CALLS_FILE}"), Some(headers))
-    }
-
-    /// From the cache, if it is there.
-    fn product(&self, product: &str, flags: &str, headers: Option<&Headers>) -> Result<PathBuf> {
-        // The headers' contents count, because a developer's build keeps its version as they change.
-        let mut hash = Sha256::new();
-        hash.update(format!("{} {} {flags} {SOURCES:?}", self.version()?, env::consts::ARCH));
-        hash.update(format!("{:?}", FLAG_VARIABLES.map(env::var_os)));
-        let mut contents = headers.iter().flat_map(|headers| &headers.contents);
-        contents.try_for_each(|path| hash_tree(path, &mut hash))?;
-        let name = headers.map_or("reference", |headers| &headers.name);
-        let key = format!("{name}-{}", hex::encode(&hash.finalize()[..12]));
-        let entry = Cache::of_user()?.entry(&key, product, |folder| {
-            for (path, text) in SOURCES {
-                let path = folder.join(path);
-                fs::create_dir_all(path.parent().unwrap_or(folder))?;
-                fs::write(path, text)?;
-            }
-            self.run(folder, headers.map_or(&[], |headers| &headers.include), flags, product)
-        })?;
-        Ok(entry.join(product))
-    }
-
-    fn run(&self, folder: &Path, include: &[PathBuf], flags: &str, product: &str) -> Result<()> {
+    /// Runs it in `folder`.
+    pub(crate) fn run(&self, folder: &Path, arguments: &[OsString]) -> Result<()> {
         let mut command = Command::new(&self.path);
-        command.arg("-std=c++17");
-        include.iter().for_each(|folder| _ = command.arg("-I").arg(folder));
-        command.args(flags.split_whitespace()).args(["-o", product]);
-        // Its temporary files go with the staging directory if the build is killed.
+        command.arg("-std=c++17").args(arguments);
+        // Its temporary files go with that folder if the build is killed.
         let run =
             command.current_dir(folder).env("TMPDIR", folder).stdin(Stdio::null()).output()?;
         let output = String::from_utf8_lossy(&[run.stderr, run.stdout].concat()).into_owned();
-        let shown: Vec<_> = output.lines().take(SHOWN_COMPILER_LINES).collect();
+        let shown: Vec<_> = output.lines().take(SHOWN_LINES).collect();
         ensure!(run.status.success(), "{} failed:\n{}", self.path.display(), shown.join("\n"));
-        Ok(())
-    }
-}
-
-fn hash_tree(path: &Path, hash: &mut Sha256) -> Result<()> {
-    if path.is_dir() {
-        let mut children =
-            fs::read_dir(path)?.map(|child| Ok(child?.path())).collect::<Result<Vec<_>>>()?;
-        children.sort();
-        children.iter().try_for_each(|child| hash_tree(child, hash))
-    } else {
-        hash.update(fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
         Ok(())
     }
 }

@@ -2,22 +2,24 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use gin_api::Backend;
 use gin_api::target::{Address, NOTES_BYTES, Notes, Program};
-use gin_kernels::KERNEL_NAME;
+use gin_api::transcript::device_code;
 use gin_kernels::abi::{Outcome, Step};
+use gin_kernels::{DeviceCode, Kernel};
 use gin_softnic::Memory;
 
 use crate::held::{GRANULE, Held};
-use crate::{Buffer, Copier, Device, Driver, Stream, TIMED_COPIES};
+use crate::images::Kernels;
+use crate::{Buffer, Copier, Device, Driver, Images, Stream, TIMED_COPIES};
 
 pub struct Gpu {
     driver: Arc<dyn Driver>,
-    kernel: Option<usize>,
+    kernels: Kernels,
     stream: Box<dyn Stream>,
     copier: Copier,
     for_nic: Arc<Copier>,
@@ -27,11 +29,9 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// `kernel` is the compiled script kernel, without which nothing can be launched.
-    pub fn open(driver: Arc<dyn Driver>, kernel: Option<&Path>, notes: Notes) -> Result<Self> {
-        let kernel = kernel.map(|path| driver.load(&std::fs::read(path)?, KERNEL_NAME)).transpose();
+    pub fn open(driver: Arc<dyn Driver>, images: Box<dyn Images>, notes: Notes) -> Result<Self> {
         Ok(Self {
-            kernel: kernel.context("the driver cannot load the kernel")?,
+            kernels: Kernels::new(images),
             // SAFETY: the notes are whole pages, live for good, and made of atomics.
             notes: unsafe { driver.pin(notes.as_ptr() as Address, NOTES_BYTES) }?,
             stream: driver.stream()?,
@@ -83,8 +83,24 @@ impl Device for Gpu {
         self.copier.settle()
     }
 
-    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>> {
-        let (kernel, count) = (self.kernel.context("no kernel is loaded")?, program.steps.len());
+    fn prepare(&self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
+        let is_family = |it: &DeviceCode| matches!(it, DeviceCode::Family(_));
+        match code {
+            [] => Ok(()),
+            [_, _, ..] if !code.iter().all(is_family) => self.kernels.images.compile(backend, code),
+            of_one_launch => self.kernels.running(&*self.driver, backend, of_one_launch).map(drop),
+        }
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel_comm: *const u8,
+        backend: Backend,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        let (code, count) = (device_code(kernel, &program.steps), program.steps.len());
+        let kernel = self.kernels.running(&*self.driver, backend, &code)?;
         let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
         let mut outcomes = vec![Outcome::default(); count];
         let needed = ((step_bytes + outcome_bytes + 8) as u64).next_multiple_of(GRANULE);

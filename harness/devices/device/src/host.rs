@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use gin_api::Backend;
 use gin_api::target::{Address, Notes, Program};
 use gin_kernels::abi::Outcome;
+use gin_kernels::{CpuKernel, Kernel, gin_run_script_on_cpu};
 use gin_softnic::{HostMemory, Memory};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -40,7 +42,7 @@ fn map(file: File) -> Result<Arc<dyn Buffer>> {
     Ok(Arc::new(SharedMemory { map: MmapRaw::map_raw(&file)?, file }))
 }
 
-/// Runs the kernel that was built against the reference's header.
+/// Runs the kernels that were built against the reference's header.
 pub struct Host {
     pub notes: Notes,
 }
@@ -76,7 +78,13 @@ impl Device for Host {
         Ok(())
     }
 
-    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>> {
+    unsafe fn launch(
+        &self,
+        kernel_comm: *const u8,
+        _: Backend,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
         let (mut outcomes, mut finished) = (vec![Outcome::default(); program.steps.len()], 0u64);
         let launch = program.launch(
             program.steps.as_ptr() as Address,
@@ -84,8 +92,9 @@ impl Device for Host {
             self.notes.as_ptr() as Address,
             &raw mut finished as Address,
         );
+        let run = kernel.map_or(gin_run_script_on_cpu as CpuKernel, |it| it.on_cpu);
         // SAFETY: the arrays above outlive the call, and the caller vouches for the rest.
-        unsafe { gin_kernels::gin_run_script_on_cpu(kernel_comm.cast(), &launch, program.threads) };
+        unsafe { run(kernel_comm.cast(), (&raw const launch).cast(), program.threads) };
         Ok(outcomes)
     }
 

@@ -1,13 +1,17 @@
 //! Where kernels run: the CPU, or a GPU behind a vendor's [`Driver`].
 
+mod builder;
 mod cache;
 mod compiler;
 mod copier;
 pub mod copies;
 mod driver;
 mod gpu;
+mod headers;
 mod held;
 mod host;
+mod images;
+mod parallel;
 mod staging;
 mod watchdog;
 
@@ -15,15 +19,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gin_api::Backend;
 use gin_api::target::{Address, Program};
 use gin_kernels::abi::Outcome;
+use gin_kernels::{DeviceCode, Kernel};
 use gin_softnic::Memory;
 
-pub use compiler::{Compiler, Headers, Vendor};
+pub use builder::{Builder, EDITED_HEADERS};
+pub use compiler::{Compiler, Vendor};
 pub use copier::Copier;
 pub use driver::{Driver, GpuInfo, IpcHandle, PeerLink, Stream};
 pub use gpu::Gpu;
+pub use headers::{BackendHeaders, Edit, Headers};
 pub use host::Host;
+pub use images::Images;
+pub use parallel::in_parallel;
 pub use watchdog::watch_kernel;
 
 const TIMED_COPIES: usize = 5;
@@ -65,12 +75,24 @@ pub trait Device {
     /// `bytes` bytes at `from` must be readable, and as many at `address` live device memory.
     unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()>;
 
-    /// Runs the script kernel to its end.
+    /// As [`gin_api::target::Comm::prepare`].
+    fn prepare(&self, _backend: Backend, _code: &[DeviceCode]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs a case's own `kernel`, or else the interpreter, to its end.
     ///
     /// # Safety
-    /// `kernel_comm` must point to the `KernelComm` that this device's kernel takes, and every window,
-    /// range, context and cell that `program` names must exist.
-    unsafe fn launch(&self, kernel_comm: *const u8, program: &Program) -> Result<Vec<Outcome>>;
+    /// `kernel_comm` must point to a `KernelComm` of `backend`, as this device's kernels take it. Every
+    /// window, range, context and cell that `program` names must exist, and its steps must be the
+    /// arguments of `kernel` if there is one.
+    unsafe fn launch(
+        &self,
+        kernel_comm: *const u8,
+        backend: Backend,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<Vec<Outcome>>;
 
     /// Bytes of device memory in use.
     fn used_bytes(&self) -> Result<u64>;

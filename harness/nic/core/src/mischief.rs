@@ -37,7 +37,7 @@ pub(crate) struct Handling {
 /// `in_order` says that `work` goes to a reliable queue pair.
 pub(crate) fn handle(nic: &Nic, work: &mut WorkRequest, in_order: bool) -> Handling {
     let mut handling = Handling::default();
-    if nic.behaviour.chaos {
+    if nic.has_chaos() {
         handling = chaos(&mut nic.dice.lock(), work, in_order);
     }
     if let Some(fault) = nic.behaviour.fault.filter(|_| !work.spared) {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use gin_faults::{Condition, Fault};
@@ -41,6 +41,8 @@ pub struct Nic {
     pub(crate) token: Token,
     pub(crate) registrations: AtomicUsize,
     condition: Mutex<Condition>,
+    /// Whether the running case has asked for chaos.
+    is_asked_for_chaos: AtomicBool,
     on_violation: Box<dyn Fn(String) + Send + Sync>,
 }
 
@@ -60,6 +62,7 @@ impl Nic {
             adapters_made: AtomicU32::new(0),
             registrations: AtomicUsize::new(0),
             condition: Mutex::default(),
+            is_asked_for_chaos: AtomicBool::new(false),
             on_violation: Box::new(on_violation),
         })
     }
@@ -77,6 +80,14 @@ impl Nic {
     /// Restarts the random choices of chaos.
     pub fn seed(&self, seed: u64) {
         self.dice.lock().seed(seed);
+    }
+
+    pub fn ask_for_chaos(&self, wanted: bool) {
+        self.is_asked_for_chaos.store(wanted, Ordering::Relaxed);
+    }
+
+    pub(crate) fn has_chaos(&self) -> bool {
+        self.behaviour.chaos || self.is_asked_for_chaos.load(Ordering::Relaxed)
     }
 
     pub fn set_condition(&self, condition: Condition) {

@@ -1,6 +1,7 @@
 //! Which workers the coming tasks need, so that they can be kept or started ahead.
 
 use gin_api::{Case, Fault, Needs};
+use gin_device::Edit;
 
 use crate::plan::WorkerSpec;
 
@@ -9,6 +10,8 @@ use crate::plan::WorkerSpec;
 pub struct GroupKey {
     pub spec: WorkerSpec,
     pub fault: Option<Fault>,
+    /// The change to the library's headers with which cases' own kernels are compiled.
+    pub edit: Option<Edit>,
 }
 
 /// What a task asks of its workers.
@@ -25,7 +28,12 @@ pub struct Demand {
 
 impl Demand {
     pub fn shared(spec: WorkerSpec, fault: Option<Fault>) -> Self {
-        Self { key: GroupKey { spec, fault }, fresh: false, last: false, undisturbed: false }
+        Self {
+            key: GroupKey { spec, fault, edit: None },
+            fresh: false,
+            last: false,
+            undisturbed: false,
+        }
     }
 
     pub fn of(case: &Case, spec: &WorkerSpec, fault: Option<Fault>) -> Self {

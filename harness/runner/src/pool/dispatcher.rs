@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_worker::protocol::{Command, Config};
+use gin_worker::protocol::{Command, Config, Message};
 
 use crate::pool::deadline::Deadline;
 use crate::pool::group::{TaskResult, WorkerGroup};
@@ -12,6 +12,7 @@ use crate::process::halt::{Halt, has_halted};
 use crate::process::orders::{GroupId, Notice, Order, WorkerCommandLine};
 use crate::process::supervisor::Supervisor;
 use gin_report::formats::timeline::Timeline;
+use gin_report::progress::CompilerProgress;
 
 /// How long a killed worker may take to go.
 const KILL_PATIENCE: Duration = Duration::from_secs(60);
@@ -32,6 +33,7 @@ pub struct Dispatcher<'a> {
     pub stops_at_first_finding: bool,
     /// What the awaited group was doing when a halt ended the wait, and for how long it had run.
     pub(crate) interrupted: Option<(TaskResult, Duration)>,
+    compiler_progress: CompilerProgress,
     groups: BTreeMap<GroupId, WorkerGroup>,
     /// The groups that are forgotten as soon as they have ended.
     stopping: BTreeSet<GroupId>,
@@ -45,6 +47,7 @@ impl<'a> Dispatcher<'a> {
             timeline,
             stops_at_first_finding: false,
             interrupted: None,
+            compiler_progress: CompilerProgress::default(),
             groups,
             stopping,
         }
@@ -74,7 +77,7 @@ impl<'a> Dispatcher<'a> {
         command: Command,
         limit: impl Into<Deadline>,
     ) -> Result<TaskResult> {
-        let name = if let Command::Run { case, .. } = &command { case.label() } else { "survey" };
+        let name = if let Command::Run { case, .. } = &command { case.label() } else { "set-up" };
         let (name, start) = (name.to_owned(), gin_trace::now());
         self.group(id).begin_command();
         self.broadcast(id, &Order::Tell(command))?;
@@ -103,7 +106,7 @@ impl<'a> Dispatcher<'a> {
             if group.broken || group.is_done() || has_found {
                 break None;
             }
-            let (deadline, limit) = limit.next(start, group.running_since());
+            let (deadline, limit) = group.deadline(start, limit);
             if Instant::now() >= deadline {
                 break Some(limit);
             }
@@ -148,6 +151,12 @@ impl<'a> Dispatcher<'a> {
             this.groups.values().all(|group| group.broken || group.is_done())
         })?;
         self.await_stopping()
+    }
+
+    /// Keeps the job going until `is_over`, which is asked ten times a second.
+    pub fn idle_until(&mut self, is_over: impl Fn() -> bool) -> Result<()> {
+        while !self.until(Duration::from_millis(100), |_| is_over())? {}
+        Ok(())
     }
 
     pub fn await_stopping(&mut self) -> Result<()> {
@@ -202,6 +211,9 @@ impl<'a> Dispatcher<'a> {
         let Some((rank, id, notice)) = self.supervisor.receive(deadline)? else { return Ok(()) };
         if let (Notice::Traced(events, lost), Some(timeline)) = (&notice, &mut self.timeline) {
             timeline.events(rank, events, *lost)?;
+        }
+        if let (Notice::Said(Message::Compiling { done, total }), 0) = (&notice, rank) {
+            self.compiler_progress.show(*done, *total);
         }
         let Some(group) = self.groups.get_mut(&id) else { return Ok(()) };
         let gathered = group.note(rank, notice);

@@ -7,10 +7,14 @@ use gin_api::{Cause, DetailedFinding, Score};
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
+use crate::pool::deadline::Deadline;
 use crate::pool::diagnosis::{explain_deaths, explain_timeout};
 use crate::pool::member::Member;
 use crate::process::orders::{Notice, WorkerState};
 use gin_report::events::Output;
+
+/// For one run of the compiler.
+const COMPILER_LIMIT: Duration = Duration::from_secs(1800);
 
 /// What came of one command to all workers.
 #[derive(Default)]
@@ -36,6 +40,9 @@ pub struct WorkerGroup {
     pub(crate) broken: bool,
     latest_launch: Option<Instant>,
     in_kernel: usize,
+    /// When a worker last told of its compilers, and how many workers are still compiling.
+    compiled_at: Option<Instant>,
+    compiling: usize,
     gathering: usize,
     done: usize,
     ended: usize,
@@ -50,6 +57,8 @@ impl WorkerGroup {
             broken: false,
             latest_launch: None,
             in_kernel: 0,
+            compiled_at: None,
+            compiling: 0,
             gathering: 0,
             done: 0,
             ended: 0,
@@ -63,6 +72,16 @@ impl WorkerGroup {
 
     pub(crate) fn is_done(&self) -> bool {
         self.done == self.members.len()
+    }
+
+    /// When the command that began at `start` is overdue, and by which limit. Compiling is no part
+    /// of a case, so the time starts again after it.
+    pub fn deadline(&self, start: Instant, limit: Deadline) -> (Instant, Duration) {
+        let start = self.compiled_at.map_or(start, |compiled| compiled.max(start));
+        if self.compiling > 0 {
+            return (start + COMPILER_LIMIT, COMPILER_LIMIT);
+        }
+        limit.next(start, self.running_since())
     }
 
     /// The latest launch on any rank, if some rank's kernel is running.
@@ -89,6 +108,12 @@ impl WorkerGroup {
             Notice::Said(Message::Surveyed(survey)) => result.surveys.push((rank, survey)),
             Notice::Said(Message::Skipped(reason)) => result.skipped = Some(reason),
             Notice::Said(Message::Contexts(granted)) => result.contexts = Some(granted),
+            Notice::Said(Message::Compiling { done, total }) => {
+                self.compiling -=
+                    usize::from(std::mem::replace(&mut member.is_compiling, done < total));
+                self.compiling += usize::from(member.is_compiling);
+                self.compiled_at = Some(Instant::now());
+            }
             Notice::Said(Message::KernelStarted) => {
                 self.in_kernel += usize::from(!std::mem::replace(&mut member.is_in_kernel, true));
                 self.latest_launch = Some(Instant::now());

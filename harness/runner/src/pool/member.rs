@@ -10,6 +10,7 @@ pub(crate) struct Member {
     pub gathering: Option<Bytes>,
     pub done: bool,
     pub is_in_kernel: bool,
+    pub is_compiling: bool,
     /// What it was doing when it was frozen.
     pub inspection: Option<WorkerState>,
     pub ending: Option<WorkerState>,

@@ -78,7 +78,7 @@ pub struct WorkerPool<'a> {
     /// What the start found that made it give up.
     pub breakdown_findings: Vec<DetailedFinding>,
     /// The tasks after the next one, where they are known.
-    pub(crate) upcoming: VecDeque<Demand>,
+    pub upcoming: VecDeque<Demand>,
 }
 
 impl<'a> WorkerPool<'a> {
@@ -108,6 +108,23 @@ impl<'a> WorkerPool<'a> {
     pub fn adopt(&mut self, id: GroupId, key: GroupKey) {
         self.proven = Some(key.clone());
         self.idle.push(Idle { id, key, used: true });
+    }
+
+    /// Has the workers that started at set-up carry out `command`, if they are still there.
+    pub fn ask_first_group(&mut self, command: Command) -> Result<TaskResult> {
+        let is_first = |idle: &Idle| idle.used && Some(&idle.key) == self.proven.as_ref();
+        let Some(at) = self.idle.iter().position(is_first) else {
+            return Ok(TaskResult::default());
+        };
+        let result = self.dispatcher.perform(
+            self.idle[at].id,
+            command,
+            START_LIMIT.max(self.options.timeout),
+        )?;
+        if !result.findings.is_empty() {
+            self.idle.remove(at);
+        }
+        Ok(result)
     }
 
     /// Says also how long the case took once its workers were ready, which is zero if they never

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use gin_api::kernel::{DeviceCode, Kernel};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Backend, Job, Reduction, WindowFlags};
+use gin_api::{Backend, Connection, Job, Reduction, WindowFlags};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
@@ -21,8 +22,8 @@ pub(crate) struct Communicator {
     /// An error that the library told of while a kernel ran, and that no case has had yet.
     overheard: Cell<Option<String>>,
     allocation_sizes: HashMap<Address, u64>,
-    /// Each devComm's `KernelComm`, as opaque words.
-    kernel_comms: HashMap<DevCommId, Vec<u64>>,
+    /// Each devComm's `KernelComm`, as opaque words, and its backend.
+    kernel_comms: HashMap<DevCommId, (Vec<u64>, Backend)>,
     kernel_comms_made: u64,
 }
 
@@ -71,6 +72,35 @@ impl Communicator {
         let (result, error) = watch_kernel(&*self.job, ask, kernel);
         self.overheard.set(self.overheard.take().or(error));
         result
+    }
+
+    /// Code that uses no GIN can be compiled for any backend, and the likeliest is in the cache.
+    fn to_compile_for(&self, backend: Backend) -> Backend {
+        if backend != Backend::NONE {
+            return backend;
+        }
+        let told = self.properties().map_or(0, |it| it.backend.max(it.railBackend));
+        if told > 0 && self.library.install.check_taken(Backend(told)).is_ok() {
+            Backend(told)
+        } else {
+            Backend::PROXY
+        }
+    }
+
+    /// # Safety
+    /// As for [`Comm::launch_kernel`], or without a kernel as for [`Comm::launch`].
+    unsafe fn run(
+        &self,
+        dev_comm: DevCommId,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        let (kernel_comm, backend) = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
+        let backend = self.to_compile_for(*backend);
+        // SAFETY: the `KernelComm` and the kernel come from the same headers; the rest is the caller's.
+        self.watched(|| unsafe {
+            self.gpu.launch(kernel_comm.as_ptr().cast(), backend, kernel, program)
+        })
     }
 
     fn check(&self, call: &'static str, code: i32) -> Result<()> {
@@ -175,22 +205,37 @@ impl Comm for Communicator {
         self.check("ncclDevCommCreate", code)?;
         self.library.install.check_taken(Backend(granted.backend))?;
         self.kernel_comms_made += 1;
-        self.kernel_comms.insert(self.kernel_comms_made, kernel_comm);
+        let has_gin = resources.connection != Connection::None;
+        let backend = if has_gin { Backend(granted.backend) } else { Backend::NONE };
+        self.kernel_comms.insert(self.kernel_comms_made, (kernel_comm, backend));
         Ok((self.kernel_comms_made, granted))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
-        let kernel_comm = self.kernel_comms.remove(&dev_comm).context("no such devComm")?;
+        let (kernel_comm, _) = self.kernel_comms.remove(&dev_comm).context("no such devComm")?;
         // SAFETY: the `KernelComm` was live until the line above, and launches are synchronous.
         self.check("ncclDevCommDestroy", unsafe {
             (self.library.destroy_kernel_comm)(self.handle, kernel_comm.as_ptr())
         })
     }
 
+    fn prepare(&mut self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
+        self.gpu.prepare(self.to_compile_for(backend), code)
+    }
+
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        let kernel_comm = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
-        // SAFETY: the `KernelComm` and the kernel come from the same headers; the rest is the caller's.
-        self.watched(|| unsafe { self.gpu.launch(kernel_comm.as_ptr().cast(), program) })
+        // SAFETY: the caller's promise.
+        unsafe { self.run(dev_comm, None, program) }
+    }
+
+    unsafe fn launch_kernel(
+        &mut self,
+        dev_comm: DevCommId,
+        kernel: &'static Kernel,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run(dev_comm, Some(kernel), program) }
     }
 
     unsafe fn reduce_scatter(

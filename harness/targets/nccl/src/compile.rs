@@ -1,51 +1,41 @@
-//! Compiling the kernel and the host calls against the headers of the library under test.
+//! What the compiler needs to know of the library under test.
 
 use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gin_api::{Backend, number_in};
-use gin_device::{Compiler, Headers, Vendor};
+use gin_device::{BackendHeaders, Builder, Compiler, Headers, Vendor};
 use gin_provider::{BACKEND_VARIABLE, NicKind};
 
 use crate::conf;
 use crate::install::Install;
 use crate::release::Release;
 
-const WITHOUT_NVIDIA_BACKENDS: [&str; 3] =
-    ["-DNCCL_GIN_GDAKI_ENABLE=0", "-DNCCL_GIN_GPI_ENABLE=0", "-DNCCL_GIN_EFA_GDA_ENABLE=0"];
-const WITHOUT_OTHER_ADAPTERS: [&str; 2] =
-    ["-DNCCL_GIN_GPI_ENABLE=0", "-DNCCL_GIN_EFA_GDA_ENABLE=0"];
-const WITHOUT_AMD_BACKENDS: [&str; 2] =
-    ["-DNCCL_GIN_ROCSHMEM_GDA_ENABLE=0", "-DNCCL_GIN_ANVIL_SDMA_ENABLE=0"];
+/// The number of each of NCCL's backends, and its name in the headers' macros and files.
+const NVIDIA_BACKENDS: [(i32, &str); 4] = [(2, "proxy"), (3, "gdaki"), (4, "gpi"), (5, "efa_gda")];
+const AMD_HARDWARE_BACKENDS: [&str; 2] = ["rocshmem_gda", "anvil_sdma"];
+/// The headers that hold the calls which all backends share, and the barriers.
+const SHARED_HEADERS: [&str; 4] = ["gin", "gin_barrier", "lsa_barrier", "barrier"];
 
 /// What the device code of GDAKI includes.
 const DOCA_HEADER: &str = "doca_gpunetio/doca_gpunetio_device.h";
 /// With an older toolkit NCCL's headers leave out every backend but the proxy, and say nothing.
 const FIRST_CUDA_WITH_HARDWARE_BACKENDS: (u32, u32) = (12, 2);
 
-impl Install {
-    /// Leaves out the backends that cannot run on `nic`, which take most of the compiler's time.
-    pub fn kernel(&self, compiler: &Compiler, architecture: &str, nic: NicKind) -> Result<PathBuf> {
-        compiler.check_architecture(architecture)?;
-        self.check_backends(compiler, nic)?;
-        let defines: &[&str] = match (nic, self.vendor) {
-            (_, Vendor::Nvidia) if self.lacks_doca() => &WITHOUT_NVIDIA_BACKENDS,
-            (NicKind::System, _) => &[],
-            (NicKind::SoftIb, Vendor::Nvidia) => &WITHOUT_OTHER_ADAPTERS,
-            (NicKind::Soft, Vendor::Nvidia) => &WITHOUT_NVIDIA_BACKENDS,
-            (_, Vendor::Amd) => &WITHOUT_AMD_BACKENDS,
-        };
-        let headers = Headers {
-            defines,
-            is_heavy: nic != NicKind::Soft && !self.lacks_doca(),
-            ..self.headers()
-        };
-        compiler.kernel(architecture, Some(&headers)).with_context(|| self.failure())
-    }
+fn leave_out(backend: &str) -> String {
+    format!("-DNCCL_GIN_{}_ENABLE=0", backend.to_uppercase())
+}
 
-    pub fn host_calls(&self, compiler: &Compiler, architecture: &str) -> Result<PathBuf> {
-        compiler.host_calls(architecture, &self.headers()).with_context(|| self.failure())
+impl Install {
+    pub fn builder(
+        &self,
+        compiler: &Compiler,
+        architecture: &str,
+        nic: NicKind,
+    ) -> Result<Builder> {
+        let builder = Builder::new(compiler, architecture, Some(self.headers(nic)))?;
+        self.check_backends(compiler, nic).map(|()| builder)
     }
 
     /// Fails if the library has taken a `backend` that its headers cannot build. A kernel without
@@ -84,14 +74,38 @@ impl Install {
         Ok(())
     }
 
-    fn headers(&self) -> Headers {
+    fn headers(&self, nic: NicKind) -> Headers {
         let device = ["nccl_device.h", "nccl_device"].map(|name| self.include.join(name));
+        let (mut left_out, mut backends) = (Vec::new(), Vec::new());
+        if self.vendor == Vendor::Amd {
+            // They need rocSHMEM, which a system without their hardware may well lack.
+            left_out.extend(AMD_HARDWARE_BACKENDS.iter().filter(|_| nic.is_soft()));
+            backends
+                .push((Backend::PROXY.0, self.backend_headers("proxy", &AMD_HARDWARE_BACKENDS)));
+        } else {
+            let names = NVIDIA_BACKENDS.map(|(_, name)| name);
+            left_out.extend(self.lacks_doca().then_some("gdaki"));
+            backends.extend(
+                NVIDIA_BACKENDS.map(|(number, name)| (number, self.backend_headers(name, &names))),
+            );
+        }
         Headers {
             name: format!("{}-{}", self.name().to_lowercase(), self.release),
             include: self.search_path(),
             contents: [self.header.clone()].into_iter().chain(device).collect(),
-            defines: &[],
-            is_heavy: false,
+            defines: left_out.into_iter().map(leave_out).collect(),
+            backends: backends.into_iter().collect(),
+            incomplete: Vec::from_iter(self.lacks_doca().then_some(Backend::GDAKI.0)),
+            failure: self.failure(),
+        }
+    }
+
+    fn backend_headers(&self, name: &str, among: &[&str]) -> BackendHeaders {
+        let shared = SHARED_HEADERS.map(|it| format!("nccl_device/impl/{it}__funcs.h"));
+        let files = shared.into_iter().chain([format!("nccl_device/gin/{name}/gin_{name}.h")]);
+        BackendHeaders {
+            defines: among.iter().copied().filter(|other| *other != name).map(leave_out).collect(),
+            files: files.map(PathBuf::from).filter(|it| self.include.join(it).is_file()).collect(),
         }
     }
 

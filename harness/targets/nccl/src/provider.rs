@@ -1,11 +1,11 @@
 //! NCCL and RCCL, as they describe themselves to the harness.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use gin_api::Backend;
 use gin_api::target::Target;
-use gin_device::{Compiler, Device, Vendor};
+use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_provider::{
     Configuration, Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice,
     WorkerHardware,
@@ -95,16 +95,14 @@ impl Provider for VendorLibrary {
         self.known_defects
     }
 
-    fn compile(
+    fn builder(
         &self,
         library: &Library,
         compiler: &Compiler,
         architecture: &str,
         nic: NicKind,
-    ) -> Result<PathBuf> {
-        let install = install_of(library)?;
-        let kernel = install.kernel(compiler, architecture, nic)?;
-        install.host_calls(compiler, architecture).map(|_| kernel)
+    ) -> Result<Builder> {
+        install_of(library)?.builder(compiler, architecture, nic)
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
@@ -113,7 +111,7 @@ impl Provider for VendorLibrary {
             bail!("{} needs a GPU", self.title())
         };
         let install = install_of(library)?;
-        let gpu = slot.open(|compiler, it| install.kernel(compiler, it, nic_kind))?;
+        let gpu = slot.open(&job)?;
         if let Some(nic) = nic {
             let memory = gpu.memory();
             let gpu_memory: GpuMemory = Box::new(move |_| Ok(memory.clone()));
@@ -127,7 +125,7 @@ impl Provider for VendorLibrary {
                 gin_nccl_plugin::install(nic, gpu_memory);
             }
         }
-        let host_calls = install.host_calls(&slot.compiler, &slot.architecture)?;
+        let host_calls = slot.builder.host_calls()?;
         Ok(Box::new(Nccl::load(&install, &host_calls, gpu)?))
     }
 }

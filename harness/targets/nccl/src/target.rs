@@ -19,7 +19,7 @@ pub(crate) struct Nccl {
 }
 
 impl Nccl {
-    /// `host_calls` and the kernel in `gpu` were compiled against `install`.
+    /// `host_calls` and the kernels of `gpu` are compiled against `install`.
     pub fn load(install: &Install, host_calls: &Path, gpu: Gpu) -> Result<Self> {
         let library = library::Library::load(install, host_calls)?;
         Ok(Self { library: Rc::new(library), gpu: Rc::new(gpu) })

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use gin_api::target::Target;
-use gin_device::{Compiler, Vendor};
+use gin_device::{Builder, Compiler, Vendor};
 use serde::{Deserialize, Serialize};
 
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
@@ -85,14 +85,14 @@ pub trait Provider: Sync {
         None
     }
 
-    /// Fills the cache with all that [`Provider::load`] would compile, and gives the kernel's path.
-    fn compile(
+    /// What compiles device code for it. Fails if `compiler` cannot build all that may run on `nic`.
+    fn builder(
         &self,
         library: &Library,
         compiler: &Compiler,
         architecture: &str,
         nic: NicKind,
-    ) -> Result<PathBuf>;
+    ) -> Result<Builder>;
 
     /// Loads it into a worker.
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>>;

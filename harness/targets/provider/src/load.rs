@@ -1,12 +1,11 @@
 //! What a worker hands to the target that it loads.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use gin_api::Job;
 use gin_api::target::Notes;
-use gin_device::{Compiler, Driver, Gpu, Host};
+use gin_device::{Builder, Driver, Gpu, Host};
 use gin_softnic::Nic;
 
 use crate::NicKind;
@@ -24,20 +23,16 @@ pub enum WorkerDevice {
     Gpu(GpuSlot),
 }
 
-/// A GPU that has no kernel yet.
+/// A GPU that the target has yet to open.
 pub struct GpuSlot {
     pub driver: Arc<dyn Driver>,
-    pub compiler: Compiler,
-    pub architecture: String,
-    /// A worker that only asks the library for a devComm need not wait for the compiler.
-    pub with_kernel: bool,
+    /// From [`crate::Provider::builder`].
+    pub builder: Builder,
     pub notes: Notes,
 }
 
 impl GpuSlot {
-    /// Opens the GPU, with the kernel that `compile` makes for its compiler and architecture.
-    pub fn open(&self, compile: impl FnOnce(&Compiler, &str) -> Result<PathBuf>) -> Result<Gpu> {
-        let kernel = self.with_kernel.then(|| compile(&self.compiler, &self.architecture));
-        Gpu::open(self.driver.clone(), kernel.transpose()?.as_deref(), self.notes)
+    pub fn open(&self, job: &Arc<dyn Job>) -> Result<Gpu> {
+        Gpu::open(self.driver.clone(), Box::new((self.builder.clone(), job.clone())), self.notes)
     }
 }

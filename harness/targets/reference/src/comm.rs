@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use gin_api::kernel::{DeviceCode, Kernel};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Backend, Job, Reduction, WindowFlags};
 use gin_device::Buffer;
@@ -67,6 +68,24 @@ impl Communicator {
 
     fn window_at(&self, address: Address) -> Result<&Window> {
         self.windows.values().find(|window| window.address == address).context("no window there")
+    }
+
+    /// # Safety
+    /// As for [`Comm::launch_kernel`], or without a kernel as for [`Comm::launch`].
+    unsafe fn run(
+        &self,
+        dev_comm: DevCommId,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        let DevComm { kernel_comm, proxy, .. } =
+            self.dev_comms.get(&dev_comm).context("no such devComm")?;
+        let kernel_comm = std::ptr::from_ref(kernel_comm).cast();
+        // SAFETY: the device's kernels are built against the reference's header, from which
+        // `KernelComm` comes too. The rest is the caller's promise.
+        let run =
+            || unsafe { self.fabric.device.launch(kernel_comm, Backend::PROXY, kernel, program) };
+        gin_device::watch_kernel(&*self.fabric.job, || proxy.error(), run).0
     }
 }
 
@@ -185,15 +204,23 @@ impl Comm for Communicator {
         self.remove_dev_comm(dev_comm).map(drop)
     }
 
+    fn prepare(&mut self, _: Backend, code: &[DeviceCode]) -> Result<()> {
+        self.fabric.device.prepare(Backend::PROXY, code)
+    }
+
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        let DevComm { kernel_comm, proxy, .. } =
-            self.dev_comms.get(&dev_comm).context("no such devComm")?;
-        // SAFETY: the device's kernel was built against the reference's header, from which
-        // `KernelComm` comes too. The rest is the caller's promise.
-        let kernel = || unsafe {
-            self.fabric.device.launch(std::ptr::from_ref(kernel_comm).cast(), program)
-        };
-        gin_device::watch_kernel(&*self.fabric.job, || proxy.error(), kernel).0
+        // SAFETY: the caller's promise.
+        unsafe { self.run(dev_comm, None, program) }
+    }
+
+    unsafe fn launch_kernel(
+        &mut self,
+        dev_comm: DevCommId,
+        kernel: &'static Kernel,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run(dev_comm, Some(kernel), program) }
     }
 
     unsafe fn reduce_scatter(

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
+use gin_api::kernel::{DeviceCode, Kernel};
 use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
 use gin_api::{Backend, Connection, Fault, Reduction, Site, WindowFlags};
 use gin_kernels::abi::{
@@ -46,6 +47,11 @@ fn device_defects(fault: Fault) -> Defects {
         skewPointer: fault == Fault::SkewPointer,
         byteSymPtr: fault == Fault::ByteSymPtr,
         neverCombine: fault == Fault::NeverCombine,
+        lostEntrySync: fault == Fault::LostEntrySync,
+        lostExitSync: fault == Fault::LostExitSync,
+        lostBarrierSync: fault == Fault::LostBarrierSync,
+        relaxedWait: fault == Fault::RelaxedWait,
+        narrowOffset: fault == Fault::NarrowOffset,
         heapOverlap: fault == Fault::HeapOverlap,
         heapLeak: fault == Fault::HeapLeak,
         heapMisalign: fault == Fault::HeapMisalign,
@@ -213,6 +219,20 @@ impl Comm for FaultyComm {
     unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
         // SAFETY: the caller's promise.
         unsafe { self.clean.launch(dev_comm, program) }
+    }
+
+    fn prepare(&mut self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
+        self.clean.prepare(backend, code)
+    }
+
+    unsafe fn launch_kernel(
+        &mut self,
+        dev_comm: DevCommId,
+        kernel: &'static Kernel,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.clean.launch_kernel(dev_comm, kernel, program) }
     }
 
     unsafe fn reduce_scatter(

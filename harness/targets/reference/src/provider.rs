@@ -1,12 +1,12 @@
 //! The reference, as it describes itself to the harness.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::target::Target;
 use gin_api::{Backend, Feature, Site};
-use gin_device::{Compiler, Device, Vendor};
+use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_provider::{Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware};
 use strum::VariantNames;
 
@@ -110,23 +110,21 @@ impl Provider for ReferenceProvider {
         )
     }
 
-    fn compile(
+    fn builder(
         &self,
         _: &Library,
         compiler: &Compiler,
         architecture: &str,
         _: NicKind,
-    ) -> Result<PathBuf> {
-        compiler.kernel(architecture, None)
+    ) -> Result<Builder> {
+        Builder::new(compiler, architecture, None)
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
         let nic = hardware.nic.context("the reference needs the soft NIC")?;
         let device: Rc<dyn Device> = match hardware.device {
             WorkerDevice::Host(host) => Rc::new(host),
-            WorkerDevice::Gpu(slot) => {
-                Rc::new(slot.open(|compiler, it| compiler.kernel(it, None))?)
-            }
+            WorkerDevice::Gpu(slot) => Rc::new(slot.open(&hardware.job)?),
         };
         Ok(Box::new(Reference { nic, device, emulation: emulation_of(library)? }))
     }

@@ -12,7 +12,7 @@ mod schedule;
 
 pub use compare::{compare, holds_benchmarks, parse_tolerance};
 pub use gin_suspects::all_pairs;
-pub use measurement::{Measure, Measurement};
+pub use measurement::{Measure, Measurement, kernels};
 pub use options::BenchOptions;
 pub use results::{Row, outliers};
 pub use run::run;

@@ -1,12 +1,15 @@
 //! One measurement, as a case that every rank runs.
 
+use gin_api::kernel::{Awaited, Barrier, Completion, Kernel, KernelCall, Peer};
 use gin_api::{
-    Case, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Span, Test, TimedLoop, Timing,
-    counter, signal,
+    Case, Feature, GinUse, RECORD_BYTES, Resources, Result, Script, Span, Test, Timing, counter,
+    signal,
 };
 use gin_worker::Generated;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
+
+gin_api::include_kernels!("loops.cu");
 
 /// A round of a stream moves about this much, in at most this many puts for each context.
 const ROUND_BYTES: u64 = 16 << 20;
@@ -119,7 +122,7 @@ impl Measurement {
             let records = records.slot(context, total * RECORD_BYTES);
             let k = k.block(context).context(context);
             if self.measure == Measure::Barrier {
-                k.barrier(barrier).timed_loop(TimedLoop::Barrier, records);
+                k.kernel(BarrierOfAll { barrier: Barrier(barrier, 0), records });
             } else {
                 self.script(t, k, dst, src, records);
             }
@@ -140,54 +143,74 @@ impl Measurement {
         Ok(())
     }
 
+    /// The data is checked on the host, outside the timed rounds.
     fn script(&self, t: &Test, k: &mut Script, dst: Span, src: Span, records: Span) {
-        let (rank, total, done) = (t.rank(), self.warm_up + self.rounds, signal(1));
+        let (rank, total) = (t.rank(), self.warm_up + self.rounds);
         let to = self.pairs.iter().find(|pair| pair.0 == rank).map(|pair| pair.1);
         let from = self.pairs.iter().find(|pair| pair.1 == rank).map(|pair| pair.0);
-        let (nothing, (lanes, repeats)) = ((dst.at(0, 0), src.at(0, 0)), self.posting());
+        let done = |peer| Awaited::from(peer, signal(1), if self.inert { 0 } else { total });
         match (self.measure, to, from) {
             (Measure::Alltoall, ..) => {
+                let done = Awaited::new(signal(1), total * t.ranks() as u64);
+                let [src, dst] = [src, dst].map(|it| it.at(0, self.bytes * t.ranks() as u64));
+                k.kernel(Alltoall { next: Peer((rank + 1) % t.ranks()), src, dst, done, records });
                 let part = |window: Span, peer| window.slot(peer, self.bytes);
-                k.put(rank, part(dst, 0), part(src, 0))
-                    .signal(done)
-                    .timed_loop(TimedLoop::Alltoall, records);
-                k.wait(done, total * t.ranks() as u64).from_many();
-                (0..t.ranks())
-                    .for_each(|peer| _ = k.expect(part(dst, peer), part(src, rank).of(peer)));
+                (0..t.ranks()).for_each(|peer| {
+                    k.expect_afterwards(part(dst, peer), part(src, rank).of(peer))
+                });
             }
             (Measure::RoundTrip, Some(peer), _) | (Measure::RoundTrip, _, Some(peer)) => {
-                let role = if to.is_some() { TimedLoop::Ping } else { TimedLoop::Pong };
-                k.put(peer, dst, src).signal(done).timed_loop(role, records);
-                k.wait(done, total).peer(peer);
-                k.expect(dst, src.of(peer));
+                k.kernel(RoundTrip {
+                    starts: to.is_some(),
+                    peer: Peer(peer),
+                    src,
+                    dst,
+                    done: done(peer),
+                    records,
+                });
+                k.expect_afterwards(dst, src.of(peer));
             }
             (Measure::Counter, Some(peer), _) => {
-                k.put(peer, dst, src).counter(counter(1)).timed_loop(TimedLoop::Counter, records);
-                k.wait(counter(1), total);
+                k.kernel(PutToCounter {
+                    peer: Peer(peer),
+                    src,
+                    dst,
+                    sent: Awaited::new(counter(1), total),
+                    records,
+                });
             }
             (Measure::Stream, Some(peer), _) => {
-                let puts = k
-                    .put(peer, dst, src)
-                    .split(lanes, repeats)
-                    .timed_loop(TimedLoop::Stream, records);
-                if !self.inert {
-                    puts.signal(done);
-                    k.wait(done, total).peer(peer);
-                }
+                let (lanes, repeats) = self.posting();
+                k.kernel(PutStream {
+                    peer: Peer(peer),
+                    src,
+                    dst,
+                    lanes,
+                    repeats,
+                    done: done(peer),
+                    records,
+                });
             }
             (Measure::Stream, None, Some(peer)) if !self.inert => {
-                k.put(peer, nothing.0, nothing.1).signal(done).timed_loop(TimedLoop::Pong, records);
-                k.wait(done, total).peer(peer);
+                let (src, dst) = (src.at(0, 0), dst.at(0, 0));
+                k.kernel(RoundTrip {
+                    starts: false,
+                    peer: Peer(peer),
+                    src,
+                    dst,
+                    done: done(peer),
+                    records,
+                });
             }
             (Measure::Get, Some(peer), _) => {
-                k.get(peer, dst, src).timed_loop(TimedLoop::Get, records);
-                k.expect(dst, src.of(peer));
+                k.kernel(GetAndFlush { peer: Peer(peer), src, dst, landed: Completion, records });
+                k.expect_afterwards(dst, src.of(peer));
             }
             _ => {}
         }
         match from.filter(|_| !self.inert) {
             Some(peer) if self.measure == Measure::Stream && t.support().strong_signals => {
-                _ = k.expect(dst, src.of(peer))
+                k.expect_afterwards(dst, src.of(peer))
             }
             Some(peer) if matches!(self.measure, Measure::Stream | Measure::Counter) => {
                 k.expect_eventually(dst, src.of(peer))
@@ -195,6 +218,18 @@ impl Measurement {
             _ => {}
         }
     }
+}
+
+/// The kernels of all measurements.
+pub fn kernels() -> [&'static Kernel; 6] {
+    [
+        BarrierOfAll::KERNEL,
+        PutStream::KERNEL,
+        RoundTrip::KERNEL,
+        PutToCounter::KERNEL,
+        GetAndFlush::KERNEL,
+        Alltoall::KERNEL,
+    ]
 }
 
 /// Of the start and end of every timed round on every context.

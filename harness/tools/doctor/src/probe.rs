@@ -104,20 +104,13 @@ impl Prober<'_> {
     pub fn probe(&mut self, nic: NicKind, rails_only: bool) -> Result<Probe> {
         let variables = Variables::from_iter(rails_only.then(|| (CROSS_NIC.into(), "0".into())));
         let mut probe = Probe { nic: nic.to_string(), variables, ..Probe::default() };
-        // The kernel takes minutes to compile, so the library starts once without it.
-        for with_kernel in [false, true] {
-            let choices =
-                Choices { nic: Some(nic), examines: !with_kernel, ..self.choices.clone() };
-            match self.start(&choices, rails_only, &mut probe) {
-                Ok(()) => {}
-                Err(error) if !has_halted(&error) => {
-                    probe.reason = Some(error.root_cause().to_string());
-                }
-                Err(interruption) => return Err(interruption),
+        let choices = Choices { nic: Some(nic), ..self.choices.clone() };
+        match self.start(&choices, rails_only, &mut probe) {
+            Ok(()) => {}
+            Err(error) if !has_halted(&error) => {
+                probe.reason = Some(error.root_cause().to_string())
             }
-            if probe.reason.is_some() {
-                break;
-            }
+            Err(interruption) => return Err(interruption),
         }
         Ok(probe)
     }
@@ -133,7 +126,7 @@ impl Prober<'_> {
             let gates = &testbed.capabilities.gates;
             let objection = gates.objection_to(GinUse::Rail).or(gates.objection_to(GinUse::Full));
             probe.reason = Some(objection.unwrap_or("a setting turns it off".into()));
-        } else if !choices.examines {
+        } else {
             for bytes in SIZES {
                 probe.puts.push(Put { bytes }.run(&mut testbed)?);
                 if !probe.works() {

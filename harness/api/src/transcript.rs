@@ -1,0 +1,139 @@
+//! What a case does on one rank, written down in place of being done.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::Result;
+use gin_kernels::abi::{Resources, Step};
+use gin_kernels::{DeviceCode, Family, Kernel};
+
+pub use crate::expect::Expect;
+use crate::target::{DevCommId, WindowHandle};
+use crate::{Case, Condition, Data, Entry, Script, Test, WindowFlags};
+
+/// An allocation is named by its serial number, as in [`Data::Pattern`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Action {
+    /// The body starts, at this point of the sweeps.
+    Begin(Vec<(&'static str, u64)>),
+    Allocate {
+        allocation: u64,
+        bytes: u64,
+    },
+    /// The host writes the data, or its complement.
+    Write {
+        allocation: u64,
+        range: Range<u64>,
+        data: Data,
+        inverted: bool,
+    },
+    /// The host compares an allocation with these layers, of which later ones hide earlier ones. If it
+    /// is `patient`, the data may still be on its way.
+    Compare {
+        allocation: u64,
+        layers: Vec<(Range<u64>, Data)>,
+        patient: bool,
+    },
+    Free(u64),
+    Register {
+        name: &'static str,
+        handle: WindowHandle,
+        allocation: u64,
+        range: Range<u64>,
+        flags: WindowFlags,
+    },
+    Deregister(WindowHandle),
+    CreateDevComm(DevCommId, Resources),
+    DestroyDevComm(DevCommId),
+    Launch(Launch),
+    /// All ranks meet on the host.
+    Meet,
+    /// The communicator is replaced.
+    Reconnect,
+    SetNic(Condition),
+    /// Something of which the transcript has no more than this description.
+    Other(&'static str),
+}
+
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    pub dev_comm: DevCommId,
+    pub threads: u32,
+    /// If there is one, the calls are its arguments.
+    pub kernel: Option<&'static Kernel>,
+    pub blocks: Vec<Vec<Call>>,
+}
+
+/// A step, and what the case expects of it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Call {
+    pub step: Step,
+    pub expect: Expect,
+    /// What a fill writes.
+    pub writes: Option<Data>,
+    pub must_time_out: bool,
+    /// The contract allows the check to go either way.
+    pub optional: bool,
+    pub meaning: Option<String>,
+}
+
+impl Launch {
+    pub fn device_code(&self) -> Vec<DeviceCode> {
+        device_code(
+            self.kernel,
+            &Vec::from_iter(self.blocks.iter().flatten().map(|call| call.step)),
+        )
+    }
+}
+
+/// What a launch of `steps` runs, if they are the arguments of `kernel` or else a script.
+pub fn device_code(kernel: Option<&'static Kernel>, steps: &[Step]) -> Vec<DeviceCode> {
+    match kernel {
+        Some(kernel) => vec![DeviceCode::Kernel(kernel)],
+        None => Family::of(steps).map(DeviceCode::Family).collect(),
+    }
+}
+
+impl Test<'_> {
+    /// Runs `case` without moving or checking any data, and gives what it would have done. The
+    /// target should be one that does nothing.
+    pub fn rehearse(&mut self, case: &Case) -> Result<Vec<Action>> {
+        self.transcript.replace(Some(Vec::new()));
+        self.perform(case)?;
+        Ok(self.transcript.take().unwrap_or_default())
+    }
+
+    /// How long a case should wait on the host for something: `wanted`, or in a rehearsal not at all.
+    pub fn patience(&self, wanted: Duration) -> Duration {
+        if self.transcript.borrow().is_some() { Duration::ZERO } else { wanted }
+    }
+
+    /// Says whether this is a rehearsal, in which case the action has been written down.
+    pub(crate) fn transcribe(&self, action: impl FnOnce() -> Action) -> bool {
+        self.transcript.borrow_mut().as_mut().map(|actions| actions.push(action())).is_some()
+    }
+
+    pub(crate) fn transcribe_launch(&self, script: &Script, kernel: Option<&'static Kernel>) {
+        let call = |entry: &Entry| Call {
+            step: entry.step,
+            expect: entry.expect.clone(),
+            writes: entry.writes.clone(),
+            must_time_out: entry.must_time_out,
+            optional: entry.optional,
+            meaning: entry.meaning.clone(),
+        };
+        self.transcribe(|| {
+            let blocks =
+                script.blocks.iter().map(|block| block.iter().map(call).collect()).collect();
+            Action::Launch(Launch {
+                dev_comm: script.dev_comm.id,
+                threads: script.threads,
+                kernel,
+                blocks,
+            })
+        });
+    }
+}

@@ -1,0 +1,93 @@
+//! `gin-tests compile`: filling the kernel cache on a machine that needs no GPU.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use gin_api::Backend;
+use gin_api::kernel::DeviceCode;
+use gin_device::{Compiler, Vendor};
+use gin_mutants::headers;
+use gin_provider::{NicKind, Situation};
+use gin_rehearsal::Rehearsal;
+use gin_report::progress::CompilerProgress;
+use gin_setup::DeviceKind;
+
+use crate::args::Args;
+
+/// Enough for every layout of nodes.
+const RANKS: usize = 4;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct CompileArgs {
+    /// The GPU's architecture, such as 90, sm_90 or gfx90a
+    #[arg(long, value_name = "NAME", value_parser = crate::values::architecture)]
+    arch: String,
+    /// Only check that the device code is valid with these headers, which takes seconds
+    #[arg(long)]
+    syntax_only: bool,
+    /// Compile the mutants of `mutants --headers` in place of the cases' own kernels
+    #[arg(long, conflicts_with = "syntax_only")]
+    headers: bool,
+    /// Only what the cases need whose id contains any filter
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+}
+
+/// Gives the path of the interpreter, or with `--syntax-only` of the host calls.
+pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
+    let (architecture, choices) = (&options.arch, args.choices());
+    let vendor = if architecture.starts_with("gfx") { Vendor::Amd } else { Vendor::Nvidia };
+    let target = choices.target.or(choices.target_for(Some(vendor)));
+    let target = target.with_context(|| format!("no target runs on {vendor} GPUs"))?;
+    let named = target.vendor().or(choices.device.and_then(DeviceKind::vendor)).unwrap_or(vendor);
+    ensure!(named == vendor, "{architecture} is not an architecture of {named} GPUs");
+    let library = target.find(choices.lib.as_deref().filter(|_| target.vendor().is_some()))?;
+    let nic = choices.nic.unwrap_or(NicKind::System);
+    let builder = target.builder(&library, &Compiler::find(vendor)?, architecture, nic)?;
+    let mut product = builder.headers().map(|_| builder.host_calls()).transpose()?;
+    let mut code = code_of_selection(args)?;
+    let kernels = headers::kernels_in(&code);
+    if options.filters.is_empty() {
+        code.extend(gin_bench::kernels().map(DeviceCode::Kernel));
+    }
+    if options.syntax_only {
+        return builder.check_syntax(&headers::kernels_in(&code)).map(|()| product);
+    }
+
+    let situation = Situation {
+        nic,
+        nic_library: None,
+        virtual_nodes: false,
+        shares_gpus: false,
+        one_host: false,
+        is_set: &|_| false,
+    };
+    let mut offer = target.offer(&library, &situation)?;
+    let chosen =
+        choices.backend.as_ref().map(|name| offer.choose_backend(name, nic, &Default::default()));
+    let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
+    let (mut families, progress) = (code.clone(), CompilerProgress::default());
+    families.retain(|it| matches!(it, DeviceCode::Family(_)));
+    for backend in
+        backends.into_iter().map(|it| Backend(it as i32)).filter(|it| builder.can_build(*it))
+    {
+        if options.headers {
+            headers::compile(&builder, backend, &kernels)?;
+        }
+        let code = if options.headers { &families } else { &code };
+        builder.compile(backend, code, &|done, total| progress.show(done, total))?;
+        if !families.is_empty() {
+            product = Some(builder.image(backend, &families)?.0);
+        }
+    }
+    Ok(product)
+}
+
+fn code_of_selection(args: &Args) -> Result<Vec<DeviceCode>> {
+    let (cases, mut code) = (gin_cases::all(), Vec::new());
+    args.objection(&cases).map_or(Ok(()), |objection| Err(anyhow::Error::msg(objection)))?;
+    for case in args.selection().select(&cases) {
+        Rehearsal::of_job(case, RANKS)?.iter().for_each(|rank| rank.add_code_to(&mut code));
+    }
+    Ok(code)
+}

@@ -1,0 +1,301 @@
+//! Compiling device code for a GPU, against a library's headers or the reference's.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use gin_api::Backend;
+use gin_kernels::{
+    DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, KERNEL_NAME, Kernel, SOURCES,
+    WHOLE_INTERPRETER_FILE,
+};
+use sha2::{Digest, Sha256};
+
+use crate::cache::Cache;
+use crate::headers::write_new;
+use crate::{Compiler, Edit, Headers, Vendor, in_parallel};
+
+/// The variables through which a user changes what the compilers make.
+const FLAG_VARIABLES: [&str; 4] =
+    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "HIPCC_COMPILE_FLAGS_APPEND"];
+/// The file of a build that is written for it.
+const GENERATED: &str = "generated.cu";
+/// Where a build has its changed copy of the headers. [`Builder::lines`] gives paths that start so.
+pub const EDITED_HEADERS: &str = "edited";
+/// What a block of `MAX_THREADS` can have. A family is compiled without seeing the kernel's bound.
+const MOST_REGISTERS: u32 = 128;
+
+#[derive(Clone)]
+pub struct Builder {
+    compiler: Compiler,
+    architecture: String,
+    /// `None` for the reference's.
+    headers: Option<Arc<Headers>>,
+    edit: Option<Edit>,
+    /// Of everything that all its builds share.
+    digest: Sha256,
+}
+
+/// One run of the compiler.
+#[derive(Default)]
+struct Build {
+    /// Of the file that it makes.
+    name: String,
+    flags: String,
+    /// The files that it needs beside [`SOURCES`], with their text.
+    files: Vec<(&'static str, String)>,
+    /// The products of other builds.
+    objects: Vec<PathBuf>,
+    edit: Option<Edit>,
+}
+
+impl Builder {
+    pub fn new(compiler: &Compiler, architecture: &str, headers: Option<Headers>) -> Result<Self> {
+        compiler.check_architecture(architecture)?;
+        let mut digest = Sha256::new();
+        digest.update(format!("{} {} {SOURCES:?}", compiler.version()?, env::consts::ARCH));
+        digest.update(format!("{:?}", FLAG_VARIABLES.map(env::var_os)));
+        // The headers' contents count, because a developer's build keeps its version as they change.
+        headers.iter().try_for_each(|headers| headers.add_to(&mut digest))?;
+        let (compiler, architecture) = (compiler.clone(), architecture.into());
+        Ok(Self { compiler, architecture, headers: headers.map(Arc::new), edit: None, digest })
+    }
+
+    pub fn headers(&self) -> Option<&Headers> {
+        self.headers.as_deref()
+    }
+
+    /// Whether the headers have all that the backend's code needs.
+    pub fn can_build(&self, backend: Backend) -> bool {
+        self.headers().is_none_or(|headers| !headers.incomplete.contains(&backend.0))
+    }
+
+    /// One that compiles cases' kernels against a changed copy of the headers, and only for the backend
+    /// in use. The interpreter, which checks their results, stays as it is.
+    pub fn with_edit(&self, edit: Edit) -> Self {
+        Self { edit: Some(edit), ..self.clone() }
+    }
+
+    /// Compiles whatever of `code` is not in the cache. `progress` is as for [`in_parallel`], and hears
+    /// nothing if all is there.
+    pub fn compile(
+        &self,
+        backend: Backend,
+        code: &[DeviceCode],
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<()> {
+        let (mut builds, families) = (Vec::new(), self.families(backend, code)?);
+        if !families.is_empty() {
+            builds.extend(self.parts(backend, &families));
+        }
+        for code in code {
+            if let DeviceCode::Kernel(kernel) = code {
+                builds.push(self.of_kernel(backend, kernel));
+            }
+        }
+        let cache = Cache::of_user()?;
+        builds.retain(|build| !cache.has(&self.key(build)));
+        if builds.is_empty() {
+            return Ok(());
+        }
+        let total = builds.len() + 1;
+        progress(0, total);
+        in_parallel(&builds, &|done, _| progress(done, total), |build| self.make(build))?;
+        if !families.is_empty() {
+            self.link(backend, &families)?;
+        }
+        progress(total, total);
+        Ok(())
+    }
+
+    /// The file to load in order to run `code`, which is one kernel or some families, and all that
+    /// the file holds.
+    pub fn image(
+        &self,
+        backend: Backend,
+        code: &[DeviceCode],
+    ) -> Result<(PathBuf, Vec<DeviceCode>)> {
+        if let [DeviceCode::Kernel(kernel)] = code {
+            return Ok((self.make(&self.of_kernel(backend, kernel))?, code.into()));
+        }
+        let families = self.families(backend, code)?;
+        Ok((self.link(backend, &families)?, families.into_iter().map(DeviceCode::Family).collect()))
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.compiler.vendor == Vendor::Nvidia
+    }
+
+    /// The kernel's PTX, which says for each instruction the lines of source that it came from.
+    pub fn lines(&self, backend: Backend, kernel: &Kernel) -> Result<String> {
+        let mut build = self.of_kernel(backend, kernel);
+        build.name = format!("{}.ptx", kernel.name);
+        build.flags = build.flags.replace("-cubin", "-ptx -lineinfo");
+        Ok(fs::read_to_string(self.make(&build)?)?)
+    }
+
+    /// The shared library of the host calls whose structs change between releases.
+    pub fn host_calls(&self) -> Result<PathBuf> {
+        let flags = match self.compiler.vendor {
+            Vendor::Nvidia => "-cudart=none -Xcompiler=-fPIC".into(),
+            Vendor::Amd => format!("-fPIC --offload-arch={}", self.architecture),
+        };
+        let flags = format!("-shared {flags} {HOST_CALLS_FILE}");
+        self.make(&Build { name: "host_calls.so".into(), flags, ..Build::default() })
+    }
+
+    /// Takes the interpreter and `kernels` as far as the compiler's front end, with every backend.
+    pub fn check_syntax(&self, kernels: &[&'static Kernel]) -> Result<()> {
+        let mut files: Vec<_> = kernels.iter().map(|it| (it.file, it.source.to_owned())).collect();
+        files.sort();
+        files.dedup();
+        let include = |(number, (file, _)): (usize, &(_, _))| {
+            format!("namespace file{number} {{\n#include \"{file}\"\n}}\n")
+        };
+        let includes: String = files.iter().enumerate().map(include).collect();
+        let shared = [WHOLE_INTERPRETER_FILE, "case_kernel.h", "uneven.h"]
+            .map(|it| format!("#include \"{it}\"\n"));
+        files.push((GENERATED, shared.concat() + &includes));
+        let only_syntax = match self.compiler.vendor {
+            Vendor::Nvidia => "-fdevice-syntax-only",
+            Vendor::Amd => "-O0",
+        };
+        let flags = format!("{} {only_syntax} -Idevice {GENERATED}", self.flags(None));
+        self.make(&Build { name: "syntax.bin".into(), flags, files, ..Build::default() }).map(drop)
+    }
+
+    /// The flags for one backend, or else for all of them.
+    fn flags(&self, backend: Option<Backend>) -> String {
+        let architecture = &self.architecture;
+        let defines = self.headers().map_or("-Ireference".into(), |headers| {
+            let own = backend.and_then(|it| headers.backends.get(&it.0));
+            own.map_or(&headers.defines, |it| &it.defines).join(" ")
+        });
+        match self.compiler.vendor {
+            Vendor::Nvidia => {
+                format!("-cubin -arch={architecture} --expt-relaxed-constexpr {defines}")
+            }
+            Vendor::Amd => format!("--genco -O3 --offload-arch={architecture} {defines}"),
+        }
+    }
+
+    /// Like a user's program, a case's kernel has every backend and chooses among them as it runs.
+    fn of_kernel(&self, backend: Backend, kernel: &Kernel) -> Build {
+        let Kernel { name, file, source, entry, .. } = *kernel;
+        let main = format!(
+            "#include \"{file}\"\nKERNEL {KERNEL_NAME}(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {{ {entry} }}\n"
+        );
+        let flags = match &self.edit {
+            Some(_) => format!("-I{EDITED_HEADERS} {}", self.flags(Some(backend))),
+            None => self.flags(None),
+        };
+        let flags = format!("{flags} -Idevice {GENERATED}");
+        let files = vec![(file, source.into()), (GENERATED, main)];
+        Build {
+            name: format!("{name}.bin"),
+            flags,
+            files,
+            edit: self.edit.clone(),
+            ..Build::default()
+        }
+    }
+
+    fn of_object(&self, backend: Backend, name: &str, file: &str) -> Build {
+        let flags = format!(
+            "{} -rdc=true -maxrregcount={MOST_REGISTERS} {file}",
+            self.flags(Some(backend))
+        );
+        Build { name: format!("{name}.cubin"), flags, ..Build::default() }
+    }
+
+    /// Those of `code`, and those that are in the cache, so that runs come to share one image.
+    fn families(&self, backend: Backend, code: &[DeviceCode]) -> Result<Vec<Family>> {
+        if !code.iter().any(|it| matches!(it, DeviceCode::Family(_))) {
+            return Ok(Vec::new());
+        }
+        let cache = Cache::of_user()?;
+        let is_linked = |family: &Family| {
+            self.compiler.vendor == Vendor::Amd
+                || code.contains(&DeviceCode::Family(*family))
+                || cache.has(&self.key(&self.of_object(backend, family.name(), &family.file())))
+        };
+        Ok(Family::all().filter(is_linked).collect())
+    }
+
+    /// The builds that make an interpreter with `families`. hipcc gains nothing from parts, because it
+    /// generates code only when it links.
+    fn parts(&self, backend: Backend, families: &[Family]) -> Vec<Build> {
+        if self.compiler.vendor == Vendor::Amd {
+            let flags = format!("{} {WHOLE_INTERPRETER_FILE}", self.flags(Some(backend)));
+            return vec![Build { name: "script.bin".into(), flags, ..Build::default() }];
+        }
+        let mut parts: Vec<_> =
+            families.iter().map(|it| self.of_object(backend, it.name(), &it.file())).collect();
+        parts.push(self.of_object(backend, "script", INTERPRETER_FILE));
+        let absent = Family::all().filter(|family| !families.contains(family));
+        let stand_ins: String = absent
+            .map(|it| {
+                format!("__device__ void {}_family(const Call&) {{ __trap(); }}\n", it.name())
+            })
+            .collect();
+        if !stand_ins.is_empty() {
+            let files = vec![(GENERATED, format!("struct Call;\n{stand_ins}"))];
+            parts.push(Build { files, ..self.of_object(backend, "absent", GENERATED) });
+        }
+        parts
+    }
+
+    fn link(&self, backend: Backend, families: &[Family]) -> Result<PathBuf> {
+        let parts = self.parts(backend, families);
+        if let [whole] = &parts[..] {
+            return self.make(whole);
+        }
+        let cache = Cache::of_user()?;
+        let objects =
+            parts.iter().map(|part| cache.path(&self.key(part)).join(&part.name)).collect();
+        let flags = format!("-dlink -cubin -arch={}", self.architecture);
+        let link = Build { name: "script.bin".into(), flags, objects, ..Build::default() };
+        // The parts are checked only if they are going to be read.
+        if !cache.is_whole(&self.key(&link), &link.name) {
+            parts.iter().try_for_each(|part| self.make(part).map(drop))?;
+        }
+        self.make(&link)
+    }
+
+    fn key(&self, build: &Build) -> String {
+        let Build { name, flags, files, objects, edit } = build;
+        // The cache may be moved, so an object counts only by its entry's name.
+        let objects: Vec<_> = objects.iter().filter_map(|it| it.parent()?.file_name()).collect();
+        let mut hash = self.digest.clone();
+        hash.update(format!("{name} {flags} {files:?} {objects:?} {edit:?}"));
+        let library = self.headers().map_or("reference", |headers| &headers.name);
+        format!("{library}-{}", hex::encode(&hash.finalize()[..12]))
+    }
+
+    /// Gives the product's path in the cache.
+    fn make(&self, build: &Build) -> Result<PathBuf> {
+        let entry = Cache::of_user()?.entry(&self.key(build), &build.name, |entry| {
+            let folder = tempfile::tempdir_in(entry)?;
+            let folder = folder.path();
+            SOURCES.iter().try_for_each(|(path, text)| write_new(&folder.join(path), text))?;
+            build.files.iter().try_for_each(|(path, text)| write_new(&folder.join(path), text))?;
+            if let Some((headers, edit)) = self.headers().zip(build.edit.as_ref()) {
+                headers.copy(edit, &folder.join(EDITED_HEADERS))?;
+            }
+            let mut arguments: Vec<OsString> =
+                build.flags.split_whitespace().map(Into::into).collect();
+            for include in self.headers().iter().flat_map(|headers| &headers.include) {
+                arguments.extend(["-I".into(), include.into()]);
+            }
+            arguments.extend(build.objects.iter().map(Into::into));
+            arguments.extend(["-o".into(), build.name.as_str().into()]);
+            let failure = self.headers().map_or("the kernels do not compile", |it| &it.failure);
+            self.compiler.run(folder, &arguments).context(failure.to_owned())?;
+            fs::rename(folder.join(&build.name), entry.join(&build.name))
+                .with_context(|| format!("{} was not built", build.name))
+        })?;
+        Ok(entry.join(&build.name))
+    }
+}

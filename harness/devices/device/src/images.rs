@@ -1,0 +1,71 @@
+//! The compiled kernels that a GPU has loaded, and where it gets more.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use gin_api::{Backend, Job};
+use gin_kernels::{DeviceCode, KERNEL_NAME};
+
+use crate::{Builder, Driver};
+
+/// A source of compiled code.
+pub trait Images {
+    /// Compiles any amount of `code`, side by side.
+    fn compile(&self, backend: Backend, code: &[DeviceCode]) -> Result<()>;
+
+    /// What a driver loads in order to run `code`, which is one kernel or some families, and all the
+    /// code that is in it.
+    fn image(&self, backend: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)>;
+}
+
+/// The job hears of the compiler's progress.
+impl Images for (Builder, Arc<dyn Job>) {
+    fn compile(&self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
+        let job = &self.1;
+        self.0.compile(backend, code, &|done, total| job.compiling(done, total))
+    }
+
+    fn image(&self, backend: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)> {
+        let (path, holds) = self.0.image(backend, code)?;
+        Ok((std::fs::read(path)?, holds))
+    }
+}
+
+struct Loaded {
+    backend: Backend,
+    holds: Vec<DeviceCode>,
+    kernel: usize,
+}
+
+pub(crate) struct Kernels {
+    pub images: Box<dyn Images>,
+    loaded: RefCell<Vec<Loaded>>,
+}
+
+impl Kernels {
+    pub fn new(images: Box<dyn Images>) -> Self {
+        Self { images, loaded: RefCell::default() }
+    }
+
+    /// The driver's handle of a kernel that can run `code`.
+    pub fn running(
+        &self,
+        driver: &dyn Driver,
+        backend: Backend,
+        code: &[DeviceCode],
+    ) -> Result<usize> {
+        let mut loaded = self.loaded.borrow_mut();
+        let serves =
+            |it: &&Loaded| it.backend == backend && code.iter().all(|part| it.holds.contains(part));
+        if let Some(loaded) = loaded.iter().find(serves) {
+            return Ok(loaded.kernel);
+        }
+        self.images.compile(backend, code)?;
+        let (image, holds) = self.images.image(backend, code)?;
+        let kernel =
+            driver.load(&image, KERNEL_NAME).context("the driver cannot load the kernel")?;
+        loaded.push(Loaded { backend, holds, kernel });
+        Ok(kernel)
+    }
+}

@@ -1,0 +1,147 @@
+//! A job and a target that grant everything and do nothing.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use gin_api::kernel::Kernel;
+use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
+use gin_api::{
+    Condition, Finding, Job, Placement, PointerKind, Reduction, Resources, Team, WindowFlags,
+};
+use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
+
+/// Stands for the first id that the library gives to the cells of the resource list.
+pub const FIRST_OWN_CELL: u32 = 1 << 30;
+
+/// A rank whose peers all say what it says.
+pub struct Echo(pub Placement);
+
+impl Job for Echo {
+    fn placement(&self) -> &Placement {
+        &self.0
+    }
+    fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
+        vec![mine.to_vec(); self.0.ranks]
+    }
+    fn doing(&self, _: &str) {}
+    fn record(&self, _: Finding) {}
+    fn nic_registrations(&self) -> usize {
+        0
+    }
+    fn set_nic_condition(&self, _: Condition) {}
+}
+
+#[derive(Default)]
+pub struct Idle {
+    handles_made: Rc<Cell<u64>>,
+}
+
+impl Target for Idle {
+    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        let (placement, handles_made) = (job.placement().clone(), self.handles_made.clone());
+        Ok(Box::new(IdleComm { placement, handles_made }))
+    }
+    fn device_bytes(&self) -> Result<u64> {
+        Ok(0)
+    }
+    fn time_copy(&self, _: u64) -> Result<Duration> {
+        Ok(Duration::ZERO)
+    }
+}
+
+struct IdleComm {
+    placement: Placement,
+    handles_made: Rc<Cell<u64>>,
+}
+
+impl IdleComm {
+    fn new_handle(&mut self) -> u64 {
+        self.handles_made.update(|count| count + 1);
+        self.handles_made.get() << 40
+    }
+}
+
+impl Comm for IdleComm {
+    fn properties(&self) -> Result<Properties> {
+        Ok(Properties::default())
+    }
+    fn team(&self, team: Team) -> TeamShape {
+        let Placement { rank, ranks, node_size, .. } = self.placement;
+        let [own, ranks, node] = [rank, ranks, node_size].map(|it| it as i32);
+        let (size, rank, stride) = match team {
+            Team::World => (ranks, own, 1),
+            Team::Lsa => (node, own % node, 1),
+            Team::Rail => (ranks / node, own / node, node),
+        };
+        TeamShape {
+            size,
+            rank,
+            stride,
+            worldRankOfFirst: own - rank * stride,
+            lsaRankOfSelf: own % node,
+        }
+    }
+    fn allocate(&mut self, _: u64) -> Result<Address> {
+        Ok(self.new_handle())
+    }
+    fn free(&mut self, _: Address) -> Result<()> {
+        Ok(())
+    }
+    fn read(&self, _: Address, _: u64, _: &mut [u8]) -> Result<()> {
+        Ok(())
+    }
+    fn write(&mut self, _: Address, _: u64, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+    fn register(&mut self, _: Address, _: u64, _: WindowFlags) -> Result<WindowHandle> {
+        Ok(self.new_handle())
+    }
+    fn deregister(&mut self, _: WindowHandle) -> Result<()> {
+        Ok(())
+    }
+    fn peer_pointer(&self, _: WindowHandle, _: u64, _: PointerKind, _: usize) -> Result<Address> {
+        Ok(0)
+    }
+    fn create_dev_comm(&mut self, asked: &Resources) -> Result<(DevCommId, Granted)> {
+        let granted = Granted {
+            contexts: asked.contexts.max(1),
+            lsaSize: self.placement.node_size as i32,
+            backend: asked.backend,
+            firstOwnSignal: FIRST_OWN_CELL,
+            firstOwnCounter: FIRST_OWN_CELL,
+        };
+        Ok((self.new_handle(), granted))
+    }
+    fn destroy_dev_comm(&mut self, _: DevCommId) -> Result<()> {
+        Ok(())
+    }
+    unsafe fn launch(&mut self, _: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
+        Ok(vec![Outcome::default(); program.steps.len()])
+    }
+    unsafe fn launch_kernel(
+        &mut self,
+        _: DevCommId,
+        _: &Kernel,
+        program: &Program,
+    ) -> Result<Vec<Outcome>> {
+        Ok(vec![Outcome::default(); program.steps.len()])
+    }
+    unsafe fn reduce_scatter(
+        &mut self,
+        _: Address,
+        _: Address,
+        _: usize,
+        _: Reduction,
+    ) -> Result<()> {
+        Ok(())
+    }
+    fn async_error(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! Finding the places in a header that order memory or threads, and how to break each.
+
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use gin_device::Edit;
+use regex::{Captures, Regex};
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mutation {
+    DropSync,
+    DropFence,
+    RelaxOrder,
+    NarrowOffset,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub mutation: Mutation,
+    pub edit: Edit,
+    pub line: usize,
+    /// The lines to which the compiler may ascribe its code.
+    pub statement: RangeInclusive<usize>,
+    /// The text that the edit replaces.
+    pub original: String,
+}
+
+/// The first group of each is what is replaced, and `$1` in the replacement stands for that. An earlier
+/// pattern's match hides a later one's.
+static PATTERNS: LazyLock<[(Mutation, Regex, &str); 5]> = LazyLock::new(|| {
+    use Mutation::*;
+    let (nothing, relaxed) = ("(void)0", "cuda::memory_order_relaxed");
+    [
+        (DropSync, r"((?:\w+->)?\bcoop\.sync\(\)|__sync(?:threads|warp)\([^;]*\));", nothing),
+        (DropFence, r"((?:\w+::)*\w*(?:thread_fence|threadfence|fence_release|fence_acquire)\w*(?:<\w+>)?\([^;]*\));", nothing),
+        (RelaxOrder, r"((?:\w+::)*(?:(?:acquire|release)OrderOf\(\w+\)|memory_order_(?:acquire|release|acq_rel|seq_cst)))", relaxed),
+        (RelaxOrder, r"\.load\((ord|order)\)", relaxed),
+        (NarrowOffset, r"\)\) \+ (\w*[oO]ffset)\b", "uint32_t($1)"),
+    ]
+    .map(|(mutation, pattern, replacement)| (mutation, Regex::new(pattern).unwrap(), replacement))
+});
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*|(?s:/\*.*?\*/)").unwrap());
+
+/// In the order of the file.
+pub fn sites(file: &Path, text: &str) -> Vec<Site> {
+    let blank = |comment: &Captures| -> String {
+        comment[0].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect()
+    };
+    let code = COMMENT.replace_all(text, blank);
+    let line_of = |at: usize| code[..at].matches('\n').count() + 1;
+    let mut sites: Vec<Site> = Vec::new();
+    for (mutation, pattern, replacement) in PATTERNS.iter() {
+        for found in pattern.captures_iter(&code).filter_map(|groups| groups.get(1)) {
+            let Range { start, end } = found.range();
+            if sites.iter().any(|site| site.edit.bytes.contains(&start)) {
+                continue;
+            }
+            let (first, last) = match mutation {
+                Mutation::DropSync | Mutation::DropFence => (start, end),
+                _ => {
+                    let after_previous = code[..start].rfind(';').map_or(0, |at| at + 1);
+                    let first = code.len() - code[after_previous..].trim_start().len();
+                    (first, code[end..].find(';').map_or(end, |at| end + at))
+                }
+            };
+            let replacement = replacement.replace("$1", found.as_str());
+            sites.push(Site {
+                mutation: *mutation,
+                edit: Edit { file: file.into(), bytes: start..end, replacement },
+                line: line_of(start),
+                statement: line_of(first)..=line_of(last),
+                original: found.as_str().split_whitespace().collect::<Vec<_>>().join(" "),
+            });
+        }
+    }
+    sites.sort_by_key(|site| site.edit.bytes.start);
+    sites
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_is_found_once_and_comments_are_left_alone() {
+        let text = "// é coop.sync();\n\
+            this->coop.sync(); /* memory_order_acquire\n */\n\
+            cuda::atomic_thread_fence(a::releaseOrderOf(order));\n\
+            post(\n  base(f(w)) + dstOffset,\n  cell.load(ord), cuda::memory_order_relaxed);\n\
+            session.sync(coop, cuda::memory_order_acq_rel);\n";
+        let described: Vec<_> = sites(Path::new("gin.h"), text)
+            .iter()
+            .map(|it| {
+                assert_eq!(text[it.edit.bytes.clone()], it.original);
+                format!("{} {:?} {} > {}", it.line, it.statement, it.original, it.edit.replacement)
+            })
+            .collect();
+        assert_eq!(
+            described,
+            [
+                "2 2..=2 this->coop.sync() > (void)0",
+                "4 4..=4 cuda::atomic_thread_fence(a::releaseOrderOf(order)) > (void)0",
+                "6 5..=7 dstOffset > uint32_t(dstOffset)",
+                "7 5..=7 ord > cuda::memory_order_relaxed",
+                "8 8..=8 cuda::memory_order_acq_rel > cuda::memory_order_relaxed",
+            ]
+        );
+    }
+}

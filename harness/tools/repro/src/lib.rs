@@ -1,0 +1,158 @@
+//! `gin-tests repro`: a case or a fuzz program as one CUDA file, which needs only the library and MPI.
+//!
+//! The case is rehearsed on every rank, and what it would have done is written out call by call.
+
+mod barrier;
+mod dev_comm;
+mod names;
+mod own_kernel;
+mod program;
+mod step;
+mod text;
+mod transfer;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gin_api::transcript::Action;
+use gin_api::{Case, Layout, Setting};
+use gin_fuzz::FuzzProgram;
+use gin_rehearsal::{Rehearsal, node_size};
+use gin_report::case_names::{names, suggest};
+use gin_worker::Generated;
+use itertools::Itertools;
+
+use crate::program::Program;
+use crate::text::nested;
+
+const MOST_RANKS: usize = 64;
+
+pub struct ReproOptions {
+    /// A case's name, or the path of a fuzz program.
+    pub case: String,
+    pub output: PathBuf,
+    pub ranks: Option<usize>,
+    /// The values of sweeps to keep.
+    pub at: Vec<(String, u64)>,
+}
+
+pub fn parse_point(text: &str) -> Result<(String, u64)> {
+    let point =
+        text.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+    point.context("expected a name and a number, such as bytes=4096")
+}
+
+/// Writes the file, and gives what to print.
+pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
+    let (named, path) = (options.case.as_str(), &options.output);
+    let fuzzed;
+    let (case, ranks) = match cases.iter().find(|case| names(case).any(|name| name == named)) {
+        Some(case) => (case, options.ranks),
+        None if Path::new(named).exists() => {
+            let program = FuzzProgram::read(named.as_ref())?;
+            ensure!(
+                Path::new(named).canonicalize().ok() != path.canonicalize().ok(),
+                "--output would replace the fuzz program"
+            );
+            let ranks = program.ranks;
+            fuzzed = program.into_case();
+            (&fuzzed, options.ranks.or(Some(ranks)))
+        }
+        None => bail!("{named:?} is neither a case nor a file; {}", suggest(named, cases)),
+    };
+    let text = source(case, ranks, &options.at)
+        .with_context(|| format!("cannot write {named} as a program"))?;
+    if path == Path::new("-") {
+        return Ok(text);
+    }
+    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(format!("wrote {}; its first lines say how to build and run it\n", path.display()))
+}
+
+/// The program, for `ranks` ranks and at the points of the sweeps that agree with `at`.
+pub fn source(case: &Case, ranks: Option<usize>, at: &[(String, u64)]) -> Result<String> {
+    let needs = &case.needs;
+    let least = needs
+        .ranks
+        .max(needs.nodes)
+        .max(needs.hosts)
+        .max(if needs.layout == Layout::Grid { 4 } else { 1 });
+    let ranks = ranks.unwrap_or(least.max(2));
+    ensure!(ranks >= least, "it needs {least} ranks");
+    ensure!(ranks <= MOST_RANKS, "it has {ranks} ranks, and the most is {MOST_RANKS}");
+    ensure!(
+        needs.layout != Layout::Grid || ranks.is_multiple_of(2),
+        "it needs an even number of ranks"
+    );
+    let mut rehearsals = Rehearsal::of_job(case, ranks)?;
+    // Every rank must have had its part, and a rehearsal cannot tell that another's reached a peer.
+    if let Some(reason) =
+        rehearsals.iter().map(|it| it.skipped.as_ref()).collect::<Option<Vec<_>>>()
+    {
+        bail!("it skips: {}", reason[0]);
+    }
+    rehearsals.iter_mut().try_for_each(|it| keep_points(&mut it.actions, at))?;
+    let program = Program::of(rehearsals.iter().map(|it| &it.actions[..]).collect())?;
+
+    let set = |&(Setting::Forced(name, value)
+               | Setting::Exactly(name, value)
+               | Setting::AtLeast(name, value))| {
+        format!("setenv(\"{name}\", \"{value}\", 1);")
+    };
+    let main =
+        needs.settings.iter().map(set).chain([format!("start({ranks});")]).chain(program.calls());
+    let main = nested("int main()", main.chain(["return conclude();".into()]).collect()).join("\n");
+    let own = format!(
+        "{}{}\n\n{main}\n",
+        own_kernel::definitions(&program.own_kernels)?,
+        program.functions()
+    );
+    Ok(format!("{}\n{}\n// The case itself.\n\n{own}", heading(case, ranks), prelude_for(&own)))
+}
+
+fn keep_points(actions: &mut Vec<Action>, at: &[(String, u64)]) -> Result<()> {
+    let (mut is_kept, mut points) = (true, Vec::new());
+    actions.retain(|action| {
+        if let Action::Begin(point) = action {
+            is_kept = at.iter().all(|(name, value)| point.contains(&(name, *value)));
+            points.extend(point.iter().map(|(name, value)| format!("{name}={value}")));
+        }
+        is_kept
+    });
+    let points = if points.is_empty() { "none".into() } else { points.iter().unique().join(", ") };
+    ensure!(!actions.is_empty(), "--at matches no point of its sweeps, whose values are {points}");
+    Ok(())
+}
+
+fn heading(case: &Case, ranks: usize) -> String {
+    let Case { id, summary, .. } = case;
+    let chaos = if case.has_chaos() { " --chaos" } else { "" };
+    let nodes = match node_size(case, ranks) {
+        1 => String::new(),
+        size => format!(" --node-size {size}"),
+    };
+    format!(
+        "// {id}: {summary}
+//
+// Written by `gin-tests repro`. It prints whatever is not as expected, and then exits with 1.
+//
+//   nvcc -std=c++17 -arch=native -ccbin mpicxx --expt-relaxed-constexpr -I$NCCL_HOME/include \\
+//     THIS_FILE.cu -L$NCCL_HOME/lib -l:libnccl.so.2 -o repro
+//   mpirun -np {ranks} ./repro  # On nodes of {} with a GIN network.
+//   mpirun -np {ranks} gin-tests exec{chaos}{nodes} -- ./repro  # On one GPU with no NIC.
+",
+        gin_report::words::count(node_size(case, ranks), "rank")
+    )
+}
+
+/// A paragraph of the prelude that starts with `//? TEXT` is kept only if the code has that text.
+fn prelude_for(code: &str) -> String {
+    let keep = |paragraph: &'static str| match paragraph
+        .strip_prefix("//? ")
+        .and_then(|it| it.split_once('\n'))
+    {
+        Some((wanted, rest)) => code.contains(wanted).then_some(rest),
+        None => Some(paragraph),
+    };
+    include_str!("prelude.h").split("\n\n").filter_map(keep).join("\n\n")
+}

@@ -1,0 +1,12 @@
+// Starting a kernel on the CPU.
+#pragma once
+#include "../abi/script.h"
+#include "../device/releases.h"
+#include "threads.h"
+
+inline void launchOnCpu(void (*kernel)(KernelComm, Launch), const KernelComm& kernelComm,
+                        const Launch& launch, uint32_t threads) {
+  auto body = [&] { kernel(kernelComm, launch); };
+  auto call = [](void* closure) { (*static_cast<decltype(body)*>(closure))(); };
+  device::runGrid(launch.blocks + 1, threads, call, &body);
+}

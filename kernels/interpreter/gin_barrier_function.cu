@@ -1,0 +1,12 @@
+// ncclGinBarrier on one context.
+#include "barriers.h"
+
+FAMILY(gin_barrier_function) {
+#if HAS_FENCES
+  withGinBarrier(call, [&](auto... which) {
+    ncclGinBarrier(ncclCoopCta(), call.gin(), which..., call.step.index, kBothWays, fenceOf(call));
+  });
+#else
+  call.unsupported();
+#endif
+}
