@@ -110,12 +110,19 @@ has_plugin_tables() {
   [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 5 ] || die "$1 lacks a plugin table"
 }
 
+run_nvcc() {
+  "${CUDA_HOME:+$CUDA_HOME/bin/}nvcc" -std=c++17 ${CUDA_HOME:+"-L$CUDA_HOME/lib"} "$@"
+}
+
+# build_mpi_program NCCL ARCHITECTURE NVCC_ARGUMENTS...
+build_mpi_program() {
+  run_nvcc -arch="$2" -ccbin mpicxx --expt-relaxed-constexpr -I"$1/include" "${@:3}" -L"$1/lib" -l:libnccl.so.2
+}
+
 # build_programs NCCL ARCHITECTURE FOLDER: builds the example and the yardsticks there.
 build_programs() {
-  local nvcc=("${CUDA_HOME:+$CUDA_HOME/bin/}nvcc" -std=c++17 -arch="$2" ${CUDA_HOME:+"-L$CUDA_HOME/lib"})
-  "${nvcc[@]}" kernels/speed/yardsticks.cu -o "$3/yardsticks"
-  "${nvcc[@]}" -ccbin mpicxx --expt-relaxed-constexpr -I"$1/include" examples/ring.cu \
-    -L"$1/lib" -l:libnccl.so.2 -o "$3/ring"
+  run_nvcc -arch="$2" kernels/speed/yardsticks.cu -o "$3/yardsticks"
+  build_mpi_program "$1" "$2" examples/ring.cu -o "$3/ring"
 }
 
 # Builds, with the worker of each vendor that is present, and leaves the executables in the root.

@@ -64,6 +64,12 @@ pub enum DeviceCode {
     Kernel(&'static Kernel),
 }
 
+impl DeviceCode {
+    pub fn kernel(self) -> Option<&'static Kernel> {
+        if let Self::Kernel(kernel) = self { Some(kernel) } else { None }
+    }
+}
+
 impl abi::Resources {
     /// Full connection, with enough cells and contexts that whichever a case uses has neighbours.
     pub fn gin() -> Self {

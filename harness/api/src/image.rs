@@ -145,12 +145,11 @@ impl Test<'_> {
         inverted: bool,
     ) -> Result<()> {
         let allocation = to.serial;
-        if self.transcribe(|| Action::Write {
-            allocation,
-            range: range.clone(),
-            data: data.clone(),
-            inverted,
-        }) {
+        let action =
+            || Action::Write { allocation, range: range.clone(), data: data.clone(), inverted };
+        // A case may read a table back, so even a rehearsal writes those.
+        let is_table = matches!(data, Data::Bytes(bytes) if bytes.len() as u64 <= CHUNK_BYTES);
+        if self.transcribe(action) && !is_table {
             return Ok(());
         }
         let (mut bytes, flip) = (Vec::new(), if inverted { 0xff } else { 0 });

@@ -32,7 +32,7 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
             &compile(&args, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
         ),
         Some(Subcommand::Repro(repro)) => {
-            print(&gin_repro::export(&gin_cases::all(), &repro.options())?)
+            print(&gin_repro::export(&gin_cases::all(), &repro.options(args.seed))?)
         }
         Some(Subcommand::Compare { reports, markdown, tolerance })
             if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) =>

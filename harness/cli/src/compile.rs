@@ -67,7 +67,7 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
         choices.backend.as_ref().map(|name| offer.choose_backend(name, nic, &Default::default()));
     let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
     let (mut families, progress) = (code.clone(), CompilerProgress::default());
-    families.retain(|it| matches!(it, DeviceCode::Family(_)));
+    families.retain(|it| it.kernel().is_none());
     for backend in
         backends.into_iter().map(|it| Backend(it as i32)).filter(|it| builder.can_build(*it))
     {
@@ -87,7 +87,9 @@ fn code_of_selection(args: &Args) -> Result<Vec<DeviceCode>> {
     let (cases, mut code) = (gin_cases::all(), Vec::new());
     args.objection(&cases).map_or(Ok(()), |objection| Err(anyhow::Error::msg(objection)))?;
     for case in args.selection().select(&cases) {
-        Rehearsal::of_job(case, RANKS)?.iter().for_each(|rank| rank.add_code_to(&mut code));
+        Rehearsal::of_job(case, RANKS, args.seed)?
+            .iter()
+            .for_each(|rank| rank.add_code_to(&mut code));
     }
     Ok(code)
 }

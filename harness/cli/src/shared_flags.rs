@@ -33,6 +33,7 @@ fn uses(subcommand: &str, id: &str) -> bool {
         "compare" => &[&["strict"]],
         "defects" => &[&["expect"]],
         "exec" => &[&["target", "nic", "backend", LIB, "seed", "fault", "chaos", "trace"]],
+        "repro" => &[&["seed"]],
         "compile" => &[&["target", "device", "nic", "backend", LIB], SELECTION],
         _ => &[],
     };

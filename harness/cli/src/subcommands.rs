@@ -187,9 +187,9 @@ pub struct ReproArgs {
 }
 
 impl ReproArgs {
-    pub fn options(&self) -> ReproOptions {
+    pub fn options(&self, seed: u64) -> ReproOptions {
         let Self { case, output, ranks, at } = self.clone();
-        ReproOptions { case, output, ranks: ranks.map(Into::into), at }
+        ReproOptions { case, output, ranks: ranks.map(Into::into), seed, at }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A job and a target that grant everything and do nothing.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,7 +43,7 @@ pub struct Idle {
 impl Target for Idle {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
         let (placement, handles_made) = (job.placement().clone(), self.handles_made.clone());
-        Ok(Box::new(IdleComm { placement, handles_made }))
+        Ok(Box::new(IdleComm { written: HashMap::new(), placement, handles_made }))
     }
     fn device_bytes(&self) -> Result<u64> {
         Ok(0)
@@ -53,6 +54,8 @@ impl Target for Idle {
 }
 
 struct IdleComm {
+    /// The offset and the bytes of each write, by allocation.
+    written: HashMap<Address, Vec<(u64, Vec<u8>)>>,
     placement: Placement,
     handles_made: Rc<Cell<u64>>,
 }
@@ -87,13 +90,21 @@ impl Comm for IdleComm {
     fn allocate(&mut self, _: u64) -> Result<Address> {
         Ok(self.new_handle())
     }
-    fn free(&mut self, _: Address) -> Result<()> {
+    fn free(&mut self, allocation: Address) -> Result<()> {
+        self.written.remove(&allocation);
         Ok(())
     }
-    fn read(&self, _: Address, _: u64, _: &mut [u8]) -> Result<()> {
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
+        into.fill(0);
+        for (start, bytes) in self.written.get(&allocation).into_iter().flatten() {
+            let old = bytes.iter().skip(offset.saturating_sub(*start) as usize);
+            let new = into.iter_mut().skip(start.saturating_sub(offset) as usize);
+            new.zip(old).for_each(|(new, old)| *new = *old);
+        }
         Ok(())
     }
-    fn write(&mut self, _: Address, _: u64, _: &[u8]) -> Result<()> {
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
+        self.written.entry(allocation).or_default().push((offset, from.into()));
         Ok(())
     }
     fn register(&mut self, _: Address, _: u64, _: WindowFlags) -> Result<WindowHandle> {

@@ -23,10 +23,14 @@ pub struct Rehearsal {
 
 impl Rehearsal {
     pub fn of(case: &Case, placement: Placement, support: Support) -> Result<Self> {
+        Self::with_seed(case, placement, support, 0)
+    }
+
+    fn with_seed(case: &Case, placement: Placement, support: Support, seed: u64) -> Result<Self> {
         let job = Arc::new(Echo(placement));
         let target = Idle::default();
         let mut comm = Some(target.connect(job.clone())?);
-        let mut test = Test::new(&target, job, &mut comm, 0);
+        let mut test = Test::new(&target, job, &mut comm, seed);
         test.limit_to(support);
         let actions =
             test.rehearse(case).with_context(|| format!("cannot rehearse {}", case.id))?;
@@ -34,11 +38,10 @@ impl Rehearsal {
     }
 
     /// Of every rank of a job on one host, with the nodes that the case asks for.
-    pub fn of_job(case: &Case, ranks: usize) -> Result<Vec<Self>> {
+    pub fn of_job(case: &Case, ranks: usize, seed: u64) -> Result<Vec<Self>> {
         let node_size = node_size(case, ranks);
-        let of_rank = |rank| {
-            Self::of(case, Placement { rank, ranks, node_size, host_stride: 1 }, Support::default())
-        };
+        let placement = |rank| Placement { rank, ranks, node_size, host_stride: 1 };
+        let of_rank = |rank| Self::with_seed(case, placement(rank), Support::default(), seed);
         (0..ranks).map(of_rank).collect()
     }
 

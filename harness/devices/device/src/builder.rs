@@ -86,14 +86,13 @@ impl Builder {
         code: &[DeviceCode],
         progress: &(dyn Fn(usize, usize) + Sync),
     ) -> Result<()> {
-        let (mut builds, families) = (Vec::new(), self.families(backend, code)?);
-        if !families.is_empty() {
-            builds.extend(self.parts(backend, &families));
-        }
-        for code in code {
-            if let DeviceCode::Kernel(kernel) = code {
-                builds.push(self.of_kernel(backend, kernel));
-            }
+        let families = self.families(backend, code)?;
+        let mut builds =
+            if families.is_empty() { Vec::new() } else { self.parts(backend, &families) };
+        for kernel in code.iter().filter_map(|it| it.kernel()) {
+            // A barrier is many calls in one. Started last, it would leave the other CPUs idle.
+            let is_slow = kernel.parameters.iter().any(|(kind, _)| *kind == "Barrier");
+            builds.insert(if is_slow { 0 } else { builds.len() }, self.of_kernel(backend, kernel));
         }
         let cache = Cache::of_user()?;
         builds.retain(|build| !cache.has(&self.key(build)));
@@ -181,7 +180,7 @@ impl Builder {
         }
     }
 
-    /// Like a user's program, a case's kernel has every backend and chooses among them as it runs.
+    /// Like a user's program, a case's kernel chooses among the backends as it runs.
     fn of_kernel(&self, backend: Backend, kernel: &Kernel) -> Build {
         let Kernel { name, file, source, entry, .. } = *kernel;
         let main = format!(
@@ -212,7 +211,7 @@ impl Builder {
 
     /// Those of `code`, and those that are in the cache, so that runs come to share one image.
     fn families(&self, backend: Backend, code: &[DeviceCode]) -> Result<Vec<Family>> {
-        if !code.iter().any(|it| matches!(it, DeviceCode::Family(_))) {
+        if code.iter().all(|it| it.kernel().is_some()) {
             return Ok(Vec::new());
         }
         let cache = Cache::of_user()?;

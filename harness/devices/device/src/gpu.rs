@@ -84,10 +84,11 @@ impl Device for Gpu {
     }
 
     fn prepare(&self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
-        let is_family = |it: &DeviceCode| matches!(it, DeviceCode::Family(_));
         match code {
             [] => Ok(()),
-            [_, _, ..] if !code.iter().all(is_family) => self.kernels.images.compile(backend, code),
+            [_, _, ..] if code.iter().any(|it| it.kernel().is_some()) => {
+                self.kernels.images.compile(backend, code)
+            }
             of_one_launch => self.kernels.running(&*self.driver, backend, of_one_launch).map(drop),
         }
     }

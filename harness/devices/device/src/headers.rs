@@ -17,7 +17,7 @@ pub struct Headers {
     pub include: Vec<PathBuf>,
     /// What in them decides the result.
     pub contents: Vec<PathBuf>,
-    /// The flags with which programs get every backend that these headers can build.
+    /// The flags that leave out the backends which cannot be built, or cannot run on the NIC.
     pub defines: Vec<String>,
     /// By `ncclGinType_t`.
     pub backends: BTreeMap<i32, BackendHeaders>,

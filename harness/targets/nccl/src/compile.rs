@@ -14,6 +14,8 @@ use crate::release::Release;
 
 /// The number of each of NCCL's backends, and its name in the headers' macros and files.
 const NVIDIA_BACKENDS: [(i32, &str); 4] = [(2, "proxy"), (3, "gdaki"), (4, "gpi"), (5, "efa_gda")];
+/// The backends that neither of the suite's own NICs can have.
+const OTHER_ADAPTERS: [&str; 2] = ["gpi", "efa_gda"];
 const AMD_HARDWARE_BACKENDS: [&str; 2] = ["rocshmem_gda", "anvil_sdma"];
 /// The headers that hold the calls which all backends share, and the barriers.
 const SHARED_HEADERS: [&str; 4] = ["gin", "gin_barrier", "lsa_barrier", "barrier"];
@@ -84,6 +86,7 @@ impl Install {
                 .push((Backend::PROXY.0, self.backend_headers("proxy", &AMD_HARDWARE_BACKENDS)));
         } else {
             let names = NVIDIA_BACKENDS.map(|(_, name)| name);
+            left_out.extend(OTHER_ADAPTERS.iter().filter(|_| nic.is_soft()));
             left_out.extend(self.lacks_doca().then_some("gdaki"));
             backends.extend(
                 NVIDIA_BACKENDS.map(|(number, name)| (number, self.backend_headers(name, &names))),

@@ -1,3 +1,6 @@
+// The file of the kernel has helpers for its other kernels too.
+#pragma nv_diag_suppress 177
+
 #define DEVICE __device__ __forceinline__
 #define BLOCK_SHARED __shared__
 #define CASE_KERNEL(name, ...) DEVICE void name(const ncclDevComm& comm, int context, __VA_ARGS__)

@@ -32,6 +32,7 @@ pub struct ReproOptions {
     pub case: String,
     pub output: PathBuf,
     pub ranks: Option<usize>,
+    pub seed: u64,
     /// The values of sweeps to keep.
     pub at: Vec<(String, u64)>,
 }
@@ -60,7 +61,7 @@ pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
         }
         None => bail!("{named:?} is neither a case nor a file; {}", suggest(named, cases)),
     };
-    let text = source(case, ranks, &options.at)
+    let text = source(case, ranks, options.seed, &options.at)
         .with_context(|| format!("cannot write {named} as a program"))?;
     if path == Path::new("-") {
         return Ok(text);
@@ -70,7 +71,12 @@ pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
 }
 
 /// The program, for `ranks` ranks and at the points of the sweeps that agree with `at`.
-pub fn source(case: &Case, ranks: Option<usize>, at: &[(String, u64)]) -> Result<String> {
+pub fn source(
+    case: &Case,
+    ranks: Option<usize>,
+    seed: u64,
+    at: &[(String, u64)],
+) -> Result<String> {
     let needs = &case.needs;
     let least = needs
         .ranks
@@ -84,7 +90,7 @@ pub fn source(case: &Case, ranks: Option<usize>, at: &[(String, u64)]) -> Result
         needs.layout != Layout::Grid || ranks.is_multiple_of(2),
         "it needs an even number of ranks"
     );
-    let mut rehearsals = Rehearsal::of_job(case, ranks)?;
+    let mut rehearsals = Rehearsal::of_job(case, ranks, seed)?;
     // Every rank must have had its part, and a rehearsal cannot tell that another's reached a peer.
     if let Some(reason) =
         rehearsals.iter().map(|it| it.skipped.as_ref()).collect::<Option<Vec<_>>>()

@@ -54,8 +54,8 @@ pub fn context(step: &Step) -> String {
 
 fn parts(call: &Call, names: Names) -> Result<Vec<Part>> {
     let step = &call.step;
-    let shares_work =
-        matches!(step.code, Code::Fill | Code::Verify | Code::Store | Code::Audit | Code::ResetAll);
+    let shares_work = matches!(step.code, Code::Fill | Code::Verify | Code::Store | Code::ResetAll)
+        || step.code == Code::Audit && step.value > 1;
     let (threads, coop) = match (step.coop, step.lanes) {
         _ if shares_work => (String::new(), "ncclCoopCta"),
         (Coop::Block, _) => (String::new(), "ncclCoopCta"),
@@ -131,8 +131,10 @@ impl Statements<'_> {
             }
             Code::Read => self.check(&self.read(step.cell)?).into_iter().collect(),
             Code::Reset => vec![format!("{gin}.reset{}({cell});", kind(step.cell))],
+            Code::Audit if value == 1 => vec![format!("expectEqual({}, {}, 0);", quoted(&self.subject()), self.read(step.cell)?)],
             Code::Audit => {
-                let read = format!("{gin}.read{}({cell} + i * {})", kind(step.cell), step.stride);
+                let scale = if step.stride == 1 { String::new() } else { format!(" * {}", step.stride) };
+                let read = format!("{gin}.read{}({cell} + i{scale})", kind(step.cell));
                 let what = quoted(&format!("one of {value} cells from {} on", self.subject()));
                 vec![format!("for (uint32_t i = threadIdx.x; i < {value}; i += blockDim.x)"), format!("  expectEqual({what}, {read}, 0);")]
             }

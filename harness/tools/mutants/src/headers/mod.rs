@@ -70,9 +70,7 @@ pub fn run(
 
 /// The kernels among `code`.
 pub fn kernels_in(code: &[DeviceCode]) -> Vec<&'static Kernel> {
-    code.iter()
-        .filter_map(|it| if let DeviceCode::Kernel(kernel) = it { Some(*kernel) } else { None })
-        .collect()
+    code.iter().filter_map(|it| it.kernel()).collect()
 }
 
 fn subjects<'a>(
