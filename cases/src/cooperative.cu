@@ -222,8 +222,8 @@ CASE_KERNEL(block_meet_shadow, Peer own, Span src, Arrives dst, Awaited done) {
 
 // A late thread raises the shadow to 1, and the signal to 2.
 template <typename Group>
-DEVICE void followShadow(Group coop, ncclGin gin, Peer own, Awaited done, Answer before,
-                         Answer delta) {
+DEVICE void followShadow(Group coop, ncclGin gin, Peer own, Awaited done, Answer leadersDelta,
+                         Answer before, Answer delta) {
   followersComeLate();
   if (isLast()) {
     gin.increaseSignalShadow(done.id, 1);
@@ -233,14 +233,15 @@ DEVICE void followShadow(Group coop, ncclGin gin, Peer own, Awaited done, Answer
   }
   uint64_t seenBefore, seenDelta;
   gin.waitSignalFollowShadow(coop, done.id, uint64_t{1}, &seenBefore, &seenDelta);
+  if (device::thread() == 0) leadersDelta.give(seenDelta);
   if (!isLast()) return;
   before.give(seenBefore);
   delta.give(seenDelta);
 }
 
-CASE_KERNEL(block_follow_shadow, bool slowLeader, Peer own, Awaited done, Answer before,
-            Answer delta) {
+CASE_KERNEL(block_follow_shadow, bool slowLeader, Peer own, Awaited done, Answer leadersDelta,
+            Answer before, Answer delta) {
   const ncclGin gin(comm, context);
-  slowLeader ? followShadow(SlowLeader(), gin, own, done, before, delta)
-             : followShadow(SlowFollowers(), gin, own, done, before, delta);
+  slowLeader ? followShadow(SlowLeader(), gin, own, done, leadersDelta, before, delta)
+             : followShadow(SlowFollowers(), gin, own, done, leadersDelta, before, delta);
 }

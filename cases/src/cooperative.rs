@@ -238,7 +238,11 @@ fn follows(id: &'static str, summary: &'static str, slow_leader: bool) -> Case {
         let it = Loop::new(t)?;
         let (before, delta) =
             (Answer("the last warp's `before`", 1), Answer("the last warp's `delta`", 1));
-        let done = Awaited::from(it.rank, DONE, 2);
-        it.run(t, BlockFollowShadow { slow_leader, own: it.own(), done, before, delta })
+        let (done, leaders_delta) =
+            (Awaited::from(it.rank, DONE, 2), Answer("the first thread's change", 1));
+        it.run(
+            t,
+            BlockFollowShadow { slow_leader, own: it.own(), done, leaders_delta, before, delta },
+        )
     })
 }

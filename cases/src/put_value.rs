@@ -1,6 +1,6 @@
 //! The part of the `put` group that sends values inline.
 
-use gin_api::{Case, Data, Fault, Feature, Form, Resources, ValueType};
+use gin_api::{Case, Data, Fault, Feature, Form, Resources, ValueType, signal};
 
 use crate::scenario::{COOPS, DONE, KI, rail_case};
 
@@ -116,12 +116,13 @@ fn value_arguments() -> Case {
         let gin = t.dev_comm(Resources::gin())?;
         let mut k = t.script(gin);
         for (i, coop) in COOPS.into_iter().enumerate() {
-            let (dst, value) = (dst.slot(i, 8), VALUE << i);
+            // Where signals are weak, a shared one could be raised by the next value.
+            let (dst, value, done) = (dst.slot(i, 8), VALUE << i, signal(1 + i as u64));
             k.put_value(t.next(), dst, ValueType::U64, value)
-                .signal(DONE)
+                .signal(done)
                 .by(coop)
                 .form(Form::AllArguments);
-            k.wait(DONE, i as u64 + 1);
+            k.wait(done, 1);
             k.expect(dst, Data::value(value, 8));
         }
         t.run(k)

@@ -1,7 +1,7 @@
 // ncclGinBarrier on all contexts.
 #include "barriers.h"
 
-FAMILY(all_contexts_function) {
+HANDLER(all_contexts_function) {
 #if HAS_FENCES
   withGinBarrier(call, [&](auto... which) {
     ncclGinBarrier(ncclCoopCta(), ncclGinAllContexts(call.kernelComm.comm), which...,

@@ -1,4 +1,4 @@
-// What the families of barriers have in common.
+// What the handlers of barriers have in common.
 #pragma once
 #include "call.h"
 

@@ -101,5 +101,5 @@ struct Call {
   }
 };
 
-// Defines the function that carries out the steps of one family; see families.h.
-#define FAMILY(name) DEVICE_LINKED void name##_family(const Call& call)
+// Defines the function that carries out the steps of one file; see handlers.h.
+#define HANDLER(name) DEVICE_LINKED void name##_handler(const Call& call)

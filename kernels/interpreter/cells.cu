@@ -109,7 +109,7 @@ DEVICE_OUTLINED void followShadow(const Call& call) {
   });
 }
 
-FAMILY(cells) {
+HANDLER(cells) {
   const Step& step = call.step;
   // clang-format off
   switch (step.code) {

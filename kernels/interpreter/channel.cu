@@ -35,7 +35,7 @@ DEVICE_OUTLINED void control(const Call& call) {
 
 #endif
 
-FAMILY(channel) {
+HANDLER(channel) {
 #if HAS_CHANNEL
   if (call.step.code == Code::Atomic || call.step.code == Code::GetScalar) return request(call);
   if (device::thread() < call.step.lanes) control(call);

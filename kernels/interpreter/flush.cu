@@ -1,7 +1,7 @@
 // A flush, in every form.
 #include "call.h"
 
-FAMILY(flush) {
+HANDLER(flush) {
   call.together([&](auto coop) {
     if (call.step.form == Form::Plain) return void(call.gin().flush(coop));
 #if HAS_STRENGTHS

@@ -9,7 +9,7 @@ DEVICE_OUTLINED void getBytes(const Transfer& t, Optional... optional) {
 }
 #endif
 
-FAMILY(get) {
+HANDLER(get) {
 #if HAS_GET
   forEachTransfer(call, [](const Transfer& t) {
     if (isPlain(t.step)) return getBytes(t);

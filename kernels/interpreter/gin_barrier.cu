@@ -13,7 +13,7 @@ DEVICE void syncSession(const Call& call, Contexts contexts) {
   });
 }
 
-FAMILY(gin_barrier) {
+HANDLER(gin_barrier) {
   if (!call.step.allContexts) return syncSession(call, call.gin());
 #if HAS_FENCES
   syncSession(call, ncclGinAllContexts(call.kernelComm.comm));

@@ -1,7 +1,7 @@
 // ncclGinBarrier on one context.
 #include "barriers.h"
 
-FAMILY(gin_barrier_function) {
+HANDLER(gin_barrier_function) {
 #if HAS_FENCES
   withGinBarrier(call, [&](auto... which) {
     ncclGinBarrier(ncclCoopCta(), call.gin(), which..., call.step.index, kBothWays, fenceOf(call));

@@ -63,7 +63,7 @@ DEVICE_OUTLINED uint64_t surveyHeap(const Call& call) {
   return call.step.code == Code::CountLarge ? heap.largeBlocks() : heap.trim();
 }
 
-FAMILY(heap) {
+HANDLER(heap) {
   if (call.step.code == Code::Allocate) return allocateBlocks(call);
   if (call.step.code == Code::Free) return freeBlocks(call);
   if (device::thread() < call.step.lanes) call.give(surveyHeap(call));

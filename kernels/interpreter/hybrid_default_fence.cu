@@ -1,4 +1,4 @@
 // The hybrid barrier's session, with no fence argument.
 #include "barriers.h"
 
-FAMILY(hybrid_default_fence) { syncHybrid<Form::DefaultFence>(call); }
+HANDLER(hybrid_default_fence) { syncHybrid<Form::DefaultFence>(call); }

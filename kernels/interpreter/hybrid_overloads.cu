@@ -1,7 +1,7 @@
 // The hybrid barrier of the world or the rail, as ncclBarrier or as its session's two halves.
 #include "barriers.h"
 
-FAMILY(hybrid_overloads) {
+HANDLER(hybrid_overloads) {
   [[maybe_unused]] const Step& step = call.step;
   [[maybe_unused]] const ncclCoopCta block;
   if (step.barrier != BarrierKind::Hybrid && step.barrier != BarrierKind::HybridRail)

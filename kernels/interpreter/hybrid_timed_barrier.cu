@@ -1,4 +1,4 @@
 // The hybrid barrier's session, with a time limit.
 #include "barriers.h"
 
-FAMILY(hybrid_timed_barrier) { syncHybrid<Form::Timed>(call); }
+HANDLER(hybrid_timed_barrier) { syncHybrid<Form::Timed>(call); }

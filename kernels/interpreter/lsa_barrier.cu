@@ -16,7 +16,7 @@ DEVICE_OUTLINED void syncLsa(const Call& call, Group coop, ncclLsaBarrierSession
   call.unsupported();
 }
 
-FAMILY(lsa_barrier) {
+HANDLER(lsa_barrier) {
   const Step& step = call.step;
   const ncclDevComm& comm = call.kernelComm.comm;
   if (step.barrier == BarrierKind::Lsa) {

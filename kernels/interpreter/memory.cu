@@ -43,7 +43,7 @@ DEVICE_OUTLINED void verify(const Call& call) {
   wrong.addTo(call.outcome);
 }
 
-FAMILY(memory) {
+HANDLER(memory) {
   // clang-format off
   switch (call.step.code) {
     case Code::Fill: return fill(call);

@@ -1,7 +1,7 @@
 // A put by a warp or a block, through ncclSymPtr, or with every optional argument.
 #include "transfer.h"
 
-FAMILY(put_overloads) {
+HANDLER(put_overloads) {
   forEachTransfer(call, [](const Transfer& t) {
     const Step& step = t.step;
     if (step.counter.kind != CellKind::None) return t.unsupported();

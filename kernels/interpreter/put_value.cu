@@ -1,7 +1,7 @@
 // A putValue of 64 bits by one thread, with any signal or none.
 #include "transfer.h"
 
-FAMILY(put_value) {
+HANDLER(put_value) {
   forEachTransfer(call, [](const Transfer& t) {
     if (t.step.cell.kind == CellKind::None) return putValueAs<uint64_t>(t);
     withSignal(t, [&](auto signal) { putValueAs<uint64_t>(t, signal); });

@@ -18,7 +18,7 @@ DEVICE void putValueOfAnyType(const Transfer& t, ncclGin_SignalInc signal) {
   }
 }
 
-FAMILY(put_value_overloads) {
+HANDLER(put_value_overloads) {
   forEachTransfer(call, [](const Transfer& t) {
     const Step& step = t.step;
     withSignalInc(t, [&](auto signal) {

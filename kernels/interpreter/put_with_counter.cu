@@ -1,7 +1,7 @@
 // A put by one thread with a counter, and with any signal or none.
 #include "transfer.h"
 
-FAMILY(put_with_counter) {
+HANDLER(put_with_counter) {
   forEachTransfer(call, [](const Transfer& t) {
     const ncclGinCounter_t counter = t.step.counter.index;
     if (!t.step.weakCounter)

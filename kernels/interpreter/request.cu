@@ -34,7 +34,7 @@ DEVICE_OUTLINED void waitRequest(const Call& call) {
 
 #endif
 
-FAMILY(request) {
+HANDLER(request) {
 #if HAS_GET
   call.step.code == Code::FlushAsync ? flushAsync(call) : waitRequest(call);
 #else

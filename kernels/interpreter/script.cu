@@ -1,10 +1,10 @@
 // The interpreter. Each block runs its own list of steps, each a call of the device API or a check.
 #include "../device/notes.h"
-#include "families.h"
 #include "guards.h"
+#include "handlers.h"
 #include "timed_loop.h"
 
-KERNEL gin_kernel(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {
+KERNEL gin_run_script(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {
   BLOCK_SHARED Scratch scratch;
   const uint32_t block = device::block();
   const bool first = device::thread() == 0;
@@ -18,9 +18,7 @@ KERNEL gin_kernel(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch 
   for (uint32_t index = launch.starts[block]; index < launch.starts[block + 1]; index++) {
     const Step step = launch.steps[index];
     if (first) noteStep(launch.notes[block], index, step);
-    const Call call{kernelComm, step, launch.outcomes[index], scratch};
-    step.code == Code::TimedLoop ? runTimedLoop(call) : perform(call);
-    device::syncBlock();
+    performOrLoop(Call{kernelComm, step, launch.outcomes[index], scratch});
     if (step.form == Form::AllArguments) {
       if (first) {
         launch.outcomes[index].guardBroken = guardsAreBroken(scratch, loans);

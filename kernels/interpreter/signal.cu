@@ -6,7 +6,7 @@ DEVICE_OUTLINED void signalWith(const Transfer& t, Arguments... arguments) {
   t.gin().signal(t.team(), t.step.peer, arguments...);
 }
 
-FAMILY(signal) {
+HANDLER(signal) {
   forEachTransfer(call, [](const Transfer& t) {
     if (isPlain(t.step)) return withSignal(t, [&](auto signal) { signalWith(t, signal); });
     if (t.step.form != Form::AllArguments) return t.unsupported();

@@ -3,7 +3,7 @@
 
 #include "barriers.h"
 
-FAMILY(small_coop_barrier) {
+HANDLER(small_coop_barrier) {
   const Step& step = call.step;
   if (step.barrier != BarrierKind::Rail || step.form != Form::Plain || step.allContexts)
     return call.unsupported();

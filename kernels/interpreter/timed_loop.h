@@ -1,72 +1,73 @@
 // A step that is repeated and timed. A record holds when one round began and when it ended.
 #pragma once
-#include "families.h"
+#include "handlers.h"
 
-// Carries out the loop's step as another kind, after `change` has been applied to it.
-template <typename Change>
-DEVICE void performAs(const Call& call, Code code, Change change) {
-  Step step = call.step;
-  step.code = code;
-  change(step);
-  perform(Call{call.kernelComm, step, call.outcome, call.scratch});
-  device::syncBlock();
-}
+// What a round is made of.
+enum class Phase { Send, Announce, Flush, Await, Done };
 
-DEVICE void waitFor(const Call& call, Cell cell, uint64_t least) {
-  performAs(call, Code::Wait, [&](Step& step) {
-    step.cell = cell;
-    step.value = least;
-    step.lanes = 1;
-  });
-}
-
-// `round` counts from 1.
-DEVICE_OUTLINED void performRound(const Call& call, uint64_t round) {
-  const Step& loop = call.step;
-  const auto same = [](Step&) {};
-  const auto once = [](Step& step) { step.lanes = step.repeats = 1; };
-  const auto flush = [&] {
-    performAs(call, Code::Flush, [](Step& step) { step.form = Form::Plain, step.lanes = 1; });
-  };
+DEVICE Phase phaseOf(const Step& loop, int index, int ranks) {
   const bool isAnswered = loop.cell.kind != CellKind::None;
-  const ncclTeam team = call.team();
+  const auto pick = [&](Phase first, Phase second = Phase::Done, Phase third = Phase::Done,
+                        Phase fourth = Phase::Done) {
+    return index == 0   ? first
+           : index == 1 ? second
+           : index == 2 ? third
+           : index == 3 ? fourth
+                        : Phase::Done;
+  };
+  // clang-format off
   switch (loop.drill) {
-    case TimedLoop::Ping:
-    case TimedLoop::Pong:
-      if (loop.drill == TimedLoop::Pong) waitFor(call, loop.cell, round);
-      performAs(call, loop.bytes ? Code::Put : Code::Signal, same);
-      if (loop.drill == TimedLoop::Ping) waitFor(call, loop.cell, round);
-      return;
-    case TimedLoop::Counter:
-      performAs(call, Code::Put, same);
-      return waitFor(call, loop.counter, round);
-    case TimedLoop::Stream:
-      performAs(call, Code::Put, [](Step& step) { step.cell = {}; });
-      if (isAnswered) performAs(call, Code::Signal, once);
-      flush();
-      if (isAnswered) waitFor(call, loop.cell, round);
-      return;
-    case TimedLoop::Get:
-      performAs(call, Code::Get, same);
-      return flush();
-    case TimedLoop::Barrier:
-      return performAs(call, Code::Barrier, same);
-    case TimedLoop::Alltoall:
-      for (int i = 1; i <= team.nRanks; i++) {
-        performAs(call, Code::Put, [&](Step& step) {
-          step.peer = (team.rank + i) % team.nRanks;
-          step.dst.offset += team.rank * step.bytes;
-          step.src.offset += step.peer * step.bytes;
-        });
-      }
-      return waitFor(call, loop.cell, round * team.nRanks);
+    case TimedLoop::Ping: case TimedLoop::Counter: return pick(Phase::Send, Phase::Await);
+    case TimedLoop::Pong: return pick(Phase::Await, Phase::Send);
+    case TimedLoop::Get: return pick(Phase::Send, Phase::Flush);
+    case TimedLoop::Barrier: return pick(Phase::Send);
+    case TimedLoop::Alltoall: return index < ranks ? Phase::Send : index == ranks ? Phase::Await : Phase::Done;
+    default: return isAnswered ? pick(Phase::Send, Phase::Announce, Phase::Flush, Phase::Await) : pick(Phase::Send, Phase::Flush);
   }
+  // clang-format on
 }
 
-DEVICE_OUTLINED void runTimedLoop(const Call& call) {
-  for (uint64_t round = 1; round <= call.step.value; round++) {
-    const uint64_t start = device::nanoseconds();
-    performRound(call, round);
-    if (device::thread() == 0) call.records()[round - 1] = {start, device::nanoseconds()};
+// The ordinary step for one phase of a round. `round` counts from 1.
+DEVICE Step stepOf(Step step, Phase phase, uint64_t round, int index, ncclTeam team) {
+  const TimedLoop kind = step.drill;
+  if (phase != Phase::Send) {
+    step.form = Form::Plain;
+    step.lanes = step.repeats = 1;
+    step.code = phase == Phase::Announce ? Code::Signal
+                : phase == Phase::Flush  ? Code::Flush
+                                         : Code::Wait;
+    step.value = kind == TimedLoop::Alltoall ? round * team.nRanks : round;
+    if (kind == TimedLoop::Counter) step.cell = step.counter;
+    return step;
+  }
+  const bool isSignalAlone =
+      step.bytes == 0 && (kind == TimedLoop::Ping || kind == TimedLoop::Pong);
+  step.code = isSignalAlone ? Code::Signal : Code::Put;
+  if (kind == TimedLoop::Get) step.code = Code::Get;
+  if (kind == TimedLoop::Barrier) step.code = Code::Barrier;
+  if (kind == TimedLoop::Stream) step.cell = {};
+  if (kind == TimedLoop::Alltoall) {
+    step.peer = (team.rank + 1 + index) % team.nRanks;
+    step.dst.offset += team.rank * step.bytes;
+    step.src.offset += step.peer * step.bytes;
+  }
+  return step;
+}
+
+// Carries out any step. It calls `perform` in one place only, because some versions of hipcc inline
+// every call.
+DEVICE void performOrLoop(const Call& call) {
+  const Step& given = call.step;
+  const bool loops = given.code == Code::TimedLoop;
+  for (uint64_t round = 1; round <= (loops ? given.value : 1); round++) {
+    const uint64_t start = loops ? device::nanoseconds() : 0;
+    for (int index = 0; loops || index == 0; index++) {
+      const Phase phase = loops ? phaseOf(given, index, call.team().nRanks) : Phase::Send;
+      if (phase == Phase::Done) break;
+      const Step step = loops ? stepOf(given, phase, round, index, call.team()) : given;
+      perform(Call{call.kernelComm, step, call.outcome, call.scratch});
+      device::syncBlock();
+    }
+    if (loops && device::thread() == 0) call.records()[round - 1] = {start, device::nanoseconds()};
   }
 }

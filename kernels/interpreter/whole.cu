@@ -1,4 +1,4 @@
-// The interpreter with every family, for the compilers that do not link: those of the CPU and of
+// The interpreter with every handler, for the compilers that do not link: those of the CPU and of
 // HIP.
 #include "all_contexts_function.cu"
 #include "cells.cu"

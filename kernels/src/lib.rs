@@ -16,14 +16,14 @@ pub mod abi {
 /// The path and text of every file that a build for a GPU needs.
 pub const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
-/// The file of [`SOURCES`] that holds the interpreter, less its families.
+/// The file of [`SOURCES`] that holds the interpreter, less its handlers.
 pub const INTERPRETER_FILE: &str = "interpreter/script.cu";
-/// The file of [`SOURCES`] that holds the interpreter with all its families.
+/// The file of [`SOURCES`] that holds the interpreter with all its handlers.
 pub const WHOLE_INTERPRETER_FILE: &str = "interpreter/whole.cu";
 /// The file of [`SOURCES`] that holds the release-dependent host calls.
 pub const HOST_CALLS_FILE: &str = "nccl/host_calls.cc";
-/// The symbol of the one kernel that each product of a GPU's compiler has.
-pub const KERNEL_NAME: &str = "gin_kernel";
+/// The interpreter's symbol.
+pub const KERNEL_NAME: &str = "gin_run_script";
 
 /// Runs a kernel on CPU threads, and returns when every block has finished.
 ///
@@ -46,8 +46,11 @@ pub struct Kernel {
     pub source: &'static str,
     /// The type and the name of each parameter.
     pub parameters: &'static [(&'static str, &'static str)],
-    /// The body of a `KERNEL` that unpacks the arguments and calls this.
+    /// The `KERNEL` that unpacks the arguments and calls this, and its symbol.
     pub entry: &'static str,
+    pub symbol: &'static str,
+    /// The entries of all the kernels that are compiled together with this one, itself included.
+    pub batch: &'static str,
     pub on_cpu: CpuKernel,
 }
 

@@ -1,11 +1,12 @@
 //! `gin-tests compile`: filling the kernel cache on a machine that needs no GPU.
 
 use std::path::PathBuf;
+use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gin_api::Backend;
 use gin_api::kernel::DeviceCode;
-use gin_device::{Compiler, Vendor};
+use gin_device::{Builder, Compiler, Vendor};
 use gin_mutants::headers;
 use gin_provider::{NicKind, Situation};
 use gin_rehearsal::Rehearsal;
@@ -44,7 +45,37 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
     let library = target.find(choices.lib.as_deref().filter(|_| target.vendor().is_some()))?;
     let nic = choices.nic.unwrap_or(NicKind::System);
     let builder = target.builder(&library, &Compiler::find(vendor)?, architecture, nic)?;
-    let mut product = builder.headers().map(|_| builder.host_calls()).transpose()?;
+    thread::scope(|scope| {
+        let host_calls =
+            scope.spawn(|| builder.headers().map(|_| builder.host_calls()).transpose());
+        let situation = Situation {
+            nic,
+            nic_library: None,
+            virtual_nodes: false,
+            shares_gpus: false,
+            one_host: false,
+            is_set: &|_| false,
+        };
+        let mut offer = target.offer(&library, &situation)?;
+        let chosen = choices
+            .backend
+            .as_ref()
+            .map(|name| offer.choose_backend(name, nic, &Default::default()));
+        let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
+        let interpreter = device_code(&builder, &backends, args, options)?;
+        Ok(interpreter
+            .or(host_calls.join().map_err(|_| anyhow!("compiling the host calls failed"))??))
+    })
+}
+
+/// Gives the last backend's interpreter.
+fn device_code(
+    builder: &Builder,
+    backends: &[i64],
+    args: &Args,
+    options: &CompileArgs,
+) -> Result<Option<PathBuf>> {
+    let mut product = None;
     let mut code = code_of_selection(args)?;
     let kernels = headers::kernels_in(&code);
     if options.filters.is_empty() {
@@ -54,25 +85,12 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
         return builder.check_syntax(&headers::kernels_in(&code)).map(|()| product);
     }
 
-    let situation = Situation {
-        nic,
-        nic_library: None,
-        virtual_nodes: false,
-        shares_gpus: false,
-        one_host: false,
-        is_set: &|_| false,
-    };
-    let mut offer = target.offer(&library, &situation)?;
-    let chosen =
-        choices.backend.as_ref().map(|name| offer.choose_backend(name, nic, &Default::default()));
-    let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
     let (mut families, progress) = (code.clone(), CompilerProgress::default());
     families.retain(|it| it.kernel().is_none());
-    for backend in
-        backends.into_iter().map(|it| Backend(it as i32)).filter(|it| builder.can_build(*it))
+    for backend in backends.iter().map(|it| Backend(*it as i32)).filter(|it| builder.can_build(*it))
     {
         if options.headers {
-            headers::compile(&builder, backend, &kernels)?;
+            headers::compile(builder, backend, &kernels)?;
         }
         let code = if options.headers { &families } else { &code };
         builder.compile(backend, code, &|done, total| progress.show(done, total))?;

@@ -14,6 +14,9 @@ use heck::{ToSnakeCase, ToUpperCamelCase};
 
 use crate::signature::{Signature, rust_type, signatures};
 
+/// How many kernels share one run of a GPU's compiler, which takes a second to read the headers. One
+/// with a barrier is slow enough to get its own.
+const BATCH: usize = 4;
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// Builds every `.cu` file in `folder`.
@@ -49,15 +52,24 @@ fn translate(path: &Path, out: &Path) -> Result<PathBuf> {
         ["case_kernel.h", "launch.h", "uneven.h"].map(|it| format!("#include \"{it}\"\n"));
     let mut cpp = format!("{}namespace {{\n#include {path:?}\n}}\n", includes.concat());
     let mut rust = String::new();
-    for kernel in signatures(&fs::read_to_string(path)?)? {
-        let (symbol, entry) = (format!("{prefix}_{}", kernel.name), entry(&kernel));
-        writeln!(
-            cpp,
-            "extern \"C\" void {symbol}(const KernelComm* comm, const Launch* at, uint32_t threads) noexcept {{
-               launchOnCpu([](KernelComm kernelComm, Launch launch) {{ {entry} }}, *comm, *at, threads);
-             }}"
-        )?;
-        rust += &bindings(&kernel, path, &file, &symbol, &entry)?;
+    let kernels = signatures(&fs::read_to_string(path)?)?;
+    for batch in kernels
+        .chunk_by(|a, b| !a.has_barrier() && !b.has_barrier())
+        .flat_map(|it| it.chunks(BATCH))
+    {
+        let entries: String = batch.iter().map(entry).collect();
+        cpp += &entries;
+        for kernel in batch {
+            let on_cpu = format!("{prefix}_{}", kernel.name);
+            writeln!(
+                cpp,
+                "extern \"C\" void {on_cpu}(const KernelComm* comm, const Launch* launch, uint32_t threads) noexcept {{
+                   launchOnCpu({}, *comm, *launch, threads);
+                 }}",
+                kernel.symbol()
+            )?;
+            rust += &bindings(kernel, path, &file, &on_cpu, &entries)?;
+        }
     }
     fs::write(out.join(format!("{file}.rs")), rust)?;
     let unit = out.join(format!("{file}.cc"));
@@ -65,12 +77,19 @@ fn translate(path: &Path, out: &Path) -> Result<PathBuf> {
     Ok(unit)
 }
 
-fn entry(Signature { name, parameters }: &Signature) -> String {
-    let unpack = |(index, (kind, _))| format!(", argument<{kind}>({{launch, first + {index}}})");
-    let arguments: String =
-        parameters.iter().map(|(kind, name)| (kind, name)).enumerate().map(unpack).collect();
+fn entry(kernel: &Signature) -> String {
+    let unpack = |(index, (kind, _)): (usize, &(String, String))| {
+        format!(", argument<{kind}>({{launch, first + {index}}})")
+    };
+    let arguments: String = kernel.parameters.iter().enumerate().map(unpack).collect();
     format!(
-        "runCaseKernel(kernelComm.comm, launch, [&](int context, uint32_t first) {{ {name}(kernelComm.comm, context{arguments}); }});"
+        "KERNEL {}(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {{
+           runCaseKernel(kernelComm.comm, launch, [&](int context, uint32_t first) {{
+             {}(kernelComm.comm, context{arguments});
+           }});
+         }}\n",
+        kernel.symbol(),
+        kernel.name
     )
 }
 
@@ -79,8 +98,8 @@ fn bindings(
     kernel: &Signature,
     path: &Path,
     file: &str,
-    symbol: &str,
-    entry: &str,
+    on_cpu: &str,
+    batch: &str,
 ) -> Result<String> {
     let Signature { name, parameters } = kernel;
     let (mut fields, mut declarations) = (String::new(), String::new());
@@ -89,18 +108,19 @@ fn bindings(
         write!(fields, "pub {name}: {},", rust_type(kind)?)?;
         write!(declarations, "gin_api::kernel::Argument::declare(self.{name}, script);")?;
     }
-    let type_name = name.to_upper_camel_case();
+    let (type_name, entry, symbol) = (name.to_upper_camel_case(), entry(kernel), kernel.symbol());
     Ok(format!(
         "/// The arguments of `{name}` in `{file}`.
         pub struct {type_name} {{ {fields} }}
         unsafe extern \"C\" {{
-            fn {symbol}(comm: *const std::ffi::c_void, launch: *const std::ffi::c_void, threads: u32);
+            fn {on_cpu}(comm: *const std::ffi::c_void, launch: *const std::ffi::c_void, threads: u32);
         }}
         // SAFETY: the declarations and the entry are made from one list of parameters.
         unsafe impl gin_api::kernel::KernelCall for {type_name} {{
             const KERNEL: &'static gin_api::kernel::Kernel = &gin_api::kernel::Kernel {{
                 name: {name:?}, file: {file:?}, source: include_str!({path:?}),
-                parameters: &{parameters:?}, entry: {entry:?}, on_cpu: {symbol},
+                parameters: &{parameters:?}, entry: {entry:?}, symbol: {symbol:?}, batch: {batch:?},
+                on_cpu: {on_cpu},
             }};
             fn declare(self, script: &mut gin_api::Script) {{ {declarations} }}
         }}\n"

@@ -25,6 +25,16 @@ pub struct Signature {
     pub parameters: Vec<(String, String)>,
 }
 
+impl Signature {
+    pub fn symbol(&self) -> String {
+        format!("gin_run_{}", self.name)
+    }
+
+    pub fn has_barrier(&self) -> bool {
+        self.parameters.iter().any(|(kind, _)| kind == "Barrier")
+    }
+}
+
 pub fn rust_type(of: &str) -> Result<String> {
     Ok(match of {
         "bool" => of.into(),

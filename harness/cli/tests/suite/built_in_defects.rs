@@ -85,7 +85,9 @@ fn a_planted_fault_in_an_entrys_case_fails_the_run() {
         // A case that sends only signals has no byte to damage.
         let struck = |id: &str| failed.iter().find(|case| case.id == id);
         for id in &ids {
-            let has_bytes = !id.starts_with("signal::") && !id.starts_with("barrier::");
+            let has_bytes = !["signal::", "barrier::", "cooperative::follow"]
+                .iter()
+                .any(|it| id.starts_with(it));
             let is_immune = MOVE_NO_DATA.contains(id)
                 || fault != "crash" && (!has_bytes || *id == "error::nic_failure");
             assert!(is_immune || struck(id).is_some(), "{fault} did not strike {id}");

@@ -324,3 +324,27 @@ fn a_copy_server_reads_writes_and_adds_in_order_at_its_own_addresses() {
     server.join().unwrap().unwrap();
     assert_eq!(driver.0.lock().unwrap().imports, 0);
 }
+
+#[test]
+fn a_scripts_timed_loops_repeat_their_step_and_time_each_round() {
+    use gin_api::{BarrierKind, RECORD_BYTES, Resources, TimedLoop, counter, signal};
+    let (target, job) = reference_on(&Simulated::default());
+    let mut comm = Some(target.connect(job.clone()).unwrap());
+    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let ((src, dst), records) =
+        (t.src_and_dst(6 * 64).unwrap(), t.records([[0; 2]; 6 * 3]).unwrap());
+    let gin = t.dev_comm(Resources { railBarriers: 1, ..Resources::gin() }).unwrap();
+    let (mut k, rounds) = (t.script(gin), |index| records.slot(index, 3 * RECORD_BYTES));
+    let [to, from] = [dst, src].map(|window| move |index| window.slot(index, 64));
+    k.put(0, to(0), from(0)).signal(signal(0)).timed_loop(TimedLoop::Ping, rounds(0));
+    k.put(0, to(1), from(1)).split(2, 4).timed_loop(TimedLoop::Stream, rounds(1)).signal(signal(1));
+    k.put(0, to(2), from(2)).signal(signal(2)).timed_loop(TimedLoop::Alltoall, rounds(2));
+    k.put(0, to(3), from(3)).counter(counter(0)).timed_loop(TimedLoop::Counter, rounds(3));
+    k.get(0, to(4), from(4)).timed_loop(TimedLoop::Get, rounds(4));
+    k.barrier(BarrierKind::Rail).timed_loop(TimedLoop::Barrier, rounds(5));
+    [signal(0), signal(1), signal(2), counter(0)].into_iter().for_each(|cell| _ = k.wait(cell, 3));
+    k.expect_eventually(dst.at(0, 5 * 64), src.of(0));
+    t.run(k).unwrap();
+    assert_eq!(*job.2.lock().unwrap(), []);
+    assert!(t.read_records(records).unwrap().iter().all(|[start, end]| 0 < *start && start < end));
+}

@@ -1,5 +1,6 @@
 //! Compiling device code for a GPU, against a library's headers or the reference's.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,14 +9,13 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use gin_api::Backend;
 use gin_kernels::{
-    DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, KERNEL_NAME, Kernel, SOURCES,
-    WHOLE_INTERPRETER_FILE,
+    DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, Kernel, SOURCES, WHOLE_INTERPRETER_FILE,
 };
 use sha2::{Digest, Sha256};
 
 use crate::cache::Cache;
 use crate::headers::write_new;
-use crate::{Compiler, Edit, Headers, Vendor, in_parallel};
+use crate::{BackendHeaders, Compiler, Edit, Headers, Vendor, in_parallel};
 
 /// The variables through which a user changes what the compilers make.
 const FLAG_VARIABLES: [&str; 4] =
@@ -95,7 +95,8 @@ impl Builder {
             builds.insert(if is_slow { 0 } else { builds.len() }, self.of_kernel(backend, kernel));
         }
         let cache = Cache::of_user()?;
-        builds.retain(|build| !cache.has(&self.key(build)));
+        let mut seen = HashSet::new();
+        builds.retain(|build| seen.insert(self.key(build)) && !cache.has(&self.key(build)));
         if builds.is_empty() {
             return Ok(());
         }
@@ -130,7 +131,7 @@ impl Builder {
     /// The kernel's PTX, which says for each instruction the lines of source that it came from.
     pub fn lines(&self, backend: Backend, kernel: &Kernel) -> Result<String> {
         let mut build = self.of_kernel(backend, kernel);
-        build.name = format!("{}.ptx", kernel.name);
+        build.name = "kernels.ptx".into();
         build.flags = build.flags.replace("-cubin", "-ptx -lineinfo");
         Ok(fs::read_to_string(self.make(&build)?)?)
     }
@@ -161,16 +162,18 @@ impl Builder {
             Vendor::Nvidia => "-fdevice-syntax-only",
             Vendor::Amd => "-O0",
         };
-        let flags = format!("{} {only_syntax} -Idevice {GENERATED}", self.flags(None));
+        let flags = format!(
+            "{} {only_syntax} -Idevice {GENERATED}",
+            self.flags(Backend::NONE, |it| &it.alone)
+        );
         self.make(&Build { name: "syntax.bin".into(), flags, files, ..Build::default() }).map(drop)
     }
 
-    /// The flags for one backend, or else for all of them.
-    fn flags(&self, backend: Option<Backend>) -> String {
+    /// `which` picks the backend's defines. One that the headers do not list gets all that they can build.
+    fn flags(&self, backend: Backend, which: fn(&BackendHeaders) -> &Vec<String>) -> String {
         let architecture = &self.architecture;
         let defines = self.headers().map_or("-Ireference".into(), |headers| {
-            let own = backend.and_then(|it| headers.backends.get(&it.0));
-            own.map_or(&headers.defines, |it| &it.defines).join(" ")
+            headers.backends.get(&backend.0).map_or(&headers.defines, which).join(" ")
         });
         match self.compiler.vendor {
             Vendor::Nvidia => {
@@ -182,18 +185,18 @@ impl Builder {
 
     /// Like a user's program, a case's kernel chooses among the backends as it runs.
     fn of_kernel(&self, backend: Backend, kernel: &Kernel) -> Build {
-        let Kernel { name, file, source, entry, .. } = *kernel;
-        let main = format!(
-            "#include \"{file}\"\nKERNEL {KERNEL_NAME}(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {{ {entry} }}\n"
-        );
-        let flags = match &self.edit {
-            Some(_) => format!("-I{EDITED_HEADERS} {}", self.flags(Some(backend))),
-            None => self.flags(None),
+        let Kernel { file, source, entry, batch, .. } = *kernel;
+        let (entries, flags) = match &self.edit {
+            Some(_) => {
+                (entry, format!("-I{EDITED_HEADERS} {}", self.flags(backend, |it| &it.alone)))
+            }
+            None => (batch, self.flags(backend, |it| &it.among_others)),
         };
+        let files =
+            vec![(file, source.into()), (GENERATED, format!("#include \"{file}\"\n{entries}"))];
         let flags = format!("{flags} -Idevice {GENERATED}");
-        let files = vec![(file, source.into()), (GENERATED, main)];
         Build {
-            name: format!("{name}.bin"),
+            name: "kernels.bin".into(),
             flags,
             files,
             edit: self.edit.clone(),
@@ -201,12 +204,26 @@ impl Builder {
         }
     }
 
-    fn of_object(&self, backend: Backend, name: &str, file: &str) -> Build {
-        let flags = format!(
-            "{} -rdc=true -maxrregcount={MOST_REGISTERS} {file}",
-            self.flags(Some(backend))
-        );
-        Build { name: format!("{name}.cubin"), flags, ..Build::default() }
+    /// A part of the interpreter, whose whole source is `text`.
+    fn of_object(&self, backend: Backend, name: &str, text: String) -> Build {
+        let flags = self.flags(backend, |it| &it.alone);
+        let flags = format!("{flags} -rdc=true -maxrregcount={MOST_REGISTERS} {GENERATED}");
+        Build {
+            name: format!("{name}.cubin"),
+            flags,
+            files: vec![(GENERATED, text)],
+            ..Build::default()
+        }
+    }
+
+    fn of_family(&self, backend: Backend, family: Family) -> Build {
+        let files = family.handlers().iter().map(|it| format!("interpreter/{it}.cu"));
+        let files = files.chain((family == Family::BASIC).then(|| INTERPRETER_FILE.into()));
+        self.of_object(
+            backend,
+            family.handlers()[0],
+            files.map(|it| format!("#include \"{it}\"\n")).collect(),
+        )
     }
 
     /// Those of `code`, and those that are in the cache, so that runs come to share one image.
@@ -217,8 +234,9 @@ impl Builder {
         let cache = Cache::of_user()?;
         let is_linked = |family: &Family| {
             self.compiler.vendor == Vendor::Amd
+                || *family == Family::BASIC
                 || code.contains(&DeviceCode::Family(*family))
-                || cache.has(&self.key(&self.of_object(backend, family.name(), &family.file())))
+                || cache.has(&self.key(&self.of_family(backend, *family)))
         };
         Ok(Family::all().filter(is_linked).collect())
     }
@@ -227,23 +245,17 @@ impl Builder {
     /// generates code only when it links.
     fn parts(&self, backend: Backend, families: &[Family]) -> Vec<Build> {
         if self.compiler.vendor == Vendor::Amd {
-            let flags = format!("{} {WHOLE_INTERPRETER_FILE}", self.flags(Some(backend)));
+            let flags = format!("{} {WHOLE_INTERPRETER_FILE}", self.flags(backend, |it| &it.alone));
             return vec![Build { name: "script.bin".into(), flags, ..Build::default() }];
         }
-        let mut parts: Vec<_> =
-            families.iter().map(|it| self.of_object(backend, it.name(), &it.file())).collect();
-        parts.push(self.of_object(backend, "script", INTERPRETER_FILE));
-        let absent = Family::all().filter(|family| !families.contains(family));
+        let absent =
+            Family::all().filter(|family| !families.contains(family)).flat_map(Family::handlers);
         let stand_ins: String = absent
-            .map(|it| {
-                format!("__device__ void {}_family(const Call&) {{ __trap(); }}\n", it.name())
-            })
+            .map(|it| format!("__device__ void {it}_handler(const Call&) {{ __trap(); }}\n"))
             .collect();
-        if !stand_ins.is_empty() {
-            let files = vec![(GENERATED, format!("struct Call;\n{stand_ins}"))];
-            parts.push(Build { files, ..self.of_object(backend, "absent", GENERATED) });
-        }
-        parts
+        let stand_ins = (!stand_ins.is_empty())
+            .then(|| self.of_object(backend, "absent", format!("struct Call;\n{stand_ins}")));
+        families.iter().map(|family| self.of_family(backend, *family)).chain(stand_ins).collect()
     }
 
     fn link(&self, backend: Backend, families: &[Family]) -> Result<PathBuf> {

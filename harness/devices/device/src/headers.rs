@@ -17,7 +17,7 @@ pub struct Headers {
     pub include: Vec<PathBuf>,
     /// What in them decides the result.
     pub contents: Vec<PathBuf>,
-    /// The flags that leave out the backends which cannot be built, or cannot run on the NIC.
+    /// The flags that leave out the backends which cannot be built.
     pub defines: Vec<String>,
     /// By `ncclGinType_t`.
     pub backends: BTreeMap<i32, BackendHeaders>,
@@ -30,7 +30,9 @@ pub struct Headers {
 #[derive(Clone, Debug, Default)]
 pub struct BackendHeaders {
     /// The flags that leave every other backend out.
-    pub defines: Vec<String>,
+    pub alone: Vec<String>,
+    /// Those with which the library still chooses a backend at run time.
+    pub among_others: Vec<String>,
     /// The files that hold its calls and the barriers, relative to the device headers' directory.
     pub files: Vec<PathBuf>,
 }

@@ -63,8 +63,8 @@ impl Kernels {
         }
         self.images.compile(backend, code)?;
         let (image, holds) = self.images.image(backend, code)?;
-        let kernel =
-            driver.load(&image, KERNEL_NAME).context("the driver cannot load the kernel")?;
+        let symbol = code.iter().find_map(|it| it.kernel()).map_or(KERNEL_NAME, |it| it.symbol);
+        let kernel = driver.load(&image, symbol).context("the driver cannot load the kernel")?;
         loaded.push(Loaded { backend, holds, kernel });
         Ok(kernel)
     }

@@ -14,8 +14,8 @@ use crate::release::Release;
 
 /// The number of each of NCCL's backends, and its name in the headers' macros and files.
 const NVIDIA_BACKENDS: [(i32, &str); 4] = [(2, "proxy"), (3, "gdaki"), (4, "gpi"), (5, "efa_gda")];
-/// The backends that neither of the suite's own NICs can have.
-const OTHER_ADAPTERS: [&str; 2] = ["gpi", "efa_gda"];
+/// Few systems have these, and they double a kernel's compile time.
+const RARE_BACKENDS: [&str; 2] = ["gpi", "efa_gda"];
 const AMD_HARDWARE_BACKENDS: [&str; 2] = ["rocshmem_gda", "anvil_sdma"];
 /// The headers that hold the calls which all backends share, and the barriers.
 const SHARED_HEADERS: [&str; 4] = ["gin", "gin_barrier", "lsa_barrier", "barrier"];
@@ -25,8 +25,9 @@ const DOCA_HEADER: &str = "doca_gpunetio/doca_gpunetio_device.h";
 /// With an older toolkit NCCL's headers leave out every backend but the proxy, and say nothing.
 const FIRST_CUDA_WITH_HARDWARE_BACKENDS: (u32, u32) = (12, 2);
 
-fn leave_out(backend: &str) -> String {
-    format!("-DNCCL_GIN_{}_ENABLE=0", backend.to_uppercase())
+fn leaving_out(backends: &[&str], except: &str) -> Vec<String> {
+    let define = |name: &&str| format!("-DNCCL_GIN_{}_ENABLE=0", name.to_uppercase());
+    backends.iter().filter(|name| **name != except).map(define).collect()
 }
 
 impl Install {
@@ -78,36 +79,43 @@ impl Install {
 
     fn headers(&self, nic: NicKind) -> Headers {
         let device = ["nccl_device.h", "nccl_device"].map(|name| self.include.join(name));
-        let (mut left_out, mut backends) = (Vec::new(), Vec::new());
-        if self.vendor == Vendor::Amd {
+        let (left_out, backends): (&[&str], _) = match self.vendor {
             // They need rocSHMEM, which a system without their hardware may well lack.
-            left_out.extend(AMD_HARDWARE_BACKENDS.iter().filter(|_| nic.is_soft()));
-            backends
-                .push((Backend::PROXY.0, self.backend_headers("proxy", &AMD_HARDWARE_BACKENDS)));
-        } else {
-            let names = NVIDIA_BACKENDS.map(|(_, name)| name);
-            left_out.extend(OTHER_ADAPTERS.iter().filter(|_| nic.is_soft()));
-            left_out.extend(self.lacks_doca().then_some("gdaki"));
-            backends.extend(
-                NVIDIA_BACKENDS.map(|(number, name)| (number, self.backend_headers(name, &names))),
-            );
-        }
+            Vendor::Amd => {
+                let left_out: &[&str] = if nic.is_soft() { &AMD_HARDWARE_BACKENDS } else { &[] };
+                let proxy = self.backend_headers("proxy", &AMD_HARDWARE_BACKENDS, left_out);
+                (left_out, [(Backend::PROXY.0, proxy)].into())
+            }
+            Vendor::Nvidia => {
+                let left_out: &[&str] = if self.lacks_doca() { &["gdaki"] } else { &[] };
+                let (all, unused) =
+                    (NVIDIA_BACKENDS.map(|it| it.1), [left_out, &RARE_BACKENDS].concat());
+                (
+                    left_out,
+                    NVIDIA_BACKENDS
+                        .map(|(number, name)| (number, self.backend_headers(name, &all, &unused)))
+                        .into(),
+                )
+            }
+        };
         Headers {
             name: format!("{}-{}", self.name().to_lowercase(), self.release),
             include: self.search_path(),
             contents: [self.header.clone()].into_iter().chain(device).collect(),
-            defines: left_out.into_iter().map(leave_out).collect(),
-            backends: backends.into_iter().collect(),
+            defines: leaving_out(left_out, ""),
+            backends,
             incomplete: Vec::from_iter(self.lacks_doca().then_some(Backend::GDAKI.0)),
             failure: self.failure(),
         }
     }
 
-    fn backend_headers(&self, name: &str, among: &[&str]) -> BackendHeaders {
+    /// The `unused` backends are left out even of cases' own kernels, unless this is one of them.
+    fn backend_headers(&self, name: &str, all: &[&str], unused: &[&str]) -> BackendHeaders {
         let shared = SHARED_HEADERS.map(|it| format!("nccl_device/impl/{it}__funcs.h"));
         let files = shared.into_iter().chain([format!("nccl_device/gin/{name}/gin_{name}.h")]);
         BackendHeaders {
-            defines: among.iter().copied().filter(|other| *other != name).map(leave_out).collect(),
+            alone: leaving_out(all, name),
+            among_others: leaving_out(unused, name),
             files: files.map(PathBuf::from).filter(|it| self.include.join(it).is_file()).collect(),
         }
     }
