@@ -65,3 +65,22 @@ fn a_line_without_end_and_nesting_without_end_are_refused() {
     let mut nested = std::io::BufReader::new(std::io::repeat(b'[').take(1 << 20).chain(&b"\n"[..]));
     assert!(protocol::receive::<serde_json::Value>(&mut nested).is_err());
 }
+
+#[test]
+fn a_deadline_waits_for_the_compiler_and_then_starts_again() {
+    use std::time::{Duration, Instant};
+
+    use gin_runner::pool::group::WorkerGroup;
+    use gin_runner::process::orders::Notice;
+    use gin_worker::protocol::Message::Compiling;
+    let (mut group, limit) = (WorkerGroup::new(2), Duration::from_secs(5));
+    let start = Instant::now();
+    let mut after = |rank, done| {
+        group.note(rank, Notice::Said(Compiling { done, total: 3 }));
+        group.deadline(start, limit.into())
+    };
+    assert!([after(0, 0), after(1, 1), after(0, 3)].iter().all(|it| it.1 > 100 * limit));
+    let finished = Instant::now();
+    let (deadline, by) = after(1, 3);
+    assert!(deadline >= finished + limit && by == limit);
+}

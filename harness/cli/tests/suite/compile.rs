@@ -1,4 +1,4 @@
-//! The kernel cache, with a stand-in for nvcc that logs each kernel build.
+//! The kernel cache, with a stand-in for nvcc that logs its runs, and each interpreter that it makes.
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -10,11 +10,10 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use crate::job::{EXECUTABLE, Job, wait_until};
 
 const NVCC: &str = r#"
-[ "$1 $2" = "--Ofast-compile=max --dryrun" ] && exec [ "$CUDA" = 12.8 ]
 [ "$1" = --version ] && exec echo "Cuda compilation tools, release ${CUDA:-13.0}, V${CUDA:-13.0}.1"
 [ "$1" = --list-gpu-code ] && exec printf 'sm_90\nsm_100\n'
 [ $# = 1 ] && exit
-case "$*" in *script.cu*) echo "$@" > "$GIN_TESTS_SYSROOT/last"; esac
+echo "$@" >> "$GIN_TESTS_SYSROOT/runs"
 [ -e "$GIN_TESTS_SYSROOT/broken" ] && { echo "gin.h(7): error: no such member" >&2; exit 1; }
 while [ "$1" != -o ]; do shift; done
 printf half > "$2"
@@ -39,7 +38,9 @@ fn machine(minor: u32) -> Job {
 
 fn compiler(job: &Job) -> Command {
     let mut command = job.command(EXECUTABLE);
-    command.args(["compile", "--arch", "90", "--lib", "nccl"]).env("CUDA_HOME", job.folder.path());
+    command
+        .args(["compile", "--arch", "90", "--lib", "nccl", "--backend", "proxy", "put::offsets"])
+        .env("CUDA_HOME", job.folder.path());
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
@@ -93,7 +94,7 @@ fn a_toolkit_that_would_leave_out_a_backend_or_lacks_the_architecture_is_refused
     let job = machine(32);
     let compile = |cuda, flags: &str, backend| {
         let mut command = job.command(EXECUTABLE);
-        command.args(["compile", "--lib", "nccl"]).args(flags.split(' '));
+        command.args(["compile", "put::offsets", "--lib", "nccl"]).args(flags.split(' '));
         command.env("CUDA_HOME", job.folder.path()).env("PAUSE", "0");
         command.env("CUDA", cuda).env("NCCL_GIN_TYPE", backend).output().unwrap()
     };
@@ -118,9 +119,38 @@ fn a_toolkit_that_would_leave_out_a_backend_or_lacks_the_architecture_is_refused
     kernel_of(compile("12.1", "--arch 90 --nic soft", ""));
     kernel_of(compile("12.1", "--arch 90", "2"));
     kernel_of(compile("12.2", "--arch 90a", ""));
-    assert!(job.read("last").contains("-Xptxas=-O0"), "this nvcc has no --Ofast-compile");
-    kernel_of(compile("12.8", "--arch 90", ""));
-    assert!(job.read("last").contains("--Ofast-compile=max"), "this one has, but does not list it");
+}
+
+#[test]
+fn only_the_selected_cases_code_is_compiled_and_only_case_kernels_have_other_backends() {
+    let job = machine(32);
+    let compile = |filters: &str| {
+        let _ = fs::remove_file(job.path("runs"));
+        let mut command = job.command(EXECUTABLE);
+        command.args(["compile", "--arch", "90", "--lib", "nccl", "--backend", "gdaki"]);
+        command.args(filters.split(' ')).env("CUDA_HOME", job.folder.path()).env("PAUSE", "0");
+        let output = command.output().unwrap();
+        let progress = String::from_utf8(output.stderr.clone()).unwrap();
+        kernel_of(output);
+        (job.read("runs"), progress)
+    };
+    let (runs, progress) = compile("put::offsets");
+    let made =
+        |runs: &str, name: &str| runs.lines().find(|it| it.ends_with(name)).map(str::to_owned);
+    let put = made(&runs, "-o put.cubin").unwrap();
+    assert!(put.contains("PROXY_ENABLE=0") && !put.contains("GDAKI_ENABLE=0"), "{put}");
+    assert!(
+        !runs.contains("barrier") && !runs.contains("kernels.bin") && !runs.contains("-O"),
+        "{runs}"
+    );
+    assert!(progress.starts_with("compiling kernels: 0 of "), "{progress}");
+    assert_eq!(compile("put::offsets"), Default::default());
+
+    let (runs, _) = compile("cooperative::put barrier::gin");
+    let own = made(&runs, "-o kernels.bin").unwrap();
+    assert!(!own.contains("PROXY_ENABLE=0") && !own.contains("GDAKI_ENABLE=0"), "{own}");
+    assert!(made(&runs, "-o put.cubin").is_none() && runs.contains("gin_barrier.cubin"), "{runs}");
+    assert!(made(&runs, "-o script.bin").unwrap().contains("put.cubin"), "cached parts are linked");
 }
 
 #[test]
@@ -128,13 +158,16 @@ fn headers_without_doca_compile_for_the_proxy_and_refuse_gdaki() {
     let folder = "nccl/include/nccl_device/gin/gdaki";
     let doca = "doca_gpunetio/doca_gpunetio_device.h";
     let leaves_out_gdaki = |job: &Job| {
-        kernel_of(compiler(job).output().unwrap());
+        let _ = fs::remove_file(job.path("runs"));
+        kernel_of(compiler(job).arg("cooperative::put").output().unwrap());
+        let own_kernel =
+            job.read("runs").lines().find(|it| it.ends_with("kernels.bin")).unwrap().to_owned();
         let install = gin_nccl::Install::find(gin_device::Vendor::Nvidia, Some(&job.path("nccl")));
         let [proxy, gdaki] =
             [Backend::PROXY, Backend::GDAKI].map(|it| install.as_ref().unwrap().check_taken(it));
         assert!(proxy.is_ok());
         let is_refused = gdaki.is_err_and(|why| why.to_string().contains("lacks the DOCA headers"));
-        (job.read("last").contains("-DNCCL_GIN_GDAKI_ENABLE=0"), is_refused)
+        (own_kernel.contains("-DNCCL_GIN_GDAKI_ENABLE=0"), is_refused)
     };
     let job = machine(28).file(&format!("{folder}/gin_gdaki.h"), format!("#include \"{doca}\"\n"));
     assert_eq!(leaves_out_gdaki(&job), (true, true));
@@ -172,7 +205,7 @@ fn rccl_is_found_in_its_own_layout_and_compiled_by_hipcc() {
     let mut command = job.command(EXECUTABLE);
     kernel_of(
         command
-            .args(["compile", "--arch", "gfx942"])
+            .args(["compile", "--arch", "gfx942", "--backend", "proxy"])
             .env("ROCM_PATH", job.path(""))
             .output()
             .unwrap(),

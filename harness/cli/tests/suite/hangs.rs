@@ -94,3 +94,16 @@ fn fail_fast_stops_and_says_so() {
     assert_eq!(report["cases"].as_array().unwrap().len(), 1);
     assert_eq!(report["run"]["complete"], false);
 }
+
+#[test]
+fn a_hang_in_a_cases_own_kernel_names_its_line_and_its_cell() {
+    let job = Job::new(2, "visibility::put_source --fault drop-signal --timeout 1").exits(1);
+    let source =
+        std::fs::read_to_string(crate::job::project_file("cases/src/visibility.cu")).unwrap();
+    let (before, rest) = source.split_once("CASE_KERNEL(put_releases").unwrap();
+    let line =
+        1 + before.lines().count() + rest.lines().position(|it| it.contains(".note()")).unwrap();
+    let wanted =
+        format!("signal 1 of context 0: wanted 1, seen 0, after line {line} of the case's own");
+    assert!(job.read("stdout").contains(&wanted), "{}", job.read("stdout"));
+}
