@@ -5,14 +5,13 @@
 #pragma once
 #include "call.h"
 
-#define EACH_HANDLER(X)                                                                       \
-  X(gin_barrier)                                                                              \
-  X(hybrid_overloads)                                                                         \
-  X(put_with_counter)                                                                         \
-  X(gin_barrier_function)                                                                     \
+// clang-format off
+#define EACH_HANDLER(X)                                                                      \
+  X(gin_barrier) X(hybrid_overloads) X(put_with_counter) X(gin_barrier_function)             \
   X(hybrid_barrier) X(hybrid_timed_barrier) X(hybrid_default_fence) X(signal) X(put) X(flush) \
-      X(put_value_overloads) X(put_overloads) X(small_coop_barrier) X(all_contexts_function)  \
-          X(request) X(put_value) X(cells) X(get) X(heap) X(channel) X(lsa_barrier) X(memory)
+  X(put_value_overloads) X(put_overloads) X(small_coop_barrier) X(all_contexts_function)     \
+  X(request) X(put_value) X(cells) X(get) X(heap) X(channel) X(lsa_barrier) X(memory)
+// clang-format on
 
 #define ENUMERATE(name) name,
 enum class Handler { EACH_HANDLER(ENUMERATE) };

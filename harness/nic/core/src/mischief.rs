@@ -126,6 +126,7 @@ fn sabotage(fault: Fault, work: &mut WorkRequest, in_order: bool, handling: &mut
             !may_be_signalled
         }
         Fault::EarlyFlush | Fault::EarlyCounter => true,
+        Fault::LostExitSync => matches!(work.verb, Verb::Write { data: Data::Inline(_), .. }),
         _ => false,
     };
     if late && has_data {

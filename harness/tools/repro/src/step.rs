@@ -19,7 +19,8 @@ const DESCRIPTOR: &str = "ncclGin_DescriptorSmem{&lent.descriptor}";
 /// Statements, and the condition on the threads that run them. An empty one means the whole block.
 type Part = (String, Vec<String>);
 
-/// The threads meet between steps, unless one thread alone carries out both.
+/// The threads meet between steps, unless one thread alone carries out both. They also meet at the end,
+/// since a call that wrongly waits for other threads would return once those had left.
 pub fn block(calls: &[Call], names: Names) -> Result<Vec<String>> {
     let parts =
         calls.iter().map(|call| parts(call, names)).flatten_ok().collect::<Result<Vec<_>>>()?;
@@ -33,12 +34,8 @@ pub fn block(calls: &[Call], names: Names) -> Result<Vec<String>> {
     let guarded = |(threads, lines): Part| {
         if threads.is_empty() { lines } else { nested(&format!("if ({threads})"), lines) }
     };
-    Ok(parts
-        .into_iter()
-        .coalesce(join)
-        .map(guarded)
-        .collect::<Vec<_>>()
-        .join(&"__syncthreads();".to_owned()))
+    let then_meet = |lines: Vec<String>| lines.into_iter().chain(["__syncthreads();".into()]);
+    Ok(parts.into_iter().coalesce(join).map(guarded).flat_map(then_meet).collect())
 }
 
 /// The variable, or the expression, for the step's context.
