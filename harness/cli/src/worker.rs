@@ -36,7 +36,7 @@ fn load(
             let driver = (runtime.open)(index)?;
             let builder = target.builder(&library, &compiler, &architecture, nic_kind)?;
             let builder = edit.map(|edit| builder.with_edit(edit)).unwrap_or(builder);
-            WorkerDevice::Gpu(GpuSlot { driver, builder, notes })
+            WorkerDevice::Gpu(Box::new(GpuSlot { driver, builder, notes }))
         }
         None => WorkerDevice::Host(Host { notes }),
     };

@@ -20,7 +20,7 @@ pub struct WorkerHardware {
 
 pub enum WorkerDevice {
     Host(Host),
-    Gpu(GpuSlot),
+    Gpu(Box<GpuSlot>),
 }
 
 /// A GPU that the target has yet to open.

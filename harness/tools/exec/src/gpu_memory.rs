@@ -11,15 +11,18 @@ use gin_softnic::Memory;
 
 use crate::copy_server::Client;
 
+/// An allocation's start, and its handle for other processes.
+type Exported = (u64, IpcHandle);
+
 /// What a vendor's driver offers for this.
 pub struct Gpus {
     /// The index of the GPU that holds an address.
     pub holding: fn(u64) -> Result<usize>,
     /// Opens a GPU without disturbing the program.
     pub open: fn(usize) -> Result<Arc<dyn Driver>>,
-    /// The start and the handle of the allocation that holds an address, if it belongs to one of the
-    /// program's contexts. Windows belong to none.
-    pub export: fn(u64) -> Result<Option<(u64, IpcHandle)>>,
+    /// The allocation that holds an address, if it belongs to one of the program's contexts. Windows
+    /// belong to none.
+    pub export: fn(u64) -> Result<Option<Exported>>,
 }
 
 pub(crate) struct ProgramMemory {
