@@ -1,5 +1,4 @@
-// What the host hands to the script kernel, and what comes back. Rust's view is generated from
-// this file.
+// What the host hands to a kernel, and what comes back. Rust's view is generated from this file.
 #pragma once
 #include <stdint.h>
 
