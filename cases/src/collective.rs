@@ -9,7 +9,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// A small whole number, so that sums are exact in any order.
-fn element(seed: u64, rank: usize, index: u64) -> f32 {
+pub fn element(seed: u64, rank: usize, index: u64) -> f32 {
     let mixed = (seed ^ index).wrapping_mul(0x9E37_79B9).wrapping_add(7919 * rank as u64);
     (mixed % 1021 + 1) as f32
 }

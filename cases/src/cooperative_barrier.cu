@@ -111,3 +111,14 @@ CASE_KERNEL(block_all_contexts_barrier, bool late, Peer to, Span src, Arrives ds
   fetched.check(ncclCoopCta());
 #endif
 }
+
+CASE_KERNEL(any_barrier, bool late, Peer to, Span src, Arrives dst, Barrier barrier) {
+#if HAS_FENCES && HAS_COOP_ANY
+  const ncclGin gin(comm, context);
+  putThenMeet(gin, late, to, src, dst, barrier, [&](SlowLeader) {
+    const ncclCoopAny block = ncclCoopCta();
+    ncclGinBarrierSession<ncclCoopAny> session(block, gin, ncclTeamTagRail(), barrier.index);
+    session.sync(block, kBothWays, ncclGinFenceLevel::Put);
+  });
+#endif
+}

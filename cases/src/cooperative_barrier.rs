@@ -28,6 +28,15 @@ pub fn cases() -> Vec<Case> {
             .run(move |t| announces_put(t, Hybrid, hybrid)),
         over_network("cooperative::hybrid_rail_barrier")
             .run(move |t| announces_put(t, HybridRail, hybrid)),
+        over_network("cooperative::coop_any_barrier").needs(Feature::CoopAny).run(|t| {
+            announces_put(t, Rail, |late, to, src, dst, barrier| AnyBarrier {
+                late,
+                to,
+                src,
+                dst,
+                barrier,
+            })
+        }),
         over_network("cooperative::all_contexts_barrier").contexts(2).run(|t| {
             let fetched = t.window("fetched", 2 * KI)?;
             announces_put(t, Rail, |late, to: Peer, src: Span, dst, barrier| {

@@ -54,7 +54,15 @@ pub fn with_large_pools(case: Case) -> Case {
 
 /// The library must turn `resources` down, and blame the caller for it.
 pub fn is_refused(t: &mut Test, what: &str, resources: Resources) -> Result<()> {
-    let answer = match t.dev_comm(resources) {
+    let answer = t.dev_comm(resources);
+    check_refusal(t, what, answer);
+    t.abandon();
+    Ok(())
+}
+
+/// `answer` must be a refusal that blames the caller. Says whether it is.
+pub fn check_refusal<T>(t: &mut Test, what: &str, answer: Result<T>) -> bool {
+    let answer = match answer {
         Ok(_) => Err("was granted".to_owned()),
         Err(error) if error.downcast_ref().is_some_and(Refusal::blames_caller) => Ok(()),
         Err(error) => Err(format!("gave: {error}")),
@@ -64,8 +72,22 @@ pub fn is_refused(t: &mut Test, what: &str, resources: Resources) -> Result<()> 
         .err()
         .map(|answer| format!("{what} {answer}; expected ncclInvalidUsage or ncclInvalidArgument"));
     t.check(answer.is_ok(), wrong.unwrap_or_default());
+    answer.is_ok()
+}
+
+/// For a request that the library may turn down, if it blames the caller. That ends the case.
+pub fn granted_or_refused<T>(t: &mut Test, what: &str, answer: Result<T>) -> Option<T> {
+    if answer.is_ok() {
+        return answer.ok();
+    }
+    check_refusal(t, what, answer);
     t.abandon();
-    Ok(())
+    None
+}
+
+/// A devComm for kernels that make no call of GIN.
+pub fn without_gin() -> Resources {
+    Resources { lsaBarriers: 1, ..Resources::default() }
 }
 
 pub const COOPS: [Coop; 3] = [Coop::Thread, Coop::Warp, Coop::Block];

@@ -1,12 +1,15 @@
 //! The timed waits: each reports its timeout, and succeeds when the event comes.
 
 use gin_api::BarrierKind::{Hybrid, Lsa, World};
+use gin_api::kernel::{Answer, Awaited};
 use gin_api::{
-    Case, Cell, Condition, Coop, Entry, Fault, Feature, Form, Layout, Resources, Result, Script,
-    Test,
+    Case, Cell, Condition, Coop, DevComm, Entry, Fault, Feature, Form, Layout, Resources, Result,
+    Script, Test,
 };
 
 use crate::scenario::{COOPS, DONE, Enter, HEAD_START, KI, REPLY, SENT, every_barrier, rail_case};
+
+gin_api::include_kernels!("timeout.cu");
 
 pub fn cases() -> Vec<Case> {
     let wait = |id, summary| {
@@ -42,6 +45,24 @@ pub fn cases() -> Vec<Case> {
                 k.wait_request(0)
             })
         }),
+        wait(
+            "timeout::zero_limit",
+            "With a time limit of 0, a wait says whether its cell is there.",
+        )
+        .needs(Feature::VaSignals)
+        .run(zero_limit),
+        flush(
+            "timeout::zero_limit_flush",
+            "With a time limit of 0, a flush says whether all is sent.",
+        )
+        .needs(Feature::FlushAsync)
+        .run(zero_limit_flush),
+        rail_case("timeout::c_interface", "The timed waits of the C interface.")
+            .needs(Feature::CTimedWaits)
+            .needs(Feature::VaSignals)
+            .rules([5, 6])
+            .catches([Fault::HideTimeout])
+            .run(c_interface),
         barrier("timeout::gin_barrier", "A timed GIN barrier.")
             .needs(Feature::FullConnection)
             .run(|t| timed_barrier(t, |k| k.barrier(World))),
@@ -95,6 +116,66 @@ fn timed_flush(t: &mut Test, flush: fn(&mut Script, usize) -> &mut Entry) -> Res
     k.fill(src, 1);
     k.wait(DONE, 1);
     k.expect(dst, src.of(t.prev()));
+    t.run(k)
+}
+
+/// Raises `DONE`, `SENT` and `va` to 1.
+fn raise_all(t: &mut Test, gin: DevComm, va: Cell) -> Result<()> {
+    let (src, dst) = t.src_and_dst(64)?;
+    let mut k = t.script(gin);
+    k.put(t.next(), dst, src).signal(DONE).counter(SENT);
+    k.signal(t.next(), va);
+    for cell in [DONE, SENT, va] {
+        k.wait(cell, 1);
+    }
+    k.expect(dst, src.of(t.prev()));
+    k.flush();
+    t.run(k)
+}
+
+fn zero_limit(t: &mut Test) -> Result<()> {
+    let (va, gin) = (t.signal_window(4, 0)?.cell(1), t.dev_comm(Resources::gin())?);
+    raise_all(t, gin, va)?;
+    let mut k = t.script(gin);
+    for cell in [DONE, SENT, va] {
+        k.wait(cell, 1).in_time().at_once();
+        k.wait(cell, 2).times_out().at_once();
+    }
+    t.run(k)
+}
+
+fn zero_limit_flush(t: &mut Test) -> Result<()> {
+    let ((src, dst), gin) = (t.src_and_dst(64 * KI)?, t.dev_comm(Resources::gin())?);
+    t.set_nic(Condition::Stalled);
+    let mut k = t.script(gin);
+    k.put(t.next(), dst, src).signal(DONE);
+    k.flush().times_out().at_once();
+    k.flush_async(t.next(), 0);
+    k.wait_request(0).times_out().at_once();
+    t.run(k)?;
+
+    t.assume(dst, src.of(t.prev()))?;
+    t.host_barrier();
+    t.set_nic(Condition::Healthy);
+    let mut k = t.script(gin);
+    k.flush();
+    k.flush().in_time().at_once();
+    k.wait(DONE, 1);
+    t.run(k)
+}
+
+fn c_interface(t: &mut Test) -> Result<()> {
+    let (va, gin) = (t.signal_window(4, 0)?.cell(1), t.dev_comm(Resources::gin())?);
+    raise_all(t, gin, va)?;
+    let [done, sent, in_window] = [DONE, SENT, va].map(|cell| Awaited::new(cell, 1));
+    let mut k = t.script(gin);
+    k.kernel(CTimedWaits {
+        done,
+        sent,
+        in_window,
+        succeeded: Answer("the count of calls that succeeded with nothing to wait for", 4),
+        timed_out: Answer("the count of waits that timed out on a value that never comes", 3),
+    });
     t.run(k)
 }
 

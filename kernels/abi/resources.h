@@ -11,6 +11,15 @@ enum class Connection : uint32_t {
   Neighbours,  // The next rank and the one before, asked for as an array.
 };
 
+// What a communicator is configured with. False and 0 keep the library's default.
+struct CommOptions {
+  bool nonBlocking;
+  bool sharesWithSplits;
+  bool copyEngines;  // Collectives use no blocks of the GPU where they can.
+  int32_t hostContexts;
+  int32_t hostSignals;
+};
+
 // What a devComm is asked to provide.
 struct Resources {
   Connection connection;

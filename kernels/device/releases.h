@@ -34,3 +34,7 @@
 #define HAS_TIMED_WAITS SINCE(2, 31, 2)
 #define HAS_CUSTOM_STRIDE SINCE(2, 31, 2)
 #define HAS_CUSTOM_ARRAY SINCE(2, 32, 6)
+#define HAS_HOST_CHANNELS SINCE(2, 31, 2)
+// 2.32.6 has neither in its headers. The reference keeps both, as RCCL's tests use them.
+#define HAS_COOP_ANY (HAS_CHANNEL || (SINCE(2, 29, 2) && !SINCE(2, 32, 6)))
+#define HAS_C_TIMED_WAITS (HAS_CHANNEL || (SINCE(2, 32, 3) && !SINCE(2, 32, 6)))

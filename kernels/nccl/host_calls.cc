@@ -1,5 +1,6 @@
 // The host calls whose structs change between releases, compiled against the release under test.
 // Each returns an ncclResult_t.
+#include <sched.h>
 #include <string.h>
 
 #include <utility>
@@ -22,10 +23,10 @@ struct RequirementList {
   }
 };
 
-#define TRY(call)                             \
-  do {                                        \
-    const ncclResult_t result = (call);       \
-    if (result != ncclSuccess) return result; \
+#define TRY(call)                           \
+  do {                                      \
+    const ncclResult_t tried = (call);      \
+    if (tried != ncclSuccess) return tried; \
   } while (false)
 
 ncclResult_t listOwnResources(ncclComm_t comm, const Resources& wanted, KernelComm& kernelComm,
@@ -120,31 +121,93 @@ int backendOf(const DevComm& comm, long) {
   return comm.ginTypes[0];
 }
 
-}  // namespace
-
-extern "C" size_t gin_kernel_comm_bytes() { return sizeof(KernelComm); }
-
-extern "C" int gin_create_kernel_comm(ncclComm_t comm, const Resources* wanted,
-                                      KernelComm* kernelComm, Granted* granted) {
-  ncclDevCommRequirements required = requirementsFor(*wanted);
+// What a devComm is asked for with. The library may read it until the call has finished.
+struct Request {
+  ncclDevCommRequirements required;
   RequirementList list;
-  TRY(listOwnResources(comm, *wanted, *kernelComm, *granted, required, list));
-  required.resourceRequirementsList = list.link();
+  int neighbours[2];
+};
+
+ncclResult_t fillIn(Request& request, ncclComm_t comm, const Resources& wanted,
+                    KernelComm& kernelComm, Granted& granted) {
+  ncclDevCommRequirements& required = request.required = requirementsFor(wanted);
+  TRY(listOwnResources(comm, wanted, kernelComm, granted, required, request.list));
+  required.resourceRequirementsList = request.list.link();
 #if HAS_CUSTOM_ARRAY
   const ncclTeam world = ncclTeamWorld(comm);
-  int neighbours[] = {(world.rank + 1) % world.nRanks,
-                      (world.rank + world.nRanks - 1) % world.nRanks};
-  if (wanted->connection == Connection::Neighbours) {
+  int* const neighbours = request.neighbours;
+  neighbours[0] = (world.rank + 1) % world.nRanks;
+  neighbours[1] = (world.rank + world.nRanks - 1) % world.nRanks;
+  if (wanted.connection == Connection::Neighbours) {
     required.ginConnectionType = NCCL_GIN_CONNECTION_CUSTOM_ARRAY;
     required.ginCustomArray = neighbours;
     required.ginCustomArrayCount = neighbours[0] == neighbours[1] ? 1 : 2;
   }
 #endif
-  TRY(ncclDevCommCreate(comm, &required, &kernelComm->comm));
+  return ncclSuccess;
+}
+
+}  // namespace
+
+// The final result of a call that gave `result`. A non-blocking communicator has it later.
+extern "C" ncclResult_t gin_finish_call(ncclComm_t comm, ncclResult_t result) {
+  for (; result == ncclInProgress; sched_yield()) TRY(ncclCommGetAsyncError(comm, &result));
+  return result;
+}
+
+extern "C" int gin_create_comm(ncclComm_t* comm, int ranks, const ncclUniqueId* id, int rank,
+                               const CommOptions* options) {
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  if (options->nonBlocking) config.blocking = 0;
+  if (options->sharesWithSplits) config.splitShare = 1;
+  if (options->copyEngines) config.CTAPolicy = NCCL_CTA_POLICY_ZERO;
+#if HAS_HOST_CHANNELS
+  if (options->hostContexts > 0) config.numRmaCtx = options->hostContexts;
+  if (options->hostSignals > 0) config.numRmaSig = options->hostSignals;
+#endif
+  const ncclResult_t result = ncclCommInitRankConfig(comm, ranks, *id, rank, &config);
+  return gin_finish_call(*comm, result);
+}
+
+extern "C" size_t gin_kernel_comm_bytes() { return sizeof(KernelComm); }
+
+extern "C" int gin_create_kernel_comm(ncclComm_t comm, const Resources* wanted, bool inGroup,
+                                      KernelComm* kernelComm, Granted* granted) {
+  Request request;
+  TRY(fillIn(request, comm, *wanted, *kernelComm, *granted));
+  if (inGroup) TRY(ncclGroupStart());
+  ncclResult_t result = ncclDevCommCreate(comm, &request.required, &kernelComm->comm);
+  if (inGroup) {
+    explicit_bzero(&request, sizeof request);
+    const ncclResult_t ended = ncclGroupEnd();
+    if (result == ncclSuccess) result = ended;
+  }
+  TRY(gin_finish_call(comm, result));
   granted->contexts = kernelComm->comm.ginContextCount;
   granted->lsaSize = kernelComm->comm.lsaSize;
   granted->backend = backendOf(kernelComm->comm, 0);
   return ncclSuccess;
+}
+
+// `stamp` becomes the devComm's version, or 0 if it is of a layout that has none.
+extern "C" int gin_try_dev_comm_of(ncclComm_t comm, [[maybe_unused]] uint32_t version,
+                                   const Resources* wanted, uint32_t* stamp) {
+  // Another version's devComm may be larger than this one's.
+  union {
+    KernelComm kernelComm;
+    uint32_t words[1024] = {};
+  } made;
+  Request request;
+  Granted granted;
+  TRY(fillIn(request, comm, *wanted, made.kernelComm, granted));
+#if HAS_PROPERTIES
+  request.required.version = version;
+#endif
+  TRY(ncclDevCommCreate(comm, &request.required, &made.kernelComm.comm));
+#if HAS_PROPERTIES
+  *stamp = made.words[0] == NCCL_API_MAGIC ? made.words[1] : 0;
+#endif
+  return ncclDevCommDestroy(comm, &made.kernelComm.comm);
 }
 
 extern "C" int gin_destroy_kernel_comm(ncclComm_t comm, const KernelComm* kernelComm) {
@@ -179,4 +242,13 @@ extern "C" int gin_query_properties(ncclComm_t comm, Properties* out) {
   out->backendListed = properties.ginSupport[properties.railedGinType];
 #endif
   return ncclSuccess;
+}
+
+// 1 or 0, or -1 if the release cannot be asked.
+extern "C" int gin_query_host_puts([[maybe_unused]] ncclComm_t comm) {
+#if HAS_CONNECTION_TYPES
+  ncclCommProperties_t properties = NCCL_COMM_PROPERTIES_INITIALIZER;
+  if (ncclCommQueryProperties(comm, &properties) == ncclSuccess) return properties.hostRmaSupport;
+#endif
+  return -1;
 }

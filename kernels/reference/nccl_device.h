@@ -3,3 +3,5 @@
 #include "barrier.h"
 #include "core.h"
 #include "gin.h"
+#include "gin_c.h"
+#include "more_coops.h"

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::{Fault, Feature, Test};
+use crate::{CommOptions, Fault, Feature, Test};
 
 /// How ranks are to be grouped into nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -70,7 +70,7 @@ type Body = dyn Fn(&mut Test) -> Result<()> + Send + Sync;
 pub struct Case {
     pub id: &'static str,
     pub summary: &'static str,
-    /// The name of the matching test in RCCL's `GinMPIDeviceTests`.
+    /// For a core case, the name of the matching test in RCCL's `GinMPIDeviceTests`.
     pub alias: Option<&'static str>,
     /// The rules of the contract that the case checks.
     pub rules: Vec<u8>,
@@ -78,6 +78,8 @@ pub struct Case {
     /// The faults that must make it fail.
     pub catches: Vec<Fault>,
     sweeps: Vec<(&'static str, Vec<u64>)>,
+    other_names: Vec<&'static str>,
+    pub(crate) options: CommOptions,
     pub(crate) is_about_own_rank: bool,
     pub(crate) is_chaotic: bool,
     pub(crate) body: Box<Body>,
@@ -95,6 +97,8 @@ impl Case {
             catches: Vec::new(),
             needs,
             sweeps: Vec::new(),
+            other_names: Vec::new(),
+            options: CommOptions::default(),
             is_about_own_rank: false,
             is_chaotic: false,
             body,
@@ -103,6 +107,17 @@ impl Case {
 
     pub fn alias(self, alias: &'static str) -> Self {
         Self { alias: Some(alias), ..self }
+    }
+
+    /// Lets one more of RCCL's names select it, without making it a core case.
+    pub fn also_named(mut self, name: &'static str) -> Self {
+        self.other_names.push(name);
+        self
+    }
+
+    /// Every name that it has in RCCL's `GinMPIDeviceTests`.
+    pub fn rccl_names(&self) -> impl Iterator<Item = &'static str> + '_ {
+        self.alias.into_iter().chain(self.other_names.iter().copied())
     }
 
     pub fn rules(self, rules: impl Into<Vec<u8>>) -> Self {
@@ -157,6 +172,11 @@ impl Case {
 
     pub fn own_communicator(self) -> Self {
         self.needing(|needs| needs.own_communicator = true)
+    }
+
+    /// Gives it a communicator of its own, made with these options.
+    pub fn communicator(self, options: CommOptions) -> Self {
+        Self { options, ..self }.own_communicator()
     }
 
     pub fn undisturbed(self) -> Self {

@@ -49,6 +49,11 @@ pub trait Job: Send + Sync {
     /// How many regions the soft NIC holds, or 0 without it.
     fn nic_registrations(&self) -> usize;
 
+    /// How many queue pairs the soft NIC has ever made, or 0 without it.
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
+
     /// Changes how this rank's soft NIC sends.
     fn set_nic_condition(&self, condition: Condition);
 }

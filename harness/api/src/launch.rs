@@ -1,8 +1,10 @@
 //! Starting the kernel on one rank's script.
 
 use anyhow::{Result, ensure};
+use gin_kernels::Kernel;
 use gin_kernels::abi::{Code, Outcome};
 
+use crate::target::Program;
 use crate::transcript::device_code;
 use crate::{Backend, Script, Test};
 
@@ -16,16 +18,24 @@ impl Test<'_> {
         self.comm()?.prepare(backend, &code)
     }
 
-    pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
+    /// Makes sure that `script` is safe to launch, and prepares its code.
+    pub(crate) fn admit(&mut self, script: &Script) -> Result<(Program, Option<&'static Kernel>)> {
         let (program, kernel) = (script.program(), script.own_kernel()?);
         self.transcribe_launch(script, kernel);
+        if !program.steps.is_empty() {
+            self.validate(&program, script.dev_comm)?;
+            script.entries().try_for_each(|entry| entry.check_modifiers())?;
+            self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
+            self.prepare(script)?;
+        }
+        Ok((program, kernel))
+    }
+
+    pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
+        let (program, kernel) = self.admit(script)?;
         if program.steps.is_empty() {
             return Ok(Vec::new());
         }
-        self.validate(&program, script.dev_comm)?;
-        script.entries().try_for_each(|entry| entry.check_modifiers())?;
-        self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
-        self.prepare(script)?;
         self.doing("running a kernel");
         self.job.launching();
         let (comm, gin) = (self.comm()?, script.dev_comm.id);
@@ -38,7 +48,15 @@ impl Test<'_> {
             }
         }?;
         self.doing("checking a kernel's results");
-        for (step, outcome) in program.steps.iter().zip(&outcomes) {
+        script.check_support(&outcomes).map(|()| outcomes)
+    }
+}
+
+impl Script {
+    /// Fails if the kernel could not carry out some step.
+    pub(crate) fn check_support(&self, outcomes: &[Outcome]) -> Result<()> {
+        ensure!(outcomes.len() == self.entries().count(), "the target lost a kernel's results");
+        for (step, outcome) in self.entries().map(|entry| &entry.step).zip(outcomes) {
             ensure!(!outcome.unsupported, "the kernel was built without this call: {step:?}");
             ensure!(
                 step.code != Code::Free || outcome.detail == 0,
@@ -46,6 +64,6 @@ impl Test<'_> {
                 outcome.detail
             );
         }
-        Ok(outcomes)
+        Ok(())
     }
 }

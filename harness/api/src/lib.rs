@@ -1,6 +1,6 @@
 //! The case API. A [`Case`] gets a [`Test`], makes windows and devComms with it, and runs
 //! [`Script`]s: lists of device API calls and checks that the interpreter carries out, or
-//! calls of the case's own [`kernel`].
+//! calls of the case's own [`kernel`]. [`StreamWork`] puts scripts among the library's host-side calls.
 //!
 //! Targets implement the traits in [`target`], and the worker implements [`Job`].
 
@@ -23,16 +23,21 @@ mod judge;
 pub mod kernel;
 mod kind;
 mod launch;
+mod library_log;
 mod memory;
 mod modifiers;
 mod number;
+mod other_comm;
 mod pattern;
 mod perform;
 mod records;
 mod reported;
 mod run;
+mod run_streams;
 mod script;
 mod skip;
+pub mod stream_call;
+mod stream_work;
 mod support;
 pub mod target;
 mod test;
@@ -52,16 +57,20 @@ pub use gin_faults::{Condition, Fault, Site};
 // A type alias could warn of that, but `use Drill::*` does not work through one.
 pub use gin_kernels::abi::TimedLoop as Drill;
 pub use gin_kernels::abi::{
-    AtomicOp, BarrierKind, Cell, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind, Query,
-    Resources, Sharing, Strength, Team, TimedLoop, ValueType,
+    AtomicOp, BarrierKind, Cell, CommOptions, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind,
+    Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
 pub use job::{Job, Placement};
 pub use kind::{FieldType, Kind};
+pub use library_log::Log;
 pub use modifiers::Entry;
 pub use number::number_in;
+pub use other_comm::Split;
 pub use pattern::Data;
 pub use records::RECORD_BYTES;
+pub use run_streams::Graph;
 pub use script::Script;
+pub use stream_work::StreamWork;
 pub use support::Support;
 pub use target::{Backend, Reduction, Refusal, WindowFlags};
 pub use test::Test;

@@ -152,7 +152,7 @@ impl Test<'_> {
             whole && src.bytes == dst.bytes * self.ranks() as u64,
             "the case is at fault: bad windows for a reduce-scatter"
         );
-        let [from, to] = [src, dst].map(|window| window.allocation.address + window.start());
+        let [from, to] = [src, dst].map(Span::address);
         self.job.barrier();
         self.doing("running a reduce-scatter");
         // SAFETY: both are whole live windows of the sizes required.

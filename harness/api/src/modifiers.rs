@@ -202,6 +202,12 @@ impl Entry {
         self.given(Modifier::TimesOut).expecting(Expect::Nothing).timed(SHORT_CYCLES)
     }
 
+    /// Makes the time limit 0. It follows [`Entry::in_time`] or [`Entry::times_out`].
+    pub fn at_once(&mut self) -> &mut Self {
+        assert!(self.step.form == Form::Timed, "only a timed overload has a time limit");
+        self.with(|step| step.duration = 0)
+    }
+
     pub fn gives(&mut self, value: u64) -> &mut Self {
         self.given(Modifier::Gives).expecting(Expect::Value(value))
     }

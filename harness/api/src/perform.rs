@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::skip::Skip;
 use crate::transcript::Action;
-use crate::{Case, GinUse, Needs, Score, Test};
+use crate::{Case, CommOptions, GinUse, Needs, Score, Test};
 
 impl Test<'_> {
     /// Runs `case` at every point of its sweeps.
@@ -16,7 +16,11 @@ impl Test<'_> {
         let mut set_aside = None;
         if own_communicator {
             self.doing("creating a communicator");
-            set_aside = self.comm.replace(self.target.connect(self.job.clone())?);
+            if case.options != CommOptions::default() {
+                self.transcribe(|| Action::Other("gives its communicator options"));
+            }
+            let own = self.target.connect_with(self.job.clone(), &case.options)?;
+            set_aside = self.comm.replace(own);
         }
         for point in case.points() {
             self.transcribe(|| Action::Begin(point.clone()));

@@ -4,9 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use gin_kernels::abi::Outcome;
 
 use crate::expect::Verdict;
 use crate::image::{Difference, Image};
+use crate::script::Write;
 use crate::transcript::Action;
 use crate::{Allocation, DetailedFinding, DevComm, Kind, Script, Test};
 
@@ -24,22 +26,32 @@ impl Test<'_> {
         let gin = script.dev_comm;
         let patience = if script.unannounced { ARRIVAL_PATIENCE } else { Duration::ZERO };
         self.run_without_audit(script)?;
+        self.audit(&[gin], patience)
+    }
+
+    /// Once all ranks are done, checks the cells of `dev_comms` and all memory.
+    pub(crate) fn audit(&mut self, dev_comms: &[DevComm], patience: Duration) -> Result<()> {
         self.host_barrier();
         if let Some(error) = self.comm()?.async_error()? {
             bail!("the communicator has an asynchronous error: {error}");
         }
-        self.audit_cells(gin)?;
+        dev_comms.iter().try_for_each(|&gin| self.audit_cells(gin))?;
         self.check_memory(patience)
     }
 
     /// Runs each rank's script with only the checks that it states itself, and does not wait for
     /// other ranks to finish.
     pub fn run_without_audit(&mut self, script: Script) -> Result<()> {
-        self.poison_destinations(&script)?;
+        self.poison_destinations(&script.writes)?;
         self.prepare(&script)?;
         self.host_barrier();
         let outcomes = self.launch(&script)?;
-        for (entry, outcome) in script.entries().zip(&outcomes) {
+        self.judge(script, &outcomes)
+    }
+
+    /// Makes the checks that `script` states, and notes what it has changed.
+    pub(crate) fn judge(&mut self, script: Script, outcomes: &[Outcome]) -> Result<()> {
+        for (entry, outcome) in script.entries().zip(outcomes) {
             let verdicts = entry.judge(outcome, self.seed);
             if let Some(names) = entry.outcomes {
                 self.count_outcome(names, &verdicts);
@@ -68,9 +80,12 @@ impl Test<'_> {
     }
 
     /// Makes each destination the complement of the first thing that should arrive there.
-    fn poison_destinations(&mut self, script: &Script) -> Result<()> {
-        let mut first: Vec<&crate::script::Write> = Vec::new();
-        for write in &script.writes {
+    pub(crate) fn poison_destinations<'w>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'w Write>,
+    ) -> Result<()> {
+        let mut first: Vec<&Write> = Vec::new();
+        for write in writes {
             if !first.iter().any(|earlier| earlier.span.covers(write.span)) {
                 first.push(write);
             }

@@ -6,22 +6,34 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use gin_kernels::abi::{
-    Code, Granted, Launch, MAX_BLOCKS, Note, Outcome, PointerKind, Properties, Resources, Step,
-    Team, TeamShape,
+    Code, CommOptions, Granted, Launch, MAX_BLOCKS, Note, Outcome, PointerKind, Properties,
+    Resources, Step, Team, TeamShape,
 };
 use gin_kernels::{DeviceCode, Kernel};
 
-use crate::Job;
+use crate::stream_call::StreamCall;
+use crate::{Job, Log};
 
 /// A device address.
 pub type Address = u64;
 /// An `ncclWindow_t`, as kernels take it.
 pub type WindowHandle = u64;
 pub type DevCommId = u64;
+pub type GraphId = u64;
+
+/// The answer of a target that was written before `what` was asked of any.
+fn lacks<T>(what: &str) -> Result<T> {
+    bail!("this target has no {what}")
+}
 
 pub trait Target {
     /// Makes a communicator of all ranks. Collective.
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>>;
+
+    /// The same, with an `ncclConfig_t`.
+    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+        if *options == CommOptions::default() { self.connect(job) } else { lacks("options") }
+    }
 
     /// Bytes of device memory in use.
     fn device_bytes(&self) -> Result<u64>;
@@ -63,6 +75,22 @@ pub trait Comm {
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)>;
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()>;
 
+    /// Creates a devComm inside a group, and overwrites its requirements before the group ends.
+    fn create_dev_comm_in_group(&mut self, _: &Resources) -> Result<(DevCommId, Granted)> {
+        lacks("groups")
+    }
+
+    /// Creates a devComm as a program that was built with release `version` would, and destroys it.
+    /// Gives the version that it was stamped with, if it had a stamp.
+    fn try_dev_comm_of(&mut self, _version: u32, _: &Resources) -> Result<Option<u32>> {
+        lacks("versioned requirements")
+    }
+
+    /// A communicator of the ranks that give the same `colour`, placed as in `job`.
+    fn split(&mut self, _colour: i32, _job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        lacks("split")
+    }
+
     /// Runs the interpreter to its end.
     ///
     /// # Safety
@@ -103,6 +131,59 @@ pub trait Comm {
         count: usize,
         op: Reduction,
     ) -> Result<()>;
+
+    /// Whether it takes `ncclPutSignal` and its kin.
+    fn has_host_puts(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Queues `calls`, and does not wait for them.
+    ///
+    /// # Safety
+    /// As for [`Comm::launch_kernel`] for each kernel, and a collective must stay inside its windows.
+    /// All of that must last until [`Comm::synchronize`].
+    unsafe fn enqueue(&mut self, _calls: &[StreamCall]) -> Result<()> {
+        lacks("streams")
+    }
+
+    /// Waits for everything queued, and gives the outcomes of its kernels, one after another.
+    fn synchronize(&mut self) -> Result<Vec<Outcome>> {
+        lacks("streams")
+    }
+
+    /// Makes a graph of `calls`, which are all on stream 0.
+    ///
+    /// # Safety
+    /// As for [`Comm::enqueue`].
+    unsafe fn capture(&mut self, _calls: &[StreamCall]) -> Result<GraphId> {
+        lacks("graphs")
+    }
+
+    /// Queues a graph, whose kernels get the steps that they have in `calls`.
+    ///
+    /// # Safety
+    /// As for [`Comm::enqueue`], and `calls` may differ from the captured ones only in those steps.
+    unsafe fn launch_graph(&mut self, _: GraphId, _calls: &[StreamCall]) -> Result<()> {
+        lacks("graphs")
+    }
+
+    fn destroy_graph(&mut self, _: GraphId) -> Result<()> {
+        lacks("graphs")
+    }
+
+    /// Begins a capture of stream 0, or ends it and drops the graph. Ending a spoiled one fails.
+    fn set_capturing(&mut self, _: bool) -> Result<()> {
+        lacks("graphs")
+    }
+
+    fn log(&self) -> Result<Log> {
+        lacks("log")
+    }
+
+    /// `ncclCommAbort`. Only [`Comm::synchronize`] may follow.
+    fn abort(&mut self) -> Result<()> {
+        lacks("abort")
+    }
 
     /// The communicator's asynchronous error, if it has one.
     fn async_error(&self) -> Result<Option<String>>;
@@ -159,6 +240,7 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub const INTERNAL_ERROR: i32 = 3;
     pub const INVALID_ARGUMENT: i32 = 4;
     pub const INVALID_USAGE: i32 = 5;
 
@@ -177,6 +259,7 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 /// The steps of one launch.
+#[derive(Clone)]
 pub struct Program {
     pub steps: Vec<Step>,
     /// Where each block's steps end.

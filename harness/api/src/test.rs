@@ -1,6 +1,7 @@
 //! One rank's state while it runs a case: what it has made, and what it has found.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use crate::cell_model::CellModel;
 use crate::image::Image;
 use crate::reported::Reported;
 use crate::skip::Reach;
-use crate::target::{Comm, Target};
+use crate::target::{Comm, GraphId, Target};
 use crate::transcript::Action;
 use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
 
@@ -30,6 +31,7 @@ pub struct Test<'a> {
     pub(crate) windows: Vec<Window>,
     pub(crate) signal_windows: Vec<Window>,
     pub(crate) dev_comms: Vec<DevComm>,
+    pub(crate) graphs: Vec<GraphId>,
     pub(crate) cells: CellModel,
     pub(crate) point: Vec<(&'static str, u64)>,
     pub(crate) allocations_made: u64,
@@ -43,7 +45,7 @@ pub struct Test<'a> {
     pub(crate) least_contexts: usize,
     pub(crate) reach: Reach,
     /// What has been done so far, in a rehearsal.
-    pub(crate) transcript: RefCell<Option<Vec<Action>>>,
+    pub(crate) transcript: Rc<RefCell<Option<Vec<Action>>>>,
 }
 
 impl<'a> Test<'a> {
@@ -62,6 +64,7 @@ impl<'a> Test<'a> {
             windows: Vec::new(),
             signal_windows: Vec::new(),
             dev_comms: Vec::new(),
+            graphs: Vec::new(),
             cells: CellModel::default(),
             point: Vec::new(),
             allocations_made: 0,
@@ -73,7 +76,7 @@ impl<'a> Test<'a> {
             most_contexts: None,
             least_contexts: 0,
             reach: Reach::default(),
-            transcript: RefCell::default(),
+            transcript: Rc::default(),
         }
     }
 
@@ -172,10 +175,14 @@ impl<'a> Test<'a> {
         }
     }
 
-    /// Releases every devComm, window and allocation.
+    /// Releases every graph, devComm, window and allocation.
     pub fn release_all(&mut self) -> Result<()> {
         self.host_barrier();
         self.set_nic(Condition::Healthy);
+        while let Some(graph) = self.graphs.pop() {
+            self.doing("destroying a graph");
+            self.comm()?.destroy_graph(graph)?;
+        }
         while let Some(&gin) = self.dev_comms.last() {
             self.scrub(gin)?;
             self.destroy(gin)?;

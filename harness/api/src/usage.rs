@@ -10,6 +10,11 @@ use crate::Test;
 pub type Usage = [(&'static str, u64); 4];
 
 impl Test<'_> {
+    /// How many queue pairs this rank's soft NIC has ever made.
+    pub fn queue_pairs_made(&self) -> usize {
+        self.job.nic_queue_pairs_made()
+    }
+
     /// Collective, because ranks that share a GPU see each other's device memory.
     pub fn usage(&self) -> Result<Usage> {
         let entries = |folder| anyhow::Ok(fs::read_dir(folder)?.count() as u64);

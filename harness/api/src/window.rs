@@ -59,6 +59,10 @@ impl Span {
         self.window_start + self.offset
     }
 
+    pub(crate) fn address(self) -> Address {
+        self.allocation.address + self.start()
+    }
+
     pub(crate) fn covers(self, other: Self) -> bool {
         self.allocation == other.allocation
             && self.start() <= other.start()

@@ -1,13 +1,14 @@
 //! The lists of cases, other than libtest's own.
 
 use gin_api::Case;
-use gin_report::case_names::{gtest_name, needs};
+use gin_report::case_names::{gtest_names, needs};
 use gin_runner::plan::sets;
 use itertools::Itertools;
 use serde_json::json;
 
 pub fn as_gtest(cases: &[&Case]) -> String {
-    let names = cases.iter().map(|case| gtest_name(case)).sorted_by_key(|(suite, _)| *suite);
+    let names = cases.iter().flat_map(|case| gtest_names(case)).unique();
+    let names = names.sorted_by_key(|(suite, _)| *suite);
     let suites = names.chunk_by(|(suite, _)| *suite);
     let suite = |(suite, names): (&str, itertools::Group<_, _, _>)| {
         format!("{suite}.\n{}", names.map(|(_, name)| format!("  {name}\n")).join(""))
@@ -24,7 +25,7 @@ pub fn as_json(cases: &[&Case]) -> String {
             "name": case.id,
             "description": case.summary,
             "needs": needs(case),
-            "aliases": case.alias.as_slice(),
+            "aliases": Vec::from_iter(case.rccl_names()),
             "sets": sets::of(case),
             "rules": case.rules,
             "catches": case.catches,
@@ -35,7 +36,7 @@ pub fn as_json(cases: &[&Case]) -> String {
 
 pub fn described(cases: &[&Case]) -> String {
     let entry = |case: &&Case| {
-        let names = case.alias.into_iter().chain(sets::of(case)).map(String::from).collect();
+        let names = case.rccl_names().chain(sets::of(case)).map(String::from).collect();
         let lists: [(_, Vec<_>); 2] = [("needs", needs(case)), ("also selected by", names)];
         let lists = lists.iter().filter(|(_, items)| !items.is_empty());
         let lists = lists.map(|(label, items)| format!("  {label}: {}\n", items.join(", ")));

@@ -135,6 +135,44 @@ pub enum Fault {
     RelaxedWait,
     /// An offset into a window keeps 32 bits.
     NarrowOffset,
+    /// A host-side put does not wait for the kernel before it on its stream.
+    HostPutEarly,
+    /// A host-side put reads its source after the next kernel on its stream.
+    HostPutLate,
+    /// A host-side wait holds nothing back.
+    HostNoopWait,
+    /// A host-side wait heeds only its first descriptor.
+    HostFirstWait,
+    /// A host-side put takes its count for bytes, whatever its data type.
+    HostCountsBytes,
+    /// All host-side contexts and signal indices share one signal.
+    HostSharedSignal,
+    /// Consecutive host-side puts are carried out last first.
+    HostReversed,
+    /// A host-side put of no elements raises no signal.
+    HostSilentEmpty,
+    /// A graph does nothing after its first launch.
+    IdleReplay,
+    /// A graph's host-side waits hold nothing back after its first launch.
+    ReplayNoWait,
+    /// A set-up call during a capture fails with an internal error.
+    BreakCapture,
+    /// A split ignores the order that it is asked for.
+    SplitKeepsOrder,
+    /// A non-blocking communicator says that a devComm is ready before it is.
+    EarlyReady,
+    /// An abort leaves kernels waiting.
+    IgnoreAbort,
+    /// A devComm in a group reads its requirements when the group ends.
+    LateRequirements,
+    /// A devComm has the library's version, whatever was asked for.
+    WrongVersion,
+    /// A devComm that asks for no GIN gets a context.
+    GinForAll,
+    /// A devComm's context count ignores NCCL_GIN_NCONNECTIONS.
+    UnroundedContexts,
+    /// A devComm makes as many queue pairs as NCCL_IB_QPS_PER_CONNECTION says.
+    ExtraQueuePairs,
 }
 
 /// Where a fault is planted, which decides the targets that it works on.

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::kernel::Kernel;
-use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
+use gin_api::stream_call::StreamCall;
+use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, Target, WindowHandle};
 use gin_api::{
-    Condition, Finding, Job, Placement, PointerKind, Reduction, Resources, Team, WindowFlags,
+    CommOptions, Condition, Finding, Job, Log, Placement, PointerKind, Reduction, Resources, Team,
+    WindowFlags,
 };
 use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
 
@@ -42,8 +44,10 @@ pub struct Idle {
 
 impl Target for Idle {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        let (placement, handles_made) = (job.placement().clone(), self.handles_made.clone());
-        Ok(Box::new(IdleComm { written: HashMap::new(), placement, handles_made }))
+        Ok(IdleComm::of(&*job, &self.handles_made))
+    }
+    fn connect_with(&self, job: Arc<dyn Job>, _: &CommOptions) -> Result<Box<dyn Comm>> {
+        self.connect(job)
     }
     fn device_bytes(&self) -> Result<u64> {
         Ok(0)
@@ -58,9 +62,21 @@ struct IdleComm {
     written: HashMap<Address, Vec<(u64, Vec<u8>)>>,
     placement: Placement,
     handles_made: Rc<Cell<u64>>,
+    queued_steps: usize,
 }
 
 impl IdleComm {
+    fn of(job: &dyn Job, handles_made: &Rc<Cell<u64>>) -> Box<Self> {
+        let (placement, handles_made) = (job.placement().clone(), handles_made.clone());
+        Box::new(Self { written: HashMap::new(), placement, handles_made, queued_steps: 0 })
+    }
+
+    fn queue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        let kernels = calls.iter().filter_map(StreamCall::kernel);
+        self.queued_steps += kernels.map(|launch| launch.program.steps.len()).sum::<usize>();
+        Ok(())
+    }
+
     fn new_handle(&mut self) -> u64 {
         self.handles_made.update(|count| count + 1);
         self.handles_made.get() << 40
@@ -147,6 +163,42 @@ impl Comm for IdleComm {
         _: usize,
         _: Reduction,
     ) -> Result<()> {
+        Ok(())
+    }
+    fn create_dev_comm_in_group(&mut self, asked: &Resources) -> Result<(DevCommId, Granted)> {
+        self.create_dev_comm(asked)
+    }
+    fn try_dev_comm_of(&mut self, version: u32, _: &Resources) -> Result<Option<u32>> {
+        Ok(Some(version))
+    }
+    fn split(&mut self, _: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Self::of(&*job, &self.handles_made))
+    }
+    fn has_host_puts(&self) -> Result<bool> {
+        Ok(true)
+    }
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        self.queue(calls)
+    }
+    fn synchronize(&mut self) -> Result<Vec<Outcome>> {
+        Ok(vec![Outcome::default(); std::mem::take(&mut self.queued_steps)])
+    }
+    unsafe fn capture(&mut self, _: &[StreamCall]) -> Result<GraphId> {
+        Ok(self.new_handle())
+    }
+    unsafe fn launch_graph(&mut self, _: GraphId, calls: &[StreamCall]) -> Result<()> {
+        self.queue(calls)
+    }
+    fn destroy_graph(&mut self, _: GraphId) -> Result<()> {
+        Ok(())
+    }
+    fn set_capturing(&mut self, _: bool) -> Result<()> {
+        Ok(())
+    }
+    fn log(&self) -> Result<Log> {
+        Ok(Log::default())
+    }
+    fn abort(&mut self) -> Result<()> {
         Ok(())
     }
     fn async_error(&self) -> Result<Option<String>> {

@@ -3,6 +3,7 @@
 use gin_api::{Case, GinUse, Layout};
 
 const SUGGESTIONS: usize = 3;
+const RCCL_SUITE: &str = "GinMPIDeviceTests";
 
 /// The part of an id before `::`, and the part after.
 pub fn split_id(id: &str) -> (&str, &str) {
@@ -14,15 +15,21 @@ pub fn is_self_test(id: &str) -> bool {
     split_id(id).0 == "heap"
 }
 
-/// Its id, and its name in RCCL's suite if it has one.
+/// Its id, and its names in RCCL's suite.
 pub fn names(case: &Case) -> impl Iterator<Item = &'static str> {
-    [Some(case.id), case.alias].into_iter().flatten()
+    [case.id].into_iter().chain(case.rccl_names())
 }
 
-/// The suite and the name that googletest's flags know a case by.
+/// The suite and the name that googletest's reports give a case.
 pub fn gtest_name(case: &Case) -> (&'static str, &'static str) {
     let own = || split_id(case.id);
-    case.alias.map_or_else(own, |alias| ("GinMPIDeviceTests", alias))
+    case.alias.map_or_else(own, |alias| (RCCL_SUITE, alias))
+}
+
+/// Every suite and name that googletest's flags know a case by.
+pub fn gtest_names(case: &Case) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let own = case.alias.is_none().then(|| split_id(case.id));
+    own.into_iter().chain(case.rccl_names().map(|name| (RCCL_SUITE, name)))
 }
 
 /// Names the ids most like `typed`.

@@ -46,7 +46,7 @@ impl<'a> Testbed<'a> {
         let node_size =
             deployment.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
         let key = GroupKey {
-            spec: WorkerSpec { node_size, settings: BTreeMap::new() },
+            spec: WorkerSpec { node_size, settings: BTreeMap::new(), logs: false },
             fault: None,
             edit: None,
         };

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::kernel::{DeviceCode, Kernel};
-use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
-use gin_api::{Backend, Fault, Job, Reduction, WindowFlags};
+use gin_api::stream_call::StreamCall;
+use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, Target, WindowHandle};
+use gin_api::{Backend, CommOptions, Fault, Job, Log, Reduction, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -44,12 +45,25 @@ fn strike(signal: i32) {
     }
 }
 
+impl<T: ?Sized> Faulty<T> {
+    fn around(&self, inner: Box<dyn Comm>) -> Box<dyn Comm> {
+        Box::new(Faulty { before_traffic: self.before_traffic, inner })
+    }
+
+    fn before(&self, calls: &[StreamCall]) {
+        if calls.iter().any(StreamCall::communicates) {
+            (self.before_traffic)();
+        }
+    }
+}
+
 impl Target for Faulty<dyn Target> {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(Box::new(Faulty {
-            before_traffic: self.before_traffic,
-            inner: self.inner.connect(job)?,
-        }))
+        self.connect_with(job, &CommOptions::default())
+    }
+
+    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+        Ok(self.around(self.inner.connect_with(job, options)?))
     }
 
     fn device_bytes(&self) -> Result<u64> {
@@ -103,7 +117,36 @@ impl Comm for Faulty<dyn Comm> {
         unsafe { self.inner.reduce_scatter(src, dst, count, op) }
     }
 
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        self.before(calls);
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.enqueue(calls) }
+    }
+
+    unsafe fn capture(&mut self, calls: &[StreamCall]) -> Result<GraphId> {
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.capture(calls) }
+    }
+
+    unsafe fn launch_graph(&mut self, graph: GraphId, calls: &[StreamCall]) -> Result<()> {
+        self.before(calls);
+        // SAFETY: the caller's promise.
+        unsafe { self.inner.launch_graph(graph, calls) }
+    }
+
+    fn split(&mut self, colour: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.inner.split(colour, job).map(|inner| self.around(inner))
+    }
+
     unchanged! {
+        fn create_dev_comm_in_group(&mut Self, resources: &Resources) -> Result<(DevCommId, Granted)>;
+        fn try_dev_comm_of(&mut Self, version: u32, resources: &Resources) -> Result<Option<u32>>;
+        fn has_host_puts(&Self) -> Result<bool>;
+        fn synchronize(&mut Self) -> Result<Vec<Outcome>>;
+        fn destroy_graph(&mut Self, graph: GraphId) -> Result<()>;
+        fn set_capturing(&mut Self, on: bool) -> Result<()>;
+        fn log(&Self) -> Result<Log>;
+        fn abort(&mut Self) -> Result<()>;
         fn properties(&Self) -> Result<Properties>;
         fn team(&Self, team: Team) -> TeamShape;
         fn allocate(&mut Self, bytes: u64) -> Result<Address>;

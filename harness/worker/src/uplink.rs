@@ -106,6 +106,10 @@ impl Job for Rank {
         self.nic.as_ref().map_or(0, |nic| nic.registrations())
     }
 
+    fn nic_queue_pairs_made(&self) -> usize {
+        self.nic.as_ref().map_or(0, |nic| nic.pairs_made())
+    }
+
     fn set_nic_condition(&self, condition: Condition) {
         if let Some(nic) = &self.nic {
             nic.set_condition(condition);

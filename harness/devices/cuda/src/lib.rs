@@ -1,6 +1,7 @@
 //! NVIDIA's driver.
 
 mod context;
+mod graph;
 mod pointer;
 mod query;
 mod stream;

@@ -9,6 +9,7 @@ use cust::stream::{Stream, StreamFlags};
 use cust::sys;
 
 use crate::Context;
+use crate::graph::CudaGraph;
 
 // The versions in `cust` work only with an option of the kernel module.
 unsafe extern "C" {
@@ -122,6 +123,16 @@ impl gin_device::Stream for CudaStream {
         self.synchronize()?;
         let millis = self.context.enter(|| Ok(self.clock[1].elapsed_time_f32(&self.clock[0])?))?;
         Ok(Duration::from_secs_f32(millis / 1000.0))
+    }
+
+    fn begin_capture(&self) -> Result<()> {
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+        // SAFETY: the stream is live.
+        self.queue("cuStreamBeginCapture", |on| unsafe { sys::cuStreamBeginCapture_v2(on, mode) })
+    }
+
+    fn end_capture(&self) -> Result<Box<dyn gin_device::Graph>> {
+        Ok(Box::new(CudaGraph::captured_on(self.stream.as_inner(), &self.context)?))
     }
 
     fn raw(&self) -> *mut c_void {

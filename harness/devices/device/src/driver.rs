@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gin_api::target::Address;
 use serde::{Deserialize, Serialize};
 
@@ -142,6 +142,26 @@ pub trait Stream: Send {
     /// Waits for the clock to stop, and reads it.
     fn read_clock(&self) -> Result<Duration>;
 
+    /// From now on, work that is queued is only recorded. The limits that a capture puts on other
+    /// calls hold for this thread alone.
+    fn begin_capture(&self) -> Result<()> {
+        bail!("this driver has no graphs")
+    }
+
+    /// Fails if some call has spoiled the capture.
+    fn end_capture(&self) -> Result<Box<dyn Graph>> {
+        bail!("this driver has no graphs")
+    }
+
     /// The driver's own handle.
     fn raw(&self) -> *mut c_void;
+}
+
+/// Captured work, ready to run.
+pub trait Graph {
+    /// Queues it on `stream`, which is of the same driver.
+    ///
+    /// # Safety
+    /// The memory of the captured work must live until the stream has been synchronised.
+    unsafe fn launch(&self, stream: &dyn Stream) -> Result<()>;
 }

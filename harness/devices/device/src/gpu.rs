@@ -1,15 +1,15 @@
 //! A GPU as a [`Device`].
 
-use std::cell::Cell;
+use std::cell::{OnceCell, RefCell};
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gin_api::Backend;
 use gin_api::target::{Address, NOTES_BYTES, Notes, Program};
 use gin_api::transcript::device_code;
-use gin_kernels::abi::{Outcome, Step};
+use gin_kernels::abi::{Launch, Outcome, Step};
 use gin_kernels::{DeviceCode, Kernel};
 use gin_softnic::Memory;
 
@@ -21,11 +21,22 @@ pub struct Gpu {
     driver: Arc<dyn Driver>,
     kernels: Kernels,
     stream: Box<dyn Stream>,
+    second_stream: OnceCell<Box<dyn Stream>>,
     copier: Copier,
     for_nic: Arc<Copier>,
     notes: Address,
-    /// The last launch's steps and outcomes, kept because allocating is slow.
-    launch_buffer: Cell<Option<Held>>,
+    /// For launches' steps and outcomes, kept because allocating is slow.
+    spare_buffers: RefCell<Vec<Held>>,
+}
+
+/// A loaded kernel, and the device memory of its steps and outcomes.
+pub struct StagedKernel {
+    kernel: usize,
+    /// The steps, the outcomes and the count of finished blocks.
+    buffer: Held,
+    launch: Launch,
+    steps: usize,
+    threads: u32,
 }
 
 impl Gpu {
@@ -37,7 +48,8 @@ impl Gpu {
             stream: driver.stream()?,
             copier: Copier::new(driver.clone())?,
             for_nic: Arc::new(Copier::new(driver.clone())?),
-            launch_buffer: Cell::new(None),
+            second_stream: OnceCell::new(),
+            spare_buffers: RefCell::default(),
             driver,
         })
     }
@@ -45,6 +57,90 @@ impl Gpu {
     /// The stream that kernels run on.
     pub fn stream(&self) -> &dyn Stream {
         &*self.stream
+    }
+
+    /// Stream 0 is [`Gpu::stream`]. Any other number gives a second one.
+    pub fn stream_at(&self, index: usize) -> Result<&dyn Stream> {
+        Ok(match (index, self.second_stream.get()) {
+            (0, _) => self.stream(),
+            (_, Some(second)) => &**second,
+            (_, None) => self.driver.stream().map(|it| &**self.second_stream.get_or_init(|| it))?,
+        })
+    }
+
+    /// Waits for both streams.
+    pub fn synchronize(&self) -> Result<()> {
+        [&self.stream]
+            .into_iter()
+            .chain(self.second_stream.get())
+            .try_for_each(|it| it.synchronize())
+    }
+
+    /// Does all that a launch needs beforehand. That may wait for the GPU, so it cannot come behind
+    /// queued work that waits for a peer, or inside a capture.
+    pub fn stage(
+        &self,
+        backend: Backend,
+        kernel: Option<&'static Kernel>,
+        program: &Program,
+    ) -> Result<StagedKernel> {
+        let (code, steps) = (device_code(kernel, &program.steps), program.steps.len());
+        let kernel = self.kernels.running(&*self.driver, backend, &code)?;
+        let [step_bytes, outcome_bytes] =
+            [size_of::<Step>(), size_of::<Outcome>()].map(|size| (steps * size) as u64);
+        let needed = (step_bytes + outcome_bytes + 8).next_multiple_of(GRANULE);
+        let kept = self.spare_buffers.borrow_mut().pop().filter(|kept| kept.bytes >= needed);
+        let buffer = kept.map_or_else(|| Held::device(&self.driver, needed), Ok)?;
+        let outcomes = buffer.address + step_bytes;
+        let launch = program.launch(buffer.address, outcomes, self.notes, outcomes + outcome_bytes);
+        let staged = StagedKernel { kernel, buffer, launch, steps, threads: program.threads };
+        self.restage(&staged, program).map(|()| staged)
+    }
+
+    /// Gives a kernel that is not running new steps, and clears its outcomes.
+    pub fn restage(&self, staged: &StagedKernel, program: &Program) -> Result<()> {
+        let (steps, launch) = (&program.steps[..], &staged.launch);
+        ensure!(steps.len() == staged.steps, "a staged kernel cannot change its count of steps");
+        let zeroes = vec![0; steps.len() * size_of::<Outcome>() + 8];
+        // SAFETY: the buffer was laid out for that many steps.
+        unsafe {
+            self.copier.write_raw(launch.steps as _, steps.as_ptr().cast(), size_of_val(steps))?;
+            self.copier.write(launch.outcomes as _, &zeroes)?;
+        }
+        self.copier.settle()
+    }
+
+    /// Queues the kernel.
+    ///
+    /// # Safety
+    /// As for [`Device::launch`], and `staged` must live until `stream` has been synchronised.
+    pub unsafe fn start(
+        &self,
+        staged: &StagedKernel,
+        kernel_comm: *const u8,
+        stream: &dyn Stream,
+    ) -> Result<()> {
+        let StagedKernel { kernel, launch, threads, .. } = staged;
+        let mut arguments = [kernel_comm as *mut c_void, &raw const *launch as *mut c_void];
+        // SAFETY: the caller's promise.
+        unsafe { stream.launch(*kernel, launch.blocks + 1, *threads, &mut arguments) }
+    }
+
+    /// Those of a kernel that has ended.
+    pub fn outcomes(&self, staged: &StagedKernel) -> Result<Vec<Outcome>> {
+        let mut outcomes = vec![Outcome::default(); staged.steps];
+        let size = size_of_val(&outcomes[..]);
+        // SAFETY: the buffer holds that many, and the kernel writes only valid ones.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), size);
+            self.copier.read(staged.launch.outcomes as _, bytes)?;
+        }
+        Ok(outcomes)
+    }
+
+    /// Keeps the memory of a kernel that has ended for a later one.
+    pub fn recycle(&self, staged: StagedKernel) {
+        self.spare_buffers.borrow_mut().push(staged.buffer);
     }
 }
 
@@ -100,30 +196,11 @@ impl Device for Gpu {
         kernel: Option<&'static Kernel>,
         program: &Program,
     ) -> Result<Vec<Outcome>> {
-        let (code, count) = (device_code(kernel, &program.steps), program.steps.len());
-        let kernel = self.kernels.running(&*self.driver, backend, &code)?;
-        let (step_bytes, outcome_bytes) = (count * size_of::<Step>(), count * size_of::<Outcome>());
-        let mut outcomes = vec![Outcome::default(); count];
-        let needed = ((step_bytes + outcome_bytes + 8) as u64).next_multiple_of(GRANULE);
-        let kept = self.launch_buffer.take().filter(|kept| kept.bytes >= needed);
-        let buffer = kept.map_or_else(|| Held::device(&self.driver, needed), Ok)?;
-        let (steps, results) = (buffer.address, buffer.address + step_bytes as u64);
-        let launch = program.launch(steps, results, self.notes, results + outcome_bytes as u64);
-        // SAFETY: the buffer holds the steps, the outcomes and the count of finished blocks, each
-        // written before the kernel starts and kept until it ends. The kernel writes only valid
-        // outcomes, and the caller vouches for the `KernelComm` and for what the steps name.
-        unsafe {
-            self.copier.write_raw(steps, program.steps.as_ptr().cast(), step_bytes)?;
-            self.copier.write(results, &vec![0; outcome_bytes + 8])?;
-            self.copier.settle()?;
-            let mut arguments = [kernel_comm as *mut c_void, &raw const launch as *mut c_void];
-            self.stream.launch(kernel, launch.blocks + 1, program.threads, &mut arguments)?;
-            self.stream.synchronize().context("a kernel failed")?;
-            let bytes = std::slice::from_raw_parts_mut(outcomes.as_mut_ptr().cast(), outcome_bytes);
-            self.copier.read(results, bytes)?;
-        }
-        self.launch_buffer.set(Some(buffer));
-        Ok(outcomes)
+        let staged = self.stage(backend, kernel, program)?;
+        // SAFETY: the caller's promise, and the stream is synchronised straight away.
+        unsafe { self.start(&staged, kernel_comm, self.stream()) }?;
+        self.stream.synchronize().context("a kernel failed")?;
+        self.outcomes(&staged).inspect(|_| self.recycle(staged))
     }
 
     fn used_bytes(&self) -> Result<u64> {

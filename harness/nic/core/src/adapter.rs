@@ -102,6 +102,7 @@ impl Adapter {
         delivery: Delivery,
     ) -> Arc<QueuePair> {
         let number = first_number + self.pairs_made.fetch_add(1, Ordering::Relaxed);
+        self.nic().pairs_made.fetch_add(1, Ordering::Relaxed);
         let pair = Arc::new(QueuePair::new(number, domain, delivery));
         self.shared.tables.write().pairs.insert(number, pair.clone());
         pair

@@ -40,6 +40,7 @@ pub struct Nic {
     pub(crate) address: IpAddr,
     pub(crate) token: Token,
     pub(crate) registrations: AtomicUsize,
+    pub(crate) pairs_made: AtomicUsize,
     condition: Mutex<Condition>,
     /// Whether the running case has asked for chaos.
     is_asked_for_chaos: AtomicBool,
@@ -61,6 +62,7 @@ impl Nic {
             dice: Mutex::new(Rng::with_seed(0)),
             adapters_made: AtomicU32::new(0),
             registrations: AtomicUsize::new(0),
+            pairs_made: AtomicUsize::new(0),
             condition: Mutex::default(),
             is_asked_for_chaos: AtomicBool::new(false),
             on_violation: Box::new(on_violation),
@@ -70,6 +72,11 @@ impl Nic {
     /// How many regions have been registered and not deregistered.
     pub fn registrations(&self) -> usize {
         self.registrations.load(Ordering::Relaxed)
+    }
+
+    /// How many queue pairs its adapters have ever made.
+    pub fn pairs_made(&self) -> usize {
+        self.pairs_made.load(Ordering::Relaxed)
     }
 
     /// Where its listeners are.

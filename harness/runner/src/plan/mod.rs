@@ -32,11 +32,18 @@ pub struct Capabilities {
 pub struct WorkerSpec {
     pub node_size: usize,
     pub settings: BTreeMap<&'static str, i64>,
+    /// The library writes a full log to the worker's output.
+    pub logs: bool,
 }
+
+/// An empty name of a file means standard output.
+const FULL_LOG: [(&str, &str); 3] =
+    [("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "INIT,NET,TUNING"), ("NCCL_DEBUG_FILE", "")];
 
 impl WorkerSpec {
     pub fn environment(&self) -> impl Iterator<Item = (String, String)> {
-        self.settings.iter().map(|(name, value)| (name.to_string(), value.to_string()))
+        let log = FULL_LOG.iter().filter(|_| self.logs).map(|&(name, it)| (name.into(), it.into()));
+        self.settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).chain(log)
     }
 }
 
@@ -85,7 +92,7 @@ impl Capabilities {
         let peers = topology.ranks() / if on_rails { node_size } else { 1 } - 1;
         // A case may do without counters to fit, so only what cannot fit at all is known here.
         gin_api::budget::objection_to(needs.contexts, peers, false).map_or(Ok(()), Err)?;
-        Ok(WorkerSpec { node_size, settings })
+        Ok(WorkerSpec { node_size, settings, logs: needs.features.contains(&Feature::Log) })
     }
 
     fn node_size_for(&self, needs: &Needs) -> Result<usize, String> {

@@ -1,7 +1,7 @@
 //! Choosing cases by id, alias or set.
 
 use gin_api::Case;
-use gin_report::case_names::{gtest_name, names, suggest};
+use gin_report::case_names::{gtest_names, names, suggest};
 use wildmatch::WildMatch;
 
 use crate::plan::rerun::RerunList;
@@ -31,13 +31,16 @@ pub struct Shard {
     pub count: usize,
 }
 
+fn full_gtest_names(case: &Case) -> impl Iterator<Item = String> {
+    gtest_names(case).map(|(suite, name)| format!("{suite}.{name}"))
+}
+
 /// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude.
 fn gtest_selects(filter: &str, case: &Case) -> bool {
-    let (suite, name) = gtest_name(case);
     let any = |list: &str| {
         list.split(':').any(|it| match sets::named(it) {
             Some(includes) => includes(case),
-            None => WildMatch::new(it).matches(&format!("{suite}.{name}")),
+            None => full_gtest_names(case).any(|name| WildMatch::new(it).matches(&name)),
         })
     };
     let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
@@ -51,8 +54,8 @@ impl Selection {
         }
         let matches = |name: &str| if self.exact { name == filter } else { name.contains(filter) };
         // Only with its dot, or a filter such as `Device` would select every core case.
-        let (suite, name) = gtest_name(case);
-        names(case).any(matches) || filter.contains('.') && matches(&format!("{suite}.{name}"))
+        names(case).any(matches)
+            || filter.contains('.') && full_gtest_names(case).any(|name| matches(&name))
     }
 
     /// The selected cases, in the order in which they run.

@@ -20,7 +20,7 @@ const SMOKE: [&str; 12] = [
 
 type Includes = fn(&Case) -> bool;
 
-/// The core cases are those that have a name in RCCL's suite.
+/// The core cases are those that have a name of the first 29 in RCCL's suite.
 const SETS: [(&str, Includes); 2] =
     [("@core", |case| case.alias.is_some()), ("@smoke", |case| SMOKE.contains(&case.id))];
 

@@ -1,5 +1,8 @@
 //! An NCCL communicator.
 
+mod log;
+mod streams;
+
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -7,18 +10,23 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::kernel::{DeviceCode, Kernel};
-use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Backend, Connection, Job, Reduction, WindowFlags};
+use gin_api::stream_call::{DataType, StreamCall};
+use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, WindowHandle};
+use gin_api::{Backend, CommOptions, Connection, Job, Log, Reduction, WindowFlags};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
+use self::streams::Streams;
 use crate::library::{CommHandle, Library, UniqueId};
 
 pub(crate) struct Communicator {
     library: Rc<Library>,
     gpu: Rc<Gpu>,
     job: Arc<dyn Job>,
+    /// Null after an abort, for which the library has a check in every call.
     handle: CommHandle,
+    is_blocking: bool,
+    streams: Streams,
     /// An error that the library told of while a kernel ran, and that no case has had yet.
     overheard: Cell<Option<String>>,
     allocation_sizes: HashMap<Address, u64>,
@@ -28,7 +36,12 @@ pub(crate) struct Communicator {
 }
 
 impl Communicator {
-    pub fn connect(library: Rc<Library>, gpu: Rc<Gpu>, job: Arc<dyn Job>) -> Result<Self> {
+    pub fn connect(
+        library: Rc<Library>,
+        gpu: Rc<Gpu>,
+        job: Arc<dyn Job>,
+        options: &CommOptions,
+    ) -> Result<Self> {
         let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
         let mut id = UniqueId([0; 128]);
         if rank == 0 {
@@ -40,19 +53,46 @@ impl Communicator {
         let mut handle = std::ptr::null_mut();
         // SAFETY: every rank passes the same id and count.
         library.check("ncclCommInitRank", unsafe {
-            (library.init_rank)(&mut handle, ranks, id, rank)
+            (library.create_comm)(&mut handle, ranks, &id, rank, options)
         })?;
-        let (overheard, allocation_sizes, kernel_comms) = Default::default();
-        Ok(Self {
+        Ok(Self { is_blocking: !options.nonBlocking, ..Self::around(handle, library, gpu, job) })
+    }
+
+    fn around(handle: CommHandle, library: Rc<Library>, gpu: Rc<Gpu>, job: Arc<dyn Job>) -> Self {
+        let (overheard, allocation_sizes, kernel_comms, streams) = Default::default();
+        Self {
             library,
             gpu,
             job,
             handle,
+            is_blocking: true,
+            streams,
             overheard,
             allocation_sizes,
             kernel_comms,
             kernel_comms_made: 0,
-        })
+        }
+    }
+
+    fn add_dev_comm(&mut self, wanted: &Resources, in_group: bool) -> Result<(DevCommId, Granted)> {
+        let mut kernel_comm = vec![0; (self.library.kernel_comm_bytes)().div_ceil(8)];
+        let (create, mut granted) = (self.library.create_kernel_comm, Granted::default());
+        // SAFETY: `kernel_comm` has the size that the host calls asked for.
+        self.check("ncclDevCommCreate", unsafe {
+            create(self.handle, wanted, in_group, kernel_comm.as_mut_ptr(), &mut granted)
+        })?;
+        self.library.install.check_taken(Backend(granted.backend))?;
+        self.kernel_comms_made += 1;
+        let has_gin = wanted.connection != Connection::None;
+        let backend = if has_gin { Backend(granted.backend) } else { Backend::NONE };
+        self.kernel_comms.insert(self.kernel_comms_made, (kernel_comm, backend));
+        Ok((self.kernel_comms_made, granted))
+    }
+
+    /// A devComm's `KernelComm`, and the backend that its kernels are compiled for.
+    fn kernel_comm(&self, dev_comm: DevCommId) -> Result<(*const u8, Backend)> {
+        let (kernel_comm, backend) = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
+        Ok((kernel_comm.as_ptr().cast(), self.to_compile_for(*backend)))
     }
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
@@ -64,6 +104,9 @@ impl Communicator {
     /// Runs `kernel`, which must make no call of the library.
     fn watched<T>(&self, kernel: impl FnOnce() -> T) -> T {
         let (library, handle) = (&*self.library, self.handle as usize);
+        if self.handle.is_null() {
+            return kernel();
+        }
         let ask = move || {
             // SAFETY: the communicator outlives the watch, during which nothing else uses it.
             let answer = unsafe { library.error_of(handle as CommHandle) };
@@ -95,16 +138,15 @@ impl Communicator {
         kernel: Option<&'static Kernel>,
         program: &Program,
     ) -> Result<Vec<Outcome>> {
-        let (kernel_comm, backend) = self.kernel_comms.get(&dev_comm).context("no such devComm")?;
-        let backend = self.to_compile_for(*backend);
+        let (kernel_comm, backend) = self.kernel_comm(dev_comm)?;
         // SAFETY: the `KernelComm` and the kernel come from the same headers; the rest is the caller's.
-        self.watched(|| unsafe {
-            self.gpu.launch(kernel_comm.as_ptr().cast(), backend, kernel, program)
-        })
+        self.watched(|| unsafe { self.gpu.launch(kernel_comm, backend, kernel, program) })
     }
 
+    /// Waits for a call that gave `code` to finish, and gives its result.
     fn check(&self, call: &'static str, code: i32) -> Result<()> {
-        Ok(self.library.check(call, code)?)
+        // SAFETY: it uses the handle only for a call that is in progress, whose communicator is live.
+        Ok(self.library.check(call, unsafe { (self.library.finish_call)(self.handle, code) })?)
     }
 }
 
@@ -191,24 +233,30 @@ impl Comm for Communicator {
     }
 
     fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
-        let mut kernel_comm = vec![0; (self.library.kernel_comm_bytes)().div_ceil(8)];
-        let mut granted = Granted::default();
-        // SAFETY: `kernel_comm` has the size that the host calls asked for.
-        let code = unsafe {
-            (self.library.create_kernel_comm)(
-                self.handle,
-                resources,
-                kernel_comm.as_mut_ptr(),
-                &mut granted,
-            )
-        };
-        self.check("ncclDevCommCreate", code)?;
-        self.library.install.check_taken(Backend(granted.backend))?;
-        self.kernel_comms_made += 1;
-        let has_gin = resources.connection != Connection::None;
-        let backend = if has_gin { Backend(granted.backend) } else { Backend::NONE };
-        self.kernel_comms.insert(self.kernel_comms_made, (kernel_comm, backend));
-        Ok((self.kernel_comms_made, granted))
+        self.add_dev_comm(resources, false)
+    }
+
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+        self.add_dev_comm(resources, true)
+    }
+
+    fn try_dev_comm_of(&mut self, version: u32, resources: &Resources) -> Result<Option<u32>> {
+        let mut stamp = 0;
+        // SAFETY: the communicator is live.
+        self.check("ncclDevCommCreate", unsafe {
+            (self.library.try_dev_comm_of)(self.handle, version, resources, &mut stamp)
+        })?;
+        Ok((stamp != 0).then_some(stamp))
+    }
+
+    fn split(&mut self, colour: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        let (key, mut handle) = (job.placement().rank as i32, std::ptr::null_mut());
+        // SAFETY: the communicator is live, and a null configuration stands for its own.
+        self.check("ncclCommSplit", unsafe {
+            (self.library.split)(self.handle, colour, key, &mut handle, std::ptr::null())
+        })?;
+        let child = Self::around(handle, self.library.clone(), self.gpu.clone(), job);
+        Ok(Box::new(Self { is_blocking: self.is_blocking, ..child }))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
@@ -245,7 +293,6 @@ impl Comm for Communicator {
         count: usize,
         op: Reduction,
     ) -> Result<()> {
-        const FLOAT32: i32 = 7;
         let op = match op {
             Reduction::Sum => 0,
             Reduction::Average => 4,
@@ -256,7 +303,7 @@ impl Comm for Communicator {
                 src,
                 dst,
                 count,
-                FLOAT32,
+                DataType::FLOAT32.0,
                 op,
                 self.handle,
                 self.gpu.stream().raw(),
@@ -264,6 +311,48 @@ impl Comm for Communicator {
         };
         self.check("ncclReduceScatter", code)?;
         self.watched(|| self.gpu.stream().synchronize())
+    }
+
+    fn has_host_puts(&self) -> Result<bool> {
+        Ok(self.takes_one_sided_calls())
+    }
+
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue_now(calls) }
+    }
+
+    fn synchronize(&mut self) -> Result<Vec<Outcome>> {
+        self.drain_streams()
+    }
+
+    unsafe fn capture(&mut self, calls: &[StreamCall]) -> Result<GraphId> {
+        // SAFETY: the caller's promise.
+        unsafe { self.add_graph(calls) }
+    }
+
+    unsafe fn launch_graph(&mut self, graph: GraphId, calls: &[StreamCall]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue_graph(graph, calls) }
+    }
+
+    fn destroy_graph(&mut self, graph: GraphId) -> Result<()> {
+        self.streams.remove_graph(graph)
+    }
+
+    fn set_capturing(&mut self, on: bool) -> Result<()> {
+        let stream = self.gpu.stream();
+        if on { stream.begin_capture() } else { stream.end_capture().map(drop) }
+    }
+
+    fn log(&self) -> Result<Log> {
+        log::read()
+    }
+
+    fn abort(&mut self) -> Result<()> {
+        let handle = std::mem::take(&mut self.handle);
+        // SAFETY: that was the only holder of the handle.
+        self.check("ncclCommAbort", unsafe { (self.library.abort)(handle) })
     }
 
     fn async_error(&self) -> Result<Option<String>> {
@@ -275,7 +364,11 @@ impl Comm for Communicator {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
+        if !self.is_blocking {
+            // SAFETY: the communicator is live.
+            self.check("ncclCommFinalize", unsafe { (self.library.finalize)(self.handle) })?;
+        }
         // SAFETY: this consumes the only holder of the handle.
-        self.check("ncclCommDestroy", unsafe { (self.library.destroy)(self.handle) })
+        Ok(self.library.check("ncclCommDestroy", unsafe { (self.library.destroy)(self.handle) })?)
     }
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::Refusal;
+use gin_api::stream_call::HostWait;
 use gin_api::target::{Address, WindowHandle};
-use gin_kernels::abi::{Granted, Properties, Resources, Team, TeamShape};
+use gin_kernels::abi::{CommOptions, Granted, Properties, Resources, Team, TeamShape};
 use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_NOW};
 
 use crate::{Install, Release};
@@ -22,7 +23,11 @@ pub(crate) struct UniqueId(pub [u8; 128]);
 #[rustfmt::skip]
 pub(crate) struct Library {
     pub unique_id: unsafe extern "C" fn(&mut UniqueId) -> Code,
-    pub init_rank: unsafe extern "C" fn(&mut CommHandle, c_int, UniqueId, c_int) -> Code,
+    pub create_comm: unsafe extern "C" fn(&mut CommHandle, c_int, &UniqueId, c_int, &CommOptions) -> Code,
+    pub split: unsafe extern "C" fn(CommHandle, c_int, c_int, &mut CommHandle, *const c_void) -> Code,
+    pub finish_call: unsafe extern "C" fn(CommHandle, Code) -> Code,
+    pub finalize: unsafe extern "C" fn(CommHandle) -> Code,
+    pub abort: unsafe extern "C" fn(CommHandle) -> Code,
     pub destroy: unsafe extern "C" fn(CommHandle) -> Code,
     async_error: unsafe extern "C" fn(CommHandle, &mut Code) -> Code,
     pub mem_alloc: unsafe extern "C" fn(&mut Address, usize) -> Code,
@@ -30,16 +35,32 @@ pub(crate) struct Library {
     pub register: unsafe extern "C" fn(CommHandle, Address, usize, &mut WindowHandle, c_int) -> Code,
     pub deregister: unsafe extern "C" fn(CommHandle, WindowHandle) -> Code,
     pub reduce_scatter: unsafe extern "C" fn(Address, Address, usize, c_int, c_int, CommHandle, *mut c_void) -> Code,
+    pub all_gather: unsafe extern "C" fn(Address, Address, usize, c_int, CommHandle, *mut c_void) -> Code,
+    pub all_to_all: unsafe extern "C" fn(Address, Address, usize, c_int, CommHandle, *mut c_void) -> Code,
+    pub all_reduce: unsafe extern "C" fn(Address, Address, usize, c_int, c_int, CommHandle, *mut c_void) -> Code,
+    pub group_start: extern "C" fn() -> Code,
+    pub group_end: unsafe extern "C" fn() -> Code,
+    pub one_sided: Option<OneSided>,
     pub lsa_pointer: Option<PointerQuery>,
     pub peer_pointer: Option<PointerQuery>,
     pub kernel_comm_bytes: extern "C" fn() -> usize,
-    pub create_kernel_comm: unsafe extern "C" fn(CommHandle, &Resources, *mut u64, &mut Granted) -> Code,
+    pub create_kernel_comm: unsafe extern "C" fn(CommHandle, &Resources, bool, *mut u64, &mut Granted) -> Code,
+    pub try_dev_comm_of: unsafe extern "C" fn(CommHandle, u32, &Resources, &mut u32) -> Code,
     pub destroy_kernel_comm: unsafe extern "C" fn(CommHandle, *const u64) -> Code,
     pub team: unsafe extern "C" fn(CommHandle, Team, &mut TeamShape),
     pub properties: unsafe extern "C" fn(CommHandle, &mut Properties) -> Code,
+    pub host_puts: unsafe extern "C" fn(CommHandle) -> c_int,
     pub install: Install,
     error_string: extern "C" fn(Code) -> *const c_char,
     last_error: extern "C" fn(CommHandle) -> *const c_char,
+}
+
+/// `ncclPutSignal` and its kin.
+#[rustfmt::skip]
+pub(crate) struct OneSided {
+    pub put: unsafe extern "C" fn(Address, usize, c_int, c_int, WindowHandle, usize, c_int, c_int, u32, CommHandle, *mut c_void) -> Code,
+    pub signal: unsafe extern "C" fn(c_int, c_int, c_int, u32, CommHandle, *mut c_void) -> Code,
+    pub wait: unsafe extern "C" fn(c_int, *mut HostWait, CommHandle, *mut c_void) -> Code,
 }
 
 /// Loads a library for good, so that its functions stay valid.
@@ -91,9 +112,20 @@ impl Library {
         unsafe {
             let nccl = install.open()?;
             let ours = open(host_calls)?;
+            let one_sided = || {
+                anyhow::Ok(OneSided {
+                    put: function(nccl, "ncclPutSignal")?,
+                    signal: function(nccl, "ncclSignal")?,
+                    wait: function(nccl, "ncclWaitSignal")?,
+                })
+            };
             Ok(Self {
                 unique_id: function(nccl, "ncclGetUniqueId")?,
-                init_rank: function(nccl, "ncclCommInitRank")?,
+                create_comm: function(ours, "gin_create_comm")?,
+                split: function(nccl, "ncclCommSplit")?,
+                finish_call: function(ours, "gin_finish_call")?,
+                finalize: function(nccl, "ncclCommFinalize")?,
+                abort: function(nccl, "ncclCommAbort")?,
                 destroy: function(nccl, "ncclCommDestroy")?,
                 async_error: function(nccl, "ncclCommGetAsyncError")?,
                 mem_alloc: function(nccl, "ncclMemAlloc")?,
@@ -101,6 +133,13 @@ impl Library {
                 register: function(nccl, "ncclCommWindowRegister")?,
                 deregister: function(nccl, "ncclCommWindowDeregister")?,
                 reduce_scatter: function(nccl, "ncclReduceScatter")?,
+                all_gather: function(nccl, "ncclAllGather")?,
+                all_to_all: function(nccl, "ncclAlltoAll")?,
+                all_reduce: function(nccl, "ncclAllReduce")?,
+                group_start: function(nccl, "ncclGroupStart")?,
+                group_end: function(nccl, "ncclGroupEnd")?,
+                one_sided: one_sided().ok(),
+                try_dev_comm_of: function(ours, "gin_try_dev_comm_of")?,
                 lsa_pointer: function(nccl, "ncclGetLsaDevicePointer").ok(),
                 peer_pointer: function(nccl, "ncclGetPeerDevicePointer").ok(),
                 kernel_comm_bytes: function(ours, "gin_kernel_comm_bytes")?,
@@ -108,6 +147,7 @@ impl Library {
                 destroy_kernel_comm: function(ours, "gin_destroy_kernel_comm")?,
                 team: function(ours, "gin_query_team")?,
                 properties: function(ours, "gin_query_properties")?,
+                host_puts: function(ours, "gin_query_host_puts")?,
                 install: install.clone(),
                 error_string: function(nccl, "ncclGetErrorString")?,
                 last_error: function(nccl, "ncclGetLastError")?,

@@ -9,7 +9,22 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u32, pub u32, pub u32);
 
 /// The first release known to have each feature.
-const ARRIVALS: [(Feature, Release); 20] = [
+const ARRIVALS: [(Feature, Release); 35] = [
+    (Feature::Graphs, Release::FIRST_WITH_GIN),
+    (Feature::Communicators, Release::FIRST_WITH_GIN),
+    (Feature::Log, Release::FIRST_WITH_GIN),
+    (Feature::HostPuts, Release(2, 29, 2)),
+    (Feature::CoopAny, Release(2, 29, 2)),
+    (Feature::Abort, Release(2, 29, 7)),
+    (Feature::Connections, Release(2, 29, 7)),
+    (Feature::VersionedDevComms, Release(2, 30, 3)),
+    (Feature::OwnQueuePairCount, Release(2, 30, 7)),
+    (Feature::HostChannels, Release(2, 31, 2)),
+    (Feature::ProxyThreads, Release(2, 31, 2)),
+    (Feature::RoundedContexts, Release(2, 31, 2)),
+    (Feature::CTimedWaits, Release(2, 32, 3)),
+    (Feature::QueueTypes, Release(2, 32, 6)),
+    (Feature::PoolVariables, Release::FIRST_WITH_GIN),
     (Feature::Properties, Release(2, 29, 2)),
     (Feature::HostPointers, Release(2, 29, 2)),
     (Feature::TeamCount, Release(2, 29, 7)),
@@ -32,10 +47,16 @@ const ARRIVALS: [(Feature, Release); 20] = [
     (Feature::CustomArray, Release(2, 32, 6)),
 ];
 
+/// The first release known to lack each feature that some earlier one has.
+const DEPARTURES: [(Feature, Release); 3] = [
+    (Feature::PoolVariables, Release(2, 30, 3)),
+    (Feature::CoopAny, Release(2, 32, 6)),
+    (Feature::CTimedWaits, Release(2, 32, 6)),
+];
+
 impl Release {
     pub const FIRST_WITH_GIN: Self = Self(2, 28, 7);
     pub const NEWEST_KNOWN: Self = Self(2, 32, 7);
-    const FIRST_WITHOUT_POOLS: Self = Self(2, 30, 3);
     const FIRST_TO_SHARE_A_GPU: Self = Self(2, 30, 3);
 
     /// From `ncclGetVersion`.
@@ -45,12 +66,12 @@ impl Release {
 
     /// Each feature that some release has, with the reason to give for a skip if this one lacks it.
     pub(crate) fn features(self) -> impl Iterator<Item = (Feature, Option<String>)> {
-        let arrived = ARRIVALS.into_iter().map(move |(feature, since)| {
-            (feature, (self < since).then(|| format!("needs {feature}, new in NCCL {since}")))
-        });
-        let (pools, last) = (Feature::PoolVariables, Self::FIRST_WITHOUT_POOLS);
-        let removed = (self >= last).then(|| format!("needs {pools}, which NCCL {last} removed"));
-        arrived.chain([(pools, removed)])
+        ARRIVALS.into_iter().map(move |(feature, since)| {
+            let left = DEPARTURES.iter().find(|(it, release)| *it == feature && self >= *release);
+            let gone = left.map(|(_, when)| format!("needs {feature}, which NCCL {when} removed"));
+            let new = (self < since).then(|| format!("needs {feature}, new in NCCL {since}"));
+            (feature, gone.or(new))
+        })
     }
 
     /// The `ncclGinType_t` of each backend that it has.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use gin_api::Job;
 use gin_api::target::{Comm, Target};
+use gin_api::{CommOptions, Job};
 use gin_device::{Device, Gpu};
 
 use crate::install::Install;
@@ -28,7 +28,12 @@ impl Nccl {
 
 impl Target for Nccl {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(Box::new(comm::Communicator::connect(self.library.clone(), self.gpu.clone(), job)?))
+        self.connect_with(job, &CommOptions::default())
+    }
+
+    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+        let (library, gpu) = (self.library.clone(), self.gpu.clone());
+        Ok(Box::new(comm::Communicator::connect(library, gpu, job, options)?))
     }
 
     fn device_bytes(&self) -> Result<u64> {

@@ -1,12 +1,15 @@
 //! The reference's communicator: the host API over its windows and devComms.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gin_api::kernel::{DeviceCode, Kernel};
-use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Backend, Job, Reduction, WindowFlags};
+use gin_api::stream_call::{KernelLaunch, Operation, StreamCall};
+use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, WindowHandle};
+use gin_api::{Backend, CommOptions, Job, Log, Reduction, WindowFlags};
 use gin_device::Buffer;
 use gin_endpoint::Endpoint;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
@@ -14,33 +17,52 @@ use gin_softnic::Listener;
 
 use crate::dev_comm::DevComm;
 use crate::fabric::{Fabric, exchange, invalid, unsupported};
+use crate::host_puts::HostPuts;
 use crate::relay::{Direct, Relay};
 use crate::settings::Settings;
-use crate::window::Window;
+use crate::window::{Window, Windows};
 use crate::{Reference, collective, requirements};
 
 pub(crate) struct Communicator {
+    pub reference: Reference,
+    pub options: CommOptions,
     pub fabric: Fabric,
+    /// Shared with the communicators that are split from it.
+    pub log: Rc<RefCell<Log>>,
     allocations: BTreeMap<Address, Arc<dyn Buffer>>,
-    windows: HashMap<WindowHandle, Window>,
+    windows: Windows,
     dev_comms: HashMap<DevCommId, DevComm>,
     dev_comms_made: u64,
+    host_puts: HostPuts,
+    /// The calls of all streams. They are carried out one by one, once the host waits for them.
+    queued: Vec<StreamCall>,
 }
 
 impl Communicator {
-    pub fn connect(reference: &Reference, job: Arc<dyn Job>) -> Result<Self> {
+    pub fn connect(reference: &Reference, job: Arc<dyn Job>, options: CommOptions) -> Result<Self> {
         let listener = Listener::new(&reference.nic)?;
         let peers = exchange(&*job, &listener.contact())?;
         let endpoint = Arc::new(Endpoint::connect(&listener, job.placement().rank, &peers)?);
         let Reference { nic, device, emulation } = reference;
         let settings = Settings::new(nic.behaviour.spin, *emulation, job.placement());
+        let fabric = Fabric { job, device: device.clone(), endpoint, settings };
         Ok(Self {
-            fabric: Fabric { job, device: device.clone(), endpoint, settings },
+            reference: reference.clone(),
+            options,
+            host_puts: HostPuts::new(&fabric, &options)?,
+            fabric,
+            log: Rc::default(),
             allocations: BTreeMap::new(),
             windows: HashMap::new(),
             dev_comms: HashMap::new(),
             dev_comms_made: 0,
+            queued: Vec::new(),
         })
+    }
+
+    /// What a split gives. It shares nothing but the log, which is always allowed.
+    pub fn child(&self, job: Arc<dyn Job>) -> Result<Self> {
+        Ok(Self { log: self.log.clone(), ..Self::connect(&self.reference, job, self.options)? })
     }
 
     /// Collective. `relay` gives the new proxy its way to the NIC.
@@ -52,6 +74,8 @@ impl Communicator {
         self.dev_comms_made += 1;
         let id = self.dev_comms_made;
         let dev_comm = DevComm::new(&self.fabric, resources, id, relay)?;
+        let backend = Some(Backend(dev_comm.granted.backend)).filter(|it| *it != Backend::NONE);
+        self.log.borrow_mut().backends.extend(backend);
         Ok((id, self.dev_comms.entry(id).or_insert(dev_comm)))
     }
 
@@ -64,10 +88,6 @@ impl Communicator {
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
         self.allocations.get(&allocation).context("no such allocation")?.range(offset, bytes as u64)
-    }
-
-    fn window_at(&self, address: Address) -> Result<&Window> {
-        self.windows.values().find(|window| window.address == address).context("no window there")
     }
 
     /// # Safety
@@ -200,6 +220,21 @@ impl Comm for Communicator {
         Ok((id, dev_comm.granted))
     }
 
+    /// A set-up call takes effect at once, in a group too.
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+        self.create_dev_comm(resources)
+    }
+
+    fn try_dev_comm_of(&mut self, version: u32, resources: &Resources) -> Result<Option<u32>> {
+        let stamp = requirements::check_version(version, resources)?;
+        let (id, _) = self.create_dev_comm(resources)?;
+        self.destroy_dev_comm(id).map(|()| stamp)
+    }
+
+    fn split(&mut self, _: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(self.child(job)?))
+    }
+
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
         self.remove_dev_comm(dev_comm).map(drop)
     }
@@ -230,9 +265,68 @@ impl Comm for Communicator {
         count: usize,
         op: Reduction,
     ) -> Result<()> {
-        let windows = (self.window_at(src)?, self.window_at(dst)?);
-        // SAFETY: the caller vouches for the windows' sizes.
-        unsafe { collective::reduce_scatter(&self.fabric, windows, count, op) }
+        collective::reduce_scatter(&self.fabric, &self.windows, [src, dst], count, op)
+    }
+
+    fn has_host_puts(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        for call in calls {
+            self.host_puts.check(&self.fabric, &self.windows, &call.operation)?;
+            self.queued.push(call.clone());
+        }
+        Ok(())
+    }
+
+    fn synchronize(&mut self) -> Result<Vec<Outcome>> {
+        let mut outcomes = Vec::new();
+        for call in std::mem::take(&mut self.queued) {
+            match &call.operation {
+                Operation::Kernel(KernelLaunch { dev_comm, kernel, program }) => {
+                    // SAFETY: the caller of `enqueue` has vouched for it until now.
+                    outcomes.extend(unsafe { self.run(*dev_comm, *kernel, program) }?);
+                }
+                Operation::Collective(call) => {
+                    collective::run(&self.fabric, &self.windows, call)?;
+                    let crosses_nodes = self.team(Team::Rail).size > 1;
+                    self.log.borrow_mut().gin_collectives += usize::from(crosses_nodes);
+                }
+                other => self.host_puts.run(&self.fabric, &self.windows, other)?,
+            }
+        }
+        Ok(outcomes)
+    }
+
+    // Every launch of a graph names its calls again, so a capture has nothing to keep.
+
+    unsafe fn capture(&mut self, calls: &[StreamCall]) -> Result<GraphId> {
+        let check =
+            |it: &StreamCall| self.host_puts.check(&self.fabric, &self.windows, &it.operation);
+        calls.iter().try_for_each(check).map(|()| 0)
+    }
+
+    unsafe fn launch_graph(&mut self, _: GraphId, calls: &[StreamCall]) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.enqueue(calls) }
+    }
+
+    fn destroy_graph(&mut self, _: GraphId) -> Result<()> {
+        Ok(())
+    }
+
+    fn set_capturing(&mut self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn log(&self) -> Result<Log> {
+        Ok(self.log.borrow().clone())
+    }
+
+    fn abort(&mut self) -> Result<()> {
+        self.dev_comms.values().for_each(|it| it.proxy.mailbox.abort(self.fabric.teams().rank));
+        Ok(())
     }
 
     fn async_error(&self) -> Result<Option<String>> {

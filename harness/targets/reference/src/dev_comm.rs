@@ -70,9 +70,11 @@ impl DevComm {
         let (Fabric { device, endpoint, settings, .. }, placement) = (fabric, &fabric.teams());
         let contexts = match wanted.connection {
             Connection::None => 0,
-            _ => wanted
-                .contexts
-                .clamp(1, settings.max_contexts.unwrap_or(i32::MAX).min(MAX_CONTEXTS)),
+            _ => {
+                let asked = wanted.contexts.clamp(1, MAX_CONTEXTS) as u32;
+                let rounded = asked.next_multiple_of(settings.connections as u32) as i32;
+                rounded.min(settings.max_contexts.unwrap_or(i32::MAX)).min(MAX_CONTEXTS)
+            }
         };
         let (mut kernel_comm, mut granted, resource_bytes) = lay_out(wanted, placement, contexts);
         granted.backend = if contexts > 0 { settings.backend } else { Backend::NONE }.0;

@@ -2,11 +2,14 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gin_api::{Job, Placement, Refusal};
 use gin_device::Device;
-use gin_endpoint::Endpoint;
+use gin_endpoint::{Endpoint, Operation};
+use gin_softnic::Status;
 
 use crate::settings::Settings;
 
@@ -22,6 +25,20 @@ impl Fabric {
     /// Where the ranks are, with local teams for nodes.
     pub fn teams(&self) -> Placement {
         Placement { node_size: self.settings.lsa_size, ..self.job.placement().clone() }
+    }
+
+    /// Has the NIC carry out `operation`, and waits until it has reached `peer`.
+    pub fn transfer(&self, peer: usize, operation: Operation) -> Result<()> {
+        let request = self.endpoint.post(peer, 0, operation);
+        wait_until(|| request.is_over());
+        ensure!(request.status() == Status::Done, "a request to rank {peer} failed in the NIC");
+        Ok(())
+    }
+}
+
+pub(crate) fn wait_until(is_met: impl Fn() -> bool) {
+    while !is_met() {
+        thread::sleep(Duration::from_micros(50));
     }
 }
 

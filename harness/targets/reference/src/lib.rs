@@ -8,6 +8,7 @@ mod dev_comm;
 mod emulation;
 mod fabric;
 mod faults;
+mod host_puts;
 mod mailbox;
 mod provider;
 mod proxy;
@@ -22,14 +23,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use gin_api::Job;
 use gin_api::target::{Comm, Target};
+use gin_api::{CommOptions, Job};
 use gin_device::Device;
 use gin_softnic::Nic;
 
 pub use emulation::Emulation;
 pub use provider::REFERENCE;
 
+#[derive(Clone)]
 pub struct Reference {
     pub nic: Arc<Nic>,
     pub device: Rc<dyn Device>,
@@ -38,7 +40,11 @@ pub struct Reference {
 
 impl Target for Reference {
     fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        Ok(faults::plant(comm::Communicator::connect(self, job)?, self.nic.behaviour))
+        self.connect_with(job, &CommOptions::default())
+    }
+
+    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+        Ok(faults::plant(comm::Communicator::connect(self, job, *options)?))
     }
 
     fn device_bytes(&self) -> Result<u64> {

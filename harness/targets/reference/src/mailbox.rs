@@ -172,6 +172,11 @@ impl Mailbox {
         Some(((word >> 32).checked_sub(1)?, word as u32))
     }
 
+    /// Ends every wait of this rank's kernels, as a global exit does.
+    pub fn abort(&self, rank: usize) {
+        self.word(EXIT as usize).store(Self::exit_word(rank, 0), Ordering::Release);
+    }
+
     pub fn exit_word(rank: usize, status: u64) -> u64 {
         (rank as u64 + 1) << 32 | status
     }

@@ -167,7 +167,7 @@ impl Progress {
 }
 
 pub(crate) struct Proxy {
-    mailbox: Mailbox,
+    pub mailbox: Mailbox,
     control: Arc<Control>,
     thread: Option<JoinHandle<()>>,
 }

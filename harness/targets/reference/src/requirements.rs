@@ -9,6 +9,8 @@ use crate::emulation::EFA_CELLS;
 use crate::fabric::{Fabric, invalid, unsupported};
 
 const CALL: &str = "ncclDevCommCreate";
+/// NCCL 2.30.0.
+const FIRST_VERSIONED: u32 = 23000;
 
 /// Whether `lay_out` can number everything without overflow, erring on the safe side.
 fn fits_in_handles(wanted: &Resources, placement: &Placement) -> bool {
@@ -56,6 +58,15 @@ pub(crate) fn check(fabric: &Fabric, wanted: &Resources) -> Result<()> {
     .find(|(applies, _)| *applies)
     .map_or(Ok(()), |(_, reason)| Err(invalid(CALL, reason)))?;
     if gin && settings.is_efa() { check_efa(wanted, placement) } else { Ok(()) }
+}
+
+/// The version that a devComm gets for a program that was built with `version`, if it has one.
+pub(crate) fn check_version(version: u32, wanted: &Resources) -> Result<Option<u32>> {
+    let is_versioned = version >= FIRST_VERSIONED;
+    if !is_versioned && wanted.connection != Connection::None {
+        return Err(unsupported(CALL, "a program this old must be compiled again to use GIN"));
+    }
+    Ok(is_versioned.then_some(version))
 }
 
 fn check_efa(wanted: &Resources, placement: &Placement) -> Result<()> {

@@ -10,6 +10,7 @@ pub(crate) const SIGNAL_POOL: &str = "NCCL_GIN_SIGNAL_POOL_SIZE";
 pub(crate) const COUNTER_POOL: &str = "NCCL_GIN_COUNTER_POOL_SIZE";
 /// Any other size is replaced by the default.
 pub(crate) const POOL_SIZES: Range<i64> = 0..1 << 24;
+const MAX_CONNECTIONS: i64 = 4;
 const DEFAULT_POOL: i64 = 1 << 19;
 
 pub(crate) struct Settings {
@@ -17,6 +18,8 @@ pub(crate) struct Settings {
     pub gin_enabled: bool,
     pub cross_nic: bool,
     pub max_contexts: Option<i32>,
+    /// A count of contexts is rounded up to a multiple of this.
+    pub connections: i32,
     pub signal_pool: i32,
     pub counter_pool: i32,
     pub backend: Backend,
@@ -46,6 +49,8 @@ impl Settings {
                 .and_then(|n| n.try_into().ok())
                 .filter(|&n| n > 0)
                 .or((emulation == Some(Emulation::OneContext)).then_some(1)),
+            connections: number("NCCL_GIN_NCONNECTIONS").unwrap_or(1).clamp(1, MAX_CONNECTIONS)
+                as i32,
             signal_pool: pool(SIGNAL_POOL),
             counter_pool: pool(COUNTER_POOL),
             backend: Emulation::backend(emulation),

@@ -1,5 +1,6 @@
 //! A symmetric window: registered with the NIC, and mapped by every rank of the node.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -46,6 +47,7 @@ impl Drop for Registration {
 pub(crate) struct Window {
     pub registration: Registration,
     pub address: Address,
+    pub bytes: u64,
     /// Where each rank of the node has the window, in this process.
     pub lsa_bases: Vec<Address>,
     mappings: Vec<Arc<dyn Buffer>>,
@@ -83,7 +85,8 @@ impl Window {
             device.write(device_view.address(), (&raw const view).cast(), view_bytes)?;
             device.write(view.lsaBases as Address, lsa_bases.as_ptr().cast(), base_bytes)?;
         }
-        Ok(Self { registration, address: lsa_bases[lsa_rank], lsa_bases, mappings, device_view })
+        let address = lsa_bases[lsa_rank];
+        Ok(Self { registration, address, bytes, lsa_bases, mappings, device_view })
     }
 
     pub fn handle(&self) -> WindowHandle {
@@ -97,4 +100,17 @@ impl Window {
             fabric.job.barrier();
         }
     }
+}
+
+/// A communicator's windows, by handle.
+pub(crate) type Windows = HashMap<WindowHandle, Window>;
+
+/// A window that has `bytes` bytes at `address`, and their offset in it.
+pub(crate) fn locate(windows: &Windows, address: Address, bytes: u64) -> Option<(&Window, u64)> {
+    let holding = windows.values().filter_map(|window| {
+        let offset = address.checked_sub(window.address)?;
+        (offset.checked_add(bytes)? <= window.bytes).then_some((window, offset))
+    });
+    // Where windows overlap, every rank must choose the same one.
+    holding.min_by_key(|(window, _)| window.registration.region)
 }

@@ -1,32 +1,39 @@
 //! The faults that `--fault` plants in the reference. They are decorators around the clean
 //! communicator and its relays, so the rest of the crate knows of none.
 
+mod calls;
+mod relay;
+
 use std::mem::offset_of;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 use gin_api::kernel::{DeviceCode, Kernel};
-use gin_api::target::{Address, Comm, DevCommId, Program, WindowHandle};
-use gin_api::{Backend, Connection, Fault, Reduction, Site, WindowFlags};
+use gin_api::stream_call::StreamCall;
+use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, WindowHandle};
+use gin_api::{Backend, Connection, Fault, Job, Log, Reduction, Refusal, Site, WindowFlags};
 use gin_kernels::abi::{
-    AtomicOp, Defects, Granted, OFFSET_BITS, Operand, Outcome, PointerKind, Properties,
-    Request as Asked, Resources, Team, TeamShape, ncclDevComm, ncclWindow_vidmem,
+    Defects, Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape, ncclDevComm,
+    ncclWindow_vidmem,
 };
-use gin_softnic::{Behaviour, Request, Status};
 
+use self::calls::distorted;
+use self::relay::FaultyRelay;
 use crate::comm::Communicator;
 use crate::dev_comm::DevComm;
-use crate::mailbox::Descriptor;
-use crate::relay::{Direct, Relay};
+use crate::relay::Relay;
 use crate::requirements;
 use crate::settings::{COUNTER_POOL, POOL_SIZES, SIGNAL_POOL, number};
 
+/// The release of NCCL whose API the reference offers.
+const OWN_VERSION: u32 = 23207;
 /// How many faulty communicators this process has destroyed.
 static DESTROYED: AtomicUsize = AtomicUsize::new(0);
 
-/// `clean` itself, unless `behaviour` has a fault that belongs here.
-pub(crate) fn plant(clean: Communicator, behaviour: Behaviour) -> Box<dyn Comm> {
-    match behaviour.fault {
+/// `clean` itself, unless its NIC has a fault that belongs here.
+pub(crate) fn plant(clean: Communicator) -> Box<dyn Comm> {
+    match clean.reference.nic.behaviour.fault {
         Some(fault) if fault.site() == Site::Reference => Box::new(FaultyComm::new(clean, fault)),
         _ => Box::new(clean),
     }
@@ -63,6 +70,11 @@ struct FaultyComm {
     fault: Fault,
     /// Kept only by the fault that hands its cells on.
     last_destroyed: Option<DevComm>,
+    is_capturing: bool,
+    /// How often the latest graph has been launched.
+    launches: u64,
+    /// The steps of the kernels that were queued and will not run.
+    dropped_steps: usize,
 }
 
 impl FaultyComm {
@@ -76,7 +88,23 @@ impl FaultyComm {
                 *pool = 0;
             }
         }
-        Self { clean, fault, last_destroyed: None }
+        if fault == Fault::UnroundedContexts {
+            settings.connections = 1;
+        }
+        let (last_destroyed, is_capturing, launches, dropped_steps) = Default::default();
+        Self { clean, fault, last_destroyed, is_capturing, launches, dropped_steps }
+    }
+
+    fn break_in_capture(&self, call: &'static str) -> Result<()> {
+        let (code, reason) = (Refusal::INTERNAL_ERROR, "internal error".into());
+        let breaks = self.fault == Fault::BreakCapture && self.is_capturing;
+        if breaks { Err(Refusal { call, code, reason }.into()) } else { Ok(()) }
+    }
+
+    /// Connects to every rank as many more times as the variable says.
+    fn waste_queue_pairs(&self) -> Result<()> {
+        let mut extra = 0..number("NCCL_IB_QPS_PER_CONNECTION").unwrap_or(0);
+        extra.try_for_each(|_| self.clean.child(self.clean.fabric.job.clone()).map(drop))
     }
 
     /// The requirements as the fault makes the library read them.
@@ -144,6 +172,7 @@ impl Comm for FaultyComm {
         if self.fault == Fault::AcceptAnything && bytes == 0 {
             return Ok(WindowHandle::MAX);
         }
+        self.break_in_capture("ncclCommWindowRegister")?;
         let window = self.clean.register(address, bytes, flags)?;
         // SAFETY: it has just been made, and launches are synchronous.
         unsafe { self.plant_in_window(window) }?;
@@ -155,6 +184,11 @@ impl Comm for FaultyComm {
         if fault != Fault::AcceptAnything {
             requirements::check(&self.clean.fabric, resources)?;
         }
+        self.break_in_capture("ncclDevCommCreate")?;
+        if fault == Fault::ExtraQueuePairs {
+            self.waste_queue_pairs()?;
+        }
+        let is_early = fault == Fault::EarlyReady && self.clean.options.nonBlocking;
         let is_spent = fault == Fault::SpendCommunicators && DESTROYED.load(Ordering::Relaxed) >= 5;
         ensure!(!is_spent, "ncclDevCommCreate has run out of resources");
         let loses_data = fault == Fault::ClassLosesData && resources.trafficClass != 0;
@@ -162,6 +196,11 @@ impl Comm for FaultyComm {
         let (id, made) = self.clean.add_dev_comm(&self.misread(resources), relay)?;
         if fault == Fault::WrongBackend && resources.backend != Backend::NONE.0 {
             made.granted.backend = Backend::GDAKI.0;
+        }
+        match fault {
+            Fault::GinForAll => made.granted.contexts = made.granted.contexts.max(1),
+            _ if is_early => made.granted = Granted::default(),
+            _ => {}
         }
         made.kernel_comm.comm.defects = device_defects(fault);
         let (comm, granted) = (made.kernel_comm.comm, made.granted);
@@ -179,12 +218,86 @@ impl Comm for FaultyComm {
         Ok(())
     }
 
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+        let is_late = self.fault == Fault::LateRequirements;
+        self.create_dev_comm(&if is_late { Resources::default() } else { *resources })
+    }
+
+    fn try_dev_comm_of(&mut self, version: u32, resources: &Resources) -> Result<Option<u32>> {
+        let ignores_version = matches!(self.fault, Fault::WrongVersion | Fault::AcceptAnything);
+        self.clean.try_dev_comm_of(if ignores_version { OWN_VERSION } else { version }, resources)
+    }
+
+    fn split(&mut self, _: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        let whole = &self.clean.fabric.job;
+        let has_all = job.placement().ranks == whole.placement().ranks;
+        let job = if self.fault == Fault::SplitKeepsOrder && has_all { whole.clone() } else { job };
+        self.clean.child(job).map(plant)
+    }
+
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        // SAFETY: the caller's promise, which no order of the calls breaks.
+        let queued = unsafe { self.clean.enqueue(&distorted(self.fault, calls)) };
+        if self.fault == Fault::AcceptAnything { Ok(()) } else { queued }
+    }
+
+    fn synchronize(&mut self) -> Result<Vec<Outcome>> {
+        let dropped = vec![Outcome::default(); std::mem::take(&mut self.dropped_steps)];
+        Ok([self.clean.synchronize()?, dropped].concat())
+    }
+
+    unsafe fn capture(&mut self, calls: &[StreamCall]) -> Result<GraphId> {
+        self.launches = 0;
+        // SAFETY: the caller's promise.
+        unsafe { self.clean.capture(calls) }
+    }
+
+    unsafe fn launch_graph(&mut self, graph: GraphId, calls: &[StreamCall]) -> Result<()> {
+        self.launches += 1;
+        let calls = match self.fault {
+            Fault::IdleReplay if self.launches > 1 => {
+                let kernels = calls.iter().filter_map(StreamCall::kernel);
+                self.dropped_steps += kernels.map(|it| it.program.steps.len()).sum::<usize>();
+                return Ok(());
+            }
+            Fault::ReplayNoWait if self.launches > 1 => distorted(Fault::HostNoopWait, calls),
+            fault => distorted(fault, calls),
+        };
+        // SAFETY: as in `enqueue`.
+        unsafe { self.clean.launch_graph(graph, &calls) }
+    }
+
+    fn set_capturing(&mut self, on: bool) -> Result<()> {
+        self.is_capturing = on;
+        self.clean.set_capturing(on)
+    }
+
+    fn log(&self) -> Result<Log> {
+        let mut log = self.clean.log()?;
+        if self.fault == Fault::WrongBackend {
+            log.backends.fill(Backend::GDAKI);
+        }
+        Ok(log)
+    }
+
+    fn abort(&mut self) -> Result<()> {
+        if self.fault == Fault::IgnoreAbort { Ok(()) } else { self.clean.abort() }
+    }
+
     fn close(self: Box<Self>) -> Result<()> {
         DESTROYED.fetch_add(1, Ordering::Relaxed);
         Box::new(self.clean).close()
     }
 
     // The rest only forward.
+
+    fn has_host_puts(&self) -> Result<bool> {
+        self.clean.has_host_puts()
+    }
+
+    fn destroy_graph(&mut self, graph: GraphId) -> Result<()> {
+        self.clean.destroy_graph(graph)
+    }
 
     fn allocate(&mut self, bytes: u64) -> Result<Address> {
         self.clean.allocate(bytes)
@@ -248,82 +361,5 @@ impl Comm for FaultyComm {
 
     fn async_error(&self) -> Result<Option<String>> {
         self.clean.async_error()
-    }
-}
-
-struct FaultyRelay {
-    clean: Direct,
-    fault: Fault,
-    loses_data: bool,
-}
-
-impl FaultyRelay {
-    fn new(mut clean: Direct, fault: Fault, loses_data: bool) -> Self {
-        if fault == Fault::ContextAlias {
-            // Every context's cells then start where the first one's do.
-            (clean.routes.signals_per_context, clean.routes.counters_per_context) = (0, 0);
-        }
-        Self { clean, fault, loses_data }
-    }
-}
-
-/// Keeps 16 bits of the id in `operand`, which is an id plus 1, or 0 for none.
-fn shorten_id(operand: &mut u64) {
-    *operand = operand.checked_sub(1).map_or(0, |id| (id & 0xffff) + 1);
-}
-
-impl Relay for FaultyRelay {
-    fn waits_for_earlier(&self, d: &Descriptor) -> bool {
-        match (self.fault, d.request) {
-            (Fault::NoopOrder, Asked::Fence) | (Fault::NoopQuiet, Asked::Quiet) => false,
-            _ => self.clean.waits_for_earlier(d),
-        }
-    }
-
-    fn post(&self, d: &mut Descriptor) -> Result<Option<Request>> {
-        let signal_is_numbered = d[Operand::Cell] >> OFFSET_BITS == 0;
-        match (self.fault, d.request) {
-            (_, Asked::Put) if self.loses_data => d.request = Asked::Signal,
-            (Fault::ShortSignalId, _) if signal_is_numbered => shorten_id(&mut d[Operand::Cell]),
-            (Fault::ShortCounterId, Asked::Put) => shorten_id(&mut d[Operand::Notify]),
-            (Fault::TruncateInline, Asked::PutInline) => {
-                d[Operand::Local] &= (1 << (4 * d.width)) - 1
-            }
-            (Fault::LoseAtomic, Asked::Atomic) => {
-                (d.atomic, d[Operand::Local]) = (AtomicOp::Add, 0)
-            }
-            _ => {}
-        }
-        let request = self.clean.post(d)?;
-        if (self.fault, d.request) == (Fault::EarlyCounter, Asked::Put) {
-            self.clean.notify(d, &[]);
-            d[Operand::Notify] = 0;
-        }
-        Ok(request)
-    }
-
-    fn post_exit(&self, peer: usize, status: u64) -> Option<Request> {
-        if self.fault == Fault::LocalExit && peer != self.clean.routes.rank {
-            return None;
-        }
-        self.clean.post_exit(peer, status)
-    }
-
-    fn answers(&self, d: &Descriptor, status: Status, fetched: u64) -> Result<Vec<u64>> {
-        let answers = |status, fetched| self.clean.answers(d, status, fetched);
-        match (self.fault, d.request) {
-            (Fault::SwallowError, _) => answers(Status::Done, fetched),
-            (Fault::FetchNew, Asked::Atomic) => {
-                answers(status, self.clean.routes.atomic(d).applied_to(fetched))
-            }
-            (Fault::SwapReplies, Asked::GetScalars) => {
-                Ok(answers(status, fetched)?.into_iter().rev().collect())
-            }
-            _ => answers(status, fetched),
-        }
-    }
-
-    fn notify(&self, d: &Descriptor, answers: &[u64]) {
-        self.clean.notify(d, answers);
     }
 }

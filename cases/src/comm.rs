@@ -1,0 +1,98 @@
+//! GIN on communicators that are split, side by side, non-blocking or aborted.
+
+use gin_api::{Case, CommOptions, Fault, Feature, Layout, Resources, Result, Split, Test};
+
+use crate::scenario::{DONE, KI, carries_a_put, exchange, rail_case};
+
+pub fn cases() -> Vec<Case> {
+    let shared = CommOptions { sharesWithSplits: true, ..CommOptions::default() };
+    vec![
+        split("comm::split", "A split that reverses the ranks has its own GIN.", Split::Reversed)
+            .catches([Fault::SplitKeepsOrder]),
+        split("comm::split_halves", "The even and the odd ranks each have GIN.", Split::Alternate)
+            .ranks(4)
+            .catches([Fault::WrongPeer]),
+        split("comm::split_by_node", "The ranks of each node have their own GIN.", Split::ByNode)
+            .layout(Layout::Grid)
+            .catches([Fault::WrongPeer]),
+        split("comm::split_shared", "A split that shares resources has GIN too.", Split::Same)
+            .communicator(shared)
+            .catches([Fault::DoubleSignal]),
+        split(
+            "comm::split_shared_reversed",
+            "A split that shares resources and reverses the ranks has GIN in its own order.",
+            Split::Reversed,
+        )
+        .communicator(shared)
+        .catches([Fault::SplitKeepsOrder]),
+        comm_case("comm::two_at_once", "Two communicators keep their windows and signals apart.")
+            .catches([Fault::DoubleSignal])
+            .run(|t| beside_another(t, None)),
+        non_blocking(),
+        abort(),
+    ]
+}
+
+fn comm_case(id: &'static str, summary: &'static str) -> Case {
+    rail_case(id, summary).needs(Feature::Communicators).own_communicator().rules([2, 21])
+}
+
+fn split(id: &'static str, summary: &'static str, how: Split) -> Case {
+    comm_case(id, summary).run(move |t| beside_another(t, Some(how)))
+}
+
+/// The first communicator carries a put before the second is made, between its puts, and after it
+/// has gone.
+fn beside_another(t: &mut Test, split: Option<Split>) -> Result<()> {
+    let mut first = puts_on(t)?;
+    first(t)?;
+    let take_turns = |t: &mut Test, other: &mut Test| {
+        let mut second = puts_on(other)?;
+        second(other)?;
+        first(t)?;
+        second(other)
+    };
+    match split {
+        Some(how) => t.with_split(how, take_turns),
+        None => t.with_second_communicator(take_turns),
+    }?;
+    first(t)
+}
+
+/// Makes windows and a devComm, and gives what carries one more put on them.
+fn puts_on(t: &mut Test) -> Result<impl FnMut(&mut Test) -> Result<()> + use<>> {
+    let ((src, dst), gin) = (t.src_and_dst(4 * KI)?, t.dev_comm(Resources::gin())?);
+    let mut count = 0;
+    Ok(move |t: &mut Test| {
+        let mut k = t.script(gin);
+        exchange(t, &mut k, dst.slot(count, KI), src.slot(count, KI), count as u64 + 1);
+        count += 1;
+        t.run(k)
+    })
+}
+
+fn non_blocking() -> Case {
+    comm_case(
+        "comm::non_blocking",
+        "On a non-blocking communicator, windows and a devComm are ready once it says so.",
+    )
+    .communicator(CommOptions { nonBlocking: true, ..CommOptions::default() })
+    .catches([Fault::EarlyReady])
+    .run(|t| {
+        let gin = t.dev_comm(Resources::gin())?;
+        carries_a_put(t, gin)
+    })
+}
+
+fn abort() -> Case {
+    comm_case("comm::abort", "An abort returns, and ends a kernel that waits for a signal.")
+        .needs(Feature::Abort)
+        .catches([Fault::IgnoreAbort])
+        .run(|t| {
+            let gin = t.dev_comm(Resources::gin())?;
+            carries_a_put(t, gin)?;
+            let mut k = t.script(gin);
+            k.wait(DONE, 2);
+            t.abort_during(k)
+        })
+}

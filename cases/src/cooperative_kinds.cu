@@ -1,0 +1,40 @@
+// Calls by the coops that the interpreter does not have: a span of warps, and ncclCoopAny.
+#include "case_kernel.h"
+#include "uneven.h"
+
+// All of the block but its first 64 threads. The whole block must call.
+DEVICE ncclCoopWarpSpan laterWarps() {
+#if HAS_CHANNEL || defined(__HIP__)
+  ncclCoopNamedBarrierInit();
+#endif
+  const int first = kLeadersWarp / device::kWarpSize;
+  return ncclCoopWarpSpan(first, device::threads() / device::kWarpSize - first, 1);
+}
+
+// The coop's later warps are late to write the source, and all reuse it straight after the flush.
+template <typename Group>
+DEVICE void putFlushAndWait(Group coop, ncclGin gin, Peer own, Written src, Written rewritten,
+                            Arrives dst, Awaited done) {
+  if (coop.thread_rank() >= int(kLeadersWarp)) beLate();
+  src.fill(coop);
+  gin.put(ncclTeamWorld(gin.comm), own, dst.window, dst.offset, src.window, src.offset, dst.bytes,
+          ncclGin_SignalInc{done.id}, ncclGin_None{}, coop);
+  gin.flush(coop);
+  rewritten.fill(coop);
+  if (coop.thread_rank() == 0) done.note();
+  gin.waitSignal(coop, done.id, done.value);
+  dst.check(coop);
+}
+
+CASE_KERNEL(span_put, Peer own, Written src, Written rewritten, Arrives dst, Awaited done) {
+  const ncclCoopWarpSpan span = laterWarps();
+  if (device::thread() < kLeadersWarp) return;
+  putFlushAndWait(span, ncclGin(comm, context), own, src, rewritten, dst, done);
+}
+
+CASE_KERNEL(any_put, Peer own, Written src, Written rewritten, Arrives dst, Awaited done) {
+#if HAS_COOP_ANY
+  putFlushAndWait(ncclCoopAny(ncclCoopCta()), ncclGin(comm, context), own, src, rewritten, dst,
+                  done);
+#endif
+}
