@@ -16,6 +16,12 @@
 #define KERNEL extern "C" __global__ __launch_bounds__(MAX_THREADS) void
 #define BLOCK_SHARED __shared__
 
+#ifdef __HIP__
+// One tick of the wall clock, in units of 2^-32 ns. The rate differs between GPUs and only the
+// runtime knows it, so the worker writes this when it loads the code.
+__constant__ __attribute__((used)) uint64_t gin_tick_length;
+#endif
+
 namespace device {
 
 #ifdef __HIP__
@@ -34,8 +40,11 @@ DEVICE uint64_t ballot(bool condition) { return __ballot(condition); }
 DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
   return __shfl(static_cast<unsigned long long>(value), source);
 }
-// The constant clock of AMD's data-centre GPUs ticks at 100 MHz.
-DEVICE uint64_t nanoseconds() { return __builtin_amdgcn_s_memrealtime() * 10; }
+DEVICE uint64_t nanoseconds() {
+  return static_cast<unsigned __int128>(uint64_t(wall_clock64())) * gin_tick_length >> 32;
+}
+// Not clock64(), which on gfx11 has 20 bits and so wraps within a millisecond.
+DEVICE uint64_t cycles() { return nanoseconds(); }
 DEVICE void nap() { __builtin_amdgcn_s_sleep(16); }
 DEVICE uint64_t loadAcquire(const uint64_t* shared) {
   return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
@@ -56,6 +65,7 @@ DEVICE uint64_t nanoseconds() {
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   return now;
 }
+DEVICE uint64_t cycles() { return clock64(); }
 DEVICE void nap() { __nanosleep(500); }
 DEVICE uint64_t loadAcquire(const uint64_t* shared) {
   uint64_t value;
@@ -74,7 +84,6 @@ DEVICE uint32_t thread() { return threadIdx.x; }
 DEVICE uint32_t threads() { return blockDim.x; }
 DEVICE uint32_t block() { return blockIdx.x; }
 DEVICE void syncBlock() { __syncthreads(); }
-DEVICE uint64_t cycles() { return clock64(); }
 DEVICE uint32_t countBits(uint64_t bits) { return __popcll(bits); }
 DEVICE uint32_t lowestBit(uint64_t bits) { return __ffsll(static_cast<long long>(bits)) - 1; }
 

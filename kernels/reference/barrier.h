@@ -10,7 +10,9 @@ DEVICE constexpr ncclGinFenceLevel operator|(ncclGinFenceLevel a, ncclGinFenceLe
 
 namespace reference {
 
-constexpr ncclGinFenceLevel kFullFence = ncclGinFenceLevel::Put | ncclGinFenceLevel::Get;
+// Without the operator above, which is the device's: hipcc evaluates this on the host's side.
+constexpr auto kFullFence =
+    ncclGinFenceLevel(uint32_t(ncclGinFenceLevel::Put) | uint32_t(ncclGinFenceLevel::Get));
 
 DEVICE bool includes(ncclGinFenceLevel fence, ncclGinFenceLevel part) {
   return (uint32_t(fence) & uint32_t(part)) != 0;

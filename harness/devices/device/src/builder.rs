@@ -89,10 +89,15 @@ impl Builder {
         let families = self.families(backend, code)?;
         let mut builds =
             if families.is_empty() { Vec::new() } else { self.parts(backend, &families) };
+        // hipcc's one part takes nearly as long as all the kernels together.
+        let front = if self.compiler.vendor == Vendor::Amd { builds.len() } else { 0 };
         for kernel in code.iter().filter_map(|it| it.kernel()) {
             // A barrier is many calls in one. Started last, it would leave the other CPUs idle.
             let is_slow = kernel.parameters.iter().any(|(kind, _)| *kind == "Barrier");
-            builds.insert(if is_slow { 0 } else { builds.len() }, self.of_kernel(backend, kernel));
+            builds.insert(
+                if is_slow { front } else { builds.len() },
+                self.of_kernel(backend, kernel),
+            );
         }
         let cache = Cache::of_user()?;
         let mut seen = HashSet::new();
@@ -140,7 +145,11 @@ impl Builder {
     pub fn host_calls(&self) -> Result<PathBuf> {
         let flags = match self.compiler.vendor {
             Vendor::Nvidia => "-cudart=none -Xcompiler=-fPIC".into(),
-            Vendor::Amd => format!("-fPIC --offload-arch={}", self.architecture),
+            // hipcc reads the device's side of the headers too.
+            Vendor::Amd => {
+                let defines = self.headers().map(|it| it.defines.join(" ")).unwrap_or_default();
+                format!("-fPIC --offload-arch={} {defines}", self.architecture)
+            }
         };
         let flags = format!("-shared {flags} {HOST_CALLS_FILE}");
         self.make(&Build { name: "host_calls.so".into(), flags, ..Build::default() })

@@ -70,6 +70,15 @@ impl Compiler {
         Ok(release(self.version()?))
     }
 
+    /// The major and minor version of HIP, if this is a hipcc that tells it.
+    pub fn hip_release(&self) -> Result<Option<(u32, u32)>> {
+        let release = |text: String| {
+            let mut parts = text.split_once("HIP version: ")?.1.split('.').map(str::parse);
+            parts.next()?.ok().zip(parts.next()?.ok())
+        };
+        Ok(release(self.version()?))
+    }
+
     /// Fails if nvcc says that it cannot build `architecture`. hipcc has no such list.
     pub fn check_architecture(&self, architecture: &str) -> Result<()> {
         if self.vendor != Vendor::Nvidia {

@@ -17,7 +17,7 @@ pub struct Headers {
     pub include: Vec<PathBuf>,
     /// What in them decides the result.
     pub contents: Vec<PathBuf>,
-    /// The flags that leave out the backends which cannot be built.
+    /// The flags for code of no one backend. They leave out those which cannot be built.
     pub defines: Vec<String>,
     /// By `ncclGinType_t`.
     pub backends: BTreeMap<i32, BackendHeaders>,

@@ -1,5 +1,6 @@
 //! AMD's runtime.
 
+mod clock;
 mod query;
 mod stream;
 
@@ -143,11 +144,12 @@ impl Driver for Hip {
     fn load(&self, image: &[u8], name: &str) -> Result<usize> {
         // The runtime may load lazily, so the image stays as long as the module.
         let (image, name) = (image.to_vec().leak(), CString::new(name)?);
-        // SAFETY: the image is the compiler's, and the name is terminated.
+        // SAFETY: the image is the compiler's, the name is terminated, and the module is new.
         unsafe {
             let module = self.make("hipModuleLoadData", |it| {
                 sys::hipModuleLoadData(it, image.as_ptr().cast())
             })?;
+            clock::calibrate(*self, module)?;
             let find = |it: &mut _| sys::hipModuleGetFunction(it, module, name.as_ptr());
             Ok(self.make("hipModuleGetFunction", find)? as usize)
         }

@@ -46,10 +46,13 @@ pub fn gpus() -> Result<Vec<GpuInfo>> {
         let [gpu, ..] = room;
         let bus_id =
             format!("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID);
+        // Code built without the modes, as in `gfx942:sramecc+:xnack-`, runs in all of them. So a
+        // cache that `compile --arch gfx942` has filled serves this GPU.
+        let architecture = text(&gpu.gcnArchName).split(':').next().unwrap_or_default().into();
         Ok(GpuInfo {
             model: text(&gpu.name),
             bus_id,
-            architecture: text(&gpu.gcnArchName),
+            architecture,
             bytes: gpu.totalGlobalMem as u64,
             driver_version: format!("{}.{}", version / 10_000_000, version / 100_000 % 100),
             reaches: (0..count)
