@@ -47,7 +47,8 @@ pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
             gin_matrix::combine(&matrix.from, TARGETS, args.strict, &matrix.output)
         }
         Some(Subcommand::Defects { release }) => {
-            print(&known_defects(&args, &gin_cases::all())?.listing(release.as_ref()))
+            let target = args.choices().target.map(|it| it.name());
+            print(&known_defects(&args, &gin_cases::all())?.listing(target, release.as_ref()))
         }
         Some(Subcommand::Completions { shell }) => {
             let mut script = Vec::new();

@@ -53,7 +53,8 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
             nic_library: None,
             virtual_nodes: false,
             shares_gpus: false,
-            one_host: false,
+            // So that a backend for one node is offered too.
+            one_host: true,
             is_set: &|_| false,
         };
         let mut offer = target.offer(&library, &situation)?;

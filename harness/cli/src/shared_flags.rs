@@ -31,7 +31,7 @@ fn uses(subcommand: &str, id: &str) -> bool {
         "mutants" => &[SYSTEM, WORKERS, TOOL, SELECTION, CASES, LISTING],
         "matrix" => &[SYSTEM, WORKERS, SELECTION, CASES, VERDICTS, LISTING],
         "compare" => &[&["strict"]],
-        "defects" => &[&["expect"]],
+        "defects" => &[&["expect", "target"]],
         "exec" => &[&["target", "nic", "backend", LIB, "seed", "fault", "chaos", "trace"]],
         "repro" => &[&["seed"]],
         "compile" => &[&["target", "device", "nic", "backend", LIB], SELECTION],

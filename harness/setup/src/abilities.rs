@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gin_api::{Backend, Feature, GinUse, Support};
+use gin_provider::Offer;
 use gin_runner::plan::Capabilities;
 use gin_runner::plan::gates::GIN_COLLECTIVES;
 use strum::VariantArray;
@@ -24,18 +25,28 @@ pub(crate) struct Answers {
 
 impl Answers {
     /// With the limits that the library has no call for, and that follow from its backend.
-    pub fn support_for_cases(&self) -> Support {
+    pub fn support_for_cases(&self, offer: &Offer) -> Support {
         let mut support = self.support;
-        support.cells = (self.backend == Some(Backend::EFA_GDA)).then_some(EFA_CELLS);
+        support.cells = self.is_efa(offer).then_some(EFA_CELLS);
+        support.strong_signals &= !self.backend_lacks(Feature::StrongSignals, offer);
+        support.va_signals &= !self.backend_lacks(Feature::VaSignals, offer);
         support
     }
 
+    fn is_efa(&self, offer: &Offer) -> bool {
+        self.backend.is_some_and(|it| offer.is_backend(it, Backend::EFA_GDA))
+    }
+
+    fn backend_lacks(&self, feature: Feature, offer: &Offer) -> bool {
+        self.backend.is_some_and(|it| offer.backend_lacks(it, feature))
+    }
+
     pub fn capabilities(&self, deployment: &Deployment) -> Capabilities {
-        let Deployment { topology, gates, .. } = deployment;
+        let Deployment { topology, gates, offer, .. } = deployment;
         let lack = |&feature: &Feature| Some((feature, self.why_not(feature, deployment)?));
         // The library's collectives want strong signals, and it sets them up with the first window.
-        let must_forgo_collectives =
-            !self.support.strong_signals && !gates.values.contains_key(GIN_COLLECTIVES);
+        let must_forgo_collectives = !self.support_for_cases(offer).strong_signals
+            && !gates.values.contains_key(GIN_COLLECTIVES);
         Capabilities {
             topology: self.local_team.map_or(topology.clone(), |size| topology.as_surveyed(size)),
             gates: gates.clone(),
@@ -50,7 +61,8 @@ impl Answers {
         let backend = deployment.backend_name(self.backend.unwrap_or(Backend::NONE));
         let unless = |has: bool, why: &str| (!has).then(|| format!("needs {feature}{why}"));
         let backend_has = |has| unless(has, &format!(", which the {backend} backend lacks here"));
-        let Support { full_connection, strong_signals, va_signals, .. } = self.support;
+        let Support { full_connection, strong_signals, va_signals, .. } =
+            self.support_for_cases(offer);
         match feature {
             Feature::SoftNic => unless(nic.is_soft(), ", to control the network"),
             Feature::ProxyBackend => unless(
@@ -64,7 +76,7 @@ impl Answers {
             }
             Feature::StrongSignals => backend_has(strong_signals),
             Feature::AtomicAdds | Feature::FlushAsync => {
-                backend_has(self.backend != Some(Backend::EFA_GDA))
+                backend_has(!self.is_efa(offer) && !self.backend_lacks(feature, offer))
             }
             Feature::GinCollectives => backend_has(strong_signals).or(unless(
                 !gates.is_zero(GIN_COLLECTIVES),
@@ -74,7 +86,28 @@ impl Answers {
                 offer.why_not.get(&feature).cloned().or(unless(false, ""))
             }
             Feature::VaSignals => backend_has(va_signals),
-            _ => None,
+            _ => backend_has(!self.backend_lacks(feature, offer)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn backend_5_has_the_limits_that_its_target_gives_it() {
+        let (backend, support) = (Some(Backend(5)), Support::default());
+        let answers = Answers { local_team: None, backend, support, nics: Vec::new() };
+        let naming =
+            |name: &str| Offer { backend_names: [(5, name.into())].into(), ..Offer::default() };
+        assert_eq!(answers.support_for_cases(&naming("efa")).cells, Some(EFA_CELLS));
+        assert_eq!(answers.support_for_cases(&Offer::default()), support);
+
+        let mut rccl = naming("rocshmem-gda");
+        rccl.backend_lacks =
+            [(5, vec![Feature::VaSignals]), (6, vec![Feature::StrongSignals])].into();
+        let Support { cells, va_signals, strong_signals, .. } = answers.support_for_cases(&rccl);
+        assert_eq!((cells, va_signals, strong_signals), (None, false, true));
     }
 }

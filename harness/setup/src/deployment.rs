@@ -164,7 +164,12 @@ impl<'a> Deployment<'a> {
     }
 
     pub(crate) fn backend_name(&self, backend: Backend) -> String {
-        self.offer.backend_names.get(&backend.0.into()).cloned().unwrap_or(backend.to_string())
+        match self.offer.backend_names.get(&backend.0.into()) {
+            Some(name) => name.clone(),
+            None if backend == Backend::NONE => backend.to_string(),
+            // NCCL's name for the number could be wrong for this target.
+            None => format!("type {}", backend.0),
+        }
     }
 
     /// What compiles device code for rank 0, if that has a GPU.

@@ -60,7 +60,7 @@ impl<'a> Testbed<'a> {
             bail!("--backend {asked} was asked for, but the library took {given}");
         }
         let mut pool = WorkerPool::new(dispatcher, deployment, options);
-        pool.support = answers.support_for_cases();
+        pool.support = answers.support_for_cases(&deployment.offer);
         pool.adopt(group, key);
         let mut run = Run {
             support: backend.as_ref().map(|_| pool.support),
@@ -127,7 +127,7 @@ fn survey(
         let result = dispatcher.perform(group, Command::Survey(request), limit)?;
         succeeded(&result).context(unavailable.clone())?;
         let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
-        let Survey { local_team, grant, .. } = agreed(result.surveys)?;
+        let Survey { local_team, grant, .. } = agreed(deployment, result.surveys)?;
         match grant {
             None => return Ok((Answers { local_team, backend: None, support, nics }, group)),
             Some(Grant::Granted { backend, support }) => {
@@ -161,18 +161,16 @@ fn start_library(
 }
 
 /// The answer of all ranks. Cases are collective, so they cannot run on ranks that differ.
-fn agreed(mut surveys: Vec<(usize, Survey)>) -> Result<Survey> {
+fn agreed(deployment: &Deployment, mut surveys: Vec<(usize, Survey)>) -> Result<Survey> {
     surveys.sort_by_key(|(rank, _)| *rank);
-    let each = |describe: fn(&Survey) -> String| surveys.iter().map(move |(_, it)| describe(it));
-    agree(
-        "the size of the library's local team",
-        each(|it| it.local_team.unwrap_or(0).to_string()),
-    )?;
+    let answers = || surveys.iter().map(|(_, it)| it);
+    let team = |survey: &Survey| survey.local_team.unwrap_or(0).to_string();
+    agree("the size of the library's local team", answers().map(team))?;
     let backend = |survey: &Survey| match &survey.grant {
-        Some(Grant::Granted { backend, .. }) => Backend(*backend).to_string(),
+        Some(Grant::Granted { backend, .. }) => deployment.backend_name(Backend(*backend)),
         Some(Grant::Unsupported(_)) | None => "none".into(),
     };
-    agree("the backend that the library took", each(backend))?;
+    agree("the backend that the library took", answers().map(backend))?;
     surveys.into_iter().next().map(|(_, survey)| survey).context("no rank answered the survey")
 }
 

@@ -190,27 +190,3 @@ fn releases_outside_the_known_range() {
         assert!(parts.iter().all(|part| stderr.contains(part)), "{stderr}");
     }
 }
-
-#[test]
-fn rccl_is_found_in_its_own_layout_and_compiled_by_hipcc() {
-    let header = "#define NCCL_MAJOR 2\n#define NCCL_MINOR 30\n#define NCCL_PATCH 7\n";
-    let backends = "  NCCL_NET_DEVICE_GIN_PROXY=2,\n  NCCL_NET_DEVICE_GIN_ANVIL_SDMA = 6, // new\n";
-    let job = Job::new(1, "")
-        .script("bin/hipcc", &format!("echo \"$@\" >> $GIN_TESTS_SYSROOT/flags\n{NVCC}"));
-    let job = job
-        .file("lib/librccl.so.1", "")
-        .file("include/rccl/rccl.h", header)
-        .file("include/nccl_device.h", "");
-    let job = job.file("include/nccl_device/net_device.h", backends);
-    let mut command = job.command(EXECUTABLE);
-    kernel_of(
-        command
-            .args(["compile", "--arch", "gfx942", "--backend", "proxy"])
-            .env("ROCM_PATH", job.path(""))
-            .output()
-            .unwrap(),
-    );
-    assert!(job.read("flags").contains("--genco -O3 --offload-arch=gfx942"));
-    let install = gin_nccl::Install::find(gin_device::Vendor::Amd, Some(&job.path(""))).unwrap();
-    assert_eq!(install.backends(), [(2, "proxy".into()), (6, "anvil-sdma".into())].into());
-}

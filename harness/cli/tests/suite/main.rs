@@ -32,6 +32,7 @@ mod matrix;
 mod matrix_from;
 mod mutants;
 mod pretend_gpu;
+mod rccl;
 mod recorded_findings;
 mod reports;
 mod repro;

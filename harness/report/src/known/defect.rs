@@ -213,7 +213,7 @@ impl Defect {
                 .is_none_or(|names| actual.is_some_and(|it| names.all().contains(it)))
         };
         self.cases.get_ref().iter().any(|id| id.get_ref() == case)
-            && given(&self.target).is_none_or(|target| *target == run.target)
+            && self.covers_target(&run.target)
             && is_among(&self.backend, run.backend.as_ref())
             && is_among(&self.nic, Some(&run.nic))
             && run.ranks >= self.min_ranks
@@ -224,6 +224,10 @@ impl Defect {
     pub fn is_hang(&self) -> bool {
         given(&self.cause) == Some(&Cause::Timeout)
             || self.is_exact() && self.patterns().iter().all(Pattern::is_hang)
+    }
+
+    pub fn covers_target(&self, name: &str) -> bool {
+        given(&self.target).is_none_or(|target| target == name)
     }
 
     pub fn covers_version(&self, version: &str) -> bool {

@@ -4,13 +4,18 @@ use super::{Defect, KnownDefects, Version};
 use crate::words::{count, one_line};
 
 impl KnownDefects {
-    /// Those of `release`, or of every release, worst first.
-    pub fn listing(&self, release: Option<&Version>) -> String {
+    /// Those of `target` in `release`, worst first. `None` stands for any.
+    pub fn listing(&self, target: Option<&str>, release: Option<&Version>) -> String {
         let release = release.map(Version::to_string);
-        let is_in = |defect: &&Defect| release.as_ref().is_none_or(|it| defect.covers_version(it));
+        let is_in = |defect: &&Defect| {
+            target.is_none_or(|it| defect.covers_target(it))
+                && release.as_ref().is_none_or(|it| defect.covers_version(it))
+        };
         let mut defects: Vec<_> = self.0.iter().filter(is_in).collect();
         defects.sort_by_key(|it| (it.severity().is_none(), it.severity()));
-        let scope = release.map_or(String::new(), |release| format!(" in {release}"));
+        let scope: Vec<_> = target.into_iter().chain(release.as_deref()).collect();
+        let scope =
+            if scope.is_empty() { String::new() } else { format!(" in {}", scope.join(" ")) };
         let entries: String = defects.iter().map(|defect| entry(defect)).collect();
         format!("{entries}{}{scope}\n", count(defects.len(), "known defect"))
     }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gin_device::{GpuInfo, Vendor};
-use gin_provider::{Library, Provider, Variables};
+use gin_provider::{Library, Provider, SCRATCH_VARIABLE, Variables};
 use gin_runner::process::cpus::widen_affinity;
 use gin_runner::process::secrets;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub fn sysroot() -> PathBuf {
 pub struct RankFacts {
     pub host: String,
     pub executable: PathBuf,
-    /// The user's `NCCL_*` and `RCCL_*` settings.
+    /// The user's `NCCL_*` and `RCCL_*` settings, and [`SCRATCH_VARIABLE`].
     pub variables: Variables,
     /// What the target ignores in its configuration files.
     pub warnings: Vec<String>,
@@ -64,7 +64,7 @@ pub fn user_variables(mut variables: Variables) -> Variables {
     variables.extend(environment());
     variables.retain(|name, value| {
         let name = name.to_uppercase();
-        (name.starts_with("NCCL_") || name.starts_with("RCCL_"))
+        (name.starts_with("NCCL_") || name.starts_with("RCCL_") || name == SCRATCH_VARIABLE)
             && !value.is_empty()
             && !secrets::is_secret(&name)
     });

@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gin_api::{Backend, number_in};
 use gin_device::{BackendHeaders, Builder, Compiler, Headers, Vendor};
 use gin_provider::{BACKEND_VARIABLE, NicKind};
 
 use crate::conf;
 use crate::install::Install;
+use crate::rccl::RcclBackend;
 use crate::release::Release;
 
 /// The number of each of NCCL's backends, and its name in the headers' macros and files.
 const NVIDIA_BACKENDS: [(i32, &str); 4] = [(2, "proxy"), (3, "gdaki"), (4, "gpi"), (5, "efa_gda")];
 /// Few systems have these, and they double a kernel's compile time.
 const RARE_BACKENDS: [&str; 2] = ["gpi", "efa_gda"];
-const AMD_HARDWARE_BACKENDS: [&str; 2] = ["rocshmem_gda", "anvil_sdma"];
+/// What RCCL's hardware backends are compiled under: the first in earlier headers, the second in later.
+const ROCSHMEM_DEFINES: [&str; 2] = ["-DENABLE_ROCSHMEM", "-DENABLE_ROCSHMEM_GIN"];
 /// The headers that hold the calls which all backends share, and the barriers.
 const SHARED_HEADERS: [&str; 4] = ["gin", "gin_barrier", "lsa_barrier", "barrier"];
 
@@ -37,7 +39,7 @@ impl Install {
         architecture: &str,
         nic: NicKind,
     ) -> Result<Builder> {
-        let builder = Builder::new(compiler, architecture, Some(self.headers(nic)))?;
+        let builder = Builder::new(compiler, architecture, Some(self.headers(compiler)?))?;
         self.check_backends(compiler, nic).map(|()| builder)
     }
 
@@ -49,7 +51,13 @@ impl Install {
             "NCCL took GDAKI, but {} lacks the DOCA headers that its device code needs, as the wheel of 2.28.7 does; use another copy, or test only the proxy with --backend proxy",
             self.include.display()
         );
-        Ok(())
+        let taken = self.rccl_backends().into_iter().find(|it| it.number == backend.0);
+        match taken.and_then(|it| it.objection_to_building().map(|why| (it.name(), why))) {
+            Some((name, why)) => {
+                bail!("RCCL took {name}, but {why}; test only the proxy with --backend proxy")
+            }
+            None => Ok(()),
+        }
     }
 
     fn lacks_doca(&self) -> bool {
@@ -77,47 +85,75 @@ impl Install {
         Ok(())
     }
 
-    fn headers(&self, nic: NicKind) -> Headers {
+    fn headers(&self, compiler: &Compiler) -> Result<Headers> {
         let device = ["nccl_device.h", "nccl_device"].map(|name| self.include.join(name));
-        let (left_out, backends): (&[&str], _) = match self.vendor {
-            // They need rocSHMEM, which a system without their hardware may well lack.
-            Vendor::Amd => {
-                let left_out: &[&str] = if nic.is_soft() { &AMD_HARDWARE_BACKENDS } else { &[] };
-                let proxy = self.backend_headers("proxy", &AMD_HARDWARE_BACKENDS, left_out);
-                (left_out, [(Backend::PROXY.0, proxy)].into())
-            }
-            Vendor::Nvidia => {
-                let left_out: &[&str] = if self.lacks_doca() { &["gdaki"] } else { &[] };
-                let (all, unused) =
-                    (NVIDIA_BACKENDS.map(|it| it.1), [left_out, &RARE_BACKENDS].concat());
-                (
-                    left_out,
-                    NVIDIA_BACKENDS
-                        .map(|(number, name)| (number, self.backend_headers(name, &all, &unused)))
-                        .into(),
-                )
-            }
+        let with_backends = match self.vendor {
+            Vendor::Nvidia => self.nccl_headers(),
+            Vendor::Amd => self.rccl_headers(compiler)?,
         };
-        Headers {
+        Ok(Headers {
             name: format!("{}-{}", self.name().to_lowercase(), self.release),
             include: self.search_path(),
             contents: [self.header.clone()].into_iter().chain(device).collect(),
-            defines: leaving_out(left_out, ""),
-            backends,
-            incomplete: Vec::from_iter(self.lacks_doca().then_some(Backend::GDAKI.0)),
             failure: self.failure(),
+            ..with_backends
+        })
+    }
+
+    fn nccl_headers(&self) -> Headers {
+        let left_out: &[&str] = if self.lacks_doca() { &["gdaki"] } else { &[] };
+        // The unused ones are left out even of cases' own kernels, unless they are for one of them.
+        let (all, unused) = (NVIDIA_BACKENDS.map(|it| it.1), [left_out, &RARE_BACKENDS].concat());
+        let of_backend = |name| BackendHeaders {
+            alone: leaving_out(&all, name),
+            among_others: leaving_out(&unused, name),
+            files: self.files_of(name),
+        };
+        Headers {
+            defines: leaving_out(left_out, ""),
+            backends: NVIDIA_BACKENDS.map(|(number, name)| (number, of_backend(name))).into(),
+            incomplete: Vec::from_iter(self.lacks_doca().then_some(Backend::GDAKI.0)),
+            ..Headers::default()
         }
     }
 
-    /// The `unused` backends are left out even of cases' own kernels, unless this is one of them.
-    fn backend_headers(&self, name: &str, all: &[&str], unused: &[&str]) -> BackendHeaders {
+    /// A hardware backend needs parts of rocSHMEM, so only its own kernels have it.
+    fn rccl_headers(&self, compiler: &Compiler) -> Result<Headers> {
+        // Without ROCM_VERSION, RCCL's coops wait for the whole block even if they have one thread.
+        let (major, minor) = compiler.hip_release()?.with_context(|| {
+            format!("{} --version does not tell HIP's version", compiler.path.display())
+        })?;
+        let version = format!("-DROCM_VERSION={}", major * 10000 + minor * 100);
+        let all = self.rccl_backends();
+        let defines = |wanted: &[&str]| {
+            let is_wanted = |it: &&RcclBackend| wanted.contains(&it.identifier.as_str());
+            let switch = |it| {
+                let is_on = u8::from(is_wanted(&it));
+                format!("-DNCCL_GIN_{}_ENABLE={is_on}", it.identifier.to_uppercase())
+            };
+            let has_hardware = all.iter().filter(is_wanted).any(|it| !it.is_proxy());
+            let rocshmem = ROCSHMEM_DEFINES.into_iter().filter(|_| has_hardware).map(String::from);
+            [version.clone()].into_iter().chain(rocshmem).chain(all.iter().map(switch)).collect()
+        };
+        let of_backend = |name: &str| BackendHeaders {
+            alone: defines(&[name]),
+            among_others: defines(&[name, "proxy"]),
+            files: self.files_of(name),
+        };
+        let incomplete = all.iter().filter(|it| it.objection_to_building().is_some());
+        Ok(Headers {
+            defines: defines(&["proxy"]),
+            backends: all.iter().map(|it| (it.number, of_backend(&it.identifier))).collect(),
+            incomplete: incomplete.map(|it| it.number).collect(),
+            ..Headers::default()
+        })
+    }
+
+    /// The headers that hold the calls of the backend `name`.
+    fn files_of(&self, name: &str) -> Vec<PathBuf> {
         let shared = SHARED_HEADERS.map(|it| format!("nccl_device/impl/{it}__funcs.h"));
         let files = shared.into_iter().chain([format!("nccl_device/gin/{name}/gin_{name}.h")]);
-        BackendHeaders {
-            alone: leaving_out(all, name),
-            among_others: leaving_out(unused, name),
-            files: files.map(PathBuf::from).filter(|it| self.include.join(it).is_file()).collect(),
-        }
+        files.map(PathBuf::from).filter(|it| self.include.join(it).is_file()).collect()
     }
 
     fn failure(&self) -> String {

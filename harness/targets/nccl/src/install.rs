@@ -10,6 +10,7 @@ use gin_api::Backend;
 use gin_device::Vendor;
 use serde::{Deserialize, Serialize};
 
+use crate::rccl::RcclBackend;
 use crate::release::Release;
 
 /// What a vendor calls its library and its files.
@@ -112,13 +113,18 @@ impl Install {
             let numbers = self.release.backends().into_iter();
             return numbers.map(|number| (number, Backend(number as i32).to_string())).collect();
         }
-        let text = fs::read_to_string(self.include.join("nccl_device/net_device.h"));
-        let backend = |line: &str| {
-            let (name, rest) = line.trim().strip_prefix("NCCL_NET_DEVICE_GIN_")?.split_once('=')?;
-            let number = rest.trim().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
-            Some((number, name.trim().to_lowercase().replace('_', "-")))
-        };
-        text.unwrap_or_default().lines().filter_map(backend).collect()
+        self.rccl_backends().iter().map(|it| (it.number.into(), it.name())).collect()
+    }
+
+    /// NCCL has none.
+    pub(crate) fn rccl_backends(&self) -> Vec<RcclBackend> {
+        if self.vendor == Vendor::Amd { RcclBackend::all_in(&self.include) } else { Vec::new() }
+    }
+
+    /// How many of the `granted` contexts of a devComm on `backend` have cells of their own.
+    pub fn distinct_contexts(&self, backend: Backend, granted: i32) -> i32 {
+        let shares = |it: &RcclBackend| it.number == backend.0 && it.contexts_share_cells();
+        if self.rccl_backends().iter().any(shares) { granted.min(1) } else { granted }
     }
 }
 

@@ -6,6 +6,7 @@ mod conf;
 mod install;
 mod library;
 mod provider;
+mod rccl;
 mod release;
 mod target;
 mod variables;

@@ -1,5 +1,6 @@
 //! NCCL and RCCL, as they describe themselves to the harness.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -14,6 +15,7 @@ use gin_softnic::{GpuMemory, Listener};
 use gin_verbs::{Setup, Subnet};
 
 use crate::install::{Install, library_name};
+use crate::rccl::RcclBackend;
 use crate::target::Nccl;
 use crate::{conf, variables};
 
@@ -22,8 +24,11 @@ pub static NCCL: &dyn Provider = &VendorLibrary {
     vendor: Vendor::Nvidia,
     known_defects: include_str!("../known-defects.toml"),
 };
-pub static RCCL: &dyn Provider =
-    &VendorLibrary { name: "rccl", vendor: Vendor::Amd, known_defects: "" };
+pub static RCCL: &dyn Provider = &VendorLibrary {
+    name: "rccl",
+    vendor: Vendor::Amd,
+    known_defects: include_str!("../rccl-known-defects.toml"),
+};
 
 struct VendorLibrary {
     name: &'static str,
@@ -74,15 +79,33 @@ impl Provider for VendorLibrary {
         let install = install_of(library)?;
         let (release, backend_names) = (install.release, install.backends());
         let needs_intranet = self.vendor == Vendor::Amd && situation.one_host;
+        let rccl_backends = install.rccl_backends();
+        let objection = |backend: &RcclBackend| {
+            let has_nodes = !situation.one_host || situation.virtual_nodes;
+            let too_wide = (backend.is_for_one_node() && has_nodes)
+                .then_some("it works within one node, and the job has several");
+            Some((backend.number.into(), backend.objection_to_building().or(too_wide)?))
+        };
+        let on_system = rccl_backends.iter().filter(|_| situation.nic == NicKind::System);
+        let why_not_backend: BTreeMap<_, _> = on_system.filter_map(objection).collect();
         Ok(Offer {
             features: release.features().filter(|it| it.1.is_none()).map(|it| it.0).collect(),
             why_not: release.features().filter_map(|(it, why)| Some((it, why?))).collect(),
             backends: match situation.nic {
-                NicKind::System => backend_names.keys().copied().collect(),
+                NicKind::System => backend_names
+                    .keys()
+                    .copied()
+                    .filter(|it| !why_not_backend.contains_key(it))
+                    .collect(),
                 NicKind::Soft => vec![Backend::PROXY.0.into()],
                 NicKind::SoftIb => vec![Backend::PROXY.0.into(), Backend::GDAKI.0.into()],
             },
             backend_names,
+            backend_lacks: rccl_backends
+                .iter()
+                .map(|it| (it.number.into(), it.lacks(release)))
+                .collect(),
+            why_not_backend,
             variables: variables::needed(&install, situation)?,
             off_switch: needs_intranet
                 .then_some((variables::INTRANET, "turns GIN off within a host")),

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use gin_device::Vendor;
-use gin_provider::{NicKind, Situation, Variables};
+use gin_provider::{NicKind, SCRATCH_VARIABLE, Situation, Variables};
 
 use crate::install::Install;
 
@@ -28,6 +28,7 @@ pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variabl
     );
     // This name makes the library look for the plugin in the program itself.
     let plugin = nic_library.map_or("STATIC_PLUGIN".into(), |path| path.to_string_lossy());
+    let is_rccl = install.vendor == Vendor::Amd;
     let all = [
         (true, "NCCL_CUMEM_ENABLE", "1"),
         (true, "NCCL_DEBUG", "WARN"),
@@ -36,7 +37,12 @@ pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variabl
         // An NVLink domain would make one local team of many nodes, and leave the network idle.
         (install.vendor == Vendor::Nvidia, "NCCL_MNNVL_ENABLE", "0"),
         (shares_gpus, "NCCL_MULTI_RANK_GPU_ENABLE", "1"),
-        (one_host && install.vendor == Vendor::Amd, INTRANET, "1"),
+        (one_host && is_rccl, INTRANET, "1"),
+        // RCCL's own tests of GIN run with these.
+        (is_rccl, "NCCL_DMABUF_ENABLE", "1"),
+        (is_rccl, SCRATCH_VARIABLE, "1"),
+        // Fused ports turn its GIN off.
+        (is_rccl, "NCCL_IB_MERGE_NICS", "0"),
         (nic.is_soft() && one_host, "NCCL_SOCKET_IFNAME", "lo"),
         (as_plugin, "NCCL_GIN_TYPE", "2"),
         (as_plugin, plugin_variable, &plugin),

@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
 pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
 
+/// The one variable of a GPU's runtime that a target sets, unless the user has.
+pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
+
 /// Environment variables by name.
 pub type Variables = BTreeMap<String, String>;
 

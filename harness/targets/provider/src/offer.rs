@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use gin_api::{Fault, Feature, Site, number_in};
+use anyhow::{Context, Result, bail, ensure};
+use gin_api::{Backend, Fault, Feature, Site, number_in};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
@@ -67,6 +67,10 @@ pub struct Offer {
     pub backends: Vec<i64>,
     /// The name of each value that it knows.
     pub backend_names: BTreeMap<i64, String>,
+    /// For a value that it knows, those of `features` that this backend lacks all the same.
+    pub backend_lacks: BTreeMap<i64, Vec<Feature>>,
+    /// Why a value is not among `backends`, where the NIC is not the reason.
+    pub why_not_backend: BTreeMap<i64, &'static str>,
     /// What every worker needs in its environment. It overrides the user only where the NIC
     /// leaves no choice.
     pub variables: Variables,
@@ -79,6 +83,15 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// Whether `backend` is the one that NCCL calls `meant`. RCCL has given such numbers to its own.
+    pub fn is_backend(&self, backend: Backend, meant: Backend) -> bool {
+        backend == meant && self.backend_names.get(&backend.0.into()) == Some(&meant.to_string())
+    }
+
+    pub fn backend_lacks(&self, backend: Backend, feature: Feature) -> bool {
+        self.backend_lacks.get(&backend.0.into()).is_some_and(|lacks| lacks.contains(&feature))
+    }
+
     /// Makes the library use the backend called `name`, and gives its number. `user` holds the
     /// user's own variables.
     pub fn choose_backend(&mut self, name: &str, nic: NicKind, user: &Variables) -> Result<i64> {
@@ -87,6 +100,9 @@ impl Offer {
             let names: Vec<_> = self.backend_names.values().map(String::as_str).collect();
             format!("--backend {name:?} is not one of this target's: {}", names.join(", "))
         })?;
+        if let Some(why) = self.why_not_backend.get(&number) {
+            bail!("--backend {name} cannot be tested here: {why}");
+        }
         ensure!(self.backends.contains(&number), "--backend {name} does not run on --nic {nic}");
         if let Some(set) = user.get(BACKEND_VARIABLE) {
             ensure!(

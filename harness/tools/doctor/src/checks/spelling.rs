@@ -12,9 +12,16 @@ use crate::check::Check;
 use crate::host::Host;
 use crate::loader::names_in_file;
 
-/// Read by build systems and container images, not by the library.
-const NOT_FOR_THE_LIBRARY: [&str; 6] =
-    ["NCCL_HOME", "RCCL_HOME", "NCCL_ROOT", "NCCL_VERSION", "NCCL_INCLUDE_DIR", "NCCL_LIB_DIR"];
+/// Read by build systems, container images and the GPU's runtime, not by the library.
+const NOT_FOR_THE_LIBRARY: [&str; 7] = [
+    gin_provider::SCRATCH_VARIABLE,
+    "NCCL_HOME",
+    "RCCL_HOME",
+    "NCCL_ROOT",
+    "NCCL_VERSION",
+    "NCCL_INCLUDE_DIR",
+    "NCCL_LIB_DIR",
+];
 /// Every release reads it, and to unset it would hang a rail-only fabric.
 const ALWAYS_READ: &str = "NCCL_CROSS_NIC";
 /// Read by some releases and not by others, so never a misspelling.
