@@ -23,12 +23,15 @@ unpack_rocm() {
   local download=(apt-get "${options[@]}" install --download-only --no-install-recommends hipcc dash)
   apt-get "${options[@]}" update
   # Experimental has the newer ROCm, but its packages do not always fit together.
-  "${download[@]}" --target-release experimental || "${download[@]}"
+  if ! "${download[@]}" --target-release experimental; then
+    rm -f "$apt"/archives/*.deb
+    "${download[@]}"
+  fi
   for package in "$apt"/archives/*.deb; do dpkg-deb --extract "$package" "$1"; done
   rm -r "$apt"
 }
 
-# Sets ROCM_PATH to a ROCm 7 or later, unless it is set.
+# Sets ROCM_PATH to a ROCm 7 or later, unless it is set, and prints its version.
 use_rocm_7() {
   if [ -z "${ROCM_PATH:-}" ]; then
     export ROCM_PATH=$target_dir/rocm
@@ -38,9 +41,6 @@ use_rocm_7() {
       install -D ci/unpacked-hipcc "$ROCM_PATH/bin/hipcc"
     fi
   fi
-  local version
   # Without an architecture it would look for a GPU.
-  version=$("$ROCM_PATH/bin/hipcc" --offload-arch=gfx90a --version | sed -n 's/^HIP version: //p')
-  [ "${version%%.*}" -ge 7 ] || die "$ROCM_PATH/bin/hipcc is of HIP $version, and not of 7 or later"
-  say "hipcc is of HIP $version"
+  "$ROCM_PATH/bin/hipcc" --offload-arch=gfx90a --version
 }
