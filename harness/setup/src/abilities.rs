@@ -69,6 +69,15 @@ impl Answers {
                 self.backend.is_none_or(|it| it == Backend::PROXY),
                 &format!("; this is {backend}"),
             ),
+            Feature::GdakiBackend => unless(
+                self.backend.is_some_and(|it| offer.is_backend(it, Backend::GDAKI)),
+                &format!("; this is {backend}"),
+            ),
+            Feature::SdmaBackend => {
+                let is_offered = offer.backend_names.values().any(|name| name.contains("sdma"));
+                unless(is_offered && !nic.is_soft(), "")
+            }
+            Feature::SeveralBackends => unless(offer.backends.len() > 1, ""),
             Feature::FullConnection => {
                 let why = gates.objection_to(GinUse::Full);
                 let why = why.unwrap_or("the library can connect only rails here".into());

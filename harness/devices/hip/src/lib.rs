@@ -1,6 +1,7 @@
 //! AMD's runtime.
 
 mod clock;
+mod graph;
 mod query;
 mod stream;
 

@@ -7,6 +7,7 @@ use anyhow::Result;
 use hip_runtime_sys as sys;
 
 use crate::Hip;
+use crate::graph::HipGraph;
 
 pub(crate) struct HipStream {
     gpu: Hip,
@@ -108,6 +109,17 @@ impl gin_device::Stream for HipStream {
             sys::hipEventElapsedTime(&mut millis, start, stop)
         })?;
         Ok(Duration::from_secs_f32(millis / 1000.0))
+    }
+
+    fn begin_capture(&self) -> Result<()> {
+        let mode = sys::hipStreamCaptureMode::hipStreamCaptureModeThreadLocal;
+        // SAFETY: the stream is this value's own.
+        let begin = || unsafe { sys::hipStreamBeginCapture(self.stream, mode) };
+        self.gpu.call("hipStreamBeginCapture", begin)
+    }
+
+    fn end_capture(&self) -> Result<Box<dyn gin_device::Graph>> {
+        Ok(Box::new(HipGraph::captured_on(self.stream, self.gpu)?))
     }
 
     fn raw(&self) -> *mut c_void {

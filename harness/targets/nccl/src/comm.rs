@@ -82,6 +82,8 @@ impl Communicator {
             create(self.handle, wanted, in_group, kernel_comm.as_mut_ptr(), &mut granted)
         })?;
         self.library.install.check_taken(Backend(granted.backend))?;
+        granted.contexts =
+            self.library.install.distinct_contexts(Backend(granted.backend), granted.contexts);
         self.kernel_comms_made += 1;
         let has_gin = wanted.connection != Connection::None;
         let backend = if has_gin { Backend(granted.backend) } else { Backend::NONE };
