@@ -28,13 +28,22 @@ pub fn cases() -> Vec<Case> {
         comm_case("comm::two_at_once", "Two communicators keep their windows and signals apart.")
             .catches([Fault::DoubleSignal])
             .run(|t| beside_another(t, None)),
-        non_blocking(),
+        non_blocking(
+            "comm::non_blocking",
+            "On a non-blocking communicator, windows and a devComm are ready once ncclCommGetAsyncError says so.",
+            true,
+        ),
+        non_blocking(
+            "comm::non_blocking_result",
+            "On a non-blocking communicator, a set-up call that returns ncclSuccess is complete.",
+            false,
+        ),
         abort(),
     ]
 }
 
 fn comm_case(id: &'static str, summary: &'static str) -> Case {
-    rail_case(id, summary).needs(Feature::Communicators).own_communicator().rules([2, 21])
+    rail_case(id, summary).needs(Feature::Communicators).rules([2, 21])
 }
 
 fn split(id: &'static str, summary: &'static str, how: Split) -> Case {
@@ -71,14 +80,10 @@ fn puts_on(t: &mut Test) -> Result<impl FnMut(&mut Test) -> Result<()> + use<>> 
     })
 }
 
-fn non_blocking() -> Case {
-    comm_case(
-        "comm::non_blocking",
-        "On a non-blocking communicator, windows and a devComm are ready once it says so.",
-    )
-    .communicator(CommOptions { nonBlocking: true, ..CommOptions::default() })
-    .catches([Fault::EarlyReady])
-    .run(|t| {
+fn non_blocking(id: &'static str, summary: &'static str, always_asks: bool) -> Case {
+    let options =
+        CommOptions { nonBlocking: true, alwaysAsks: always_asks, ..CommOptions::default() };
+    comm_case(id, summary).communicator(options).catches([Fault::EarlyReady]).run(|t| {
         let gin = t.dev_comm(Resources::gin())?;
         carries_a_put(t, gin)
     })
@@ -87,6 +92,7 @@ fn non_blocking() -> Case {
 fn abort() -> Case {
     comm_case("comm::abort", "An abort returns, and ends a kernel that waits for a signal.")
         .needs(Feature::Abort)
+        .own_worker()
         .catches([Fault::IgnoreAbort])
         .run(|t| {
             let gin = t.dev_comm(Resources::gin())?;

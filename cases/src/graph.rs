@@ -118,7 +118,7 @@ fn taking_turns(t: &mut Test) -> Result<()> {
 }
 
 fn set_up(id: &'static str, summary: &'static str) -> Case {
-    let case = rail_case(id, summary).needs(Feature::Graphs).own_communicator();
+    let case = rail_case(id, summary).needs(Feature::Graphs).own_worker();
     case.rules([11, 20]).catches([Fault::BreakCapture])
 }
 

@@ -43,7 +43,7 @@ fn refused(
     summary: &'static str,
     mistakes: fn(&mut Test, Ring) -> Result<Mistakes>,
 ) -> Case {
-    let case = host_case(id, summary).rules([11, 19]).own_communicator();
+    let case = host_case(id, summary).rules([11, 19]);
     case.catches([Fault::AcceptAnything]).run(move |t| {
         let ring = Ring::new(t, KI)?;
         for (what, call) in mistakes(t, ring)? {

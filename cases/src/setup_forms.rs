@@ -79,7 +79,7 @@ fn in_group() -> Case {
 }
 
 fn version_case(id: &'static str, summary: &'static str) -> Case {
-    rail_case(id, summary).own_communicator().rules([11, 21])
+    rail_case(id, summary).own_worker().rules([11, 21])
 }
 
 fn older_version() -> Case {

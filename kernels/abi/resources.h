@@ -14,6 +14,7 @@ enum class Connection : uint32_t {
 // What a communicator is configured with. False and 0 keep the library's default.
 struct CommOptions {
   bool nonBlocking;
+  bool alwaysAsks;  // Whether a call is complete, even after one that returned ncclSuccess.
   bool sharesWithSplits;
   bool copyEngines;  // Collectives use no blocks of the GPU where they can.
   int32_t hostContexts;

@@ -172,7 +172,7 @@ extern "C" int gin_create_comm(ncclComm_t* comm, int ranks, const ncclUniqueId* 
 extern "C" size_t gin_kernel_comm_bytes() { return sizeof(KernelComm); }
 
 extern "C" int gin_create_kernel_comm(ncclComm_t comm, const Resources* wanted, bool inGroup,
-                                      KernelComm* kernelComm, Granted* granted) {
+                                      bool alwaysAsks, KernelComm* kernelComm, Granted* granted) {
   Request request;
   TRY(fillIn(request, comm, *wanted, *kernelComm, *granted));
   if (inGroup) TRY(ncclGroupStart());
@@ -182,7 +182,7 @@ extern "C" int gin_create_kernel_comm(ncclComm_t comm, const Resources* wanted, 
     const ncclResult_t ended = ncclGroupEnd();
     if (result == ncclSuccess) result = ended;
   }
-  TRY(gin_finish_call(comm, result));
+  TRY(gin_finish_call(comm, alwaysAsks && result == ncclSuccess ? ncclInProgress : result));
   granted->contexts = kernelComm->comm.ginContextCount;
   granted->lsaSize = kernelComm->comm.lsaSize;
   granted->backend = backendOf(kernelComm->comm, 0);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_faults::Condition;
 
+use crate::skip::Skip;
 use crate::target::Comm;
 use crate::transcript::Action;
 use crate::{DetailedFinding, Finding, Job, Placement, Test};
@@ -88,14 +89,15 @@ impl Test<'_> {
         second.allocations_made = FIRST_ALLOCATION + self.allocations_made;
         (second.support, second.point) = (self.support, self.point.clone());
         second.transcript = self.transcript.clone();
-        let result = body(self, &mut second).and_then(|()| second.release_all());
+        let result = body(self, &mut second);
         self.score += std::mem::take(&mut second.score);
         self.reach = self.reach.max(second.reach);
-        // After an error or a skip, the second communicator stays open.
-        self.abandoned |= result.is_err();
-        result?;
+        if result.as_ref().is_err_and(|error| !error.is::<Skip>()) {
+            return result;
+        }
+        second.release_all()?;
         self.doing("destroying the second communicator");
-        comm.map_or(Ok(()), |comm| comm.close())
+        comm.map_or(Ok(()), |comm| comm.close()).and(result)
     }
 }
 

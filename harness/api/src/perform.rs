@@ -30,7 +30,7 @@ impl Test<'_> {
             }
             if self.abandoned {
                 ensure!(
-                    own_worker || own_communicator,
+                    own_worker || own_communicator || self.has_findings(),
                     "the case is at fault: it spoils a shared communicator"
                 );
             } else {

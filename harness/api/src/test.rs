@@ -210,7 +210,7 @@ impl<'a> Test<'a> {
     }
 
     /// Says that the communicator is past use and cannot be closed, so the worker ends after this
-    /// case. Only for a case with its own worker or communicator.
+    /// case. Only for a case with its own worker or communicator, or one that has failed.
     pub fn abandon(&mut self) {
         self.abandoned = true;
     }

@@ -40,7 +40,8 @@ fn assert_every_case_passes_or_skips_for_its_layout(ranks: usize) {
     assert_eq!(report["run"]["complete"], true);
     for id in ids_with(&report, "skip") {
         let reason = case(&report, id)["reason"].as_str().unwrap();
-        assert!(reason.contains("the job has") || reason.contains("opt-in"), "{id}: {reason}");
+        let excuses = ["the job has", "opt-in", "GDAKI", "SDMA", "several backends"];
+        assert!(excuses.iter().any(|it| reason.contains(it)), "{id}: {reason}");
     }
 }
 

@@ -34,7 +34,9 @@ fn cases() {
         for case in group {
             assert!(!case.rules.is_empty(), "{} names no rule", case.id);
             assert_eq!(cases.iter().filter(|other| other.id == case.id).count(), 1, "{}", case.id);
-            let alias = case.alias.map_or(String::new(), |alias| format!(" ({alias})"));
+            let bold = |name| if case.alias == Some(name) { "**" } else { "" };
+            let names = joined(case.rccl_names().map(|it| format!("{0}{it}{0}", bold(it))));
+            let alias = if names.is_empty() { names } else { format!(" ({names})") };
             let summary = case.summary.replace('|', "\\|");
             writeln!(
                 page,

@@ -33,6 +33,7 @@ mod matrix_from;
 mod mutants;
 mod pretend_gpu;
 mod rccl;
+mod rccl_names;
 mod recorded_findings;
 mod reports;
 mod repro;

@@ -25,7 +25,7 @@ pub(crate) struct Communicator {
     job: Arc<dyn Job>,
     /// Null after an abort, for which the library has a check in every call.
     handle: CommHandle,
-    is_blocking: bool,
+    options: CommOptions,
     streams: Streams,
     /// An error that the library told of while a kernel ran, and that no case has had yet.
     overheard: Cell<Option<String>>,
@@ -55,7 +55,7 @@ impl Communicator {
         library.check("ncclCommInitRank", unsafe {
             (library.create_comm)(&mut handle, ranks, &id, rank, options)
         })?;
-        Ok(Self { is_blocking: !options.nonBlocking, ..Self::around(handle, library, gpu, job) })
+        Ok(Self { options: *options, ..Self::around(handle, library, gpu, job) })
     }
 
     fn around(handle: CommHandle, library: Rc<Library>, gpu: Rc<Gpu>, job: Arc<dyn Job>) -> Self {
@@ -65,7 +65,7 @@ impl Communicator {
             gpu,
             job,
             handle,
-            is_blocking: true,
+            options: CommOptions::default(),
             streams,
             overheard,
             allocation_sizes,
@@ -79,7 +79,14 @@ impl Communicator {
         let (create, mut granted) = (self.library.create_kernel_comm, Granted::default());
         // SAFETY: `kernel_comm` has the size that the host calls asked for.
         self.check("ncclDevCommCreate", unsafe {
-            create(self.handle, wanted, in_group, kernel_comm.as_mut_ptr(), &mut granted)
+            create(
+                self.handle,
+                wanted,
+                in_group,
+                self.options.alwaysAsks,
+                kernel_comm.as_mut_ptr(),
+                &mut granted,
+            )
         })?;
         self.library.install.check_taken(Backend(granted.backend))?;
         granted.contexts =
@@ -147,7 +154,9 @@ impl Communicator {
 
     /// Waits for a call that gave `code` to finish, and gives its result.
     fn check(&self, call: &'static str, code: i32) -> Result<()> {
-        // SAFETY: it uses the handle only for a call that is in progress, whose communicator is live.
+        const IN_PROGRESS: i32 = 7;
+        let code = if self.options.alwaysAsks && code == 0 { IN_PROGRESS } else { code };
+        // SAFETY: the handle is live, or null.
         Ok(self.library.check(call, unsafe { (self.library.finish_call)(self.handle, code) })?)
     }
 }
@@ -258,7 +267,7 @@ impl Comm for Communicator {
             (self.library.split)(self.handle, colour, key, &mut handle, std::ptr::null())
         })?;
         let child = Self::around(handle, self.library.clone(), self.gpu.clone(), job);
-        Ok(Box::new(Self { is_blocking: self.is_blocking, ..child }))
+        Ok(Box::new(Self { options: self.options, ..child }))
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
@@ -366,7 +375,7 @@ impl Comm for Communicator {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
-        if !self.is_blocking {
+        if self.options.nonBlocking {
             // SAFETY: the communicator is live.
             self.check("ncclCommFinalize", unsafe { (self.library.finalize)(self.handle) })?;
         }

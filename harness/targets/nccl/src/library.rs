@@ -44,7 +44,7 @@ pub(crate) struct Library {
     pub lsa_pointer: Option<PointerQuery>,
     pub peer_pointer: Option<PointerQuery>,
     pub kernel_comm_bytes: extern "C" fn() -> usize,
-    pub create_kernel_comm: unsafe extern "C" fn(CommHandle, &Resources, bool, *mut u64, &mut Granted) -> Code,
+    pub create_kernel_comm: unsafe extern "C" fn(CommHandle, &Resources, bool, bool, *mut u64, &mut Granted) -> Code,
     pub try_dev_comm_of: unsafe extern "C" fn(CommHandle, u32, &Resources, &mut u32) -> Code,
     pub destroy_kernel_comm: unsafe extern "C" fn(CommHandle, *const u64) -> Code,
     pub team: unsafe extern "C" fn(CommHandle, Team, &mut TeamShape),
