@@ -128,7 +128,7 @@ build_programs() {
 # Builds, with the worker of each vendor that is present, and leaves the executables in the root.
 build() {
   local features=()
-  executables=(gin-tests gin-tests-plugin gin-tests-verbs)
+  executables=(gin-tests gin-tests-node gin-tests-plugin gin-tests-verbs)
   if find_cuda; then
     executables+=(gin-tests-cuda)
     features+=(--features cuda)
@@ -144,12 +144,14 @@ build() {
   done
 }
 
-# fetch_nccl VERSION: prints the directory of NVIDIA's wheel of that release, downloading it once.
+# fetch_nccl VERSION [CUDA]: prints the directory of NVIDIA's wheel of that release, downloading it
+# once. CUDA is a major version, 13 by default.
 fetch_nccl() {
-  local folder=$target_dir/nccl/$1
+  local folder=$target_dir/nccl/$1 cuda=${2:-13}
+  [ "$cuda" = 13 ] || folder+=-cu$cuda
   if [ ! -f "$folder/nvidia/nccl/lib/libnccl.so.2" ]; then
     say "downloading NCCL $1" >&2
-    python3 -m pip install -q --no-deps --upgrade --target "$folder" "nvidia-nccl-cu13==$1" >&2 || return
+    python3 -m pip install -q --no-deps --upgrade --target "$folder" "nvidia-nccl-cu$cuda==$1" >&2 || return
   fi
   echo "$folder/nvidia/nccl"
 }

@@ -8,7 +8,7 @@ use gin_api::{
     Case, Cell, Condition, Data, DevComm, Fault, Feature, Resources, Result, Span, Test,
 };
 
-use crate::scenario::{DONE, KI, REPLY, SENT, UNEVEN_THREADS, rail_case};
+use crate::scenario::{DONE, KI, REPLY, SENT, UNEVEN_THREADS, rail_case, worded};
 
 gin_api::include_kernels!("cooperative.cu");
 
@@ -26,10 +26,11 @@ pub fn cases() -> Vec<Case> {
         follows("cooperative::follow_shadow_slow_warp", "A warp that is held up inside waitSignalFollowShadow gets the same results as the first.", false),
     ];
     let mut both = |[id, timed_id]: [&'static str; 2],
-                    summary,
+                    summary: &'static str,
                     needs: &dyn Fn(Case) -> Case,
                     body: fn(&mut Test, bool) -> Result<()>| {
         cases.push(needs(uneven(id, summary)).run(move |t| body(t, false)));
+        let summary = worded(summary.replacen("block's", "block's timed", 1));
         cases.push(
             needs(uneven(timed_id, summary)).needs(Feature::TimedWaits).run(move |t| body(t, true)),
         );

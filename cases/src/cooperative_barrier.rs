@@ -5,7 +5,7 @@ use gin_api::{
     BarrierKind, Case, Fault, Feature, Form, GinUse, Layout, Resources, Result, Span, Team, Test,
 };
 
-use crate::scenario::{KI, UNEVEN_THREADS, every_barrier};
+use crate::scenario::{KI, UNEVEN_THREADS, every_barrier, worded};
 
 gin_api::include_kernels!("cooperative_barrier.cu");
 
@@ -15,35 +15,42 @@ pub fn cases() -> Vec<Case> {
     let timed = |late, to, src, dst, barrier| BlockTimedGinBarrier { late, to, src, dst, barrier };
     let hybrid = |late, to, src, dst, barrier| BlockHybridBarrier { late, to, src, dst, barrier };
     vec![
-        within_node("cooperative::lsa_barrier", Form::Plain),
-        within_node("cooperative::lsa_barrier_split", Form::Split),
-        within_node("cooperative::lsa_barrier_timed", Form::Timed).needs(Feature::TimedBarriers),
-        over_network("cooperative::rail_barrier").run(move |t| announces_put(t, Rail, plain)),
-        over_network("cooperative::rail_barrier_timed").run(move |t| announces_put(t, Rail, timed)),
-        over_network("cooperative::world_barrier")
+        within_node("cooperative::lsa_barrier", "barrier", Form::Plain),
+        within_node("cooperative::lsa_barrier_split", "arrive and wait", Form::Split),
+        within_node("cooperative::lsa_barrier_timed", "timed barrier", Form::Timed)
+            .needs(Feature::TimedBarriers),
+        over_network("cooperative::rail_barrier", "rail barrier")
+            .run(move |t| announces_put(t, Rail, plain)),
+        over_network("cooperative::rail_barrier_timed", "timed rail barrier")
+            .run(move |t| announces_put(t, Rail, timed)),
+        over_network("cooperative::world_barrier", "world barrier")
             .needs(Feature::FullConnection)
             .run(move |t| announces_put(t, World, plain)),
-        over_network("cooperative::hybrid_barrier")
+        over_network("cooperative::hybrid_barrier", "hybrid barrier")
             .layout(Layout::Mixed)
             .run(move |t| announces_put(t, Hybrid, hybrid)),
-        over_network("cooperative::hybrid_rail_barrier")
+        over_network("cooperative::hybrid_rail_barrier", "hybrid barrier on the rail alone")
             .run(move |t| announces_put(t, HybridRail, hybrid)),
-        over_network("cooperative::coop_any_barrier").needs(Feature::CoopAny).run(|t| {
-            announces_put(t, Rail, |late, to, src, dst, barrier| AnyBarrier {
-                late,
-                to,
-                src,
-                dst,
-                barrier,
-            })
-        }),
-        over_network("cooperative::all_contexts_barrier").contexts(2).run(|t| {
-            let fetched = t.window("fetched", 2 * KI)?;
-            announces_put(t, Rail, |late, to: Peer, src: Span, dst, barrier| {
-                let fetched = Arrives(fetched, src.of(to.0));
-                BlockAllContextsBarrier { late, to, src, dst, fetched, barrier }
-            })
-        }),
+        over_network("cooperative::coop_any_barrier", "barrier through ncclCoopAny")
+            .needs(Feature::CoopAny)
+            .run(|t| {
+                announces_put(t, Rail, |late, to, src, dst, barrier| AnyBarrier {
+                    late,
+                    to,
+                    src,
+                    dst,
+                    barrier,
+                })
+            }),
+        over_network("cooperative::all_contexts_barrier", "barrier on all contexts")
+            .contexts(2)
+            .run(|t| {
+                let fetched = t.window("fetched", 2 * KI)?;
+                announces_put(t, Rail, |late, to: Peer, src: Span, dst, barrier| {
+                    let fetched = Arrives(fetched, src.of(to.0));
+                    BlockAllContextsBarrier { late, to, src, dst, fetched, barrier }
+                })
+            }),
     ]
 }
 
@@ -55,10 +62,10 @@ fn uneven(id: &'static str, summary: &'static str) -> Case {
         .catches([Fault::LostEntrySync, Fault::LostBarrierSync])
 }
 
-fn within_node(id: &'static str, form: Form) -> Case {
+fn within_node(id: &'static str, barrier: &str, form: Form) -> Case {
     uneven(
         id,
-        "A block's barrier within a node announces a late thread's stores, and holds every thread.",
+        worded(format!("Within a node, a block's {barrier} announces a late thread's stores, and holds every thread.")),
     )
     .uses(GinUse::WindowsOnly)
     .layout(Layout::Packed)
@@ -89,10 +96,10 @@ fn within_node(id: &'static str, form: Form) -> Case {
     })
 }
 
-fn over_network(id: &'static str) -> Case {
+fn over_network(id: &'static str, barrier: &str) -> Case {
     uneven(
         id,
-        "A block's barrier over the network fences a late thread's put, and holds every thread.",
+        worded(format!("A block's {barrier} fences a late thread's put, and holds every thread.")),
     )
     .uses(GinUse::Rail)
     .needs(Feature::Fences)

@@ -4,7 +4,7 @@ use gin_api::stream_call::{DataType, HostPut, HostSignal, Operation};
 use gin_api::{Case, CommOptions, Fault, Feature, Layout, Resources, Result, StreamWork, Test};
 
 use crate::host_ring::{Ring, host_case, within_node};
-use crate::scenario::{DONE, KI, MI, exchange};
+use crate::scenario::{DONE, KI, MI, exchange, worded};
 
 pub fn cases() -> Vec<Case> {
     let sizes = |id| {
@@ -110,7 +110,12 @@ fn alltoall(id: &'static str) -> Case {
 
 /// The last signal is sent late and awaited first, so that any other which passes for it shows.
 fn channels(id: &'static str, contexts: i32, signals: i32) -> Case {
-    host_case(id, "Each configured context and signal index has a signal of its own.")
+    let channel = match (contexts, signals) {
+        (_, 1) => "context",
+        (1, _) => "signal index",
+        _ => "pair of a context and a signal index",
+    };
+    host_case(id, worded(format!("Each configured {channel} has a signal of its own.")))
         .needs(Feature::HostChannels)
         .communicator(CommOptions {
             hostContexts: contexts,

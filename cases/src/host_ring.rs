@@ -6,7 +6,7 @@ use gin_api::{
     WindowFlags,
 };
 
-use crate::scenario::{HEAD_START, KI, without_gin};
+use crate::scenario::{HEAD_START, KI, without_gin, worded};
 
 const GUARD: u64 = 4 * KI;
 
@@ -16,7 +16,8 @@ pub fn host_case(id: &'static str, summary: &'static str) -> Case {
 }
 
 /// Within a node, where they are copies between the ranks' windows.
-pub fn within_node(case: Case) -> Case {
+pub fn within_node(mut case: Case) -> Case {
+    case.summary = worded(format!("{} The ranks share a node.", case.summary));
     case.uses(GinUse::WindowsOnly).layout(Layout::Packed).ranks(2)
 }
 

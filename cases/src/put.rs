@@ -3,7 +3,7 @@
 use gin_api::{Case, Fault, Feature, Form, Layout, Resources, Result, Team, Test};
 
 use crate::scenario::{
-    COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within, rail_case, settle,
+    COOPS, DONE, KI, MI, SENT, every_alignment, exchange, put_within, rail_case, settle, worded,
 };
 
 pub fn cases() -> Vec<Case> {
@@ -235,23 +235,27 @@ fn team_ranks() -> Case {
 
 /// Only rank 0 sends, and from the window that it would receive in, to halve the memory needed.
 fn huge(id: &'static str, boundary: u64) -> Case {
-    rail_case(id, "One put past this size arrives whole, with one signal and one count.")
-        .rules([1, 2, 5])
-        .ranks(2)
-        .opt_in()
-        .catches([Fault::DropTail])
-        .run(move |t| {
-            let window = t.window("window", boundary + 4097)?;
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            if t.rank() == 0 {
-                k.put(t.next(), window, window).signal(DONE).counter(SENT);
-                k.wait(SENT, 1);
-            }
-            if t.prev() == 0 {
-                k.threads(512).wait(DONE, 1);
-                k.expect(window, window.of(0));
-            }
-            t.run(k)
-        })
+    let gib = boundary >> 30;
+    rail_case(
+        id,
+        worded(format!("One put of over {gib} GiB arrives whole, with one signal and one count.")),
+    )
+    .rules([1, 2, 5])
+    .ranks(2)
+    .opt_in()
+    .catches([Fault::DropTail])
+    .run(move |t| {
+        let window = t.window("window", boundary + 4097)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        if t.rank() == 0 {
+            k.put(t.next(), window, window).signal(DONE).counter(SENT);
+            k.wait(SENT, 1);
+        }
+        if t.prev() == 0 {
+            k.threads(512).wait(DONE, 1);
+            k.expect(window, window.of(0));
+        }
+        t.run(k)
+    })
 }

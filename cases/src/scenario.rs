@@ -149,3 +149,8 @@ pub fn plain_windows(t: &mut Test, bytes: u64) -> Result<(Span, Span)> {
         t.window_with("dst", bytes, WindowFlags::Default)?,
     ))
 }
+
+/// A summary that is put together, for one of several cases with the same body.
+pub fn worded(summary: String) -> &'static str {
+    summary.leak()
+}

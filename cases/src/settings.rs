@@ -6,13 +6,13 @@ use gin_api::{
     Test,
 };
 
-use crate::scenario::{DONE, KI, SENT, carries_a_put, exchange, plain_windows, rail_case};
+use crate::scenario::{DONE, KI, SENT, carries_a_put, exchange, plain_windows, rail_case, worded};
 use crate::setup_forms::no_gin;
 
 /// Leaves the choice of a backend to the library, whatever the user has chosen.
 pub const ANY_BACKEND: Setting = Forced("NCCL_GIN_TYPE", -1);
-const THREE_CONNECTIONS: Setting = Forced("NCCL_GIN_NCONNECTIONS", 3);
-const TWO_THREADS: Setting = Forced("NCCL_GIN_PROXY_NTHREADS", 2);
+const THREE_CONNECTIONS: (&str, i64) = ("NCCL_GIN_NCONNECTIONS", 3);
+const TWO_THREADS: (&str, i64) = ("NCCL_GIN_PROXY_NTHREADS", 2);
 
 /// Of one context: 8 by each of 32 threads, which is more than a small queue holds.
 const REQUESTS: u64 = 256;
@@ -20,22 +20,18 @@ const CONTEXT_BYTES: u64 = 64 * REQUESTS;
 
 pub fn cases() -> Vec<Case> {
     use Feature::{Connections, GdakiBackend, ProxyBackend, ProxyThreads, QueueTypes};
-    let under = |[puts_id, gets_id]: [&'static str; 2], setting, features: &[Feature]| {
-        let case = |id, summary| {
-            let case = rail_case(id, summary).setting(setting).catches([Fault::DropTail]);
-            features.iter().fold(case, |case, &feature| case.needs(feature))
+    let under = |[puts_id, gets_id]: [&'static str; 2], (variable, value), features: &[Feature]| {
+        let case = |id, traffic| {
+            let summary =
+                worded(format!("With {variable}={value}, {traffic} work on every context."));
+            let case = rail_case(id, summary).setting(Forced(variable, value));
+            features.iter().fold(case.catches([Fault::DropTail]), |case, &it| case.needs(it))
         };
         [
-            case(
-                puts_id,
-                "Bursts of puts with signals and counters, and a barrier, work on every context.",
-            )
-            .rules([2, 5, 22])
-            .run(puts),
-            case(gets_id, "Bursts of gets work on every context.")
-                .needs(Feature::Get)
-                .rules([5, 22])
-                .run(gets),
+            case(puts_id, "bursts of puts with signals and counters, and a barrier,")
+                .rules([2, 5, 22])
+                .run(puts),
+            case(gets_id, "bursts of gets").needs(Feature::Get).rules([5, 22]).run(gets),
         ]
     };
     let mut cases = Vec::new();
@@ -53,27 +49,27 @@ pub fn cases() -> Vec<Case> {
     cases.push(proxy_threads_recycled());
     cases.extend(under(
         ["settings::small_proxy_queue", "settings::small_proxy_queue_get"],
-        Forced("NCCL_GIN_PROXY_QUEUE_SIZE", 8),
+        ("NCCL_GIN_PROXY_QUEUE_SIZE", 8),
         &[ProxyBackend],
     ));
     cases.extend(under(
         ["settings::small_qp_depth", "settings::small_qp_depth_get"],
-        Forced("NCCL_GIN_GDAKI_QP_DEPTH", 32),
+        ("NCCL_GIN_GDAKI_QP_DEPTH", 32),
         &[GdakiBackend],
     ));
     cases.extend(under(
         ["settings::collapsed_queue", "settings::collapsed_queue_get"],
-        Forced("NCCL_GIN_GDAKI_CQ_TYPE", 1),
+        ("NCCL_GIN_GDAKI_CQ_TYPE", 1),
         &[GdakiBackend, QueueTypes],
     ));
     cases.extend(under(
         ["settings::forced_mcst", "settings::forced_mcst_get"],
-        Forced("NCCL_GDAKI_FORCE_MCST", 1),
+        ("NCCL_GDAKI_FORCE_MCST", 1),
         &[GdakiBackend, QueueTypes],
     ));
     cases.extend(under(
         ["settings::no_gdr_flush", "settings::no_gdr_flush_get"],
-        Forced("NCCL_GDR_FLUSH_DISABLE", 1),
+        ("NCCL_GDR_FLUSH_DISABLE", 1),
         &[],
     ));
     cases.extend([queue_pairs(), any_backend(), two_backends()]);
@@ -119,7 +115,7 @@ fn context_count() -> Case {
         "settings::context_count",
         "With three connections, a devComm that asks for four contexts reports six, and all work.",
     )
-    .setting(THREE_CONNECTIONS)
+    .setting(Forced(THREE_CONNECTIONS.0, THREE_CONNECTIONS.1))
     .needs(Feature::RoundedContexts)
     .contexts(4)
     .rules([10, 22])
@@ -136,7 +132,7 @@ fn proxy_threads_recycled() -> Case {
         "settings::proxy_threads_recycled",
         "Several proxy threads serve a devComm that follows one without GIN, or a destroyed one.",
     )
-    .setting(TWO_THREADS)
+    .setting(Forced(TWO_THREADS.0, TWO_THREADS.1))
     .needs(Feature::ProxyBackend)
     .needs(Feature::ProxyThreads)
     .own_communicator()

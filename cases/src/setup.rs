@@ -5,7 +5,7 @@ use gin_api::{
     Setting, Team, counter, signal,
 };
 
-use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within, rail_case};
+use crate::scenario::{DONE, SENT, carries_a_put, is_refused, put_within, rail_case, worded};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -71,10 +71,14 @@ fn disabled_is_rejected() -> Case {
 }
 
 fn oversized_pool(id: &'static str, variable: &'static str) -> Case {
-    accepts(id, "A pool size of 2^30 is clamped, and a put still works.", Resources::gin())
-        .needs(Feature::PoolVariables)
-        .catches([Fault::UnclampedPool])
-        .setting(Setting::Forced(variable, 1 << 30))
+    accepts(
+        id,
+        worded(format!("An {variable} of 2^30 is clamped, and a put still works.")),
+        Resources::gin(),
+    )
+    .needs(Feature::PoolVariables)
+    .catches([Fault::UnclampedPool])
+    .setting(Setting::Forced(variable, 1 << 30))
 }
 
 fn properties() -> Case {

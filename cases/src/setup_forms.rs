@@ -20,8 +20,16 @@ pub fn cases() -> Vec<Case> {
             [full, no_gin],
         )
         .catches([Fault::GinForAll]),
-        connections("setup::full_after_rail", [rail, full]),
-        connections("setup::rail_after_full", [full, rail]),
+        connections(
+            "setup::full_after_rail",
+            "A full connection can follow a rail connection.",
+            [rail, full],
+        ),
+        connections(
+            "setup::rail_after_full",
+            "A rail connection can follow a full connection.",
+            [full, rail],
+        ),
         older_version(),
         old_gin_is_refused(),
         logged_backend(),
@@ -57,8 +65,8 @@ fn in_turn(id: &'static str, summary: &'static str, [first, second]: [DevCommUse
     })
 }
 
-fn connections(id: &'static str, order: [DevCommUse; 2]) -> Case {
-    in_turn(id, "A rail connection and a full one can follow each other.", order)
+fn connections(id: &'static str, summary: &'static str, order: [DevCommUse; 2]) -> Case {
+    in_turn(id, summary, order)
         .needs(Feature::RailConnection)
         .needs(Feature::FullConnection)
         .layout(Layout::Mixed)

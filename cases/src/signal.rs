@@ -2,7 +2,9 @@
 
 use gin_api::{Case, Cell, Fault, Feature, Form, Resources, Result, Strength, Test, signal};
 
-use crate::scenario::{COOPS, DONE, HEAD_START, KI, REPLY, SENT, rail_case, with_large_pools};
+use crate::scenario::{
+    COOPS, DONE, HEAD_START, KI, REPLY, SENT, rail_case, with_large_pools, worded,
+};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -97,11 +99,19 @@ fn in_inner_window(t: &mut Test) -> Result<[Cell; 2]> {
     t.signal_window(8, 4 * KI).map(|window| [window.cell(2), window.cell(5)])
 }
 
+fn kind_of_signal(id: &str) -> &'static str {
+    match id {
+        "signal::va_reset_inner_window" => "VA signal whose window starts inside its allocation",
+        _ if id.starts_with("signal::va_") => "VA signal",
+        _ => "signal",
+    }
+}
+
 fn actions(id: &'static str, strength: Strength, cells: Cells) -> Case {
-    let case = rail_case(
-        id,
-        "Inc and Add of this kind each work alone, on a put, and on a put with a counter.",
-    );
+    let kind = format!("{strength:?}").to_lowercase();
+    let (signal, each) =
+        (kind_of_signal(id), "each work alone, on a put, and on a put with a counter");
+    let case = rail_case(id, worded(format!("A {kind} Inc and Add of a {signal} {each}.")));
     match strength {
         Strength::Default => case,
         Strength::Weak => case.needs(Feature::Strengths),
@@ -182,7 +192,8 @@ fn wide_addends() -> Case {
 }
 
 fn wrap_around(id: &'static str, cells: Cells) -> Case {
-    rail_case(id, "Waits and reads use only the low `bits`, and waits compare across the wrap.")
+    let signal = kind_of_signal(id);
+    rail_case(id, worded(format!("Waits and reads of a {signal} use only the low `bits`, and waits compare across the wrap.")))
         .rules([6])
         .needs(Feature::AtomicAdds)
         .sweep("bits", [8, 32, 56, 64])
@@ -207,27 +218,33 @@ fn wrap_around(id: &'static str, cells: Cells) -> Case {
 }
 
 fn reset(id: &'static str, cells: Cells) -> Case {
-    rail_case(id, "A reset zeroes that signal alone, and lets Add follow Inc.")
-        .rules([7, 8])
-        .catches([Fault::NoopReset])
-        .run(move |t| {
-            let [cell, bystander] = cells(t)?;
-            let gin = t.dev_comm(Resources::gin())?;
-            let mut k = t.script(gin);
-            k.signal(t.next(), cell).split(1, 3);
-            k.signal(t.next(), bystander);
-            k.wait(cell, 3);
-            k.wait(bystander, 1);
-            k.reset(cell);
-            k.read(cell, 0).else_means("the reset had no effect");
-            t.run(k)?;
+    rail_case(
+        id,
+        worded(format!(
+            "A reset of a {} zeroes it alone, and lets Add follow Inc.",
+            kind_of_signal(id)
+        )),
+    )
+    .rules([7, 8])
+    .catches([Fault::NoopReset])
+    .run(move |t| {
+        let [cell, bystander] = cells(t)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        k.signal(t.next(), cell).split(1, 3);
+        k.signal(t.next(), bystander);
+        k.wait(cell, 3);
+        k.wait(bystander, 1);
+        k.reset(cell);
+        k.read(cell, 0).else_means("the reset had no effect");
+        t.run(k)?;
 
-            let mut k = t.script(gin);
-            k.wait(cell, 2);
-            k.block(1).delay(HEAD_START);
-            k.signal(t.next(), cell).add(2);
-            t.run(k)
-        })
+        let mut k = t.script(gin);
+        k.wait(cell, 2);
+        k.block(1).delay(HEAD_START);
+        k.signal(t.next(), cell).add(2);
+        t.run(k)
+    })
 }
 
 fn burst() -> Case {

@@ -2,7 +2,7 @@
 
 use gin_api::{Case, Coop, Fault, Feature, Resources};
 
-use crate::scenario::{COOPS, DONE, HEAD_START, REPLY, SENT, rail_case};
+use crate::scenario::{COOPS, DONE, HEAD_START, REPLY, SENT, rail_case, worded};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -103,7 +103,8 @@ fn meet_shadow() -> Case {
 }
 
 fn follow(id: &'static str, coop: Coop) -> Case {
-    rail_case(id, "Following the shadow gives every thread of this coop the old value and the change, in 64 or 16 bits.")
+    let caller = format!("{coop:?}").to_lowercase();
+    rail_case(id, worded(format!("A {caller} that follows the shadow gets its old value and the change, in 64 or 16 bits.")))
         .rules([6])
         .needs(Feature::AtomicAdds)
         .catches([Fault::StuckShadow, Fault::NoopWait]).run(move |t| {

@@ -24,19 +24,19 @@ pub fn cases() -> Vec<Case> {
             .ranks(2)
     };
     vec![
-        wait("timeout::signal", "A timed wait for a signal.").run(|t| timed_wait(t, DONE, DONE)),
-        wait("timeout::va_signal", "A timed wait for a VA signal.").needs(Feature::VaSignals).run(
+        wait("timeout::signal", "A timed wait for a signal times out, and succeeds once that is raised.").run(|t| timed_wait(t, DONE, DONE)),
+        wait("timeout::va_signal", "A timed wait for a VA signal times out, and succeeds once that is raised.").needs(Feature::VaSignals).run(
             |t| {
                 let cell = t.signal_window(4, 0)?.cell(1);
                 timed_wait(t, cell, cell)
             },
         ),
-        wait("timeout::counter", "A timed wait for a counter.").run(|t| timed_wait(t, SENT, DONE)),
-        flush("timeout::flush", "A timed flush, on a NIC that is stalled and then slow.")
+        wait("timeout::counter", "A timed wait for a counter times out, and succeeds once that is raised.").run(|t| timed_wait(t, SENT, DONE)),
+        flush("timeout::flush", "A timed flush times out while the NIC is stalled, and outlasts a slow one.")
             .run(|t| timed_flush(t, |k, _| k.flush())),
         flush(
             "timeout::request",
-            "A timed wait for a flushAsync, on a NIC that is stalled and then slow.",
+            "A timed wait for a flushAsync times out while the NIC is stalled, and outlasts a slow one.",
         )
         .needs(Feature::FlushAsync)
         .run(|t| {
@@ -57,19 +57,19 @@ pub fn cases() -> Vec<Case> {
         )
         .needs(Feature::FlushAsync)
         .run(zero_limit_flush),
-        rail_case("timeout::c_interface", "The timed waits of the C interface.")
+        rail_case("timeout::c_interface", "The timed waits of the C interface tell a timeout from success.")
             .needs(Feature::CTimedWaits)
             .needs(Feature::VaSignals)
             .rules([5, 6])
             .catches([Fault::HideTimeout])
             .run(c_interface),
-        barrier("timeout::gin_barrier", "A timed GIN barrier.")
+        barrier("timeout::gin_barrier", "A timed GIN barrier times out while a rank is missing, and succeeds with all.")
             .needs(Feature::FullConnection)
             .run(|t| timed_barrier(t, |k| k.barrier(World))),
-        barrier("timeout::hybrid_barrier", "A timed hybrid barrier.")
+        barrier("timeout::hybrid_barrier", "A timed hybrid barrier times out while a rank is missing, and succeeds with all.")
             .layout(Layout::Mixed)
             .run(|t| timed_barrier(t, |k| k.barrier(Hybrid))),
-        barrier("timeout::lsa_barrier", "A node's timed barrier, whole and as arrive and wait.")
+        barrier("timeout::lsa_barrier", "A node's timed barrier, whole or as arrive and wait, tells a timeout from success.")
             .layout(Layout::Packed)
             .run(|t| {
                 timed_barrier(t, |k| k.barrier(Lsa))?;

@@ -5,16 +5,18 @@ use gin_api::{
     Team, Test, WindowFlags,
 };
 
-use crate::scenario::{KI, carries_a_put, exchange, plain_windows, rail_case};
+use crate::scenario::{KI, carries_a_put, exchange, plain_windows, rail_case, worded};
 
 pub fn cases() -> Vec<Case> {
     vec![
         after_dev_comm(),
         two_in_one_allocation(),
         reregistered(),
-        flagged("window::default_flags", WindowFlags::Default),
-        flagged("window::strict_ordering", WindowFlags::StrictOrdering).needs(Feature::VaSignals),
-        flagged("window::gin_only", WindowFlags::GinOnly).needs(Feature::GinOnlyWindows),
+        flagged("window::default_flags", "NCCL_WIN_DEFAULT", WindowFlags::Default),
+        flagged("window::strict_ordering", "NCCL_WIN_STRICT_ORDERING", WindowFlags::StrictOrdering)
+            .needs(Feature::VaSignals),
+        flagged("window::gin_only", "NCCL_WIN_GIN_ONLY", WindowFlags::GinOnly)
+            .needs(Feature::GinOnlyWindows),
         sym_ptr_arithmetic(),
         device_pointers(),
         host_pointers(),
@@ -96,8 +98,8 @@ fn reregistered() -> Case {
     })
 }
 
-fn flagged(id: &'static str, flags: WindowFlags) -> Case {
-    rail_case(id, "Windows registered with this flag carry a put.")
+fn flagged(id: &'static str, name: &str, flags: WindowFlags) -> Case {
+    rail_case(id, worded(format!("Windows registered with {name} carry a put.")))
         .rules([2])
         .catches([Fault::ShiftOffset])
         .run(move |t| {

@@ -9,6 +9,16 @@ const TABLES: [&str; 6] = [
     "ncclNetPlugin_v11",
     "gin_tests_verbs",
 ];
+/// What `gin-tests-node` answers for.
+const NODE_FUNCTIONS: [&str; 7] = [
+    "uname",
+    "gethostname",
+    "__gethostname_chk",
+    "gethostbyname",
+    "getaddrinfo",
+    "MPI_Get_processor_name",
+    "MPI_Comm_split_type",
+];
 const VERBS_EXPORTS: &str = "../nic/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {
@@ -26,12 +36,20 @@ fn main() -> std::io::Result<()> {
             );
         }
     }
-    let exports = format!("{}/plugin.map", std::env::var("OUT_DIR").unwrap_or_default());
-    std::fs::write(&exports, format!("{{ global: {}; local: *; }};", TABLES.join("; ")))?;
-    link_as_library("gin-tests-plugin", &exports);
+    for (library, names) in [("gin-tests-plugin", &TABLES[..]), ("gin-tests-node", &NODE_FUNCTIONS)]
+    {
+        let exports = format!("{}/{library}.map", std::env::var("OUT_DIR").unwrap_or_default());
+        std::fs::write(&exports, format!("{{ global: {}; local: *; }};", names.join("; ")))?;
+        link_as_library(library, &exports);
+    }
     link_as_library("gin-tests-verbs", &std::path::absolute(VERBS_EXPORTS)?.to_string_lossy());
     // Its script cannot hide the rest, because `dlopen` has to be exported with no version.
     println!("cargo::rustc-link-arg-bin=gin-tests-verbs=-Wl,--exclude-libs,ALL");
+    // These hold no C++, but the linker keeps one reference from that of other crates. Preloaded, it
+    // would give the system's libstdc++ to a program that brings a newer one, as conda's do.
+    for library in ["gin-tests-node", "gin-tests-verbs"] {
+        println!("cargo::rustc-link-arg-bin={library}=-Wl,--defsym=__gxx_personality_v0=0");
+    }
     Ok(())
 }
 

@@ -90,7 +90,7 @@ pub struct Args {
     /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
     #[arg(long, global = true, value_name = "PATH")]
     pub trace: Option<PathBuf>,
-    /// Deadline per case [default: 60, and more above 64 ranks]
+    /// Deadline per case [default: 60, and more above 64 ranks]; for exec, of the program [default: none]
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Seed of the data patterns

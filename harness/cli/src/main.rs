@@ -41,7 +41,8 @@ fn main() -> ExitCode {
             Ok(ref args @ Args { subcommand: Some(Subcommand::Exec(ref exec)), .. }) => {
                 warn(args);
                 let (node_size, command) = (exec.node_size as usize, exec.command.clone());
-                let options = ExecOptions { node_size, command, trace: args.trace.clone() };
+                let (trace, timeout) = (args.trace.clone(), args.timeout);
+                let options = ExecOptions { node_size, command, trace, timeout };
                 match gin_exec::run(&args.choices(), &options) {
                     Ok(status) => return status,
                     Err(error) => Err(error),

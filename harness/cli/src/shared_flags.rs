@@ -32,7 +32,7 @@ fn uses(subcommand: &str, id: &str) -> bool {
         "matrix" => &[SYSTEM, WORKERS, SELECTION, CASES, VERDICTS, LISTING],
         "compare" => &[&["strict"]],
         "defects" => &[&["expect", "target"]],
-        "exec" => &[&["target", "nic", "backend", LIB, "seed", "fault", "chaos", "trace"]],
+        "exec" => &[&["target", "nic", "backend", LIB, "trace"], WORKERS],
         "repro" => &[&["seed"]],
         "compile" => &[&["target", "device", "nic", "backend", LIB], SELECTION],
         _ => &[],

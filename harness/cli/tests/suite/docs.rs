@@ -75,3 +75,12 @@ fn coverage_names_only_cases_that_exist() {
         assert!(cases.iter().any(|case| case.id == id), "{id}");
     }
 }
+
+#[test]
+fn each_case_has_a_description_of_its_own() {
+    let mut seen = std::collections::HashMap::new();
+    for case in gin_cases::all() {
+        assert!(!case.summary.contains(" this "), "{}: {}", case.id, case.summary);
+        assert_eq!(seen.insert(case.summary, case.id), None, "{}", case.id);
+    }
+}

@@ -69,6 +69,25 @@ fn the_user_is_told_of_findings_and_of_what_is_not_implemented() {
 }
 
 #[test]
+fn a_hung_program_ends_with_its_unfinished_requests_and_failed_queue_pairs() {
+    let job = folder();
+    let programs =
+        ["stop-then-hang a b", "send-then-hang b a", "wrong-key-then-hang d c", "idle c d"];
+    let programs = programs.map(|it| start(&job, &format!("--timeout 4 -- ./linked {it}")));
+    let [_, unanswered, refused, refusing] = programs.map(|program| {
+        let output = program.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(124));
+        String::from_utf8(output.stderr).unwrap()
+    });
+    for part in ["2 unfinished requests", "put #0 of 4096 bytes", "the oldest of queue pair 0x"] {
+        assert!(unanswered.contains(part) && !unanswered.contains("failed"), "{unanswered}");
+    }
+    for said in [refused, refusing] {
+        assert_eq!(said.matches("has failed with remote_access, at put #0").count(), 1, "{said}");
+    }
+}
+
+#[test]
 fn faults_damage_the_data_or_the_signal() {
     let job = folder();
     for (fault, result) in [

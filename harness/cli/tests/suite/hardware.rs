@@ -87,7 +87,7 @@ impl Job {
         job.compiled(
             "nccl/lib/libnccl.so.2",
             LIBRARY,
-            &["-shared", "-fPIC", &format!("-DCODE={version}")],
+            &["-shared", "-fPIC", "-Wl,-soname,libnccl.so.2", &format!("-DCODE={version}")],
         )
     }
 

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -172,8 +173,14 @@ int main(int argc, char** argv) {
   own_name = argv[2], peer_name = argv[3];
   open_queue_pair();
   connect_to_peer();
-  if (strcmp(experiment, "wrong-key") == 0) peer.key = ~peer.key;
-  if (strcmp(experiment, "missing") == 0) {
+  if (strncmp(experiment, "wrong-key", 9) == 0) peer.key = ~peer.key;
+  if (strstr(experiment, "-then-hang")) {
+    // Never answering is the only way to leave a peer's requests unfinished.
+    if (strcmp(experiment, "stop-then-hang") == 0) raise(SIGSTOP);
+    usleep(200000);
+    write_and_signal(1);
+    pause();
+  } else if (strcmp(experiment, "missing") == 0) {
     use_what_is_missing();
   } else if (strcmp(experiment, "idle") == 0) {
     meet("finished");

@@ -127,17 +127,19 @@ impl Delivery<'_> {
             Ok(value) => return value.map(|value| (Disposition::Applied, value)),
             Err(refusal) => refusal,
         };
-        let what = match frame.body {
-            Body::Data(Part { to: None, .. }) => "a message",
-            Body::Data(_) => "a put",
-            Body::Read { .. } => "a get",
-            Body::Signal { .. } => "a signal",
-            _ => "an atomic",
+        let (what, name) = match frame.body {
+            Body::Data(Part { to: None, .. }) => (What::Message, "a message"),
+            Body::Data(_) => (What::Put, "a put"),
+            Body::Read { .. } => (What::Get, "a get"),
+            Body::Signal { .. } => (What::Signal, "a signal"),
+            _ => (What::Atomic, "an atomic"),
         };
-        let mut which = format!("{what} from rank {}", self.route.peer);
+        let mut which = format!("{name} from rank {}", self.route.peer);
         if is_reliable {
             which += &format!(" on queue pair {:#x}", self.pair.number);
             self.connection.state = State::Error;
+            let (seq, bytes) = (frame.envelope.seq, payload.len() as u64);
+            TraceEvent { what, seq, bytes, ..self.route }.note_failure(failure as u8);
             self.arrivals.violated.push(self.pair.clone());
         }
         self.turn.nic.report(&error.context(which));

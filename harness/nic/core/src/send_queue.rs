@@ -227,6 +227,9 @@ impl SendQueue {
             if is_flushing {
                 connection.state = State::Error;
             }
+            if let Some(cause) = failure.filter(|&it| it != Failure::Flushed) {
+                flight.trace.note_failure(cause as u8);
+            }
             if flight.work.signalled || is_flushing {
                 let (names, what) =
                     ((flight.work.id, flight.place), (flight.kind(), flight.trace.bytes));

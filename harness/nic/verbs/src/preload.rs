@@ -32,13 +32,18 @@ pub fn value_for(executable: &Path) -> Result<String> {
         "{} is missing; it is built and installed with gin-tests",
         library.display()
     );
-    let path = library.to_str().filter(|path| !path.contains([' ', ':'])).with_context(|| {
+    let path = as_entry(&library).with_context(|| {
         format!(
             "{} cannot be preloaded; install gin-tests where the path has no space or colon",
             library.display()
         )
     })?;
     Ok(std::env::var(VARIABLE).map_or(path.into(), |others| format!("{path}:{others}")))
+}
+
+/// `library` as an entry of [`VARIABLE`], which has no way to quote its separators.
+pub fn as_entry(library: &Path) -> Option<&str> {
+    library.to_str().filter(|path| !path.contains([' ', ':']))
 }
 
 type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> *mut c_void;
@@ -66,7 +71,8 @@ fn own_file() -> &'static CStr {
     file_of(own_file as *const c_void).unwrap_or_default()
 }
 
-fn is_beneath_mpi() -> bool {
+/// Whether MPI's code is among the callers.
+pub fn is_beneath_mpi() -> bool {
     let mut frames = [std::ptr::null_mut(); 256];
     // SAFETY: it is told the length.
     let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };

@@ -59,7 +59,7 @@ pub struct Install {
 
 impl Install {
     /// The one in `named`, else in the vendor's variable, else the active Python's, else the
-    /// system's.
+    /// system's, else the one that `ci/quickstart` has fetched.
     pub fn find(vendor: Vendor, named: Option<&Path>) -> Result<Self> {
         let files = file_names(vendor);
         let FileNames { name, how_to_get, .. } = files;
@@ -154,7 +154,8 @@ fn usual_roots() -> impl Iterator<Item = PathBuf> {
     let rocm = env::var_os("ROCM_PATH").map(PathBuf::from);
     let system = ["/usr/local", "/usr/local/cuda", "/opt/rocm", "/usr"].map(PathBuf::from);
     let named = wheel.into_iter().chain(searched).chain(rocm).filter(|path| path.is_absolute());
-    named.chain(system)
+    let fetched = env::current_exe().map(|it| it.with_file_name("gin-tests-nccl"));
+    named.chain(system).chain(fetched)
 }
 
 fn release_in(header: &Path) -> Result<Release> {

@@ -12,7 +12,7 @@ use gin_setup::Choices;
 use gin_setup::facts::user_variables;
 use gin_verbs::preload;
 
-use crate::plugin;
+use crate::{node, plugin};
 
 /// Gives the variables to add, and those that the user has set.
 pub fn for_program(
@@ -39,6 +39,14 @@ pub fn for_program(
     if nic == NicKind::SoftIb {
         variables.insert(preload::VARIABLE.into(), preload::value_for(&executable)?.into());
     }
+    let node_library = executable.with_file_name(node::FILE_NAME);
+    if !add_preload(&mut variables, &node_library) {
+        eprintln!(
+            "warning: the program will see the real host, and not its virtual node: {} is missing, \
+             or its path has a space or a colon",
+            node_library.display()
+        );
+    }
     let is_named = choices.lib.is_some() || env::var_os("NCCL_HOME").is_some();
     let may_lack_nccl = nic == NicKind::SoftIb && !is_named && choices.backend.is_none();
     let found = match found {
@@ -59,6 +67,13 @@ pub fn for_program(
     }
     variables.extend(offer.variables.into_iter().map(|(name, value)| (name, value.into())));
     // The variables fit this release, so the program should load it too.
+    if let Some(file) = &found.file {
+        variables.insert(node::NCCL_VARIABLE.into(), file.canonicalize()?.into());
+        // A program's own search path, such as PyTorch's, may come before `LD_LIBRARY_PATH`.
+        if is_named {
+            add_preload(&mut variables, file);
+        }
+    }
     let folder = found.file.as_deref().and_then(Path::parent);
     let folder = folder.filter(|folder| !folder.starts_with("/usr/lib")).map(Path::to_owned);
     let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -66,4 +81,15 @@ pub fn for_program(
     variables
         .insert("LD_LIBRARY_PATH".into(), env::join_paths(folder.into_iter().chain(searched))?);
     Ok((variables, set))
+}
+
+/// Puts `library` after those that are preloaded already, if the loader can be told of it.
+fn add_preload(variables: &mut BTreeMap<String, OsString>, library: &Path) -> bool {
+    let Some(entry) = preload::as_entry(library).filter(|_| library.is_file()) else {
+        return false;
+    };
+    let inherited = || env::var_os(preload::VARIABLE).unwrap_or_default();
+    let list = variables.entry(preload::VARIABLE.into()).or_insert_with(inherited);
+    list.push(if list.is_empty() { entry.into() } else { format!(":{entry}") });
+    true
 }

@@ -5,10 +5,13 @@
 pub mod copy_server;
 mod environment;
 mod gpu_memory;
+pub mod node;
+mod place;
 pub mod plugin;
+mod watch;
 
 use std::ffi::OsString;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -23,11 +26,10 @@ use gin_setup::facts::host_name;
 use gin_setup::{Choices, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
 use gin_softnic::Behaviour;
 use gin_worker::BlackBox;
-use rustix::process::{Signal, set_parent_process_death_signal};
 
+use crate::place::Place;
 use crate::plugin::Settings;
-
-const TRACE_PERIOD: Duration = Duration::from_millis(20);
+use crate::watch::Watch;
 
 pub struct ExecOptions {
     /// How many consecutive ranks form one virtual node.
@@ -35,6 +37,8 @@ pub struct ExecOptions {
     /// The program and its arguments.
     pub command: Vec<OsString>,
     pub trace: Option<PathBuf>,
+    /// When the program counts as hung.
+    pub timeout: Option<Duration>,
 }
 
 pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
@@ -61,7 +65,8 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         ensure!(nic.can_plant(fault), "--fault {fault} cannot be planted in --nic {nic}");
     }
 
-    let black_box = options.trace.as_ref().map(|_| BlackBox::new()).transpose()?;
+    let is_watched = options.trace.is_some() || options.timeout.is_some();
+    let black_box = is_watched.then(BlackBox::new).transpose()?;
     let behaviour = Behaviour {
         fault: choices.fault,
         chaos: choices.chaos,
@@ -77,30 +82,21 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         black_box: black_box.as_ref().map(BlackBox::path),
         worker: std::env::current_exe()?.with_file_name("gin-tests-cuda"),
     };
+    let place = Place { rank, ranks, node_size };
     if !set.contains_key(HOST_ID) {
-        variables.insert(HOST_ID.into(), node_name(rank / node_size).into());
+        variables.insert(HOST_ID.into(), node_name(place.node()).into());
     }
+    variables.insert(node::VARIABLE.into(), place.node().to_string().into());
     variables.insert(plugin::VARIABLE.into(), serde_json::to_string(&settings)?.into());
 
     let mut command = Command::new(&options.command[0]);
-    command.args(&options.command[1..]).envs(variables);
-    let cannot_start = || format!("cannot start {}", options.command[0].display());
-    let Some((path, black_box)) = options.trace.as_ref().zip(black_box) else {
-        return Err(command.exec()).with_context(cannot_start);
+    command.args(&options.command[1..]).envs(variables).envs(place.variables());
+    let Some(black_box) = black_box else {
+        let error = command.exec();
+        return Err(error)
+            .with_context(|| format!("cannot start {}", options.command[0].display()));
     };
-    let mut timeline = Timeline::open(path, [(rank, &host_name())].into_iter())?;
-    // SAFETY: it is one system call, which may follow a fork.
-    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
-    let (mut program, mut traced) = (command.spawn().with_context(cannot_start)?, 0);
-    loop {
-        std::thread::sleep(TRACE_PERIOD);
-        let status = program.try_wait()?;
-        let (events, lost) = black_box.recorder().since(&mut traced);
-        timeline.events(rank, &events, lost)?;
-        if let Some(status) = status {
-            return Ok(ExitCode::from(
-                status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8
-            ));
-        }
-    }
+    let open = |path: &PathBuf| Timeline::open(path, [(rank, &host_name())].into_iter());
+    let timeline = options.trace.as_ref().map(open).transpose()?;
+    Watch { rank, recorder: black_box.recorder(), timeline, timeout: options.timeout }.run(command)
 }
