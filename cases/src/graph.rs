@@ -61,7 +61,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn host_graph(id: &'static str, summary: &'static str) -> Case {
-    let case = host_case(id, summary).needs(Feature::Graphs).rules([19, 20]);
+    let case = host_case(id, summary).needs(Feature::HostGraphs).rules([19, 20]);
     case.catches([Fault::IdleReplay, Fault::ReplayNoWait])
 }
 

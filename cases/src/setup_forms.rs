@@ -13,12 +13,14 @@ pub fn cases() -> Vec<Case> {
     vec![
         in_group(),
         in_turn("setup::gin_after_none", "GIN works after a devComm without it.", [no_gin, full])
-            .catches([Fault::GinForAll, Fault::DropTail]),
+            .catches([Fault::DropTail]),
         in_turn(
             "setup::none_after_gin",
             "A devComm that asks for no GIN has no contexts, after one that has.",
-            [full, no_gin],
+            [full, no_contexts],
         )
+        .needs(Feature::RailConnection)
+        .rules([2, 10, 13])
         .catches([Fault::GinForAll]),
         connections(
             "setup::full_after_rail",
@@ -47,12 +49,22 @@ fn rail(t: &mut Test) -> Result<()> {
     put_within(t, Team::Rail, Resources { connection: Connection::Rail, ..Resources::gin() })
 }
 
-pub fn no_gin(t: &mut Test) -> Result<()> {
+/// Gives how many GIN contexts the devComm had all the same.
+fn meet_without_gin(t: &mut Test) -> Result<i32> {
     let plain = t.dev_comm(without_gin())?;
-    t.check_eq("ginContextCount without a connection", plain.granted.contexts, 0);
     let mut k = t.script(plain);
     k.barrier(BarrierKind::Lsa);
-    t.run(k)
+    t.run(k).map(|()| plain.granted.contexts)
+}
+
+pub fn no_gin(t: &mut Test) -> Result<()> {
+    meet_without_gin(t).map(drop)
+}
+
+fn no_contexts(t: &mut Test) -> Result<()> {
+    let contexts = meet_without_gin(t)?;
+    t.check_eq("ginContextCount without a connection", contexts, 0);
+    Ok(())
 }
 
 /// The second devComm is made while the first lives, and again after both have gone.

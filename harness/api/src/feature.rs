@@ -50,6 +50,8 @@ pub enum Feature {
     GdakiBackend,
     SdmaBackend,
     SeveralBackends,
+    /// The host-side calls can be captured in a graph.
+    HostGraphs,
 }
 
 impl fmt::Display for Feature {
@@ -87,6 +89,7 @@ impl fmt::Display for Feature {
             Self::HostPuts => "ncclPutSignal and its kin",
             Self::HostChannels => "several host-side contexts and signals",
             Self::Graphs => "graphs",
+            Self::HostGraphs => "host-side calls in graphs",
             Self::Communicators => "communicator options and splits",
             Self::Abort => "waits that end at an abort",
             Self::VersionedDevComms => "devComms that carry their version",

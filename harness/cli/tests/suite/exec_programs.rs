@@ -39,11 +39,12 @@ fn the_launchers_and_pytorchs_variables_describe_the_virtual_node() {
 
 /// The program brings an NCCL of its own, of release 2.28.9, and prints the release that it got.
 fn with_own_nccl(source: &str, flags: &[&str]) -> Job {
-    let own = "int ncclGetVersion(int* code) { *code = 22809; return 0; }";
+    let own = "#include <unistd.h>\nint ncclGetVersion(int* code) { char host[99]; *code = 22809; \
+        return gethostname(host, 99) + gethostname(host, 99); }";
     let source = format!(
         "#include <dlfcn.h>\n#include <stdio.h>\n#include <unistd.h>\nint ncclGetVersion(int*);\n\
          int main(void) {{ int code; char host[99]; {source}; gethostname(host, 99); \
-         gethostname(host, 99); printf(\"%d\", code); }}"
+         printf(\"%d\", code); }}"
     );
     Job::new(1, "exec ./user")
         .with_nccl(23207)
@@ -53,8 +54,9 @@ fn with_own_nccl(source: &str, flags: &[&str]) -> Job {
 
 #[test]
 fn the_named_nccl_comes_before_the_programs_own_search_path() {
-    let flags = ["own/libnccl.so.2", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/own"];
-    let job = with_own_nccl("ncclGetVersion(&code)", &flags).exits(0);
+    let as_pytorch = r#"dlopen("own/libnccl.so.2", RTLD_NOW | RTLD_GLOBAL); ncclGetVersion(&code)"#;
+    let flags = ["own/libnccl.so.2", "-ldl", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/own"];
+    let job = with_own_nccl(as_pytorch, &flags).exits(0);
     assert_eq!([job.read("stdout"), job.read("stderr")], ["23207", ""]);
 }
 
@@ -90,4 +92,13 @@ fn the_preloaded_libraries_bring_no_mpi_and_no_cxx_runtime() {
     let maps = Job::new(1, "exec --nic soft-ib cat /proc/self/maps").exits(0).read("stdout");
     assert!(maps.contains("gin-tests-node") && maps.contains("gin-tests-verbs"), "{maps}");
     assert!(!maps.contains("libstdc++") && !maps.contains("libmpi"), "{maps}");
+}
+
+/// GDAKI's set-up throws and catches.
+#[test]
+fn a_program_can_still_catch_cxx_exceptions() {
+    let source = "int main() { try { throw 7; } catch (int status) { return status; } }";
+    let job = Job::new(1, "exec --nic soft-ib ./user").file("user.cc", source);
+    assert!(job.command("c++").args(["user.cc", "-o", "user"]).status().unwrap().success());
+    job.exits(7);
 }

@@ -71,13 +71,17 @@ fn own_file() -> &'static CStr {
     file_of(own_file as *const c_void).unwrap_or_default()
 }
 
-/// Whether MPI's code is among the callers.
-pub fn is_beneath_mpi() -> bool {
+/// The file of each function that this call is made from.
+pub fn callers() -> impl Iterator<Item = &'static CStr> {
     let mut frames = [std::ptr::null_mut(); 256];
     // SAFETY: it is told the length.
     let count = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };
-    let mut files = frames[..count.max(0) as usize].iter().filter_map(|&frame| file_of(frame));
-    files.any(|file| MPI_FILES.iter().any(|start| base_name(file).starts_with(start.as_bytes())))
+    frames.into_iter().take(count.max(0) as usize).filter_map(|frame| file_of(frame))
+}
+
+pub fn is_beneath_mpi() -> bool {
+    callers()
+        .any(|file| MPI_FILES.iter().any(|start| base_name(file).starts_with(start.as_bytes())))
 }
 
 /// Points `path` at this library if it names one that this stands for, and gives the real `dlopen`.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u32, pub u32, pub u32);
 
 /// The first release known to have each feature.
-const ARRIVALS: [(Feature, Release); 35] = [
+const ARRIVALS: [(Feature, Release); 36] = [
     (Feature::Graphs, Release::FIRST_WITH_GIN),
     (Feature::Communicators, Release::FIRST_WITH_GIN),
     (Feature::Log, Release::FIRST_WITH_GIN),
@@ -17,6 +17,7 @@ const ARRIVALS: [(Feature, Release); 35] = [
     (Feature::CoopAny, Release(2, 29, 2)),
     (Feature::Abort, Release(2, 29, 7)),
     (Feature::Connections, Release(2, 29, 7)),
+    (Feature::HostGraphs, Release(2, 30, 3)),
     (Feature::VersionedDevComms, Release(2, 30, 3)),
     (Feature::OwnQueuePairCount, Release(2, 30, 7)),
     (Feature::HostChannels, Release(2, 31, 2)),

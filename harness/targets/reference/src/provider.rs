@@ -86,6 +86,7 @@ impl Provider for ReferenceProvider {
                 HostPuts,
                 HostChannels,
                 Graphs,
+                HostGraphs,
                 Communicators,
                 Abort,
                 VersionedDevComms,

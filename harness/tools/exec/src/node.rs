@@ -3,12 +3,13 @@
 //! Programs choose a GPU by their place among the ranks of their machine. They learn it from the host
 //! name or from MPI, so this answers both. MPI's own code keeps the truth, which it needs to connect.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Once;
 
 use gin_setup::node_name;
-use gin_verbs::preload::is_beneath_mpi;
+use gin_verbs::preload::{callers, is_beneath_mpi};
 
 /// The library's file, beside `gin-tests`.
 pub const FILE_NAME: &str = "gin-tests-node";
@@ -41,18 +42,16 @@ fn write_name(node: usize, into: &mut [c_char]) -> usize {
     length
 }
 
-/// NCCL asks for the host name as it starts, so that is when the wrong one is noticed.
+/// NCCL asks for the host name as it starts, which shows the copy that runs. PyTorch also loads a
+/// copy of its own, which does no harm while nothing calls it.
 fn warn_of_another_nccl() {
     static WARNED: Once = Once::new();
     let Some(wanted) = std::env::var_os(NCCL_VARIABLE) else { return };
-    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    let lines = maps.split(|&byte| byte == b'\n');
-    let files = lines.filter_map(|line| line.get(line.iter().position(|&byte| byte == b'/')?..));
-    let mut files = files.map(|file| std::path::Path::new(std::ffi::OsStr::from_bytes(file)));
-    let other = files.find(|file| {
-        file.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libnccl.so"))
-            && **file != *wanted
-    });
+    let other = callers()
+        .map(|file| Path::new(OsStr::from_bytes(file.to_bytes())))
+        .filter(|file| file.file_name().is_some_and(|it| it.as_bytes().starts_with(b"libnccl.so")))
+        .filter_map(|file| file.canonicalize().ok())
+        .find(|file| *file != *wanted);
     if let Some(other) = other {
         WARNED.call_once(|| {
             let warning = format!(
