@@ -127,6 +127,7 @@ fn old_gin_is_refused() -> Case {
         "A program built with NCCL 2.29 is refused GIN, whose device code has changed since.",
     )
     .needs(Feature::VersionedDevComms)
+    .needs(Feature::FullConnection)
     .catches([Fault::AcceptAnything])
     .run(|t| {
         for version in [22903, 22907] {

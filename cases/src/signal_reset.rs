@@ -27,6 +27,7 @@ fn shadow_after_reset() -> Case {
         "After a reset, meeting and following the shadow count from 0.",
     )
     .rules([6, 7])
+    .needs(Feature::AtomicAdds)
     .catches([Fault::NoopReset, Fault::NoopWait])
     .run(|t| {
         let gin = reset_at(t, 100)?;

@@ -83,7 +83,7 @@ fn list(args: &Args) -> Result<Exit> {
     check_console(args)?;
     let selected = args.selection().select(&cases);
     print(&if args.gtest.gtest_list_tests {
-        listing::as_gtest(&selected)
+        listing::as_gtest(&selected, &args.selection())
     } else if !args.libtest.list {
         "nothing to rerun: no selected case failed in that report, or lacks a verdict\n".into()
     } else if args.libtest.format == Some(FormatSetting::Json) {

@@ -1,13 +1,14 @@
 //! The lists of cases, other than libtest's own.
 
 use gin_api::Case;
-use gin_report::case_names::{gtest_names, needs};
+use gin_report::case_names::needs;
+use gin_runner::plan::select::Selection;
 use gin_runner::plan::sets;
 use itertools::Itertools;
 use serde_json::json;
 
-pub fn as_gtest(cases: &[&Case]) -> String {
-    let names = cases.iter().flat_map(|case| gtest_names(case)).unique();
+pub fn as_gtest(cases: &[&Case], selection: &Selection) -> String {
+    let names = cases.iter().flat_map(|case| selection.gtest_names(case)).unique();
     let names = names.sorted_by_key(|(suite, _)| *suite);
     let suites = names.chunk_by(|(suite, _)| *suite);
     let suite = |(suite, names): (&str, itertools::Group<_, _, _>)| {

@@ -91,7 +91,7 @@ proptest! {
         let decisions = |selection| -> Vec<_> {
             plan(&cases, &selection, &capabilities).into_iter().map(|planned| (planned.case, planned.worker)).collect()
         };
-        let matching = decisions(Selection::default()).into_iter().filter(|(case, _)| case.id.contains(filter) || case.alias.is_some_and(|alias| alias.contains(filter)));
+        let matching = decisions(Selection::default()).into_iter().filter(|(case, _)| case.id.contains(filter) || case.rccl_names().any(|name| name.contains(filter)));
         let filtered = decisions(Selection { filters: vec![filter.into()], ..Selection::default() });
         prop_assert!(matching.map(|(case, worker)| (case.id, worker)).eq(filtered.into_iter().map(|(case, worker)| (case.id, worker))));
     }

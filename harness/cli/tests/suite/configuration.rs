@@ -12,6 +12,8 @@ const SWITCH: &str = "NCCL_CUMEM_ENABLE";
 
 fn machine(minor: u32) -> Job {
     let job = with_libraries("", &[("nccl", minor)], "");
+    // `exec` preloads it, so it has to be a real library.
+    let job = job.compiled("nccl/lib/libnccl.so.2", "int nothing;", &["-shared", "-fPIC"]);
     let home = job.path("home");
     job.env("HOME", home.to_str().unwrap())
 }

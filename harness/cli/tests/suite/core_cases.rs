@@ -93,7 +93,9 @@ fn a_repeat_makes_the_checks_again() {
 #[test]
 fn rccl_names_select_cases() {
     let report =
-        Job::new(2, "Put_BasicAndOffsets ReduceScatter_Symmetric --skip _Avg").exits(0).report();
+        Job::new(2, "Put_BasicAndOffsets ReduceScatter_Symmetric --skip _Avg --skip _MultiContext")
+            .exits(0)
+            .report();
     assert_eq!(ids_with(&report, "pass"), ["put::offsets"]);
     assert_eq!(ids_with(&report, "skip"), [COLLECTIVE[0]]);
 }

@@ -136,7 +136,8 @@ int raise(int number) {
 
 #[test]
 fn googletests_flags() {
-    let filter = "--gtest_filter=GinMPIDeviceTests.Put_*:*.Signal_NoPayloa?-*CrossNode";
+    let filter =
+        "--gtest_filter=GinMPIDeviceTests.Put_*:*.Signal_NoPayloa?-*CrossNode:*Coop*:*MultiContext";
     let listed = Job::new(2, &format!("{filter} --gtest_list_tests")).exits(0).read("stdout");
     assert_eq!(listed, "GinMPIDeviceTests.\n  Put_BasicAndOffsets\n  Signal_NoPayload\n");
     let [once, thrice] = [1, 3].map(|n| {
@@ -156,7 +157,7 @@ fn googletests_flags() {
             .matches("\n  ")
             .count()
     };
-    assert_eq!(count("GinMPIDeviceTests.*"), 29);
+    assert_eq!(count("GinMPIDeviceTests.*"), 99);
     assert_eq!(count("-GinMPIDeviceTests.*"), gin_cases::all().len() - 29);
     Job::new(2, "--gtest_filter=Put_BasicAndOffsets").exits(3).complains(&["--gtest_list_tests"]);
 }

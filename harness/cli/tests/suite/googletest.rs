@@ -13,7 +13,7 @@ fn listed(line: &str) -> Vec<String> {
 #[test]
 fn variables_select_shard_and_report() {
     let job = Job::new(2, "")
-        .env("GTEST_FILTER", "*.Put_Basic*:*.Signal_NoPayload:signal.va")
+        .env("GTEST_FILTER", "*.Put_Basic*s:*.Signal_NoPayload:signal.va")
         .env("GTEST_OUTPUT", "xml:out/")
         .env("GTEST_TOTAL_SHARDS", "2")
         .env("GTEST_SHARD_INDEX", "0")
@@ -42,9 +42,11 @@ fn half_a_shard_is_refused() {
 
 #[test]
 fn a_full_name_is_a_plain_filter() {
-    for flag in ["", "--exact"] {
+    for (flag, cases) in
+        [("", &["put::offsets", "context::four"][..]), ("--exact", &["put::offsets"])]
+    {
         let filter = format!("$0 {flag} GinMPIDeviceTests.Put_BasicAndOffsets");
-        assert_eq!(listed(&filter), ["put::offsets"]);
+        assert_eq!(listed(&filter), cases);
     }
 }
 
@@ -84,4 +86,11 @@ fn a_brief_run_stops_at_its_first_failure_and_writes_json() {
 fn disabled_tests_are_the_opt_in_cases() {
     let job = Job::new(2, "put::over_1 --dry-run --gtest_also_run_disabled_tests").exits(0);
     assert_eq!(case(&job.report(), "put::over_1_gib")["planned"], true);
+}
+
+#[test]
+fn a_case_with_several_names_is_excluded_by_the_one_in_its_reports() {
+    let filter = "$0 --gtest_filter=*MultiContext:*AllFourRoute";
+    let has_it = |more: &str| listed(&format!("{filter}{more}")).contains(&"context::four".into());
+    assert!(has_it("") && has_it("-*MultiContext") && !has_it("-*AllFourRoute"));
 }

@@ -51,7 +51,10 @@ fn lists_describe_the_cases() {
     assert_eq!(record["name"], "context::four");
     assert!(record["description"].as_str().unwrap().starts_with("Each of four contexts"));
     assert_eq!(record["needs"], json!(["4 contexts"]));
-    assert_eq!(record["aliases"], json!(["MultiContext_AllFourRoute"]));
+    assert_eq!(
+        record["aliases"],
+        json!(["MultiContext_AllFourRoute", "Put_BasicAndOffsets_MultiContext"])
+    );
     assert_eq!(record["sets"], json!(["@core", "@smoke"]));
     let text = output("--list --describe context::four");
     assert!(text.contains("Each of four contexts") && text.contains("needs: 4 contexts"), "{text}");

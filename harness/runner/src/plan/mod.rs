@@ -60,7 +60,7 @@ pub fn plan<'a>(
 ) -> Vec<Planned<'a>> {
     let decide = |case: &'a Case| {
         let worker = if case.needs.opt_in && !selection.opts_in_to(case) {
-            Err("opt-in, for its size: pass --include-ignored".into())
+            Err("opt-in: pass --include-ignored".into())
         } else {
             capabilities.worker_for(&case.needs)
         };

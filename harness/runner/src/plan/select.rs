@@ -1,7 +1,7 @@
 //! Choosing cases by id, alias or set.
 
 use gin_api::Case;
-use gin_report::case_names::{gtest_names, names, suggest};
+use gin_report::case_names::{gtest_name, gtest_names, names, suggest};
 use wildmatch::WildMatch;
 
 use crate::plan::rerun::RerunList;
@@ -35,16 +35,19 @@ fn full_gtest_names(case: &Case) -> impl Iterator<Item = String> {
     gtest_names(case).map(|(suite, name)| format!("{suite}.{name}"))
 }
 
-/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude.
-fn gtest_selects(filter: &str, case: &Case) -> bool {
-    let any = |list: &str| {
+/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude. Excluding the name
+/// that reports give a case excludes all its names.
+fn gtest_selects(filter: &str, case: &Case, name: (&str, &str)) -> bool {
+    let any = |list: &str, (suite, name): (&str, &str)| {
         list.split(':').any(|it| match sets::named(it) {
             Some(includes) => includes(case),
-            None => full_gtest_names(case).any(|name| WildMatch::new(it).matches(&name)),
+            None => WildMatch::new(it).matches(&format!("{suite}.{name}")),
         })
     };
     let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
-    (wanted.is_empty() || any(wanted)) && !any(unwanted)
+    (wanted.is_empty() || any(wanted, name))
+        && !any(unwanted, name)
+        && !any(unwanted, gtest_name(case))
 }
 
 impl Selection {
@@ -81,9 +84,15 @@ impl Selection {
         let any = |filters: &[String]| filters.iter().any(|filter| self.matches(filter, case));
         (self.filters.is_empty() || any(&self.filters))
             && !any(&self.skips)
-            && self.gtest_filter.as_ref().is_none_or(|filter| gtest_selects(filter, case))
+            && self.gtest_names(case).next().is_some()
             && (case.needs.opt_in || !self.only_opt_in)
             && self.rerun.as_ref().is_none_or(|rerun| rerun.includes(case))
+    }
+
+    /// Those of a case's names for googletest that `--gtest_filter` leaves.
+    pub fn gtest_names(&self, case: &Case) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let filter = self.gtest_filter.as_ref();
+        gtest_names(case).filter(move |&name| filter.is_none_or(|it| gtest_selects(it, case, name)))
     }
 
     pub fn requires(&self, case: &Case) -> bool {
