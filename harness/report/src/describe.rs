@@ -166,6 +166,9 @@ pub fn list_findings(findings: &[DetailedFinding], run: &Run, detail: Detail) ->
             }
             (Some(0), _) => ", each as its own peer".into(),
             (Some(1), _) => ", each with the previous rank as its peer".into(),
+            (Some(behind), _) if behind + 1 == size => {
+                ", each with the next rank as its peer".into()
+            }
             (Some(behind), _) => format!(", each with the rank {behind} places back as its peer"),
         };
         let each = if ranks.len() > 1 && message.starts_with("was ") { "each " } else { "" };

@@ -50,9 +50,13 @@ impl View<'_> {
     }
 
     pub(crate) fn details(&self, case: &CaseResult) -> String {
+        self.describe(case, Detail::Full)
+    }
+
+    pub(crate) fn describe(&self, case: &CaseResult, detail: Detail) -> String {
         match case.findings[..] {
             [] => self.headline(case),
-            _ => describe_failure(case, &self.report.run, self.rerun, Detail::Full),
+            _ => describe_failure(case, &self.report.run, self.rerun, detail),
         }
     }
 }

@@ -9,8 +9,13 @@ use strum::VariantNames;
 use crate::job::Job;
 use crate::recorded_findings::{read_message, recorded_runs};
 
-/// Faults strike when data moves, and in these cases none does.
-const MOVE_NO_DATA: [&str; 2] = ["setup::disabled_is_rejected", "error::absent_backend"];
+/// Faults strike when data moves. On the reference, none does in these cases, or they skip.
+const MOVE_NO_DATA: [&str; 4] = [
+    "setup::disabled_is_rejected",
+    "error::absent_backend",
+    "settings::collapsed_queue",
+    "settings::collapsed_queue_get",
+];
 
 pub fn built_in() -> KnownDefects {
     let mut known = KnownDefects::default();
@@ -60,14 +65,11 @@ fn each_recorded_failure_is_excused_by_its_entry_and_no_other_is_predicted() {
             let (now, id) = (judged(&known, &run, &recorded), &recorded.id);
             assert_eq!(now.known.is_some(), now.status == Status::Fail, "{name}: {now:?}");
             assert!(recorded.known.is_none() || now.known == recorded.known, "{name}: {id}");
-            // Reports without `support` have guard words that could not show an overrun.
-            let was_visible = |it: &String| run.support.is_some() || !it.contains("descriptor");
-            let unexpected_pass = now.unexpected_pass.filter(was_visible);
-            assert_eq!((unexpected_pass, now.warning), (None, None), "{name}: {id}");
+            assert_eq!((now.unexpected_pass, now.warning), (None, None), "{name}: {id}");
             failures += usize::from(now.known.is_some());
         }
     }
-    assert!(failures > 90, "{failures}");
+    assert!(failures > 300, "{failures}");
 }
 
 #[test]

@@ -84,3 +84,17 @@ fn each_case_has_a_description_of_its_own() {
         assert_eq!(seen.insert(case.summary, case.id), None, "{}", case.id);
     }
 }
+
+#[test]
+fn the_readmes_counts_are_current() {
+    let readme = fs::read_to_string(project_file("README.md")).unwrap().replace('\n', " ");
+    let defects = crate::built_in_defects::built_in().0;
+    let seen = defects.iter().filter(|it| it.was_seen()).count();
+    for part in [
+        format!("{} cases", gin_cases::all().len()),
+        format!("[{} defects]", defects.len()),
+        format!("{seen} seen in runs and {} read", defects.len() - seen),
+    ] {
+        assert!(readme.contains(&part), "{part}");
+    }
+}

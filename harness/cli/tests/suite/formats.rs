@@ -161,3 +161,18 @@ fn googletests_flags() {
     assert_eq!(count("-GinMPIDeviceTests.*"), gin_cases::all().len() - 29);
     Job::new(2, "--gtest_filter=Put_BasicAndOffsets").exits(3).complains(&["--gtest_list_tests"]);
 }
+
+#[test]
+fn the_page_opens_with_what_failed_and_where_and_folds_the_events() {
+    let job = Job::new(2, "signal::no_payload --fault drop-signal --timeout 1 --html p.html");
+    let page = job.exits(1).read("p.html");
+    let parts = [
+        "Not passed",
+        "signal::no_payload</a>: rank ",
+        "Pairs of ranks",
+        "Set-up",
+        "<details><summary>In full",
+        "its last events",
+    ];
+    assert!(parts.map(|part| page.find(part).expect(part)).is_sorted(), "{page}");
+}

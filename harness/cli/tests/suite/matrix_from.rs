@@ -16,8 +16,7 @@ fn matrix(job: &Job, args: &str) -> (i32, String) {
 
 #[test]
 fn known_defects_follow_the_release() {
-    let args =
-        "matrix --from nccl-2.28.9-np2-soft-ib-proxy.json nccl-2.31.2-np2-soft-ib-proxy.json";
+    let args = "matrix --from nccl-2.28.9-np2.json nccl-2.32.7-np2.json";
     let job = recorded();
     let (status, text) = matrix(&job, args);
     assert!(status == 0 && text.contains("It follows the release (nccl 2.28.9)."), "{text}");

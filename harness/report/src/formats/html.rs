@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::describe::known_defect;
+use crate::describe::{Detail, known_defect};
 use crate::events::{CaseResult, Run, Status};
 use crate::hosts::{devices, locate, suspects};
 use crate::report::Report;
@@ -13,6 +13,7 @@ use crate::view::View;
 
 /// The grid shows at most this many ranks each way, and the set-up this many hosts.
 const MOST_SHOWN: usize = 64;
+const LISTED_FAILURES: usize = 8;
 
 /// `raw`, safe in an element or in a quoted attribute.
 pub fn text(raw: &str) -> String {
@@ -33,22 +34,16 @@ pub fn page(title: &str, body: &str) -> String {
 }
 
 pub fn render(view: View) -> String {
-    let Report { run, summary, cases, .. } = view.report;
+    let Report { run, cases, .. } = view.report;
     let groups = cases.chunk_by(|a, b| split_id(&a.id).0 == split_id(&b.id).0);
     let body = format!(
-        r#"{}<p><b class="pass">{} passed</b> ({} of the suite itself), <b class="fail">{} failed</b> (<span class="known">{} by known defects</span>), <b class="skip">{} skipped</b>, in {} s</p>{}
-<h2>Set-up</h2>{}{}
-<h2>Cases</h2>{}"#,
+        "{}{}{}{}{}\n<h2>Set-up</h2>{}\n<h2>Cases</h2>{}",
         result(view),
-        summary.pass,
-        summary.self_tests,
-        summary.fail,
-        summary.known,
-        summary.skip,
-        run.seconds,
+        counts(view.report),
+        failures(view),
         notes(view),
-        set_up(run),
         pair_grid(cases, run),
+        set_up(run),
         groups.map(|cases| group(view, cases)).collect::<String>()
     );
     page(&format!("gin-tests: {} {}", run.target, run.target_version), &body)
@@ -65,6 +60,46 @@ fn result(view: View) -> String {
     let details = details.iter().flatten().map(|it| format!("<pre>{}</pre>", text(it)));
     let suspects = suspects(run).into_iter().map(|it| format!("<p><b>{}</b></p>", text(&it)));
     format!(r#"<h2 class="fail">{title}</h2>{}"#, suspects.chain(details).collect::<String>())
+}
+
+fn counts(Report { run, summary, .. }: &Report) -> String {
+    let part = |number: usize, what: &str| match number {
+        0 => String::new(),
+        _ => format!(" ({number} {what})"),
+    };
+    format!(
+        r#"<p><b class="pass">{} passed</b>{}, <b class="fail">{} failed</b>{}, <b class="skip">{} skipped</b>, in {} s</p>"#,
+        summary.pass,
+        part(summary.self_tests, "of the suite itself"),
+        summary.fail,
+        part(summary.known, "by known defects"),
+        summary.skip,
+        run.seconds
+    )
+}
+
+/// A line for each of the first cases that fail the run, with a link to the rest of it.
+fn failures(view: View) -> String {
+    let failed = view.report.cases.iter().filter(|case| case.fails_the_run(view.strict));
+    let item = |case: &CaseResult| {
+        let (id, headline) = (text(&case.id), text(&view.headline(case)));
+        format!(r##"<li><a href="#{id}">{id}</a>: {headline}</li>"##)
+    };
+    let mut items: String = failed.clone().take(LISTED_FAILURES).map(item).collect();
+    if let more @ 1.. = failed.skip(LISTED_FAILURES).count() {
+        items += &format!("<li>and {more} more</li>");
+    }
+    if items.is_empty() { items } else { format!("<ul>{items}</ul>") }
+}
+
+/// A few lines, with the NIC's events and the worker's output folded beneath them.
+fn findings(view: View, case: &CaseResult) -> String {
+    let (brief, full) = (view.describe(case, Detail::Brief), view.details(case));
+    if brief == full {
+        return format!("<pre>{}</pre>", text(&full));
+    }
+    let (brief, full) = (text(&brief), text(&full));
+    format!("<pre>{brief}</pre><details><summary>In full</summary><pre>{full}</pre></details>")
 }
 
 fn notes(view: View) -> String {
@@ -164,7 +199,7 @@ fn pair_grid(cases: &[CaseResult], run: &Run) -> String {
         String::new()
     };
     format!(
-        r#"<h2>Pairs of ranks</h2><p>How many cases failed on one rank's data or signal to another.{cut}</p>
+        r#"<h2>Pairs of ranks</h2><p>Each cell counts the cases in which data or a signal from one rank to another was lost or wrong.{cut}</p>
 <div class="scroll"><table class="grid"><tr><td></td>{}</tr>{}</table></div>"#,
         shown().map(|to| format!("<th>to {to}{}</th>", host(*to))).collect::<String>(),
         shown().map(row).collect::<String>()
@@ -198,13 +233,14 @@ fn group(view: View, cases: &[CaseResult]) -> String {
         };
         let note = text(&case.reason.clone().or(known_defect(case)).unwrap_or_else(spent));
         let more = match kind {
-            "fail" | "known" => format!(
-                r#"<tr class="more"><td colspan="3"><pre>{}</pre></td></tr>"#,
-                text(&view.details(case))
-            ),
+            "fail" | "known" => {
+                format!(r#"<tr class="more"><td colspan="3">{}</td></tr>"#, findings(view, case))
+            }
             _ => String::new(),
         };
-        format!(r#"<tr><td class="{kind}">{kind}</td><td>{id}</td><td>{note}</td></tr>{more}"#)
+        format!(
+            r#"<tr id="{id}"><td class="{kind}">{kind}</td><td>{id}</td><td>{note}</td></tr>{more}"#
+        )
     };
     format!(
         "\n<details{}><summary><b>{}</b>: {}</summary><table class=\"cases\">{}</table></details>",

@@ -68,7 +68,7 @@ pub fn for_program(
     variables.extend(offer.variables.into_iter().map(|(name, value)| (name, value.into())));
     // The variables fit this release, so the program should load it too.
     if let Some(file) = &found.file {
-        variables.insert(node::NCCL_VARIABLE.into(), file.canonicalize()?.into());
+        variables.insert(node::other_nccl::VARIABLE.into(), file.canonicalize()?.into());
         // A program's own search path, such as PyTorch's, may come before `LD_LIBRARY_PATH`.
         if is_named {
             add_preload(&mut variables, file);

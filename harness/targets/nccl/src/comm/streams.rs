@@ -21,7 +21,7 @@ struct Captured {
 }
 
 enum Pending {
-    Kernel(StagedKernel),
+    Kernel(Box<StagedKernel>),
     Graph(GraphId),
 }
 
@@ -63,7 +63,7 @@ impl Communicator {
         let kernels = self.stage(calls)?;
         // SAFETY: the caller's promise, and the kernels are kept until the streams are idle.
         let queued = unsafe { self.queue(calls, &kernels) };
-        self.streams.pending.extend(kernels.into_iter().map(Pending::Kernel));
+        self.streams.pending.extend(kernels.into_iter().map(Box::new).map(Pending::Kernel));
         queued
     }
 
@@ -100,7 +100,7 @@ impl Communicator {
             match pending {
                 Pending::Kernel(staged) => {
                     outcomes.extend(self.gpu.outcomes(&staged)?);
-                    self.gpu.recycle(staged);
+                    self.gpu.recycle(*staged);
                 }
                 Pending::Graph(id) => {
                     for staged in &self.streams.graph(id)?.kernels {
