@@ -89,8 +89,9 @@ fn disabled_tests_are_the_opt_in_cases() {
 }
 
 #[test]
-fn a_case_with_several_names_is_excluded_by_the_one_in_its_reports() {
+fn a_case_with_several_names_is_excluded_by_the_one_in_its_reports_or_one_spelt_out() {
     let filter = "$0 --gtest_filter=*MultiContext:*AllFourRoute";
     let has_it = |more: &str| listed(&format!("{filter}{more}")).contains(&"context::four".into());
     assert!(has_it("") && has_it("-*MultiContext") && !has_it("-*AllFourRoute"));
+    assert!(!has_it("-*.Put_BasicAndOffsets_MultiContext"));
 }

@@ -35,19 +35,23 @@ fn full_gtest_names(case: &Case) -> impl Iterator<Item = String> {
     gtest_names(case).map(|(suite, name)| format!("{suite}.{name}"))
 }
 
-/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude. Excluding the name
-/// that reports give a case excludes all its names.
+/// Patterns with `*` and `?` are separated by `:`, and those after a `-` exclude. A case is excluded
+/// under all its names by the one that reports give it, or by another that is spelt out. A wildcard
+/// does not do that, or each name that a case gains could drop it from someone's runs.
 fn gtest_selects(filter: &str, case: &Case, name: (&str, &str)) -> bool {
-    let any = |list: &str, (suite, name): (&str, &str)| {
-        list.split(':').any(|it| match sets::named(it) {
-            Some(includes) => includes(case),
-            None => WildMatch::new(it).matches(&format!("{suite}.{name}")),
-        })
+    let matches = |pattern: &str, (suite, name): (&str, &str)| match sets::named(pattern) {
+        Some(includes) => includes(case),
+        None => WildMatch::new(pattern).matches(&format!("{suite}.{name}")),
+    };
+    let excludes = |pattern: &str| {
+        let is_spelt_out = |it: (&str, &str)| pattern.ends_with(it.1) && matches(pattern, it);
+        matches(pattern, name)
+            || matches(pattern, gtest_name(case))
+            || gtest_names(case).any(is_spelt_out)
     };
     let (wanted, unwanted) = filter.split_once('-').unwrap_or((filter, ""));
-    (wanted.is_empty() || any(wanted, name))
-        && !any(unwanted, name)
-        && !any(unwanted, gtest_name(case))
+    (wanted.is_empty() || wanted.split(':').any(|it| matches(it, name)))
+        && !unwanted.split(':').any(excludes)
 }
 
 impl Selection {
