@@ -34,6 +34,14 @@ struct Complaint<'a> {
     finding: &'a DetailedFinding,
 }
 
+impl Complaint<'_> {
+    /// Whether the other host answered, so that packets got there and back.
+    fn was_answered(&self) -> bool {
+        let answers = ["Connection refused", "Connection reset", "Broken pipe"];
+        answers.iter().any(|answer| self.finding.message.contains(answer))
+    }
+}
+
 /// The host that every failed connection has at one end, or both if they all have the same ends.
 pub(crate) fn unreachable<'a>(
     hosts: &Hosts,
@@ -46,7 +54,11 @@ pub(crate) fn unreachable<'a>(
         Some(Complaint { by, about, finding })
     };
     let errors = findings.filter(|it| it.cause == Cause::Error);
-    let complaints = errors.filter_map(complaint).collect_vec();
+    let (answered, unanswered): (Vec<_>, Vec<_>) =
+        errors.filter_map(complaint).partition(Complaint::was_answered);
+    // A rank that gives up closes its sockets, so healthy hosts then refuse each other. Refusals
+    // count only where nothing else failed, as behind a firewall that rejects.
+    let complaints = if unanswered.is_empty() { answered } else { unanswered };
     let Some(first) = complaints.first() else { return Vec::new() };
     // A host whose own link is down learns that at once, so it tends to complain first.
     let ends = [first.by, first.about].into_iter();

@@ -158,3 +158,20 @@ fn failed_connections_name_the_host_that_they_share() {
     assert_eq!(after_errors(&[(0, "10.0.0.2"), (4, "10.0.0.4")]), "");
     assert_eq!(after_errors(&[(0, "10.0.0.1"), (2, "172.17.0.1"), (2, "10.0.0.33")]), "");
 }
+
+#[test]
+fn ranks_that_gave_up_do_not_shift_the_blame() {
+    let after_errors = |errors: &[(usize, &str, &str)]| {
+        let error = |&(rank, address, why): &(usize, &str, &str)| {
+            DetailedFinding::new(rank, Cause::Error, format!("cannot reach {address}:4000: {why}"))
+        };
+        let findings: Vec<_> = errors.iter().map(error).collect();
+        names(&investigate(&FOUR_HOSTS.describe(), &findings, true, &mut |_| Round::Impossible))
+    };
+    let cut_off = (5, "10.0.0.4", "Network is unreachable (os error 101)");
+    for answer in ["Connection refused", "Connection reset by peer", "Broken pipe"] {
+        assert_eq!(after_errors(&[cut_off, (6, "10.0.0.1", answer)]), "n3 n4");
+        assert_eq!(after_errors(&[(0, "10.0.0.2", answer), cut_off]), "n3 n4");
+        assert_eq!(after_errors(&[(0, "10.0.0.3", answer), (2, "10.0.0.3", answer)]), "n3");
+    }
+}
