@@ -11,10 +11,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_api::target::Target;
+use gin_api::target::{Program, Target};
 use gin_api::{Backend, Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_exec::copy_server;
+use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
 use gin_reference::Reference;
 use gin_softnic::{Atomic, Behaviour, Change, Memory, Nic};
@@ -29,6 +30,8 @@ struct State {
     direct_copies: usize,
     imports: usize,
     drops_last_byte: bool,
+    /// The size of each launch's grid.
+    grids: Vec<u32>,
 }
 
 #[derive(Clone, Default)]
@@ -121,10 +124,11 @@ impl Stream for Lazy {
     unsafe fn launch(
         &self,
         kernel: usize,
-        _: u32,
+        blocks: u32,
         threads: u32,
         with: &mut [*mut c_void],
     ) -> Result<()> {
+        self.driver.0.lock().unwrap().grids.push(blocks);
         // SAFETY: the handle is the address that `CpuImages` gave, and the rest the caller's promise.
         unsafe { std::mem::transmute::<usize, CpuKernel>(kernel)(with[0], with[1], threads) };
         Ok(())
@@ -187,15 +191,18 @@ impl Job for Alone {
     }
 }
 
-fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
+fn gpu_on(driver: &Simulated) -> Gpu {
     let notes = Box::leak(Box::new(std::array::from_fn(|_| AtomicU64::new(0))));
-    let gpu = Gpu::open(Arc::new(driver.clone()), Box::new(CpuImages), notes).unwrap();
+    Gpu::open(Arc::new(driver.clone()), Box::new(CpuImages), notes).unwrap()
+}
+
+fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [1; 16], Behaviour::default(), |refusal| {
         panic!("{refusal}")
     });
     let placement = Placement { rank: 0, ranks: 1, node_size: 1, host_stride: 1 };
     let job = Arc::new(Alone(placement, nic.clone(), Mutex::default()));
-    (Reference { nic, device: Rc::new(gpu), emulation: None }, job)
+    (Reference { nic, device: Rc::new(gpu_on(driver)), emulation: None }, job)
 }
 
 #[test]
@@ -257,6 +264,21 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     let state = driver.0.lock().unwrap();
     assert!(ran > 80 && state.direct_copies > 0, "{ran} cases");
     assert_eq!((state.allocations.len(), state.pinned.len()), (0, 1), "only the notes stay pinned");
+}
+
+#[test]
+fn a_kernel_has_run_once_with_nothing_to_do_by_the_time_it_is_staged() {
+    let driver = Simulated::default();
+    let gpu = gpu_on(&driver);
+    let kernel_comm = [0u64; 512];
+    let program = Program { steps: vec![Step::default(); 2], block_ends: vec![1, 2], threads: 32 };
+    for _ in 0..2 {
+        // SAFETY: it is larger than the reference's argument, and the steps are never started.
+        let staged =
+            unsafe { gpu.stage(kernel_comm.as_ptr().cast(), Backend::PROXY, None, &program) };
+        gpu.recycle(staged.unwrap());
+        assert_eq!(driver.0.lock().unwrap().grids, [1], "only the block that watches, and once");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A GPU as a [`Device`].
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::ffi::c_void;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use crate::{Buffer, Copier, Device, Driver, Images, Stream, TIMED_COPIES};
 pub struct Gpu {
     driver: Arc<dyn Driver>,
     kernels: Kernels,
+    warm_kernels: RefCell<HashSet<usize>>,
     stream: Box<dyn Stream>,
     second_stream: OnceCell<Box<dyn Stream>>,
     copier: Copier,
@@ -43,6 +45,7 @@ impl Gpu {
     pub fn open(driver: Arc<dyn Driver>, images: Box<dyn Images>, notes: Notes) -> Result<Self> {
         Ok(Self {
             kernels: Kernels::new(images),
+            warm_kernels: RefCell::default(),
             // SAFETY: the notes are whole pages, live for good, and made of atomics.
             notes: unsafe { driver.pin(notes.as_ptr() as Address, NOTES_BYTES) }?,
             stream: driver.stream()?,
@@ -78,8 +81,12 @@ impl Gpu {
 
     /// Does all that a launch needs beforehand. That may wait for the GPU, so it cannot come behind
     /// queued work that waits for a peer, or inside a capture.
-    pub fn stage(
+    ///
+    /// # Safety
+    /// `kernel_comm` must point to what kernels of `backend` take first.
+    pub unsafe fn stage(
         &self,
+        kernel_comm: *const u8,
         backend: Backend,
         kernel: Option<&'static Kernel>,
         program: &Program,
@@ -94,7 +101,27 @@ impl Gpu {
         let outcomes = buffer.address + step_bytes;
         let launch = program.launch(buffer.address, outcomes, self.notes, outcomes + outcome_bytes);
         let staged = StagedKernel { kernel, buffer, launch, steps, threads: program.threads };
-        self.restage(&staged, program).map(|()| staged)
+        self.restage(&staged, program)?;
+        if !self.warm_kernels.borrow().contains(&kernel) {
+            // SAFETY: the caller's promise.
+            unsafe { self.warm_up(&staged, kernel_comm) }?;
+        }
+        Ok(staged)
+    }
+
+    /// Runs the kernel with nothing to do. At a kernel's first launch the driver may wait for all
+    /// queued work, and meanwhile hold up the soft NIC's copies, which that work may be waiting for.
+    ///
+    /// # Safety
+    /// As for [`Gpu::stage`].
+    unsafe fn warm_up(&self, staged: &StagedKernel, kernel_comm: *const u8) -> Result<()> {
+        let idle = Launch { blocks: 0, ..staged.launch };
+        // SAFETY: the caller's promise. With no blocks, the kernel reads only the count of finished
+        // ones, which is in the staged buffer.
+        unsafe { queue(self.stream(), staged, &idle, kernel_comm) }?;
+        self.stream.synchronize().context("a kernel failed with nothing to do")?;
+        self.warm_kernels.borrow_mut().insert(staged.kernel);
+        Ok(())
     }
 
     /// Gives a kernel that is not running new steps, and clears its outcomes.
@@ -120,10 +147,8 @@ impl Gpu {
         kernel_comm: *const u8,
         stream: &dyn Stream,
     ) -> Result<()> {
-        let StagedKernel { kernel, launch, threads, .. } = staged;
-        let mut arguments = [kernel_comm as *mut c_void, &raw const *launch as *mut c_void];
         // SAFETY: the caller's promise.
-        unsafe { stream.launch(*kernel, launch.blocks + 1, *threads, &mut arguments) }
+        unsafe { queue(stream, staged, &staged.launch, kernel_comm) }
     }
 
     /// Those of a kernel that has ended.
@@ -142,6 +167,19 @@ impl Gpu {
     pub fn recycle(&self, staged: StagedKernel) {
         self.spare_buffers.borrow_mut().push(staged.buffer);
     }
+}
+
+/// # Safety
+/// As for [`Gpu::start`], with `launch` in place of the staged one.
+unsafe fn queue(
+    stream: &dyn Stream,
+    staged: &StagedKernel,
+    launch: &Launch,
+    kernel_comm: *const u8,
+) -> Result<()> {
+    let mut arguments = [kernel_comm as *mut c_void, &raw const *launch as *mut c_void];
+    // SAFETY: the caller's promise. The extra block watches the others.
+    unsafe { stream.launch(staged.kernel, launch.blocks + 1, staged.threads, &mut arguments) }
 }
 
 impl Device for Gpu {
@@ -196,7 +234,8 @@ impl Device for Gpu {
         kernel: Option<&'static Kernel>,
         program: &Program,
     ) -> Result<Vec<Outcome>> {
-        let staged = self.stage(backend, kernel, program)?;
+        // SAFETY: the caller's promise.
+        let staged = unsafe { self.stage(kernel_comm, backend, kernel, program) }?;
         // SAFETY: the caller's promise, and the stream is synchronised straight away.
         unsafe { self.start(&staged, kernel_comm, self.stream()) }?;
         self.stream.synchronize().context("a kernel failed")?;

@@ -115,7 +115,9 @@ impl Communicator {
     fn stage(&self, calls: &[StreamCall]) -> Result<Vec<StagedKernel>> {
         calls.iter().try_for_each(|call| self.gpu.stream_at(call.stream).map(drop))?;
         let stage = |KernelLaunch { dev_comm, kernel, program }: &KernelLaunch| {
-            self.gpu.stage(self.kernel_comm(*dev_comm)?.1, *kernel, program)
+            let (kernel_comm, backend) = self.kernel_comm(*dev_comm)?;
+            // SAFETY: the library has filled it in for that backend.
+            unsafe { self.gpu.stage(kernel_comm, backend, *kernel, program) }
         };
         calls.iter().filter_map(StreamCall::kernel).map(stage).collect()
     }
