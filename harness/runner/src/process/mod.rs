@@ -6,6 +6,7 @@
 mod child;
 pub mod cpus;
 pub mod halt;
+mod last_words;
 pub mod launcher;
 mod mpi_channel;
 pub mod orders;

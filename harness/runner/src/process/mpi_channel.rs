@@ -10,6 +10,7 @@ use mpi::traits::{Communicator, Destination, Equivalence, Source};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::process::last_words;
 use crate::process::launcher::mpi_name;
 use gin_report::exit::Exit;
 
@@ -99,6 +100,7 @@ impl MpiChannel {
 
     /// Has the launcher end every rank, including those that no longer answer.
     pub fn abort(&self, exit: Exit) -> ! {
+        last_words::deliver();
         self.world.abort(exit.code().into())
     }
 

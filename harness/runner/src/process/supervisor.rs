@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::budget;
 use crate::process::halt::{ENDING_SIGNALS, Halt};
 pub use crate::process::halt::{ending_after, exit_after, has_halted};
+use crate::process::last_words;
 use crate::process::mpi_channel::MpiChannel;
 use crate::process::orders::{GroupId, Notice, Order};
 use crate::process::roll_call::{RollCall, Ticker, patience_with_rank_0};
@@ -292,6 +293,10 @@ impl Supervisor {
     pub fn finish(mut self, exit: Exit) {
         let has_lost_ranks = matches!(self.halt, Some(Halt::SilentSupervisors { .. }));
         let together = !has_lost_ranks && !matches!(exit, Exit::Interrupted(_));
+        if !together {
+            // Once dismissed, another rank may abort the job.
+            last_words::deliver();
+        }
         let all_answered = self.dismiss_others(exit, together);
         if all_answered || matches!(exit, Exit::Interrupted(_)) {
             self.spawner.end();
