@@ -117,6 +117,7 @@ fn an_entry_excuses_a_fault_that_is_its_defect() {
         ("stale-cells", "lifecycle::fresh_state", "inherits"),
         ("swallow-error", "error::nic_failure", "drops an error"),
         ("spill-descriptor", lend_a_descriptor, "past the descriptor"),
+        ("host-reversed", "host::in_order host::group_in_order", "out of order"),
     ] {
         for case in on_the_reference(cases, fault, 0).cases {
             assert!(case.known.as_ref().is_some_and(|it| it.contains(reason)), "{case:?}");
