@@ -30,6 +30,8 @@ use crate::args::Args;
 use crate::subcommands::Subcommand;
 
 fn main() -> ExitCode {
+    // SAFETY: no thread has been started yet.
+    unsafe { gin_runner::process::launcher::leave_shell_of_step() };
     let words: Vec<_> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let result = match &words[..] {
@@ -108,7 +110,7 @@ fn supervise(words: Vec<String>, mut args: Result<Args, clap::Error>) -> Result<
     // Starting MPI can fail or hang, so the earlier outputs go before that, if rank 0 is known.
     let is_first = launcher.as_ref().is_some_and(|it| it.rank == 0);
     let open = |ranks| outputs::open(&args, &words, ranks);
-    let early = launcher.as_ref().filter(|_| is_first).and_then(|it| open(it.ranks));
+    let early = launcher.as_ref().filter(|_| is_first).and_then(|it| open(it.ranks.unwrap_or(0)));
     let joined = introduction::introduce(words.clone(), args.as_ref().ok().filter(|_| needs_ranks))
         .and_then(|introduction| Ok((introduction, Supervisor::join()?)));
     let (introduction, mut supervisor) = match joined {

@@ -10,6 +10,7 @@ mod last_words;
 pub mod launcher;
 mod mpi_channel;
 pub mod orders;
+mod pmix;
 pub mod relaunch;
 mod roll_call;
 pub mod secrets;

@@ -87,12 +87,12 @@ impl Examination {
             environment,
             backend: choices.backend.as_deref(),
             loader: Loader::new(root, library_path, choices.examines),
-            ranks: launcher.as_ref().map_or(1, |it| it.ranks),
+            ranks: launcher.as_ref().and_then(|it| it.ranks).unwrap_or(1),
             cpu_flag: &choices.cpu_flag(),
             thorough: choices.examines,
         };
         let mut checks = checks::all(&host, scope);
-        let is_first_here = launcher.is_none_or(|it| it.place_on_host().0.unwrap_or(it.rank) == 0);
+        let is_first_here = launcher.is_none_or(|it| it.rank_on_host.unwrap_or(it.rank) == 0);
         let mut copies = Vec::new();
         let mut time_copies = || -> Result<()> {
             copies = time_host_copies(machine, copy_sizes)?;

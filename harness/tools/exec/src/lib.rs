@@ -21,7 +21,7 @@ use gin_api::Site;
 use gin_provider::NicKind;
 use gin_report::formats::timeline::Timeline;
 use gin_runner::process::cpus::widen_affinity;
-use gin_runner::process::launcher::Launcher;
+use gin_runner::process::launcher::{JobSize, Launcher};
 use gin_setup::facts::host_name;
 use gin_setup::{Choices, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
 use gin_softnic::Behaviour;
@@ -43,8 +43,9 @@ pub struct ExecOptions {
 
 pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     let launcher = Launcher::detect();
-    let (rank, ranks) = launcher.as_ref().map_or((0, 1), |it| (it.rank, it.ranks));
-    let here = launcher.and_then(|it| it.place_on_host().1).unwrap_or(ranks);
+    let rank = launcher.as_ref().map_or(0, |it| it.rank);
+    let alone = JobSize { ranks: 1, on_this_host: 1 };
+    let JobSize { ranks, on_this_host: here } = launcher.map_or(Ok(alone), |it| it.job_size())?;
     ensure!(
         here == ranks,
         "exec runs on one host, and only {here} of {ranks} ranks are on this one"

@@ -6,17 +6,24 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use gin_setup::node_name;
 
 /// Where launchers say which of its host's ranks a process is, and how many those are.
-const LOCAL_RANKS: [&str; 5] = [
+const LOCAL_RANKS: [&str; 7] = [
     "OMPI_COMM_WORLD_LOCAL_RANK",
     "OMPI_COMM_WORLD_NODE_RANK",
     "MPI_LOCALRANKID",
     "MV2_COMM_WORLD_LOCAL_RANK",
     "SLURM_LOCALID",
+    "PALS_LOCAL_RANKID",
+    "PMI_LOCAL_RANK",
 ];
-const LOCAL_SIZES: [&str; 3] =
-    ["OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"];
+const LOCAL_SIZES: [&str; 5] = [
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "PALS_LOCAL_SIZE",
+    "PMI_LOCAL_SIZE",
+];
 /// Together these are the same in all ranks of a job, and differ between jobs.
-const JOB_IDS: [&str; 3] = ["PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID"];
+const JOB_IDS: [&str; 4] = ["PMIX_NAMESPACE", "PALS_APID", "SLURM_JOB_ID", "SLURM_STEP_ID"];
 /// PyTorch's usual port. Those just above it are still below the ones that Linux hands out.
 const FIRST_PORT: u64 = 29500;
 const PORTS: u64 = 3000;
