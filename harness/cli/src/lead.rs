@@ -53,10 +53,14 @@ pub fn lead(
         ..reporter.report().run.clone()
     })?;
     if let Some(Subcommand::Doctor(_)) = args.subcommand {
-        let json = args.json.as_deref();
+        let mut store = args.json.as_deref().map(Store::open).transpose()?;
         let options = gin_doctor::options(options, args.timeout);
-        return gin_doctor::run(supervisor, &choices, (&facts, &examinations), options, json)
-            .map(Ending::from);
+        let diagnosis = gin_doctor::run(supervisor, &choices, (&facts, &examinations), options)?;
+        let mut json = serde_json::to_value(&diagnosis)?;
+        (json["schema"], json["kind"]) = (gin_report::report::SCHEMA.into(), "doctor".into());
+        store.iter_mut().try_for_each(|store| store.write(&json))?;
+        gin_report::print::print(&gin_report::words::printable(&format!("{diagnosis}\n")))?;
+        return Ok(diagnosis.exit.into());
     }
     let selection = args.selection();
     if let Some(objection) = args.objection(&cases) {

@@ -5,6 +5,7 @@ mod locality;
 mod machine;
 mod toolkit;
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ pub struct RankFacts {
     pub executable: PathBuf,
     /// The user's `NCCL_*` and `RCCL_*` settings, and [`SCRATCH_VARIABLE`].
     pub variables: Variables,
+    /// The configuration file that sets each of those that the environment does not.
+    pub sources: BTreeMap<String, PathBuf>,
     /// What the target ignores in its configuration files.
     pub warnings: Vec<String>,
     /// How many CPUs its workers may use.
@@ -87,9 +90,12 @@ impl RankFacts {
         let library = find_library(target, choices.lib.as_deref());
         let configured =
             target.map(|it| it.configuration(library.as_ref().ok())).unwrap_or_default();
+        let (variables, mut sources) = (user_variables(configured.variables), configured.sources);
+        sources.retain(|name, _| variables.contains_key(name) && env::var_os(name).is_none());
         Ok(Self {
             host: host_name(),
-            variables: user_variables(configured.variables),
+            variables,
+            sources,
             warnings: configured.warnings,
             cpus,
             gpu,

@@ -37,6 +37,9 @@ pub(crate) fn read(vendor: Vendor, release: Release) -> Configuration {
             }
             Err(_) => Vec::new(),
         };
+        for name in found.variables.keys() {
+            found.sources.entry(name.clone()).or_insert_with(|| file.clone());
+        }
         let warning = |what| format!("in {file:?}, {library} ignores {what}");
         found.warnings.extend(remarks.into_iter().map(warning));
     }

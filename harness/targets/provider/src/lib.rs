@@ -35,6 +35,8 @@ pub struct Library {
 #[derive(Clone, Debug, Default)]
 pub struct Configuration {
     pub variables: Variables,
+    /// The file that sets each of them.
+    pub sources: BTreeMap<String, PathBuf>,
     /// A sentence for each thing in them that the target ignores, though it looks like a setting.
     pub warnings: Vec<String>,
 }

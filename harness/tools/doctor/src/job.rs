@@ -1,15 +1,12 @@
 //! Rank 0's part: putting the ranks' examinations together, and asking the library itself.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::number_in;
 use gin_provider::{NicKind, Provider};
 use gin_report::exit::Exit;
-use gin_report::report::SCHEMA;
-use gin_report::store::Store;
-use gin_report::words::{group_ranks, name_ranks, printable};
+use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::supervisor::Supervisor;
 use gin_setup::{Choices, RankFacts};
@@ -40,15 +37,12 @@ pub fn options(options: RunOptions, timeout: Option<Duration>) -> RunOptions {
     RunOptions { timeout: timeout.unwrap_or(options.timeout / 3), ..options }
 }
 
-/// `json` is where the findings go besides the terminal.
 pub fn run(
     supervisor: &mut Supervisor,
     choices: &Choices,
     (facts, examinations): (&[RankFacts], &[Examination]),
     options: RunOptions,
-    json: Option<&Path>,
-) -> Result<Exit> {
-    let mut store = json.map(Store::open).transpose()?;
+) -> Result<Diagnosis> {
     let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
     let target = choices.resolve(vendor).ok().map(|(target, _)| target).or(choices.target);
     let has_software = |(rank, examination): (&RankFacts, &Examination)| {
@@ -75,11 +69,8 @@ pub fn run(
         Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
     };
     let copies_failed = all_checks().any(|it| it.name == COPIES);
-    let diagnosis =
-        Diagnosis { schema: SCHEMA, kind: "doctor", hosts, checks, backends: probes, advice };
-    let printed = gin_report::print::print(&printable(&format!("{diagnosis}\n")));
-    store.iter_mut().try_for_each(|store| store.write(&diagnosis)).and(printed)?;
-    Ok(if is_sound && !copies_failed { Exit::Passed } else { Exit::Failed })
+    let exit = if is_sound && !copies_failed { Exit::Passed } else { Exit::Failed };
+    Ok(Diagnosis { hosts, checks, backends: probes, advice, exit })
 }
 
 /// The NIC that is asked about, and after the system's, the one to fall back on.

@@ -19,4 +19,5 @@ mod version;
 
 pub use examination::Examination;
 pub use job::{blockers, options, run};
+pub use page::Diagnosis;
 pub use probe::Put;

@@ -4,6 +4,7 @@ use std::fmt;
 
 use gin_device::copies::Copied;
 use gin_report::events::Status;
+use gin_report::exit::Exit;
 use itertools::Itertools;
 use serde::Serialize;
 use tabled::builder::Builder;
@@ -25,14 +26,15 @@ pub struct HostPage {
 
 #[derive(Serialize)]
 pub struct Diagnosis {
-    pub schema: u32,
-    pub kind: &'static str,
     pub hosts: Vec<HostPage>,
     /// Differences between ranks.
     pub checks: Vec<Check>,
     /// The NIC that was asked about comes first.
     pub backends: Vec<Probe>,
     pub advice: Option<String>,
+    /// The report has it as `run.exit_status`.
+    #[serde(skip)]
+    pub exit: Exit,
 }
 
 fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
