@@ -44,7 +44,7 @@ mend() {
 start() {
   as_root rm -f "$scratch"/report.*
   began=$SECONDS
-  run_on_hosts 150 "$@" >"$scratch/output" 2>&1 </dev/null &
+  run_on_hosts 150 --json "$scratch/report.json" "$@" >"$scratch/output" 2>&1 </dev/null &
   job=$!
 }
 

@@ -99,12 +99,13 @@ ENTER
   chmod +x "$scratch/enter"
 }
 
-# run_on_hosts SECONDS ARGUMENTS...: runs gin-tests on the reference, with 2 ranks on each host.
+# run_on_hosts SECONDS ARGUMENTS...: runs gin-tests on the reference, with 2 ranks on each host. Its
+# reports go to `$scratch/results`.
 run_on_hosts() {
-  on_host 1 timeout --kill-after 5 "$1" mpirun -np $((2 * host_count)) \
+  on_host 1 env -C "$scratch" timeout --kill-after 5 "$1" mpirun -np $((2 * host_count)) \
     --host "$(seq -s , -f "$control.%g:2" "$host_count")" --mca plm_rsh_agent "$scratch/enter" \
     --mca plm_rsh_no_tree_spawn 1 --mca routed direct --bind-to none \
-    "$gin_tests" --target reference --json "$scratch/report.json" "${@:2}"
+    "$gin_tests" --target reference "${@:2}"
 }
 
 # wait_for SECONDS COMMAND...: fails unless the command succeeds within that time.

@@ -190,7 +190,8 @@ fn two_backends() -> Case {
     .run(|t| {
         let picked = t.dev_comm(Resources::gin())?;
         if Backend(picked.granted.backend) == Backend::PROXY {
-            return t.skip("needs a hardware backend; the library has only the proxy here");
+            return t
+                .skip_unsupported("needs a hardware backend; the library has only the proxy here");
         }
         let proxy = t.dev_comm(Resources { backend: Backend::PROXY.0, ..Resources::gin() })?;
         t.check_eq("the second devComm's backend", Backend(proxy.granted.backend), Backend::PROXY);

@@ -153,7 +153,9 @@ fn logged_backend() -> Case {
         let backend = Backend(t.dev_comm(Resources::gin())?.granted.backend);
         let for_first = t.log()?.backends.len();
         if t.all_gather(&[(for_first > 0).into()]).concat().contains(&0) {
-            return t.skip("needs a log that names the backend, which this release's does not");
+            return t.skip_unsupported(
+                "needs a log that names the backend, which this release's does not",
+            );
         }
         t.with_split(Split::Same, |_, second| second.dev_comm(Resources::gin()).map(drop))?;
         let named = t.log()?.backends;

@@ -15,11 +15,11 @@ gin_tests=${GIN_TESTS:-gin-tests}
 reports=gin-tests-$SLURM_JOB_ID
 
 # The doctor takes those arguments that say what is tested, and no filter.
-subject=()
+subject=(--nic system)
 previous=
 for argument; do
-  if [[ $argument =~ ^--(target|lib|device|nic|backend)(=|$) ||
-    $previous =~ ^--(target|lib|device|nic|backend)$ ]]; then
+  if [[ $argument =~ ^--(target|lib|device|nic|backend|emulate)(=|$) ||
+    $previous =~ ^--(target|lib|device|nic|backend|emulate)$ ]]; then
     subject+=("$argument")
   fi
   previous=$argument
@@ -27,6 +27,6 @@ done
 
 # The cases are the verdict; the doctor's page is kept to explain it.
 srun --mpi="${MPI_TYPE:-pmix}" "$gin_tests" doctor "${subject[@]}" --json "$reports/doctor.json" || true
-# Between hosts a library is tested on the system's NIC, unless --nic names another.
-srun --mpi="${MPI_TYPE:-pmix}" "$gin_tests" --require @core \
+# With --nic system, nodes that have no GPU or no NIC cannot pass on a stand-in.
+srun --mpi="${MPI_TYPE:-pmix}" "$gin_tests" --nic system --require @core \
   --json "$reports/report.json" --junit "$reports/junit.xml" --html "$reports/report.html" "$@"

@@ -1,4 +1,5 @@
-# Copy to .github/workflows/. The runner needs a GPU, Open MPI, nvcc, NCCL and gin-tests on PATH.
+# Copy to .github/workflows/. The runner needs a GPU, an RDMA NIC, Open MPI, nvcc, NCCL and gin-tests on PATH.
+# On one with no such NIC, put `--nic soft-ib` in place of `--nic system`.
 name: GIN
 
 on: [push, pull_request]
@@ -11,11 +12,11 @@ jobs:
     runs-on: [self-hosted, linux]
     timeout-minutes: 30
     steps:
-      # The cases left out need two hosts, four ranks, or settings that NCCL 2.30.3 removed.
+      # The cases left out need two hosts or four ranks.
       - name: Run the cases
         run: >-
-          mpirun -np 2 gin-tests --target nccl --require @core
-          --skip cross_node --skip collective:: --skip setup::oversized
+          mpirun -np 2 gin-tests --target nccl --nic system --virtual-nodes
+          --require @core --skip cross_node --skip collective::
           --json gin/report.json --junit gin/junit.xml --html gin/report.html
       - name: Explain a failure
         if: failure()

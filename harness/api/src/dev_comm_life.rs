@@ -46,7 +46,9 @@ impl Test<'_> {
         self.most_contexts = self.most_contexts.max(has_gin.then_some(contexts));
         let needed = self.least_contexts.min(resources.contexts.max(0) as usize);
         if has_gin && contexts < needed {
-            return self.skip(format!("needs {needed} contexts; the library granted {contexts}"));
+            return self.skip_unsupported(format!(
+                "needs {needed} contexts; the library granted {contexts}"
+            ));
         }
         Ok(dev_comm)
     }

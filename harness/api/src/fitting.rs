@@ -31,9 +31,9 @@ impl Test<'_> {
         let all = self.dev_comms.iter().map(|live| &live.resources).chain([&asked]);
         let cells: u64 = all.map(|resources| self.cells_of(resources)).sum();
         match self.support.cells.filter(|&most| cells > most) {
-            Some(most) => {
-                self.skip(format!("needs {cells} signals and counters; the backend has {most}"))
-            }
+            Some(most) => self.skip_unsupported(format!(
+                "needs {cells} signals and counters; the backend has {most}"
+            )),
             None => Ok(asked),
         }
     }

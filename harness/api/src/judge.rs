@@ -133,6 +133,8 @@ fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> Detaile
         format!(" (round {}'s value)", round - 1)
     } else if seen == data.clone().round(round + 1).byte(seed, at) {
         format!(" (round {}'s value)", round + 1)
+    } else if seen == !expected && outcome.value < span.bytes {
+        " (this byte is unchanged)".into()
     } else if seen == !expected {
         " (nothing has arrived)".into()
     } else {

@@ -70,6 +70,7 @@ pub use pattern::Data;
 pub use records::RECORD_BYTES;
 pub use run_streams::Graph;
 pub use script::Script;
+pub use skip::{Skip, SkipCause};
 pub use stream_work::StreamWork;
 pub use support::Support;
 pub use target::{Backend, Reduction, Refusal, WindowFlags};

@@ -26,7 +26,7 @@ impl Test<'_> {
             self.transcribe(|| Action::Begin(point.clone()));
             self.point = point;
             if let Err(error) = (case.body)(self) {
-                self.skipped = Some(error.downcast::<Skip>()?.0);
+                self.skipped = Some(error.downcast::<Skip>()?);
             }
             if self.abandoned {
                 ensure!(

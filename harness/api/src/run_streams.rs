@@ -28,7 +28,9 @@ impl Test<'_> {
     pub fn require_host_puts(&mut self) -> Result<()> {
         let mine = self.comm()?.has_host_puts()?;
         if self.all_gather(&[mine.into()]).concat().contains(&0) {
-            return self.skip("needs host-side puts, which the library does not offer on this NIC");
+            return self.skip_unsupported(
+                "needs host-side puts, which the library does not offer on this NIC",
+            );
         }
         Ok(())
     }

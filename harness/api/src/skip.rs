@@ -4,16 +4,40 @@ use std::fmt;
 
 use anyhow::Result;
 use gin_kernels::abi::{BarrierKind, Code, Step, Team, TimedLoop};
+use serde::{Deserialize, Serialize};
 
 use crate::Test;
 
-/// Ends a case's body. It is no failure.
-#[derive(Debug)]
-pub(crate) struct Skip(pub String);
+/// Why a case does not run. As an error it ends a case's body, and is no failure.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skip {
+    pub reason: String,
+    pub cause: SkipCause,
+}
+
+/// What would have to change for a case to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SkipCause {
+    /// The release or the backend does not have what the case is about. A healthy system has these.
+    Library,
+    /// The job's settings, hosts or ranks rule it out.
+    Job,
+}
+
+impl Skip {
+    pub fn of_library(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), cause: SkipCause::Library }
+    }
+
+    pub fn of_job(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), cause: SkipCause::Job }
+    }
+}
 
 impl fmt::Display for Skip {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.reason)
     }
 }
 
@@ -32,7 +56,13 @@ impl Test<'_> {
     /// An error that makes the case a skip when its body returns it. Every rank must do so at the
     /// same point.
     pub fn skip<T>(&self, reason: impl Into<String>) -> Result<T> {
-        Err(Skip(reason.into()).into())
+        Err(Skip::of_job(reason).into())
+    }
+
+    /// As [`Test::skip`], where it is the release or the backend that lacks something. A run that
+    /// requires a whole set of cases still passes.
+    pub fn skip_unsupported<T>(&self, reason: impl Into<String>) -> Result<T> {
+        Err(Skip::of_library(reason).into())
     }
 
     pub(crate) fn note_reach(&mut self, steps: &[Step], node_size: usize) {
@@ -64,10 +94,10 @@ impl Test<'_> {
     }
 
     /// Why a pass would prove nothing, if the case sent things and none left its rank. Collective.
-    pub(crate) fn stayed_on_own_rank(&self) -> Option<String> {
+    pub(crate) fn stayed_on_own_rank(&self) -> Option<Skip> {
         let furthest = self.all_gather(&[self.reach as u8]).concat().into_iter().max();
         let cause = if self.ranks() == 1 { "1 rank" } else { "only 1 rank in the case's team" };
         (furthest == Some(Reach::OwnRank as u8))
-            .then(|| format!("would move no data between ranks; the job has {cause}"))
+            .then(|| Skip::of_job(format!("would move no data between ranks; the job has {cause}")))
     }
 }

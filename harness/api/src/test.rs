@@ -39,7 +39,7 @@ pub struct Test<'a> {
     pub(crate) score: Score,
     pub(crate) findings: Reported,
     pub(crate) support: Support,
-    pub(crate) skipped: Option<String>,
+    pub(crate) skipped: Option<crate::Skip>,
     pub(crate) most_contexts: Option<usize>,
     /// With fewer, the case skips.
     pub(crate) least_contexts: usize,
@@ -231,8 +231,8 @@ impl<'a> Test<'a> {
     }
 
     /// Why the case found that it cannot run here, if it did.
-    pub fn skipped(&self) -> Option<&str> {
-        self.skipped.as_deref()
+    pub fn skipped(&self) -> Option<&crate::Skip> {
+        self.skipped.as_ref()
     }
 
     /// The most contexts that one of the case's devComms was granted.

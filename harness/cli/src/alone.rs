@@ -1,115 +1,83 @@
-//! The command lines that need no other rank: help, a mistake, a list, and some subcommands.
+//! The commands that need no other rank, and those that end before they would.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use gin_report::compare::{Changes, conclude};
+use gin_report::ending::Ending;
 use gin_report::exit::Exit;
-use gin_report::formats::console::Console;
-use gin_report::rerun::Rerun;
-use gin_runner::process::launcher::Launcher;
+use gin_report::load::load_verdicts;
 use gin_tests::targets::TARGETS;
-use libtest_mimic::{ColorSetting, FormatSetting};
+use libtest_mimic::FormatSetting;
 
-use crate::args::Args;
+use crate::args::tools::CompareArgs;
+use crate::args::{Args, Command};
 use crate::compile::compile;
-use crate::lead::known_defects;
 use crate::listing;
-use crate::subcommands::Subcommand;
+use crate::outputs::console;
+use crate::request::{Request, Work};
 
-pub fn answer(args: Result<Args, clap::Error>) -> Result<Exit> {
-    let args = match args {
-        Ok(args) => args,
-        Err(mistake) if mistake.use_stderr() => {
-            let _ = mistake.print();
-            return Ok(Exit::SetUp);
-        }
-        Err(help) => return print(&help.to_string()),
+pub fn run(request: &Request, prepared: Result<Work, Box<Ending>>) -> Exit {
+    let mut outputs = request.claim_outputs(prepared.as_ref().ok(), 1);
+    let result = match prepared {
+        Ok(work) => outputs.check().and_then(|()| answer(&work)),
+        Err(ending) => Ok(*ending),
     };
-    match &args.subcommand {
-        Some(Subcommand::Compile(options)) => print(
-            &compile(&args, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
+    outputs.close(result, &[])
+}
+
+pub fn answer(work: &Work) -> Result<Ending> {
+    match &work.args.command {
+        _ if work.args.lists() => print(&list(work)?),
+        Command::Compile(options) => print(
+            &compile(work, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
         ),
-        Some(Subcommand::Repro(repro)) => {
-            print(&gin_repro::export(&gin_cases::all(), &repro.options(args.seed))?)
+        Command::Repro(repro) => print(&gin_repro::export(&work.cases, &repro.options())?),
+        Command::Compare(options) => compare(options),
+        Command::Matrix(matrix) => {
+            let strict = work.args.flags.verdicts.strict;
+            gin_matrix::combine(&matrix.from, TARGETS, strict, &matrix.output)
         }
-        Some(Subcommand::Compare { reports, markdown, tolerance })
-            if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) =>
-        {
-            let (text, exit) = gin_bench::compare(reports, *tolerance, *markdown, args.strict)?;
-            print(&text).map(|_| exit)
+        Command::Defects(defects) => {
+            let target = work.choices().target.map(|target| target.name());
+            print(&work.known.listing(target, defects.release.as_ref()))
         }
-        Some(Subcommand::Compare { reports, markdown, .. }) => {
-            compare(reports, *markdown, args.strict)
-        }
-        Some(Subcommand::Matrix(matrix)) if !matrix.from.is_empty() => {
-            gin_matrix::combine(&matrix.from, TARGETS, args.strict, &matrix.output)
-        }
-        Some(Subcommand::Defects { release }) => {
-            let target = args.choices().target.map(|it| it.name());
-            print(&known_defects(&args, &gin_cases::all())?.listing(target, release.as_ref()))
-        }
-        Some(Subcommand::Completions { shell }) => {
+        Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);
             print(&String::from_utf8(script)?)
         }
-        _ => list(&args),
+        _ => {
+            print("nothing to rerun: no selected case failed in that report, or lacks a verdict\n")
+        }
     }
 }
 
-fn print(text: &str) -> Result<Exit> {
-    gin_report::print::print(text).map(|()| Exit::Passed)
+fn print(text: &str) -> Result<Ending> {
+    gin_report::print::print(text).map(|()| Exit::Passed.into())
 }
 
-fn compare(paths: &[PathBuf], markdown: bool, strict: bool) -> Result<Exit> {
-    let load = |path: &PathBuf| {
-        Ok((path.display().to_string(), gin_report::load::load_verdicts(Path::new(path))?))
-    };
-    let reports = paths.iter().map(load).collect::<Result<Vec<_>>>()?;
+fn compare(
+    &CompareArgs { ref reports, markdown, tolerance, strict }: &CompareArgs,
+) -> Result<Ending> {
+    if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) {
+        let (text, ending) = gin_bench::compare(reports, tolerance, markdown, strict)?;
+        return print(&text).map(|_| ending);
+    }
+    let load = |path: &PathBuf| Ok((path.display().to_string(), load_verdicts(path)?));
+    let reports = reports.iter().map(load).collect::<Result<Vec<_>>>()?;
     let steps: Vec<_> =
         reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();
     print(&steps.iter().map(|step| step.render(markdown)).collect::<Vec<_>>().join("\n"))?;
     Ok(conclude(&steps, strict))
 }
 
-fn list(args: &Args) -> Result<Exit> {
-    let cases = gin_cases::all();
-    if let Some(objection) = args.objection(&cases) {
-        eprintln!("error: {objection}");
-        return Ok(Exit::NothingRan);
-    }
-    check_console(args)?;
-    let selected = args.selection().select(&cases);
-    print(&if args.gtest.gtest_list_tests {
-        listing::as_gtest(&selected, &args.selection())
-    } else if !args.libtest.list {
-        "nothing to rerun: no selected case failed in that report, or lacks a verdict\n".into()
-    } else if args.libtest.format == Some(FormatSetting::Json) {
-        listing::as_json(&selected)
-    } else if args.describe {
-        listing::described(&selected)
-    } else {
-        console(args).list(selected.iter().map(|case| case.id))?
+fn list(Work { args, cases, selection, .. }: &Work) -> Result<String> {
+    let selected = selection.select(cases);
+    Ok(match &args.command {
+        _ if args.flags.selection.gtest_list_tests => listing::as_gtest(&selected, selection),
+        Command::Run(run) if run.format == Some(FormatSetting::Json) => listing::as_json(&selected),
+        Command::Run(run) if run.describe => listing::described(&selected),
+        _ => console(args).list(selected.iter().map(|case| case.id))?,
     })
-}
-
-pub fn check_console(args: &Args) -> Result<()> {
-    ensure!(
-        !args.libtest.bench,
-        "--bench does not apply to the cases; see `gin-tests bench --help`"
-    );
-    if let Some(path) = &args.libtest.logfile {
-        let log = File::options().create(true).append(true).open(path);
-        log.with_context(|| format!("cannot write the log to {path}"))?;
-    }
-    Ok(())
-}
-
-pub fn console(args: &Args) -> Console {
-    let mut libtest = args.libtest.clone();
-    // Launchers lend a terminal whatever their own output is, so being on one says nothing.
-    libtest.color = libtest.color.or(Launcher::detect().map(|_| ColorSetting::Never));
-    Console::new(&libtest, Rerun { flags: args.rerun_flags(), ..Rerun::default() }, args.strict)
 }

@@ -13,30 +13,15 @@ use gin_rehearsal::Rehearsal;
 use gin_report::progress::CompilerProgress;
 use gin_setup::DeviceKind;
 
-use crate::args::Args;
+use crate::args::tools::CompileArgs;
+use crate::request::Work;
 
 /// Enough for every layout of nodes.
 const RANKS: usize = 4;
 
-#[derive(Clone, Debug, clap::Args)]
-pub struct CompileArgs {
-    /// The GPU's architecture, such as 90, sm_90 or gfx90a
-    #[arg(long, value_name = "NAME", value_parser = crate::values::architecture)]
-    arch: String,
-    /// Only check that the device code is valid with these headers, which takes seconds
-    #[arg(long)]
-    syntax_only: bool,
-    /// Compile the mutants of `mutants --headers` in place of the cases' own kernels
-    #[arg(long, conflicts_with = "syntax_only")]
-    headers: bool,
-    /// Only what the cases need whose id contains any filter
-    #[arg(value_name = "FILTER")]
-    pub filters: Vec<String>,
-}
-
 /// Gives the path of the interpreter, or with `--syntax-only` of the host calls.
-pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
-    let (architecture, choices) = (&options.arch, args.choices());
+pub fn compile(work: &Work, options: &CompileArgs) -> Result<Option<PathBuf>> {
+    let (architecture, choices) = (&options.arch, work.choices());
     let vendor = if architecture.starts_with("gfx") { Vendor::Amd } else { Vendor::Nvidia };
     let target = choices.target.or(choices.target_for(Some(vendor)));
     let target = target.with_context(|| format!("no target runs on {vendor} GPUs"))?;
@@ -63,7 +48,7 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
             .as_ref()
             .map(|name| offer.choose_backend(name, nic, &Default::default()));
         let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
-        let interpreter = device_code(&builder, &backends, args, options)?;
+        let interpreter = device_code(&builder, &backends, work, options)?;
         Ok(interpreter
             .or(host_calls.join().map_err(|_| anyhow!("compiling the host calls failed"))??))
     })
@@ -73,13 +58,13 @@ pub fn compile(args: &Args, options: &CompileArgs) -> Result<Option<PathBuf>> {
 fn device_code(
     builder: &Builder,
     backends: &[i64],
-    args: &Args,
+    work: &Work,
     options: &CompileArgs,
 ) -> Result<Option<PathBuf>> {
     let mut product = None;
-    let mut code = code_of_selection(args)?;
+    let mut code = code_of_selection(work)?;
     let kernels = headers::kernels_in(&code);
-    if options.filters.is_empty() {
+    if work.selection.filters.is_empty() {
         code.extend(gin_bench::kernels().map(DeviceCode::Kernel));
     }
     if options.syntax_only {
@@ -102,11 +87,10 @@ fn device_code(
     Ok(product)
 }
 
-fn code_of_selection(args: &Args) -> Result<Vec<DeviceCode>> {
-    let (cases, mut code) = (gin_cases::all(), Vec::new());
-    args.objection(&cases).map_or(Ok(()), |objection| Err(anyhow::Error::msg(objection)))?;
-    for case in args.selection().select(&cases) {
-        Rehearsal::of_job(case, RANKS, args.seed)?
+fn code_of_selection(work: &Work) -> Result<Vec<DeviceCode>> {
+    let mut code = Vec::new();
+    for case in work.selection.select(&work.cases) {
+        Rehearsal::of_job(case, RANKS, work.choices().seed)?
             .iter()
             .for_each(|rank| rank.add_code_to(&mut code));
     }

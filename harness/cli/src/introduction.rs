@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::args::Args;
-use crate::subcommands::Subcommand;
+use crate::args::{Args, Command};
+use crate::request::choices;
 
 #[derive(Serialize, Deserialize)]
 struct Introduction {
@@ -33,16 +33,13 @@ pub struct Found {
 pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value> {
     let executable = std::fs::read(std::env::current_exe()?)?;
     let find = |args: &Args| {
-        let choices = args.choices();
+        let choices = choices(args);
         let facts = RankFacts::find(&choices)?;
-        let copy_sizes = if let Some(Subcommand::Doctor(doctor)) = &args.subcommand {
-            &doctor.copy[..]
-        } else {
-            &[]
-        };
+        let copy_sizes =
+            if let Command::Doctor(doctor) = &args.command { &doctor.copy[..] } else { &[] };
         let examination = Examination::make(&choices, &facts, copy_sizes);
-        let is_matrix = matches!(args.subcommand, Some(Subcommand::Matrix(_)));
-        let folders = if is_matrix { &args.lib[..] } else { &[] };
+        let is_matrix = matches!(args.command, Command::Matrix(_));
+        let folders = if is_matrix { &args.flags.system.library.lib[..] } else { &[] };
         let libraries = folders.iter().map(|folder| facts.library_in(&choices, folder)).collect();
         anyhow::Ok((facts, examination, libraries))
     };

@@ -1,165 +1,181 @@
-//! Rank 0's part: from the arguments and the ranks' facts to the subcommand that does the work.
+//! Rank 0's part: from the work and the ranks' facts to the command that does it.
 
-use anyhow::{Result, anyhow, bail};
-use gin_api::Case;
-use gin_matrix::{Releases, Work};
+use anyhow::{Result, anyhow};
+use gin_fuzz::FuzzOptions;
+use gin_matrix::Releases;
 use gin_provider::NicKind;
-use gin_report::describe::headline;
+use gin_report::describe::{headline, inherited};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
 use gin_report::formats::timeline::Timeline;
-use gin_report::known::{KnownDefects, Vocabulary};
 use gin_report::reporter::Reporter;
+use gin_report::secrets::Secrets;
 use gin_report::store::Store;
+use gin_report::words::printable;
 use gin_runner::plan::plan;
 use gin_runner::plan::select::Selection;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::process::relaunch;
+use gin_runner::process::relaunch::{self, Executable};
 use gin_runner::process::supervisor::{Supervisor, has_halted};
-use gin_setup::facts::user_variables;
+use gin_setup::facts::{environment, user_variables};
 use gin_setup::{Deployment, RankFacts, Testbed};
-use gin_tests::targets::TARGETS;
-use strum::VariantNames;
 
-use crate::alone::{self, check_console};
-use crate::args::Args;
+use crate::alone;
+use crate::args::Command;
 use crate::introduction::{self, Found};
-use crate::subcommands::Subcommand;
+use crate::outputs::Outputs;
+use crate::request::Work;
 
 pub fn lead(
     supervisor: &mut Supervisor,
-    args: Result<Args, clap::Error>,
     introduction: serde_json::Value,
-    reporter: Option<&mut Reporter>,
+    prepared: Result<Work, Box<Ending>>,
+    outputs: &mut Outputs,
 ) -> Result<Ending> {
     let introductions = supervisor.introductions(introduction)?;
     supervisor.name_hosts(introduction::hosts(&introductions))?;
-    let Found { facts, examinations, libraries } = introduction::read_all(introductions)?;
-    let (args, reporter) = match (args, reporter) {
-        (Ok(args), Some(reporter)) => (args, reporter),
-        (Err(mistake), Some(_)) => {
-            bail!("{}", mistake.to_string().trim_start_matches("error: ").trim_end())
-        }
-        (other, None) => return alone::answer(other).map(Ending::from),
+    let found = introduction::read_all(introductions)?;
+    let work = match prepared {
+        Ok(work) => work,
+        Err(ending) => return Ok(*ending),
     };
-    args.check()?;
-    check_console(&args)?;
-    reporter.check()?;
-    let (choices, options, cases) = (args.choices(), args.options(facts.len()), gin_cases::all());
-    reporter.console.rerun.launch = launch_command(&facts, supervisor.hosts());
+    outputs.check()?;
+    let Some(reporter) = &mut outputs.reporter else { return alone::answer(&work) };
+    reporter.console.rerun.launch = launch_command(&found.facts, supervisor.hosts());
     reporter.describe(Run {
+        ranks: supervisor.ranks(),
         rank_hosts: supervisor.hosts().to_vec(),
         ..reporter.report().run.clone()
     })?;
-    if let Some(Subcommand::Doctor(_)) = args.subcommand {
-        let mut store = args.json.as_deref().map(Store::open).transpose()?;
-        let options = gin_doctor::options(options, args.timeout);
-        let diagnosis = gin_doctor::run(supervisor, &choices, (&facts, &examinations), options)?;
-        let mut json = serde_json::to_value(&diagnosis)?;
-        (json["schema"], json["kind"]) = (gin_report::report::SCHEMA.into(), "doctor".into());
-        store.iter_mut().try_for_each(|store| store.write(&json))?;
-        gin_report::print::print(&gin_report::words::printable(&format!("{diagnosis}\n")))?;
-        return Ok(diagnosis.exit.into());
-    }
-    let selection = args.selection();
-    if let Some(objection) = args.objection(&cases) {
-        return Ok(Ending::stopped(Exit::NothingRan, objection));
-    }
-
-    // Every file is read or opened before the library starts, which can take minutes.
-    let known = known_defects(&args, &cases)?;
-    if let Some(Subcommand::Matrix(matrix)) = &args.subcommand {
-        let releases = Releases { folders: &args.lib, found: &libraries };
-        let work = Work { cases: &cases, selection: &selection, known: &known, options };
-        return gin_matrix::run(supervisor, &choices, &facts, releases, work, &matrix.output)
-            .map(Ending::from);
-    }
-    let fuzzing = match &args.subcommand {
-        Some(Subcommand::Fuzz(fuzz)) => Some(fuzz.options()?),
-        _ => None,
-    };
-    let deployment = Deployment::new(&choices, &facts)?;
-    reporter.caveat = deployment.target.caveat();
-    reporter.describe(deployment.describe())?;
-    let plot = args.plot_path(reporter.store.path()).as_deref().map(Store::open).transpose()?;
-    let hosts = || facts.iter().map(|rank| &rank.host).enumerate();
-    let timeline =
-        args.trace.as_ref().map(|path| Timeline::open_alone(path, hosts())).transpose()?;
-    reporter.console.say(&headline(&deployment.describe()));
-    if let Some(seed) = selection.shuffle {
-        reporter.console.say(&format!("the order is that of --gtest_random_seed={seed}"));
-    }
-
-    let started = Testbed::start(&deployment, Dispatcher::new(supervisor, timeline), options);
-    let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
-        (false, NicKind::System) => {
-            anyhow!("{error:#}{}", gin_doctor::blockers(&examinations))
+    match &work.args.command {
+        Command::Doctor(_) => doctor(supervisor, &work, &found, reporter),
+        Command::Matrix(matrix) => {
+            let Work { args, cases, selection, known, .. } = &work;
+            let releases =
+                Releases { folders: &args.flags.system.library.lib, found: &found.libraries };
+            let options = work.options(found.facts.len());
+            let each = gin_matrix::Work { cases, selection, known, options };
+            gin_matrix::run(
+                supervisor,
+                &work.choices(),
+                &found.facts,
+                releases,
+                each,
+                &matrix.output,
+            )
         }
+        _ => on_testbed(supervisor, &work, &found, reporter, outputs.plot.take()),
+    }
+}
+
+fn doctor(
+    supervisor: &mut Supervisor,
+    work: &Work,
+    Found { facts, examinations, .. }: &Found,
+    reporter: &mut Reporter,
+) -> Result<Ending> {
+    let options = gin_doctor::options(work.options(facts.len()), work.args.flags.workers.timeout);
+    let diagnosis = gin_doctor::run(supervisor, &work.choices(), (facts, examinations), options)?;
+    let (secrets, mut findings) = (Secrets::of_environment(), serde_json::to_value(&diagnosis)?);
+    secrets.hide_in(&mut findings);
+    reporter.keep(&findings)?;
+    gin_report::print::print(&printable(&secrets.hide(&format!("{diagnosis}\n"))))?;
+    Ok(diagnosis.exit.into())
+}
+
+/// For the commands that start the library once.
+fn on_testbed(
+    supervisor: &mut Supervisor,
+    work: &Work,
+    Found { facts, examinations, .. }: &Found,
+    reporter: &mut Reporter,
+    plot: Option<Store>,
+) -> Result<Ending> {
+    let Work { args, cases, selection, known, .. } = work;
+    let choices = work.choices();
+    let deployment = Deployment::new(&choices, facts)?;
+    let run = selection.describe(cases, deployment.describe());
+    reporter.caveat = deployment.target.caveat();
+    reporter.describe(run.clone())?;
+    let hosts = || facts.iter().map(|rank| &rank.host).enumerate();
+    let trace = args.flags.report.trace.as_ref();
+    let timeline = trace.map(|path| Timeline::open_alone(path, hosts())).transpose()?;
+    let order =
+        selection.shuffle.map(|it| format!("the order is that of --gtest_random_seed={it}"));
+    for line in [Some(headline(&run)), inherited(&run), order].iter().flatten() {
+        reporter.console.say(line);
+    }
+
+    let dispatcher = Dispatcher::new(supervisor, timeline);
+    let started = Testbed::start(&deployment, dispatcher, work.options(facts.len()));
+    let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
+        (false, NicKind::System) => anyhow!("{error:#}{}", gin_doctor::blockers(examinations)),
         _ => error,
     })?;
-    let ending = match (&args.subcommand, fuzzing) {
-        (_, Some(fuzzing)) => gin_fuzz::run(&mut testbed, &fuzzing, reporter)?,
-        (Some(Subcommand::Bench(bench)), _) => {
-            of_tool(gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?)
-        }
-        (Some(Subcommand::Mutants { headers: true, .. }), _) => {
-            let plan = plan(&cases, &selection, &testbed.capabilities);
-            of_tool(gin_mutants::headers::run(&mut testbed, &plan, &known, reporter)?)
-        }
-        (Some(Subcommand::Mutants { .. }), _) => {
-            let plan = plan(&cases, &selection, &testbed.capabilities);
-            of_tool(gin_mutants::run(
+    let ending = match &args.command {
+        Command::Fuzz(fuzz) => {
+            let (save, replay) = (fuzz.save.clone(), work.replay.clone());
+            gin_fuzz::run(
                 &mut testbed,
-                &plan,
-                plan.len() == cases.len(),
-                &known,
+                &FuzzOptions { duration: fuzz.seconds, save, replay },
                 reporter,
-            )?)
+            )?
         }
-        _ => {
-            testbed.run_cases(&cases, &selection, &known, &mut |event| reporter.record(event))?;
-            let (report, required) = (reporter.report(), selection.required_ids(&cases));
-            let others = plan(
-                &cases,
-                &Selection { shard: None, ..selection.clone() },
-                &testbed.capabilities,
-            );
-            // A shard may get only cases that skip, or none. The other shards test the rest.
-            let may_idle = selection.shard.is_some() && others.iter().any(|it| it.worker.is_ok());
-            match options.dry_run {
-                true => Exit::Passed.into(),
-                false => Ending::of_cases(report, &required, options.strict, may_idle),
-            }
+        Command::Bench(bench) => {
+            let exit = gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?;
+            of_tool(exit, &testbed.run)
         }
+        Command::Mutants(mutants) => {
+            let plan = plan(cases, selection, &testbed.capabilities);
+            let exit = match mutants.headers {
+                true => gin_mutants::headers::run(&mut testbed, &plan, known, reporter)?,
+                false => gin_mutants::run(
+                    &mut testbed,
+                    &plan,
+                    plan.len() == cases.len(),
+                    known,
+                    reporter,
+                )?,
+            };
+            of_tool(exit, &testbed.run)
+        }
+        _ => run_cases(&mut testbed, work, reporter)?,
     };
     testbed.stop().map(|()| ending)
 }
 
+fn run_cases(testbed: &mut Testbed, work: &Work, reporter: &mut Reporter) -> Result<Ending> {
+    let Work { cases, selection, known, .. } = work;
+    testbed.run_cases(cases, selection, known, &mut |event| reporter.record(event))?;
+    let all_shards = Selection { shard: None, ..selection.clone() };
+    // A shard may get only cases that skip, or none. The other shards test the rest.
+    let others_run = selection.shard.is_some()
+        && plan(cases, &all_shards, &testbed.capabilities).iter().any(|it| it.worker.is_ok());
+    let options = testbed.pool.options;
+    let ending = Ending::of_cases(reporter.report(), options.strict, others_run || options.dry_run);
+    Ok(ending.unless_missing(work.unsettled()))
+}
+
 /// A tool's results show its failures, but not that it had nothing to try.
-fn of_tool(exit: Exit) -> Ending {
-    let missing = (exit == Exit::NothingRan).then(|| "nothing could be tried here".into());
-    Ending { error: missing, ..exit.into() }
+fn of_tool(exit: Exit, run: &Run) -> Ending {
+    let why =
+        run.turned_off_by.as_ref().map_or(String::new(), |it| format!(": {it} turns GIN off"));
+    let idle = (exit == Exit::NothingRan).then(|| format!("nothing could be tried here{why}"));
+    Ending::finished(exit == Exit::Failed, run.turned_off_by_file().or(idle))
 }
 
 /// It repeats the library's variables that every rank has from its environment.
 fn launch_command(facts: &[RankFacts], hosts: &[String]) -> String {
-    let mut settings = user_variables(Default::default());
+    let (shown, mut settings) = (user_variables(Default::default()), environment());
     settings.retain(|name, value| {
-        !value.contains('\n') && facts.iter().all(|rank| rank.variables.get(name) == Some(value))
+        let is_everywhere = facts.iter().all(|rank| rank.variables.get(name) == shown.get(name));
+        shown.contains_key(name) && is_everywhere && !value.contains('\n')
     });
-    let executable = facts[0].executable.to_string_lossy();
-    relaunch::command(&|name| std::env::var(name).ok(), hosts, &settings, &executable)
-}
-
-/// The targets' own, and those of `--expect`.
-pub fn known_defects(args: &Args, cases: &[Case]) -> Result<KnownDefects> {
-    let targets = TARGETS.iter().map(|target| target.name()).collect();
-    let vocabulary = Vocabulary { cases, targets, nics: NicKind::VARIANTS };
-    let mut known = KnownDefects::default();
-    for target in TARGETS {
-        known.parse("the built-in list", target.known_defects(), &vocabulary)?;
-    }
-    args.expect.iter().try_for_each(|file| known.read(file, &vocabulary))?;
-    Ok(known)
+    let as_launched = std::env::args_os().next().unwrap_or_default();
+    let executable = Executable {
+        as_launched: &as_launched.to_string_lossy(),
+        absolute: &facts[0].executable.to_string_lossy(),
+    };
+    relaunch::command(&|name| std::env::var(name).ok(), hosts, &settings, executable)
 }

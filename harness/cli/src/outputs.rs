@@ -1,105 +1,206 @@
-//! Opening a run's outputs before anything can fail, and closing them however it ends.
+//! The ending of every command: its outputs are claimed before anything can fail, and closed with
+//! the one [`Ending`] that also gives the exit status.
 
+use std::fs::File;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use anyhow::{Context, Result};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
 use gin_report::files::{ExtraFile, Format, GtestNames};
+use gin_report::formats::console::Console;
+use gin_report::formats::timeline;
 use gin_report::hosts::legend;
 use gin_report::lock::first_free;
-use gin_report::reporter::Reporter;
-use gin_report::store::{Store, remove_earlier};
+use gin_report::reporter::{Reporter, Subject};
+use gin_report::rerun::Rerun;
+use gin_report::secrets;
+use gin_report::store::{Store, events_path, is_standard_output, remove_earlier};
 use gin_report::words::printable;
 use gin_runner::process::halt::ending_after;
+use gin_runner::process::launcher::Launcher;
+use libtest_mimic::ColorSetting;
 
-use crate::alone::console;
-use crate::args::Args;
-use crate::gtest_args::flags_from_variables;
-use crate::subcommands::Subcommand;
+use crate::args::{Args, Command};
+use crate::files::{Content, Output, plot_beside};
+use crate::request::Work;
 
-const OUTPUT_FLAGS: [&str; 4] = ["--json", "--junit", "--html", "--gtest_output"];
-
-/// `None` if the command line asks for no run, such as `--list`.
-pub fn open(args: &Result<Args, clap::Error>, words: &[String], ranks: usize) -> Option<Reporter> {
-    match args {
-        Ok(args) => args.needs_ranks().then(|| open_for(args, ranks)),
-        Err(mistake) if mistake.use_stderr() => Some(open_for(&outputs_alone(words)?, ranks)),
-        Err(_) => None,
-    }
+#[derive(Default)]
+pub struct Outputs {
+    /// Only a command that needs ranks has one.
+    pub reporter: Option<Reporter>,
+    pub plot: Option<Store>,
+    trace: Option<PathBuf>,
+    /// Why the first file that cannot be written cannot. The others are there to tell of it.
+    refusal: Option<anyhow::Error>,
 }
 
-/// The flags that name outputs, from a run's command line that has a mistake elsewhere.
-fn outputs_alone(words: &[String]) -> Option<Args> {
-    let (definition, mut kept) = (Args::command(), vec!["gin-tests"]);
-    let from_variables = flags_from_variables();
-    let from_variables = from_variables.iter().filter_map(|flag| flag.to_str());
-    kept.extend(from_variables.filter(|flag| flag.starts_with("--gtest_output=")));
-    for (index, word) in words.iter().enumerate() {
-        // What such a command line would have written cannot be told, or may be its own input.
-        if definition.find_subcommand(word).is_some()
-            || word.contains("list") && word.starts_with("--")
-            || word.starts_with("--rerun-failed")
+impl Outputs {
+    /// After this none of `outputs` holds an earlier run's results, even if this one is killed.
+    pub fn claim(args: &Args, work: Option<&Work>, outputs: &[Output], ranks: usize) -> Self {
+        let mut claimed = Self::default();
+        let is_report = |it: &&Output| matches!(it.content, Content::Report | Content::ToolReport);
+        let report = outputs.iter().find(is_report).map(|output| match output.is_default {
+            true => first_free(&output.path, Store::claim),
+            false => Store::claim(&output.path),
+        });
+        let report = claimed.note(report.transpose()).flatten().unwrap_or(Store::NOWHERE);
+        let mut extras = Vec::new();
+        for output in outputs {
+            let extra = claimed.claim_other(args, output, report.path());
+            extras.extend(claimed.note(extra).flatten());
+        }
+        if let Command::Fuzz(fuzz) = &args.command
+            && fuzz.replay.is_none()
+            && fuzz.save.is_none()
         {
-            return None;
+            claimed.note(Store::open(&gin_fuzz::default_path(report.path(), 0)));
         }
-        let is_value =
-            index > 0 && OUTPUT_FLAGS.contains(&&*words[index - 1]) && !word.starts_with("--");
-        if is_value || OUTPUT_FLAGS.contains(&word.split('=').next()?) {
-            kept.push(word);
+        if args.needs_ranks() {
+            let args = work.map_or(args, |work| &work.args);
+            let mut reporter = Reporter::new(console(args), report, extras, subject(args, work));
+            let (seed, suite_version) =
+                (args.flags.choices().seed, env!("CARGO_PKG_VERSION").into());
+            let mut run = Run { ranks, seed, suite_version, ..Run::default() };
+            if let Some(work) = work {
+                run = work.selection.describe(&work.cases, run);
+            }
+            claimed.note(reporter.describe(run));
+            claimed.reporter = Some(reporter);
+        }
+        claimed
+    }
+
+    fn note<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| _ = self.refusal.get_or_insert(error)).ok()
+    }
+
+    /// Gives the file if it is one that the reporter keeps current.
+    fn claim_other(
+        &mut self,
+        args: &Args,
+        output: &Output,
+        report: Option<&Path>,
+    ) -> Result<Option<ExtraFile>> {
+        let (path, names) = (&output.path, || GtestNames::of(&gin_cases::all()));
+        let extra = |format| ExtraFile::claim(format, path).map(Some);
+        match output.content {
+            Content::Junit => return extra(Format::Junit),
+            Content::GtestXml => return extra(Format::GtestXml(names())),
+            Content::GtestJson => return extra(Format::GtestJson(names())),
+            Content::Html => return extra(Format::Html),
+            Content::Log => create_log(path)?,
+            Content::Plot => {
+                // The default follows a report that has made way for another job's.
+                let path = if output.is_default {
+                    report.and_then(plot_beside)
+                } else {
+                    Some(path.clone())
+                };
+                path.iter().for_each(|path| remove_earlier(path));
+                self.plot = path.as_deref().map(Store::open).transpose()?;
+            }
+            // Under exec each rank opens the trace itself.
+            Content::Trace if !args.needs_ranks() => {}
+            Content::Trace => {
+                remove_earlier(path);
+                self.trace = Some(path.clone());
+            }
+            Content::Grid if args.needs_ranks() => gin_matrix::clear(path)?,
+            Content::Grid => gin_matrix::remove_grid(path),
+            // An earlier program stays until there is a new one.
+            Content::FuzzProgram | Content::ReproProgram if !is_standard_output(path) => {
+                drop(Store::open(path)?)
+            }
+            Content::FuzzProgram | Content::ReproProgram => {}
+            Content::Report | Content::ToolReport => {}
+        }
+        Ok(None)
+    }
+
+    /// For a process that is about to start MPI or a launcher, which may fail with no word to us.
+    pub fn remove_earlier(args: &Args, outputs: &[Output]) {
+        for Output { content, path, .. } in outputs {
+            match content {
+                // Whatever is wrong with the folder shows when it is claimed.
+                Content::Grid if args.needs_ranks() && path.is_dir() => {
+                    drop(gin_matrix::clear(path))
+                }
+                Content::Grid | Content::FuzzProgram | Content::ReproProgram => {}
+                _ if is_standard_output(path) => {}
+                _ => remove_earlier(path),
+            }
+            // A report that is still there is another job's, and so are its events.
+            if *content == Content::Report && !path.exists() {
+                remove_earlier(&events_path(path));
+            }
         }
     }
-    Args::try_parse_from(kept).ok()
+
+    /// Fails if some file cannot be written.
+    pub fn check(&mut self) -> Result<()> {
+        self.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Closes every output with `result`, prints its error, and gives the exit status. `hosts` are
+    /// by rank.
+    pub fn close(self, result: Result<Ending>, hosts: &[String]) -> Exit {
+        if let (Err(error), Some(trace)) = (&result, &self.trace) {
+            timeline::make_room(trace, error);
+        }
+        let mut ending = result.unwrap_or_else(|error| ending_after(&error));
+        for message in [&mut ending.error, &mut ending.cut_short].into_iter().flatten() {
+            *message = secrets::hide(message);
+        }
+        if let Some(error) = &mut ending.error {
+            error.extend(legend(error, hosts).map(|legend| format!("\n  ({legend})")));
+        }
+        if let Some(reporter) = self.reporter {
+            ending = reporter.finish(ending);
+        }
+        if let Some(error) = &ending.error {
+            // The job must still end when the launcher has taken the terminal away.
+            let _ = writeln!(std::io::stderr(), "error: {}", printable(error));
+        }
+        ending.exit
+    }
 }
 
-fn open_for(args: &Args, ranks: usize) -> Reporter {
-    let tool = args.subcommand.as_ref().map(|subcommand| match subcommand {
-        Subcommand::Bench(_) => "bench",
-        Subcommand::Fuzz(_) => "fuzz",
-        Subcommand::Mutants { .. } => "mutants",
-        _ => "",
-    });
-    let json = match (&args.subcommand, &args.json) {
-        (Some(Subcommand::Doctor(_)), path) => {
-            path.iter().for_each(|path| remove_earlier(path));
-            Ok(Store::NOWHERE)
+fn create_log(path: &Path) -> Result<()> {
+    // Opening a pipe twice would give its reader an end after the first time.
+    if path.exists() && !path.is_file() && !path.is_dir() {
+        return Ok(());
+    }
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let log = folder.and_then(|()| File::create(path));
+    log.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn subject(args: &Args, work: Option<&Work>) -> Subject {
+    match &args.command {
+        Command::Bench(_) => Subject::tool("bench"),
+        Command::Fuzz(_) => Subject::tool("fuzz"),
+        Command::Mutants(mutants) if mutants.headers => Subject::tool("header-mutants"),
+        Command::Mutants(_) => Subject::tool("mutants"),
+        Command::Doctor(_) => Subject::tool("doctor"),
+        Command::Matrix(_) => Subject::tool("matrix"),
+        _ => {
+            let selected = work.into_iter().flat_map(|work| work.selection.select(&work.cases));
+            Subject::Cases(selected.map(|case| case.id.into()).collect())
         }
-        (Some(Subcommand::Matrix(matrix)), _) => {
-            gin_matrix::clear(&matrix.output).map(|()| Store::NOWHERE)
-        }
-        (_, Some(path)) => Store::claim(path),
-        (_, None) => first_free(&args.report_path(), Store::claim),
+    }
+}
+
+pub fn console(args: &Args) -> Console {
+    let mut libtest = match &args.command {
+        Command::Run(run) => run.libtest(),
+        _ => Default::default(),
     };
-    if let Ok(store) = &json {
-        args.plot_path(store.path()).iter().for_each(|path| remove_earlier(path));
-    }
-    let extras = [
-        args.junit.as_ref().map(|path| ExtraFile::claim(Format::Junit, path)),
-        args.gtest.gtest_output.as_ref().map(|output| {
-            let format = if output.is_json { Format::GtestJson } else { Format::GtestXml };
-            ExtraFile::claim(format(GtestNames::of(&gin_cases::all())), &output.path)
-        }),
-        args.html.as_ref().map(|path| ExtraFile::claim(Format::Html, path)),
-    ];
-    let (seed, suite_version) = (args.seed, env!("CARGO_PKG_VERSION").into());
-    let run = Run { ranks, seed, suite_version, ..Run::default() };
-    Reporter::open(console(args), json, extras.into_iter().flatten().collect(), tool, run)
-}
-
-/// Closes the outputs with `result`, prints its error, and gives the exit status. `hosts` are by rank.
-pub fn close(reporter: Option<Reporter>, result: Result<Ending>, hosts: &[String]) -> Exit {
-    let mut ending = result.unwrap_or_else(|error| ending_after(&error));
-    if let Some(error) = &mut ending.error {
-        error.extend(legend(error, hosts).map(|legend| format!("\n  ({legend})")));
-    }
-    if let Some(reporter) = reporter {
-        ending = reporter.finish(ending);
-    }
-    if let Some(error) = &ending.error {
-        // The job must still end when the launcher has taken the terminal away.
-        let _ = writeln!(std::io::stderr(), "error: {}", printable(error));
-    }
-    ending.exit
+    libtest.list = args.flags.selection.list;
+    // Launchers lend a terminal whatever their own output is, so being on one says nothing.
+    libtest.color = libtest.color.or(Launcher::detect().map(|_| ColorSetting::Never));
+    let rerun = Rerun { flags: secrets::hide(&args.flags.for_rerun()), ..Rerun::default() };
+    Console::new(libtest, rerun, args.flags.verdicts.strict)
 }

@@ -34,7 +34,7 @@ impl Rehearsal {
         test.limit_to(support);
         let actions =
             test.rehearse(case).with_context(|| format!("cannot rehearse {}", case.id))?;
-        Ok(Self { actions, skipped: test.skipped().map(Into::into) })
+        Ok(Self { actions, skipped: test.skipped().map(ToString::to_string) })
     }
 
     /// Of every rank of a job on one host, with the nodes that the case asks for.

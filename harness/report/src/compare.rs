@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::describe::why;
+use crate::ending::Ending;
 use crate::events::{CaseResult, Run, Status};
-use crate::exit::Exit;
 use crate::report::Report;
 use crate::words::{count, escape_markdown, printable};
+
+const NOTHING_COMPARED: &str = "no case has a verdict in both reports";
 
 /// A report, and what to call it.
 pub type Named = (String, Report);
@@ -40,17 +42,32 @@ fn has_verdict((_, report): &Named) -> bool {
     report.cases.iter().any(|case| case.status != Status::Skip)
 }
 
-/// The exit status of a series of comparisons. With `strict`, a case that no longer runs fails it.
-pub fn conclude(steps: &[Changes], strict: bool) -> Exit {
-    if steps.iter().any(|step| !step.failures.is_empty()) {
-        Exit::Failed
-    } else if steps.iter().any(|step| !has_verdict(step.old) || !has_verdict(step.new)) {
-        Exit::NothingRan
-    } else if strict && steps.iter().any(|step| step.skips.len() + step.missing.len() > 0) {
-        Exit::Failed
+/// How a series of comparisons ends. With `strict`, a case that no longer runs fails it.
+pub fn conclude(steps: &[Changes], strict: bool) -> Ending {
+    let objection = steps.iter().flat_map(Changes::objections).next();
+    let has_lost_cases = |step: &Changes| step.skips.len() + step.missing.len() > 0;
+    let has_compared = steps.iter().all(|step| has_verdict(step.old) && has_verdict(step.new));
+    let has_failed = steps.iter().any(|step| !step.failures.is_empty())
+        || strict && has_compared && steps.iter().any(has_lost_cases);
+    Ending::finished(has_failed, objection.map(|it| format!("the comparison cannot pass: {it}")))
+}
+
+/// Why `run`, which is called `name`, cannot show that nothing has got worse.
+pub fn objection_to(name: &str, run: &Run) -> Option<String> {
+    if !run.complete {
+        let why = run.cut_short.as_ref().map_or(String::new(), |why| format!(": {why}"));
+        Some(format!("{name} was cut short{why}"))
+    } else if run.backend.is_none() {
+        Some(format!("GIN was off in {name}"))
     } else {
-        Exit::Passed
+        run.error.as_ref().map(|error| format!("{name} did not test what it should: {error}"))
     }
+}
+
+/// The objection if the two runs tested different things.
+pub fn other_target(old: &Run, new: &Run) -> Option<String> {
+    (old.target != new.target)
+        .then(|| format!("the targets differ: {}, then {}", old.target, new.target))
 }
 
 impl<'a> Changes<'a> {
@@ -77,25 +94,33 @@ impl<'a> Changes<'a> {
         changes
     }
 
+    /// Why finding no new failure would prove nothing.
+    fn objections(&self) -> Vec<String> {
+        let of_report = |named @ (name, report): &Named| {
+            let is_idle = report.run.complete && !has_verdict(named);
+            is_idle.then(|| format!("no case ran in {name}")).or(objection_to(name, &report.run))
+        };
+        let of_reports = [self.old, self.new].into_iter().filter_map(of_report);
+        let objections = of_reports.chain(other_target(&self.old.1.run, &self.new.1.run));
+        objections.chain(self.share_no_verdict().then(|| NOTHING_COMPARED.into())).collect()
+    }
+
+    fn share_no_verdict(&self) -> bool {
+        let decided = |(_, report): &'a Named| {
+            report.cases.iter().filter(|case| case.status != Status::Skip).map(|case| &case.id)
+        };
+        let before: BTreeSet<_> = decided(self.old).collect();
+        !decided(self.new).any(|id| before.contains(id))
+    }
+
     /// What makes the comparison say less than it seems to.
     fn caveats(&self) -> Vec<String> {
-        let mut caveats = Vec::new();
-        for named @ (name, Report { run, .. }) in [self.old, self.new] {
-            let why = run.cut_short.as_ref().map_or(String::new(), |why| format!(": {why}"));
-            caveats.extend(match (run.complete, has_verdict(named)) {
-                (true, true) => None,
-                (true, false) => Some(format!("no case ran in {name}")),
-                (false, true) => Some(format!("{name} was cut short{why}")),
-                (false, false) => Some(format!("{name} was cut short before any verdict{why}")),
-            });
-        }
+        let mut caveats = self.objections();
         let (old, new) = (&self.old.1.run, &self.new.1.run);
         let backend = |run: &Run| run.backend.clone().unwrap_or("none".into());
-        for (what, old, new) in [
-            ("targets", &old.target, &new.target),
-            ("backends", &backend(old), &backend(new)),
-            ("NICs", &old.nic, &new.nic),
-        ] {
+        for (what, old, new) in
+            [("backends", &backend(old), &backend(new)), ("NICs", &old.nic, &new.nic)]
+        {
             caveats.extend((old != new).then(|| format!("the {what} differ: {old}, then {new}")));
         }
         caveats
@@ -146,9 +171,7 @@ impl<'a> Changes<'a> {
                     &format!("{}{}{why}\n", if markdown { "- " } else { "  " }, plain(&case.id));
             }
         }
-        if !has_verdict(self.old) || !has_verdict(self.new) {
-            text += "\nNo case has a verdict in both reports.\n";
-        } else if sections.iter().all(|(_, cases, _)| cases.is_empty()) {
+        if !self.share_no_verdict() && sections.iter().all(|(_, cases, _)| cases.is_empty()) {
             text += "\nNo new failures, fixes or skips.\n";
         }
         text

@@ -36,6 +36,12 @@ pub fn headline(run: &Run) -> String {
     )
 }
 
+/// The line that tells what the environment has chosen in place of a flag.
+pub fn inherited(run: &Run) -> Option<String> {
+    let all: Vec<_> = run.inherited.iter().map(|(name, it)| format!("{name}={it:?}")).collect();
+    (!all.is_empty()).then(|| format!("From the environment: {}.", all.join(", ")))
+}
+
 /// What the library said that it cannot do here, which limits what a pass shows.
 pub fn limits(run: &Run) -> Option<String> {
     let support = run.support?;
@@ -53,7 +59,11 @@ pub fn limits(run: &Run) -> Option<String> {
 /// The warning for a run whose cases say nothing about GIN, though it may have passed.
 pub fn gin_untested(Report { run, summary, cases, .. }: &Report) -> Option<String> {
     if run.backend.is_none() && !cases.is_empty() {
-        let gates: Vec<_> = run.gates.iter().map(|(name, it)| format!("{name}={it}")).collect();
+        let setting = |(name, value)| match run.variable_files.get(name) {
+            Some(file) => format!("{name}={value} in {file}"),
+            None => format!("{name}={value}"),
+        };
+        let gates: Vec<_> = run.gates.iter().map(setting).collect();
         return Some(format!(
             "GIN was not tested: the settings turn it off ({}).",
             gates.join(", ")

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::events::{CaseResult, Run, RunEvent, Status, Suspect, seconds};
+use gin_api::SkipCause;
+
+use crate::events::{Run, RunEvent, Suspect, seconds};
 use crate::exit::Exit;
 use crate::report::Report;
 
@@ -39,12 +41,21 @@ impl Ending {
         Self { exit, error: missing, ..exit.into() }
     }
 
-    /// For a run of the cases that no error stopped. `required` are the ids that may not skip.
-    /// With `may_idle`, it passes even if all others do.
-    pub fn of_cases(report: &Report, required: &[&str], strict: bool, may_idle: bool) -> Self {
+    /// The same ending, unless it is a pass and something is `missing` after all.
+    pub fn unless_missing(self, missing: Option<String>) -> Self {
+        if self.exit == Exit::Passed { Self::finished(false, missing) } else { self }
+    }
+
+    /// For a run of the cases that no error stopped. With `may_idle`, it passes even if all that are
+    /// not required skip.
+    pub fn of_cases(report: &Report, strict: bool, may_idle: bool) -> Self {
         let summary = report.summary;
         let is_idle = summary.pass + summary.fail == 0 && !may_idle;
-        let missed = missed_requirements(report, required);
+        let mut missed = report.complaints();
+        let has_gated = report.cases.iter().any(|it| it.skip_cause == Some(SkipCause::Job));
+        if let Some(complaint) = report.run.turned_off_by_file().filter(|_| has_gated) {
+            missed.insert(0, complaint);
+        }
         let missing = (!missed.is_empty())
             .then(|| missed.join("\n  "))
             .or(is_idle.then(|| "no case ran: all were skipped".into()));
@@ -69,14 +80,4 @@ impl Ending {
             exit_status: Some(self.exit.code()),
         }
     }
-}
-
-/// A complaint for each of the `required` ids that skipped.
-pub fn missed_requirements(report: &Report, required: &[&str]) -> Vec<String> {
-    let complain = |case: &CaseResult| {
-        let reason = case.reason.as_deref().unwrap_or_default();
-        format!("{} is required, but skipped: {reason}", case.id)
-    };
-    let skipped = report.cases.iter().filter(|case| case.status == Status::Skip);
-    skipped.filter(|case| required.contains(&case.id.as_str())).map(complain).collect()
 }

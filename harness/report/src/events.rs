@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, DetailedFinding, Fault, Support};
+use gin_api::{Cause, DetailedFinding, Fault, SkipCause, Support};
 use serde::{Deserialize, Serialize};
+
+use crate::requirement::Requirement;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -110,7 +112,7 @@ pub struct Run {
     /// Why the run ended without the verdicts that were asked of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// `None` until a run of the cases has ended.
+    /// `None` until the run has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<u8>,
     /// The case that was running when the run was stopped. It has no verdict, and may be healthy.
@@ -131,6 +133,17 @@ pub struct Run {
     pub gates: BTreeMap<String, i64>,
     /// All of the user's `NCCL_*` and `RCCL_*` settings on rank 0.
     pub variables: BTreeMap<String, String>,
+    /// The configuration file that sets each of those that the environment does not.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub variable_files: BTreeMap<String, String>,
+    /// The gate that turned GIN off, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turned_off_by: Option<String>,
+    /// googletest's variables, where they took the place of a flag.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub inherited: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub required: Vec<Requirement>,
     pub machines: Vec<MachineSummary>,
     /// What the suite set in every worker, because the user had not.
     pub environment: BTreeMap<String, String>,
@@ -141,6 +154,17 @@ impl Run {
     pub fn close(&mut self, start: Instant, result: &anyhow::Result<()>) {
         (self.seconds, self.complete) = (seconds(start.elapsed()), result.is_ok());
         self.cut_short = result.as_ref().err().map(|error| format!("{error:#}"));
+    }
+
+    /// The complaint if a configuration file turned GIN off. Unlike a variable in the environment,
+    /// that is seldom the choice of whoever runs the suite.
+    pub fn turned_off_by_file(&self) -> Option<String> {
+        let name = self.turned_off_by.as_ref()?;
+        let (value, file) = (self.gates.get(name)?, self.variable_files.get(name)?);
+        Some(format!(
+            "GIN was not tested: {file} sets {name}={value}; change it there, or override it in the \
+             environment"
+        ))
     }
 
     /// Why the run cannot be green, whatever its cases' verdicts.
@@ -172,6 +196,8 @@ pub struct CaseResult {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip_cause: Option<SkipCause>,
     /// In a dry run, whether the case would have run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub planned: bool,
@@ -205,7 +231,7 @@ pub struct CaseResult {
     pub severity: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workaround: Option<String>,
-    /// What the entry in `known` excused without describing it.
+    /// What a known defect leaves unexplained, where it explains part of the failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// The known defect that should have made this case fail.

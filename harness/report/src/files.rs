@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gin_api::Case;
 
 use crate::case_names::gtest_name;
@@ -34,14 +34,6 @@ pub enum Format {
 }
 
 impl Format {
-    fn title(&self) -> &'static str {
-        match self {
-            Self::Junit | Self::GtestXml(_) => "JUnit XML",
-            Self::GtestJson(_) => "JSON for googletest",
-            Self::Html => "web page",
-        }
-    }
-
     fn render(&self, view: View) -> Result<String> {
         match self {
             Self::Junit => junit::render(view, &junit::by_group),
@@ -64,7 +56,6 @@ impl ExtraFile {
 
     /// Brings it up to `event`, which `view` already includes.
     pub(crate) fn update(&mut self, event: &RunEvent, view: View) -> Result<()> {
-        let updated = self.store.update(event, || self.format.render(view));
-        updated.with_context(|| format!("cannot write the {}", self.format.title()))
+        self.store.update(event, || self.format.render(view))
     }
 }

@@ -1,8 +1,10 @@
 //! Keeps the terminal and every output file current, from before a run starts until it ends.
 
+use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::ending::Ending;
@@ -17,48 +19,53 @@ use crate::view::View;
 
 pub struct Reporter {
     pub console: Console,
-    /// Where the JSON goes. A tool such as `bench` writes its own results there.
-    pub store: Store,
     /// What a reader must know about results on this target.
     pub caveat: Option<&'static str>,
+    /// Where the JSON goes.
+    store: Store,
     extras: Vec<ExtraFile>,
-    /// Why the first file that cannot be written cannot. The others are there to tell of it.
-    refusal: Option<anyhow::Error>,
     report: Report,
-    /// The subcommand, or `None` in a run of the cases.
-    tool: Option<&'static str>,
+    subject: Subject,
     start: Instant,
 }
 
+/// What the JSON is a report of.
+pub enum Subject {
+    /// With the ids of those that are selected, so that a run which cannot start says what it missed.
+    Cases(Vec<String>),
+    /// A subcommand. `results` is an object, whose `run` takes the place of the reporter's own.
+    Tool { kind: &'static str, results: Value },
+}
+
+impl Subject {
+    pub fn tool(kind: &'static str) -> Self {
+        Self::Tool { kind, results: json!({}) }
+    }
+}
+
 impl Reporter {
-    /// Replaces each file with that of an unfinished `run`, so that an earlier run's is gone even if
-    /// this one is killed.
-    pub fn open(
-        console: Console,
-        json: Result<Store>,
-        extras: Vec<Result<ExtraFile>>,
-        tool: Option<&'static str>,
-        run: Run,
-    ) -> Self {
-        let mut refusal = None;
-        let mut refuse = |error| _ = refusal.get_or_insert(error);
-        let store = json.map_err(&mut refuse).unwrap_or(Store::NOWHERE);
-        let extras = extras.into_iter().filter_map(|it| it.map_err(&mut refuse).ok()).collect();
+    pub fn new(console: Console, store: Store, extras: Vec<ExtraFile>, subject: Subject) -> Self {
         let (report, start) = (Report::default(), Instant::now());
-        let mut reporter =
-            Self { console, store, caveat: None, extras, refusal, report, tool, start };
-        reporter.refusal = reporter.refusal.take().or(reporter.describe(run).err());
-        reporter
+        Self { console, caveat: None, store, extras, report, subject, start }
     }
 
-    /// Fails if a file could not be opened.
-    pub fn check(&mut self) -> Result<()> {
-        self.refusal.take().map_or(Ok(()), Err)
-    }
-
-    /// Notes what is known of the set-up so far.
+    /// Replaces each file with that of an unfinished `run`, which has what is known of the set-up.
     pub fn describe(&mut self, run: Run) -> Result<()> {
-        self.write(&RunEvent::RunStarted { schema: SCHEMA, run, cases: Vec::new() })
+        let cases = if let Subject::Cases(ids) = &self.subject { ids.clone() } else { Vec::new() };
+        self.write(&RunEvent::RunStarted { schema: SCHEMA, run, cases })
+    }
+
+    /// Takes a subcommand's results. They are written with the ending.
+    pub fn keep(&mut self, latest: &impl Serialize) -> Result<()> {
+        if let Subject::Tool { results, .. } = &mut self.subject {
+            *results = serde_json::to_value(latest)?;
+        }
+        Ok(())
+    }
+
+    /// Where the report can be found afterwards.
+    pub fn path(&self) -> Option<&Path> {
+        self.store.path()
     }
 
     pub fn record(&mut self, event: &RunEvent) -> Result<()> {
@@ -106,35 +113,36 @@ impl Reporter {
         if result.is_err() && self.store.path().is_none() && self.report.run.error.is_none() {
             return result;
         }
-        let written = match self.tool {
-            None => self.store.record(event, &self.report),
-            Some(kind) => write_around_tool(&mut self.store, kind, event, &self.report.run),
+        let written = match &self.subject {
+            Subject::Cases(_) => self.store.record(event, &self.report),
+            Subject::Tool { kind, results } => {
+                self.store.update(event, || to_text(&tool_report(kind, results, &self.report.run)))
+            }
         };
-        result.and(written.inspect_err(|_| self.store.discard()).context("cannot write the report"))
+        result.and(written.inspect_err(|_| self.store.discard()))
     }
 }
 
-/// Writes a tool's report until the tool does, and adds an error to whatever it has written.
-fn write_around_tool(store: &mut Store, kind: &str, event: &RunEvent, run: &Run) -> Result<()> {
-    let placeholder = || json!({ "schema": SCHEMA, "kind": kind, "run": run });
-    match event {
-        RunEvent::RunStarted { .. } => store.update(event, || to_text(&placeholder())),
-        RunEvent::RunFinished { error: Some(error), cut_short, suspects, .. } => {
-            let text = store.path().and_then(|path| std::fs::read(path).ok());
-            let written = text.and_then(|text| serde_json::from_slice::<Value>(&text).ok());
-            let mut report = written.filter(|it| it["run"].is_object()).unwrap_or_else(placeholder);
-            let run = &mut report["run"];
-            run["error"] = json!(error);
-            if cut_short.is_some() {
-                (run["complete"], run["cut_short"]) = (json!(false), json!(cut_short));
-            }
-            if !suspects.is_empty() {
-                run["suspects"] = json!(suspects);
-            }
-            store.write(&report)
-        }
-        _ => Ok(()),
+/// A subcommand's `results` so far, with how `run` has ended.
+fn tool_report(kind: &str, results: &Value, run: &Run) -> Value {
+    let mut report = results.clone();
+    (report["schema"], report["kind"]) = (json!(SCHEMA), json!(kind));
+    let own = &mut report["run"];
+    if own.is_null() {
+        *own = json!(run);
+        return report;
     }
+    own["exit_status"] = json!(run.exit_status);
+    if let Some(error) = &run.error {
+        own["error"] = json!(error);
+    }
+    if let Some(why) = &run.cut_short {
+        (own["complete"], own["cut_short"]) = (json!(false), json!(why));
+    }
+    if !run.suspects.is_empty() {
+        own["suspects"] = json!(run.suspects);
+    }
+    report
 }
 
 fn view<'a>(report: &'a Report, console: &'a Console, caveat: Option<&'a str>) -> View<'a> {

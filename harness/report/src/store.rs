@@ -30,7 +30,12 @@ pub enum Store {
         is_red: bool,
     },
     /// Standard output, a pipe or a device: the report is written once, at the end.
-    Stream(Option<File>),
+    Stream(Option<Stream>),
+}
+
+pub struct Stream {
+    file: File,
+    path: PathBuf,
 }
 
 fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
@@ -50,12 +55,17 @@ pub(crate) fn to_text(report: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(report)? + "\n")
 }
 
-fn draft_path(report: &Path) -> PathBuf {
+/// Where the next version of `report` is written, before it takes its place.
+pub fn draft_path(report: &Path) -> PathBuf {
     with_suffix(report, ".partial")
 }
 
+pub fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write the report to {}", path.display())
+    format!("cannot write {}", path.display())
 }
 
 /// Removes what an earlier run left at `path`, unless another job is writing it. For a file that is
@@ -86,15 +96,19 @@ impl Store {
     }
 
     fn try_open(path: &Path, holds: bool) -> Result<Self> {
-        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        if is_standard_output(path) {
             let stdout = std::io::stdout().as_fd().try_clone_to_owned()?;
             rustix::stdio::dup2_stdout(std::io::stderr())?;
-            return Ok(Self::Stream(Some(stdout.into())));
+            return Ok(Self::Stream(Some(Stream {
+                file: stdout.into(),
+                path: "/dev/stdout".into(),
+            })));
         }
         let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
         ensure!(!is_folder, "it is a directory");
         if path.exists() && !path.is_file() {
-            return Ok(Self::Stream(Some(File::options().write(true).open(path)?)));
+            let file = File::options().write(true).open(path)?;
+            return Ok(Self::Stream(Some(Stream { file, path: path.into() })));
         }
         // A symbolic link stays one.
         let report = if path.is_symlink() { path.canonicalize()? } else { path.into() };
@@ -124,7 +138,8 @@ impl Store {
     pub fn write_text(&mut self, text: &str) -> Result<()> {
         match self {
             Self::Stream(stream) => {
-                stream.take().map_or(Ok(()), |mut stream| Ok(stream.write_all(text.as_bytes())?))
+                let Some(Stream { mut file, path }) = stream.take() else { return Ok(()) };
+                file.write_all(text.as_bytes()).with_context(|| cannot_write(&path))
             }
             Self::Files { report, held, is_red, .. } => {
                 let draft = draft_path(report);
@@ -135,22 +150,19 @@ impl Store {
                     (*held, *is_red) = (Some(next), false);
                     anyhow::Ok(())
                 };
-                replace().inspect_err(|_| drop(fs::remove_file(&draft)))
+                let replaced = replace().inspect_err(|_| drop(fs::remove_file(&draft)));
+                replaced.with_context(|| cannot_write(report))
             }
         }
     }
 
     /// Removes a report that cannot be replaced, if it could be taken for a pass.
-    pub(crate) fn discard(&self) {
+    pub fn discard(&self) {
         if let Self::Files { report, is_red: false, .. } = self {
             // The caller is already reporting that this file cannot be written.
             let _ = fs::remove_file(report);
             let _ = fs::remove_file(events_path(report));
         }
-    }
-
-    pub fn write(&mut self, report: &impl Serialize) -> Result<()> {
-        self.write_text(&to_text(report)?)
     }
 
     /// Replaces the report with what `render` makes, if `event` calls for that.
@@ -184,13 +196,16 @@ impl Store {
         let Self::Files { report, events, .. } = self else { return Ok(()) };
         let events = match events {
             Some(events) if !matches!(event, RunEvent::RunStarted { .. }) => events,
-            _ => events.insert(File::create(events_path(report))?),
+            _ => {
+                let path = events_path(report);
+                events.insert(File::create(&path).with_context(|| cannot_write(&path))?)
+            }
         };
         let start = events.stream_position()?;
         let written = events.write_all((serde_json::to_string(event)? + "\n").as_bytes());
         // Half a line would spoil the next, which may be the one that reports this error.
-        Ok(written.inspect_err(|_| {
-            drop(events.set_len(start).and(events.seek(SeekFrom::Start(start))))
-        })?)
+        let written = written
+            .inspect_err(|_| drop(events.set_len(start).and(events.seek(SeekFrom::Start(start)))));
+        written.with_context(|| cannot_write(&events_path(report)))
     }
 }

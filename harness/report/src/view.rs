@@ -1,6 +1,8 @@
 //! A report as the formats show it.
 
-use crate::describe::{Detail, describe_failure, describe_interruption, gin_untested, limits};
+use crate::describe::{
+    Detail, describe_failure, describe_interruption, gin_untested, inherited, limits,
+};
 use crate::events::CaseResult;
 use crate::hosts::locate;
 use crate::report::Report;
@@ -20,8 +22,8 @@ pub struct View<'a> {
 impl View<'_> {
     /// What a reader must know before trusting a pass. The gravest comes last.
     pub(crate) fn notes(&self) -> Vec<String> {
-        let all =
-            [self.caveat.map(str::to_owned), limits(&self.report.run), gin_untested(self.report)];
+        let (caveat, run) = (self.caveat.map(str::to_owned), &self.report.run);
+        let all = [caveat, limits(run), inherited(run), gin_untested(self.report)];
         all.into_iter().flatten().collect()
     }
 

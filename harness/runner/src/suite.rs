@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::{Case, Score};
+use gin_api::{Case, Score, Skip};
 use gin_report::events::{CaseResult, Run, RunEvent, Status, seconds};
 use gin_report::known::KnownDefects;
 use gin_report::report::SCHEMA;
@@ -37,11 +37,14 @@ pub fn run_suite(
     for (planned, task) in plan.iter().zip(tasks) {
         let id = planned.case.id;
         emit(&RunEvent::CaseStarted { id: id.into() })?;
-        let skip =
-            |reason| CaseResult { id: id.into(), reason: Some(reason), ..Default::default() };
         let case = match task {
-            Err(reason) => skip(reason),
-            Ok(_) if options.dry_run => CaseResult { planned: true, ..skip("would run".into()) },
+            Err(skip) => skipped(skip, CaseResult { id: id.into(), ..CaseResult::default() }),
+            Ok(_) if options.dry_run => CaseResult {
+                id: id.into(),
+                reason: Some("would run".into()),
+                planned: true,
+                ..CaseResult::default()
+            },
             Ok(mut task) => {
                 let case = task.verdict(pool, run, known, emit)?;
                 passing.extend((case.status == Status::Pass).then_some(task));
@@ -69,6 +72,10 @@ pub fn run_suite(
     Ok(())
 }
 
+fn skipped(Skip { reason, cause }: Skip, result: CaseResult) -> CaseResult {
+    CaseResult { reason: Some(reason), skip_cause: Some(cause), ..result }
+}
+
 /// The case as if its deadline had passed when the run was stopped.
 fn interrupted(id: &str, done: TaskResult, took: Duration) -> CaseResult {
     CaseResult {
@@ -87,6 +94,7 @@ struct Task<'a> {
     case: &'a Case,
     demand: Demand,
     limit: Deadline,
+    first_seed: u64,
     iterations: u64,
     score: Score,
     spent: Duration,
@@ -95,19 +103,26 @@ struct Task<'a> {
 impl<'a> Task<'a> {
     /// The error is the reason to skip it.
     fn of(
-        Planned { case, worker }: &Planned<'a>,
+        Planned { case, worker, seed }: &Planned<'a>,
         run: &Run,
         known: &KnownDefects,
         options: RunOptions,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Skip> {
         let mut demand = Demand::of(case, &worker.clone()?, run.fault);
         let mut certain = known.0.iter().filter(|it| it.applies(run, case.id) && !it.intermittent);
         // A failure ends its workers, so the pool can start their successors ahead.
         demand.last |= certain.clone().next().is_some();
         let hangs = !options.strict && certain.any(|it| it.is_hang());
         let limit = Deadline { whole: options.timeout, kernel: hangs.then_some(KNOWN_HANG_LIMIT) };
-        let (iterations, score, spent) = Default::default();
-        Ok(Self { case, demand, limit, iterations, score, spent })
+        Ok(Self {
+            case,
+            demand,
+            limit,
+            first_seed: seed.unwrap_or(run.seed),
+            iterations: 0,
+            score: Score::default(),
+            spent: Duration::ZERO,
+        })
     }
 
     /// Runs the case, which is the first of the pool's upcoming ones, and judges all its runs so far.
@@ -132,7 +147,7 @@ impl<'a> Task<'a> {
         let spec = &self.demand.key.spec;
         let mut result = CaseResult { id: self.case.id.into(), ..CaseResult::default() };
         for _ in 0..pool.options.repeat {
-            let seed = run.seed.wrapping_add(self.iterations);
+            let seed = self.first_seed.wrapping_add(self.iterations);
             let name = CaseName::Listed(result.id.clone());
             let (done, took) = pool.run(name, seed, self.demand.clone(), self.limit)?;
             self.iterations += 1;
@@ -145,8 +160,8 @@ impl<'a> Task<'a> {
                 result.seed = Some(seed);
                 break;
             }
-            if done.skipped.is_some() {
-                return Ok(CaseResult { reason: done.skipped, ..result });
+            if let Some(skip) = done.skipped {
+                return Ok(skipped(skip, result));
             }
         }
         Ok(CaseResult {

@@ -43,7 +43,9 @@ fn peaks(actions: &[Action], node_size: usize) -> (u64, u64) {
 fn the_plan_for_1024_ranks_stays_within_the_budget() {
     let hosts: Vec<_> = (0..RANKS).map(|rank| rank / 8).collect();
     let topology = Topology { natural_nodes: hosts.clone(), hosts, ..Topology::default() };
-    let lacks = [Feature::SoftNic, Feature::Channel].map(|it| (it, format!("needs {it}"))).into();
+    let lacks = [Feature::SoftNic, Feature::Channel]
+        .map(|it| (it, gin_api::Skip::of_library(format!("needs {it}"))))
+        .into();
     let (cases, capabilities) =
         (gin_cases::all(), Capabilities { topology, lacks, ..Capabilities::default() });
     let (mut ran, mut over_budget) = (Vec::new(), Vec::new());
@@ -52,7 +54,7 @@ fn the_plan_for_1024_ranks_stays_within_the_budget() {
         let node_size = match planned.worker {
             Ok(worker) => worker.node_size,
             Err(reason) => {
-                over_budget.extend(reason.contains("the budget").then_some(id));
+                over_budget.extend(reason.reason.contains("the budget").then_some(id));
                 continue;
             }
         };

@@ -72,17 +72,22 @@ fn the_rerun_line_has_the_launcher_the_hosts_and_the_settings() {
             &|name| all.get(name).map(|it| it.to_string()),
             &hosts(2),
             &settings,
-            "/my bin/gin-tests",
+            relaunch::Executable { as_launched: "./gin-tests", absolute: "/my bin/gin-tests" },
         )
     };
-    let slurm = "SLURM_STEP_NUM_TASKS=4 SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=n[1-2] SLURM_GPUS_ON_NODE=2";
+    let slurm = "SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=n[1-2] SLURM_GPUS_ON_NODE=2";
     for (launcher, expected) in [
         (
             "",
             "srun --mpi=pmix --ntasks=4 --ntasks-per-node=2 --nodes=2 --nodelist='n[1-2]' --gpus-per-node=2",
         ),
-        ("OMPI_COMM_WORLD_SIZE=4", "mpirun -np 4 --host n1:2,n2:2 -x NCCL_IB_HCA"),
-        ("MPI_LOCALRANKID=0", "mpirun -np 4 -hosts n1:2,n2:2"),
+        ("PMIX_RANK=0 PRTE_LAUNCHED=1", "prterun -np 4 --host n1:2,n2:2 -x NCCL_IB_HCA"),
+        ("PALS_RANKID=0", "mpiexec -np 4 --hosts n1,n2 --ppn 2"),
+        (
+            "OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_RANK=0",
+            "mpirun -np 4 --host n1:2,n2:2 -x NCCL_IB_HCA",
+        ),
+        ("MPI_LOCALRANKID=0 PMI_RANK=0", "mpirun -np 4 -hosts n1:2,n2:2"),
     ] {
         let expected = format!("NCCL_IB_HCA='a b;c' {expected} '/my bin/gin-tests'");
         assert_eq!(command(&format!("{slurm} {launcher}")), expected);

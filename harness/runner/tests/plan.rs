@@ -1,6 +1,6 @@
 //! Properties of `plan()` over random jobs and settings.
 
-use gin_api::{Feature, GinUse, Layout, Setting};
+use gin_api::{Feature, GinUse, Layout, Setting, Skip};
 use gin_runner::plan::gates::{GATES, Gates};
 use gin_runner::plan::select::Selection;
 use gin_runner::plan::topology::Topology;
@@ -39,7 +39,7 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                 },
                 lacks: lacking
                     .into_iter()
-                    .map(|feature| (feature, format!("needs {feature}")))
+                    .map(|feature| (feature, Skip::of_library(format!("needs {feature}"))))
                     .collect(),
                 ..Capabilities::default()
             }
@@ -100,7 +100,7 @@ proptest! {
     fn a_skip_has_a_reason_and_a_full_job_skips_nothing(capabilities in capabilities(), hosts in 2usize..5, per_host in 2usize..9) {
         let cases = gin_cases::all();
         let everything = Selection { include_opt_in: true, ..Selection::default() };
-        prop_assert!(plan(&cases, &everything, &capabilities).iter().all(|planned| planned.worker != Err(String::new())));
+        prop_assert!(plan(&cases, &everything, &capabilities).iter().all(|planned| !planned.worker.as_ref().is_err_and(|skip| skip.reason.is_empty())));
         let hosts: Vec<_> = (0..hosts * per_host).map(|rank| rank / per_host).collect();
         let topology = Topology { natural_nodes: hosts.clone(), hosts, virtual_nodes: true, ..Topology::default() };
         prop_assert_eq!(topology.host_stride(), per_host);

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gin_api::{Backend, Feature, GinUse, Support};
+use gin_api::{Backend, Feature, GinUse, Skip, Support};
 use gin_provider::Offer;
 use gin_runner::plan::Capabilities;
-use gin_runner::plan::gates::GIN_COLLECTIVES;
+use gin_runner::plan::gates::{GIN_COLLECTIVES, Gates};
 use strum::VariantArray;
 
 use crate::deployment::Deployment;
@@ -55,14 +55,35 @@ impl Answers {
         }
     }
 
-    /// The reason to give for skipping a case that needs `feature`, if it is missing.
-    fn why_not(&self, feature: Feature, deployment: &Deployment) -> Option<String> {
-        let Deployment { offer, gates, nic, .. } = deployment;
+    /// Why a case that needs `feature` skips, if it does.
+    fn why_not(&self, feature: Feature, deployment: &Deployment) -> Option<Skip> {
+        let of_library = self.why_library_lacks(feature, deployment).map(Skip::of_library);
+        of_library.or_else(|| self.why_ruled_out(feature, &deployment.gates).map(Skip::of_job))
+    }
+
+    /// For what the user's settings or the fabric take away.
+    fn why_ruled_out(&self, feature: Feature, gates: &Gates) -> Option<String> {
+        let why = match feature {
+            Feature::FullConnection if !self.support.full_connection => gates
+                .objection_to(GinUse::Full)
+                .unwrap_or("the library can connect only rails here".into()),
+            Feature::GinCollectives if gates.is_zero(GIN_COLLECTIVES) => {
+                format!("{} turns them off", gates.setting(GIN_COLLECTIVES))
+            }
+            Feature::HostPuts | Feature::HostChannels | Feature::HostGraphs => {
+                gates.objection_to_host_puts()?
+            }
+            _ => return None,
+        };
+        Some(format!("needs {feature}; {why}"))
+    }
+
+    fn why_library_lacks(&self, feature: Feature, deployment: &Deployment) -> Option<String> {
+        let Deployment { offer, nic, .. } = deployment;
         let backend = deployment.backend_name(self.backend.unwrap_or(Backend::NONE));
         let unless = |has: bool, why: &str| (!has).then(|| format!("needs {feature}{why}"));
         let backend_has = |has| unless(has, &format!(", which the {backend} backend lacks here"));
-        let Support { full_connection, strong_signals, va_signals, .. } =
-            self.support_for_cases(offer);
+        let Support { strong_signals, va_signals, .. } = self.support_for_cases(offer);
         match feature {
             Feature::SoftNic => unless(nic.is_soft(), ", to control the network"),
             Feature::ProxyBackend => unless(
@@ -78,19 +99,11 @@ impl Answers {
                 unless(is_offered && !nic.is_soft(), "")
             }
             Feature::SeveralBackends => unless(offer.backends.len() > 1, ""),
-            Feature::FullConnection => {
-                let why = gates.objection_to(GinUse::Full);
-                let why = why.unwrap_or("the library can connect only rails here".into());
-                unless(full_connection, &format!("; {why}"))
-            }
-            Feature::StrongSignals => backend_has(strong_signals),
+            Feature::FullConnection => None,
+            Feature::StrongSignals | Feature::GinCollectives => backend_has(strong_signals),
             Feature::AtomicAdds | Feature::FlushAsync => {
                 backend_has(!self.is_efa(offer) && !self.backend_lacks(feature, offer))
             }
-            Feature::GinCollectives => backend_has(strong_signals).or(unless(
-                !gates.is_zero(GIN_COLLECTIVES),
-                &format!("; {GIN_COLLECTIVES}=0 turns them off"),
-            )),
             _ if !offer.features.contains(&feature) => {
                 offer.why_not.get(&feature).cloned().or(unless(false, ""))
             }

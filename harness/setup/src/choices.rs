@@ -54,7 +54,10 @@ pub struct Choices {
 impl Choices {
     /// The target, and the vendor of the GPUs that it will run on. `gpu` is the vendor found.
     pub fn resolve(&self, gpu: Option<Vendor>) -> Result<(&'static dyn Provider, Option<Vendor>)> {
-        let Some(target) = self.target else {
+        let emulates = |target: &&'static dyn Provider| {
+            self.emulate.as_ref().is_some_and(|system| target.emulations().contains(&&**system))
+        };
+        let Some(target) = self.target.or(self.targets.iter().copied().find(emulates)) else {
             // A library that is named is meant to be tested, so a missing GPU must be an error.
             let found = gpu.or(self.lib.as_ref().map(|_| Vendor::Nvidia));
             let vendor = self.device.map_or(found, DeviceKind::vendor);
@@ -73,6 +76,11 @@ impl Choices {
     /// The first target that is made for `vendor`'s GPUs, or with `None` for the CPU.
     pub fn target_for(&self, vendor: Option<Vendor>) -> Option<&'static dyn Provider> {
         self.targets.iter().copied().find(|target| target.vendor() == vendor)
+    }
+
+    /// Whether it leaves the target and the device to `auto`.
+    pub(crate) fn leaves_target_open(&self) -> bool {
+        self.target.is_none() && self.device.is_none() && self.emulate.is_none()
     }
 
     /// What to suggest where a GPU cannot be used.

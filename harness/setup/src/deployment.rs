@@ -4,6 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Placement, Site, number_in};
@@ -112,6 +113,8 @@ impl<'a> Deployment<'a> {
         };
         let topology = crate::gpus::part_hidden_peers(topology, facts, &gpus)?;
         let Offer { backends, backend_names, off_switch, .. } = offer.clone();
+        let shown = |(name, file): (&String, &PathBuf)| (name.clone(), file.display().to_string());
+        let files = facts[0].sources.iter().map(shown).collect();
         let deployment = Self {
             target,
             nic,
@@ -119,7 +122,7 @@ impl<'a> Deployment<'a> {
             offer,
             host_stride: topology.host_stride(),
             topology,
-            gates: Gates { values, backends, backend_names, off_switch },
+            gates: Gates { values, files, backends, backend_names, off_switch },
             choices,
             facts,
             software,
@@ -207,6 +210,7 @@ impl<'a> Deployment<'a> {
             virtual_nodes: self.topology.virtual_nodes,
             gates: self.gates.values.iter().map(|(name, it)| (name.to_string(), *it)).collect(),
             variables: self.facts[0].variables.clone(),
+            variable_files: self.gates.files.clone(),
             machines: by_host.iter().map(|(_, ranks)| summarise(&self.facts[ranks[0]])).collect(),
             environment: self.offer.variables.clone(),
             ..Run::default()

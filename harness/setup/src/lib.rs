@@ -25,4 +25,4 @@ pub use deployment::{Deployment, HOST_ID, cpus_to_spin, forbids_shared_memory, n
 pub use exchange::Exchange;
 pub use facts::RankFacts;
 pub use settle::has_network;
-pub use testbed::Testbed;
+pub use testbed::{Crashed, Testbed};

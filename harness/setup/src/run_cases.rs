@@ -22,6 +22,7 @@ impl Testbed<'_> {
         record: &mut dyn FnMut(&RunEvent) -> Result<()>,
     ) -> Result<()> {
         let plan = plan(cases, selection, &self.capabilities);
+        self.run = selection.describe(cases, std::mem::take(&mut self.run));
         self.compile(&plan)?;
         let mut unexcused: Vec<DetailedFinding> = Vec::new();
         let result = run_suite(&mut self.pool, &self.run, &plan, known, &mut |event| {

@@ -10,7 +10,7 @@ use gin_report::words::{agree, group_ranks, name_ranks};
 use gin_runner::plan::gates::GATES;
 
 use crate::choices::Choices;
-use crate::facts::RankFacts;
+use crate::facts::{NicEvidence, RankFacts};
 
 /// What a rank will run with.
 pub(crate) struct Software {
@@ -36,8 +36,10 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
         agree(gate, facts.iter().map(value))?;
     }
     let (target, vendor) = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
-    let nic = settle_nic(choices, target, facts)?;
-    let found: Vec<_> = facts.iter().map(|rank| software(rank, vendor, nic)).collect();
+    // What the GPU lacks is the graver news, so a complaint about the NIC waits.
+    let nic = settle_nic(choices, target, facts);
+    let preloads = matches!(nic, Ok(NicKind::SoftIb));
+    let found: Vec<_> = facts.iter().map(|rank| software(rank, vendor, preloads)).collect();
     let lacks = found.iter().enumerate().flat_map(|(rank, found)| {
         found.as_ref().err().into_iter().flatten().map(move |lack| (rank, lack))
     });
@@ -50,19 +52,41 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
         let instead = if target.vendor().is_some() { &instead } else { "" };
         bail!("{} cannot be tested here:{lacks}{instead}", target.title());
     }
+    let nic = nic?;
+    check_host_names(facts, nic)?;
     let software: Vec<_> = found.into_iter().flatten().collect();
     let versions = software.iter().map(|it| it.library.version.clone());
     agree(&format!("the version of {}", target.title()), versions)?;
     Ok(Settled { target, nic, software })
 }
 
+/// Ranks are placed by their hosts' names, and a soft NIC reaches a namesake over loopback.
+fn check_host_names(facts: &[RankFacts], nic: NicKind) -> Result<()> {
+    for (name, ranks) in group_ranks(facts.iter().map(|rank| &rank.host).enumerate()) {
+        let identity = |&rank: &usize| {
+            let RankFacts { kernel_id, network_id, .. } = &facts[rank];
+            (rank, (kernel_id, network_id.as_ref().filter(|_| nic.is_soft())))
+        };
+        let hosts = group_ranks(ranks.iter().map(identity));
+        let places: Vec<_> = hosts.iter().map(|(_, ranks)| name_ranks(ranks)).collect();
+        ensure!(
+            hosts.len() == 1,
+            "{} hosts are all named {name:?} (those of {}); give each host or container a name of \
+             its own",
+            hosts.len(),
+            places.join(" and of ")
+        );
+    }
+    Ok(())
+}
+
 /// The rank's software for `vendor`'s GPUs or for the CPU, or each thing that it lacks.
 fn software(
     rank: &RankFacts,
     vendor: Option<Vendor>,
-    nic: NicKind,
+    preloads: bool,
 ) -> Result<Software, Vec<String>> {
-    let preload = (nic == NicKind::SoftIb).then(|| rank.preload.clone());
+    let preload = preloads.then(|| rank.preload.clone());
     let preload = preload.transpose().map_err(|lack| vec![lack])?;
     let library = rank.library.clone();
     let Some(vendor) = vendor else {
@@ -85,21 +109,60 @@ fn software(
     }
 }
 
-/// Whether the job has a network of its own for `target` to be tested on.
-pub fn has_network(target: &dyn Provider, facts: &[RankFacts]) -> bool {
-    let is_bare = |rank: &RankFacts| {
-        rank.host == facts[0].host
-            && rank.machine.rdma.is_empty()
-            && !target.names_own_network(&rank.variables)
+/// Whether the job has a network of its own for `target` to be tested on. Fails if it should have one
+/// and has not, since a soft NIC would then hide just what the run is to find.
+pub fn has_network(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]) -> Result<bool> {
+    let names_network = |it: &dyn Provider, rank: &RankFacts| it.names_own_network(&rank.variables);
+    if !target.nics().contains(&NicKind::System) {
+        let is_meant = |other: &&&dyn Provider| {
+            let chooses = |rank: &RankFacts| other.choice_of_adapters(&rank.variables).is_some();
+            facts.iter().any(|rank| chooses(rank) || names_network(**other, rank))
+        };
+        return match choices.targets.iter().find(is_meant).filter(|_| choices.leaves_target_open())
+        {
+            None => Ok(false),
+            Some(other) => bail!(
+                "the environment names a network for {}, but no GPU was found; {} runs the suite on \
+                 the CPU instead, with --nic soft",
+                other.title(),
+                choices.cpu_flag()
+            ),
+        };
+    }
+    let is_connected = |rank: &RankFacts| {
+        rank.host != facts[0].host
+            || !rank.machine.rdma.is_empty()
+            || matches!(rank.nic_evidence, Some(NicEvidence::OtherFabric))
+            || names_network(target, rank)
     };
-    !facts.iter().all(is_bare)
+    if facts.iter().any(is_connected) {
+        return Ok(true);
+    }
+    let why_expected = |rank: &RankFacts| match &rank.nic_evidence {
+        Some(NicEvidence::Missing(why)) => Some(why.clone()),
+        _ => target.choice_of_adapters(&rank.variables).map(|name| match rank.sources.get(name) {
+            Some(file) => format!("{} sets {name}", file.display()),
+            None => format!("{name} is set"),
+        }),
+    };
+    facts.iter().find_map(why_expected).map_or(Ok(false), |why| {
+        bail!(
+            "{} has no RDMA device, though {why}; `gin-tests doctor` looks for the cause, and --nic \
+             soft tests {} without that network",
+            facts[0].host,
+            target.title()
+        )
+    })
 }
 
-/// `auto` takes the soft NIC only where there is no other network to test.
+/// `auto` takes the soft NIC only where nothing shows that another network was meant.
 fn settle_nic(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]) -> Result<NicKind> {
-    let usual = if has_network(target, facts) { NicKind::System } else { NicKind::Soft };
+    let nic = match choices.nic {
+        Some(nic) => nic,
+        None if has_network(choices, target, facts)? => NicKind::System,
+        None => NicKind::Soft,
+    };
     let nics = target.nics();
-    let nic = choices.nic.unwrap_or(if nics.contains(&usual) { usual } else { nics[0] });
     ensure!(
         nics.contains(&nic),
         "{} runs only on the {} NIC; --nic {nic} needs a GPU and its library",

@@ -62,9 +62,12 @@ impl<'a> Testbed<'a> {
         let mut pool = WorkerPool::new(dispatcher, deployment, options);
         pool.support = answers.support_for_cases(&deployment.offer);
         pool.adopt(group, key);
+        let gates = &deployment.gates;
+        let closed = gates.closed_to(GinUse::Rail).or(gates.closed_to(GinUse::Full));
         let mut run = Run {
             support: backend.as_ref().map(|_| pool.support),
             local_team: answers.local_team,
+            turned_off_by: closed.filter(|_| backend.is_none()).map(|(gate, _)| gate.into()),
             backend,
             ..deployment.describe()
         };
@@ -95,9 +98,9 @@ impl<'a> Testbed<'a> {
         })?)
     }
 
-    /// Ends every worker.
-    pub fn stop(mut self) -> Result<()> {
-        self.pool.dispatcher.stop_all()
+    /// Ends every worker. Fails if one has crashed that no task has answered for.
+    pub fn stop(self) -> Result<()> {
+        self.pool.stop()
     }
 }
 
@@ -178,5 +181,19 @@ fn succeeded(result: &TaskResult) -> Result<()> {
     let Some(first) = result.findings.first() else { return Ok(()) };
     let output = result.output.iter().find(|output| output.rank == first.rank);
     let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
-    bail!("rank {}: {}{output}", first.rank, first.message)
+    let message = format!("rank {}: {}{output}", first.rank, first.message);
+    Err(if result.has_crashed() { Crashed(message).into() } else { anyhow!(message) })
 }
+
+/// The error when a worker dies by a signal during the set-up. Unlike a refusal, that is never a way
+/// of saying that something is not available.
+#[derive(Debug)]
+pub struct Crashed(String);
+
+impl std::fmt::Display for Crashed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Crashed {}

@@ -4,7 +4,7 @@ use std::io::{BufRead, Read, Write};
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use gin_api::{DetailedFinding, Placement, Score, Support};
+use gin_api::{DetailedFinding, Placement, Score, Skip, Support};
 use gin_softnic::{Behaviour, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ pub enum Message {
     /// The answer to a survey.
     Surveyed(Survey),
     /// Why the case cannot run here, which only the library's answers could tell.
-    Skipped(String),
+    Skipped(Skip),
     /// The most contexts that one of the case's devComms was granted.
     Contexts(usize),
     /// See [`gin_api::Job::compiling`].

@@ -120,8 +120,8 @@ fn obey(
         }
         other => panic!("{other:?} where a task belongs"),
     };
-    if let Some(reason) = test.skipped() {
-        job.uplink.send(&Message::Skipped(reason.into()));
+    if let Some(skip) = test.skipped() {
+        job.uplink.send(&Message::Skipped(skip.clone()));
     }
     if let Some(granted) = test.most_contexts() {
         job.uplink.send(&Message::Contexts(granted));

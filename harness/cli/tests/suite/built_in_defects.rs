@@ -59,7 +59,7 @@ fn judged(known: &KnownDefects, run: &Run, case: &CaseResult) -> CaseResult {
 #[test]
 fn each_recorded_failure_is_excused_by_its_entry_and_no_other_is_predicted() {
     let (known, mut failures) = (built_in(), 0);
-    assert!(known.0.iter().all(|it| it.is_exact() && it.workaround().is_some()));
+    assert!(known.0.iter().all(|it| it.severity().is_some() && it.workaround().is_some()));
     for (name, Report { run, cases, .. }) in recorded_runs() {
         for recorded in cases {
             let (now, id) = (judged(&known, &run, &recorded), &recorded.id);

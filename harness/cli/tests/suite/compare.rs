@@ -41,7 +41,9 @@ fn failures_fixes_and_skips_from_reports_and_streams() {
         ("good.json good.jsonl", 0, &["No new failures"][..]),
         ("good.json bad.json", 1, &["New failures (1):\n  put::offsets: rank 0: "]),
         ("bad.jsonl good.json", 0, &["Fixes (1):\n  put::offsets\n"]),
-        ("good.json gated.json", 0, &["New skips (2):", "NCCL_GIN_ENABLE=0 turns GIN off"]),
+        ("gated.json good.json", 3, &["GIN was off in gated.json"]),
+        ("cut.jsonl good.json", 3, &["cut.jsonl was cut short"]),
+        ("good.json gated.json", 3, &["New skips (2):", "NCCL_GIN_ENABLE=0 turns GIN off"]),
         ("good.json gated.json --strict", 1, &[]),
         (
             "good.json bad.json good.json --markdown",
@@ -57,10 +59,14 @@ fn failures_fixes_and_skips_from_reports_and_streams() {
                 "No longer in the report (2)",
             ],
         ),
-        ("good.json started.jsonl", 3, &["started.jsonl was cut short before any verdict"]),
+        ("good.json started.jsonl", 3, &["started.jsonl was cut short"]),
         ("good.json started.jsonl --strict", 3, &[]),
-        ("started.jsonl good.json", 3, &["No case has a verdict in both"]),
-        ("good.json other.json", 0, &["warning: the targets differ: reference, then nccl"]),
+        ("started.jsonl good.json", 3, &["no case has a verdict in both"]),
+        (
+            "good.json other.json",
+            3,
+            &["error: the comparison cannot pass: the targets differ: reference, then nccl"],
+        ),
     ] {
         let (status, text) = compare(&job, args);
         assert!(
@@ -98,7 +104,7 @@ fn a_case_that_fails_in_another_way_is_a_new_failure() {
 
 #[test]
 fn what_is_not_a_report_gets_a_clear_message() {
-    let minimal = r#"{"schema": 1, "run": {"target": "nccl"}, "summary": {"pass": 0, "fail": 0, "skip": 0, "known": 0}, "cases": [{"id": "put::offsets", "status": "pass"}]}"#;
+    let minimal = r#"{"schema": 1, "run": {"target": "nccl", "backend": "proxy", "complete": true}, "summary": {"pass": 0, "fail": 0, "skip": 0, "known": 0}, "cases": [{"id": "put::offsets", "status": "pass"}]}"#;
     let job = Job::new(1, "").file("ok.json", format!("\u{feff}{minimal}\r\n"));
     assert_eq!(compare(&job, "ok.json ok.json").0, 0);
     std::fs::File::create(job.path("huge")).unwrap().set_len(1 << 40).unwrap();

@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::job::{Job, case, cases, ids_with, wait_until};
+use crate::job::{Job, case, cases, ids_with, valid_report, wait_until};
 
 fn ids(report: &Value) -> Vec<String> {
     cases(report).iter().map(|case| case["id"].as_str().unwrap().to_owned()).collect()
@@ -12,12 +12,12 @@ fn ids(report: &Value) -> Vec<String> {
 #[test]
 fn a_dry_run_plans_and_runs_nothing() {
     let job = Job::new(2, "--dry-run --fault crash put::offsets put::cross_node").exits(0);
-    let report = job.report();
+    let report = valid_report(&job.read("results/latest-plan.json"));
     assert_eq!(ids_with(&report, "skip").len(), 2);
     assert_eq!(case(&report, "put::offsets")["planned"], true);
     assert_eq!(case(&report, "put::cross_node")["planned"], Value::Null);
     assert!(job.read("stdout").contains("2 ignored (1 planned, 1 skipped)"));
-    let rerun = job.then("--rerun-failed results/latest.json").exits(0).report();
+    let rerun = job.then("--rerun-failed results/latest-plan.json").exits(0).report();
     assert_eq!(ids(&rerun), ["put::offsets"]);
 }
 
@@ -109,8 +109,7 @@ fn a_soak_ends_when_its_time_is_up() {
 
 #[test]
 fn the_closing_line_agrees_with_libtests_and_a_users_text_starts_no_line() {
-    let entry =
-        r#"defect = [{ cases = ["put::offsets"], reason = "a line of text\n::error::more" }]"#;
+    let entry = r#"defect = [{ cases = ["put::offsets"], cause = "crash", reason = "a line of text\n::error::more" }]"#;
     let args = "put::offsets put::cross_node --fault crash --expect known.toml";
     let stdout = Job::new(2, args).file("known.toml", entry).exits(0).read("stdout");
     assert!(stdout.contains("0 passed; 0 failed; 2 ignored;"), "{stdout}");
@@ -124,7 +123,12 @@ fn the_closing_line_agrees_with_libtests_and_a_users_text_starts_no_line() {
 #[test]
 fn wrong_bytes_are_told_in_plain_sentences() {
     let stdout = Job::new(2, "--exact put::offsets --fault drop-tail").exits(1).read("stdout");
-    for part in ["dst[6143] is", "1 of 4096 bytes wrong in dst[2048..6144]", "; 1 byte wrong"] {
+    for part in [
+        "dst[6143] is",
+        "(this byte is unchanged)",
+        "1 of 4096 bytes wrong in dst[2048..6144]",
+        "; 1 byte wrong",
+    ] {
         assert!(stdout.contains(part), "{part}: {stdout}");
     }
 }
@@ -152,8 +156,9 @@ fn comparing_needs_less_than_four_times_a_reports_size() {
     let failure = json!({ "id": "a", "status": "fail", "findings": vec![finding; 2_000] });
     let summary = json!({ "pass": 0, "fail": 1, "skip": 0, "known": 0 });
     let cases = vec![failure.to_string(); 200].join(",");
-    let report =
-        format!(r#"{{"schema": 1, "run": {{}}, "summary": {summary}, "cases": [{cases}]}}"#);
+    let report = format!(
+        r#"{{"schema": 1, "run": {{"complete": true, "backend": "proxy"}}, "summary": {summary}, "cases": [{cases}]}}"#
+    );
     let job = Job::new(1, "").file("large.json", &report);
     let limit = format!("ulimit -d {}", 4 * report.len() / 1024);
     let (status, text, errors) = job.alone(&format!("{limit}; $0 compare large.json large.json"));

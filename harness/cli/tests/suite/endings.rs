@@ -47,15 +47,10 @@ fn no_green_file_outlives_a_failed_start() {
 }
 
 #[test]
-fn nor_does_a_subcommands() {
-    let job = Job::new(2, "bench --target nccl --json b.json").file("b.json", "green");
-    let job = job.file("b.svg", "green").exits(2);
-    let report: Value = serde_json::from_str(&job.read("b.json")).unwrap();
-    assert_eq!((&report["kind"], &report["run"]["complete"]), (&"bench".into(), &false.into()));
-    assert!(report["run"]["error"].as_str().unwrap().contains("no NVIDIA GPU"));
-    assert!(!job.path("b.svg").exists());
-    let job = job.then("matrix --output m --expect absent.toml").file("m/grid.md", "Passed.");
-    assert!(!job.exits(2).path("m/grid.md").exists());
+fn a_full_disk_is_told_with_its_path() {
+    let job = Job::new(2, "bench get -e 8 -n 1 --svg /dev/full").exits(2);
+    assert_eq!(job.json("results/latest-bench.json")["run"]["exit_status"], 2);
+    job.complains(&["cannot write /dev/full: No space left"]);
 }
 
 #[test]

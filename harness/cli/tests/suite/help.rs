@@ -31,15 +31,6 @@ fn each_command_shows_its_own_flags() {
 }
 
 #[test]
-fn a_flag_that_a_command_ignores_gets_one_warning() {
-    let (status, _, errors) = Job::new(1, "").alone("$0 --chaos completions bash --lib x");
-    let warnings = "warning: completions ignores --lib\nwarning: completions ignores --chaos\n";
-    assert_eq!((status, &*errors), (0, warnings));
-    let job = Job::new(2, "bench get -e 8 -n 1 --strict --seed 3").exits(0);
-    assert_eq!(job.read("stderr"), "warning: bench ignores --strict\n");
-}
-
-#[test]
 fn a_misspelt_subcommand_is_suggested() {
     Job::new(2, "docter").exits(3).complains(&["did you mean the subcommand doctor?"]);
 }

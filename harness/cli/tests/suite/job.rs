@@ -117,15 +117,21 @@ impl Job {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).expect(name)
+    }
+
     pub fn report(&self) -> Value {
         valid_report(&self.read("results/latest.json"))
     }
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("NCCL_") || name.starts_with("GTEST_"))
-        {
+        let is_setting = |name: &str| {
+            ["NCCL_", "RCCL_", "GTEST_", "SLURM_"].iter().any(|start| name.starts_with(start))
+                || name.ends_with("_VISIBLE_DEVICES")
+        };
+        for (name, _) in std::env::vars().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
         }
         fs::create_dir_all(self.path("tmp")).unwrap();

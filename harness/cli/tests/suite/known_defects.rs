@@ -19,8 +19,8 @@ fn a_known_failure_is_reported_but_fails_only_a_strict_run() {
     assert_eq!(case(&report, "put::offsets")["status"], "fail");
     assert_eq!(case(&report, "put::offsets")["known"], "our driver crashes on this put");
     assert_eq!([&report["summary"]["fail"], &report["summary"]["known"]], [1, 1]);
-    crashing("--strict", ENTRY).exits(1);
-    crashing("", format!("{ENTRY}nic = ['system', 'soft']")).exits(0);
+    crashing("--strict", format!("{ENTRY}cause = 'crash'")).exits(1);
+    crashing("", format!("{ENTRY}cause = 'crash'\nnic = ['system', 'soft']")).exits(0);
     for (nic, part) in
         [("[]", "names no NIC"), ("['soft', 'ib']", "\"ib\""), ("3", "list of names")]
     {
@@ -41,8 +41,9 @@ fn each_condition_narrows_an_entry() {
         "to = '0.0'",
         "min_ranks = 3",
     ] {
+        let finding = if condition.starts_with("finding") { "" } else { "finding = 'SIGSEGV'" };
         assert_eq!(
-            crashing("", format!("{ENTRY}{condition}")).exits(1).report()["summary"]["known"],
+            crashing("", format!("{ENTRY}{finding}\n{condition}")).exits(1).report()["summary"]["known"],
             0
         );
     }
@@ -63,7 +64,7 @@ fn an_unexpected_pass_is_noticed() {
 
 #[test]
 fn byte_order_marks_and_line_ends_make_no_difference() {
-    let windows = format!("\u{feff}{}", ENTRY.replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", format!("{ENTRY}cause = 'crash'\n").replace('\n', "\r\n"));
     crashing("", &windows).exits(0);
     crashing("", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).exits(0);
 }

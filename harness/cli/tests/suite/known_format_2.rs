@@ -1,4 +1,4 @@
-//! Expectation files of format 2, and the warning that leads from format 1 to them.
+//! Expectation files of format 2, and those of format 1 that are migrated to it.
 
 use std::fmt::Write;
 
@@ -43,13 +43,40 @@ fn judge(file: &str, findings: &[(Kind, &str, Value)]) -> CaseResult {
 }
 
 #[test]
-fn a_broad_format_1_entry_keeps_its_meaning_and_gets_a_warning() {
+fn every_finding_must_fit_an_entry_of_format_1() {
     let id = "ordering::own_put_va";
     let file = entry(id, "cause = 'mismatch'\nfinding = 'in the kernel'\nintermittent = true");
-    let case = run(id, "--fault flip-bit", &file, 0);
+    let case = run(id, "--fault flip-bit", &file, 1);
     assert!(case["warning"].as_str().unwrap().contains("from the host"), "{case}");
     assert_eq!(case["outcomes"]["signal first"], 0, "{case}");
     assert!(case["outcomes"]["corrupt data"].as_u64() > Some(0), "{case}");
+}
+
+#[test]
+fn format_1_excuses_a_crash_or_wrong_data_only_if_it_names_them() {
+    let excused = |keys: &str| -> Vec<_> {
+        let kinds = [
+            Kind::Hang,
+            Kind::Refusal,
+            Kind::Leak,
+            Kind::Crash,
+            Kind::WrongBytes,
+            Kind::StaleBytes,
+        ];
+        let file = entry("put::offsets", keys);
+        kinds
+            .into_iter()
+            .filter(|&kind| judge(&file, &[(kind, "it broke", json!({}))]).known.is_some())
+            .collect()
+    };
+    assert_eq!(excused(""), [Kind::Hang, Kind::Refusal, Kind::Leak]);
+    assert_eq!(excused("cause = 'crash'"), [Kind::Crash]);
+    assert_eq!(
+        excused("cause = 'mismatch'\nfinding = 'broke'"),
+        [Kind::WrongBytes, Kind::StaleBytes]
+    );
+    assert_eq!(excused("finding = 'broke'").len(), 6);
+    assert_eq!(excused("finding = 'hung'"), []);
 }
 
 #[test]
@@ -63,11 +90,8 @@ fn late_data_and_corrupt_data_are_different_kinds() {
 }
 
 #[test]
-fn the_warning_gives_what_format_2_needs() {
-    let id = "signal::no_payload";
-    let case = run(id, "--fault crash", &entry(id, ""), 0);
-    let (_, pattern) = case["warning"].as_str().unwrap().split_once("that finding is ").unwrap();
-    assert!(pattern.contains("SIGSEGV"), "{pattern}");
+fn a_known_failure_has_its_severity_and_workaround() {
+    let (id, pattern) = ("signal::no_payload", "{ kind = 'crash', signal = 'SIGSEGV' }");
     let case = run(id, "--fault crash", &(exact(id, pattern) + "workaround = 'Reboot.'"), 0);
     assert_eq!([&case["severity"], &case["workaround"]], ["major", "Reboot."]);
     assert!(case["warning"].is_null());
@@ -87,7 +111,7 @@ fn a_part_of_a_number_describes_nothing() {
     let bytes = [(Kind::WrongBytes, "dst[0] is 0x1b, expected 0xe4", json!({}))];
     let cell = [(Kind::WrongCell, "signal 1 is 4, expected 0", json!({}))];
     let loose = entry("put::offsets", "finding = 'expected 0'");
-    assert!(judge(&loose, &bytes).known.and(judge(&loose, &bytes).warning).is_some());
+    assert_eq!(judge(&loose, &bytes).known, None);
     assert!(judge(&loose, &cell).known.is_some() && judge(&loose, &cell).warning.is_none());
     let file = exact("put::offsets", "{ kind = 'wrong_bytes', message = 'expected 0' }");
     assert_eq!(judge(&file, &bytes).known, None);
@@ -156,7 +180,7 @@ fn a_mistake_gets_its_line() {
         (good.replace("severity = 'major'", ""), 4, "needs a `severity`"),
         (good.replace("format = 2", ""), 6, "needs `format = 2`"),
         (good.replace("format = 2", "format = 3\nnew = 1"), 1, "format 3 is unknown"),
-        (format!("{good}cause = 'crash'"), 7, "format 2 has no `cause`"),
+        (format!("{good}cause = 'crash'"), 7, "unknown field `cause`"),
     ] {
         let error = parse(&file).err().unwrap().to_string();
         assert!(error.contains(&format!("line {line}: ")) && error.contains(part), "{error}");

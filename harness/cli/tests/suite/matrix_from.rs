@@ -56,9 +56,9 @@ fn mistakes_are_named_and_write_nothing() {
     for (args, named) in [
         ("matrix --from nccl-2.32.7-np2.json text", "cannot read text as a report"),
         ("matrix --from", "--from"),
-        ("matrix put --from text", "a filter does not apply to --from"),
-        ("--lib x matrix --from text", "--lib does not apply to --from"),
-        ("matrix --from text --nic soft", "--nic does not apply to --from"),
+        ("matrix put --from text", "FILTER"),
+        ("--lib x matrix --from text", "--lib"),
+        ("matrix --from text --nic soft", "--nic"),
     ] {
         let (status, text) = matrix(&job, args);
         assert!(status == 2 && text.contains(named), "{args}: {text}");

@@ -32,6 +32,21 @@ fn quickstart(job: &Job, args: &str) -> String {
 }
 
 #[test]
+fn a_host_whose_gpu_or_nic_is_missing_gets_a_stand_in_and_the_reason() {
+    let vanished = host().file("dev/nvidiactl", "");
+    fs::remove_file(vanished.path("dev/nvidia0")).unwrap();
+    let said = quickstart(&vanished, "put::offsets");
+    for part in ["though its driver is loaded", "./gin-tests --target reference put::offsets"] {
+        assert!(said.contains(part), "{said}");
+    }
+    assert_eq!(vanished.read("downloads"), "");
+    let said = quickstart(&host().with_card("0x15b3", "0x020700"), "put::offsets");
+    for part in ["has no RDMA device", "./gin-tests --nic soft put::offsets", "target nccl"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[test]
 fn a_host_with_no_nccl_gets_one_that_fits_its_cuda_and_keeps_it() {
     let job = host();
     quickstart(&job, "--target reference --device host put::offsets");

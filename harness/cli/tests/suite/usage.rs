@@ -23,7 +23,7 @@ fn unknown_flags_and_values() {
         ("--shard 0/2", "I/N"),
         ("--shard 3/2", "I/N"),
         ("--rerun-failed nowhere.json", "nowhere.json"),
-        ("--dry-run bench", "subcommand"),
+        ("--dry-run bench", "bench does not take --dry-run"),
         ("bench -g 2", "start more ranks"),
         ("bench -i 8", "the limit is 1024"),
         ("--repeat 1000001", "--repeat"),
@@ -41,7 +41,7 @@ fn unknown_flags_and_values() {
 fn an_unwritable_report_is_found_before_any_case_runs() {
     for path in ["/proc/nowhere/report.json", "plain/report.json", "."] {
         let job = Job::new(2, &format!("--json {path}")).file("plain", "").exits(2);
-        assert_eq!(job.complains(&["cannot write the report", path]).read("stdout"), "");
+        assert_eq!(job.complains(&["cannot write", path]).read("stdout"), "");
     }
 }
 

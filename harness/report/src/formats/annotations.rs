@@ -39,8 +39,7 @@ pub fn lines(view: View) -> Vec<String> {
         if case.fails_the_run(view.strict) {
             lines.push(command("error", &case.id, &view.details(case)));
         } else if let Some(defect) = known_defect(case) {
-            let warning = case.warning.as_ref().map(|it| format!("\nwarning: {it}"));
-            let text = format!("fails by a known defect: {defect}{}", warning.unwrap_or_default());
+            let text = format!("fails by a known defect: {defect}");
             lines.push(command("warning", &case.id, &text));
         }
     }

@@ -24,10 +24,8 @@ pub struct Console {
 }
 
 impl Console {
-    pub fn new(arguments: &Arguments, rerun: Rerun, strict: bool) -> Self {
-        // The cases have been selected already.
-        let Arguments { quiet, logfile, color, format, list, .. } = arguments.clone();
-        let arguments = Arguments { quiet, logfile, color, format, list, ..Arguments::default() };
+    /// Of `arguments`, only those that say how to print are used.
+    pub fn new(arguments: Arguments, rerun: Rerun, strict: bool) -> Self {
         Self { arguments, rerun, strict, printer: None, detail: Detail::Brief }
     }
 

@@ -2,15 +2,15 @@
 
 use std::fmt;
 
-use gin_api::{Cause, DetailedFinding};
+use gin_api::DetailedFinding;
 use serde::Deserialize;
 use strum::Display;
 use toml::Spanned;
 
-use super::pattern::{Pattern, has_whole};
+use super::pattern::Pattern;
 use super::{Mistake, Vocabulary};
 use crate::case_names::suggest;
-use crate::events::{CaseResult, Run, Status};
+use crate::events::Run;
 
 const FEWEST_WORDS: usize = 4;
 const BACKENDS: [&str; 6] = ["proxy", "gdaki", "gpi", "efa", "rocshmem-gda", "anvil-sdma"];
@@ -37,9 +37,16 @@ impl TryFrom<String> for Version {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let parts = text.split('.').map(str::parse).collect::<Result<Vec<_>, _>>().ok();
+        // As tags, packages and the library's own log spell it: v2.30.7-1, 2.30.7+cuda13.0.
+        let bare = text.trim().trim_start_matches(['v', 'V']).split(['-', '+']).next();
+        let parts = bare.unwrap_or_default().split('.').map(str::parse);
+        let parts = parts.collect::<Result<Vec<_>, _>>().ok();
+        // `2.29-2.30` is meant as a range, and must not pass for its first end.
+        let is_range = text.split_once('-').is_some_and(|(_, rest)| {
+            rest.split('+').next().is_some_and(|revision| revision.contains('.'))
+        });
         parts
-            .filter(|parts| parts.len() <= 3)
+            .filter(|parts| parts.len() <= 3 && !is_range)
             .map(Self)
             .ok_or(format!("{text:?} is not a version such as \"2.29.7\""))
     }
@@ -60,7 +67,7 @@ impl Version {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a name, or a list of names")]
-enum Names {
+pub(super) enum Names {
     One(String),
     Any(Vec<String>),
 }
@@ -82,28 +89,23 @@ pub struct Defect {
     pub reason: Spanned<String>,
     /// A longer account, for people.
     pub details: Option<String>,
-    target: Option<Spanned<String>>,
-    from: Option<Spanned<Version>>,
-    to: Option<Version>,
-    backend: Option<Spanned<Names>>,
-    nic: Option<Spanned<Names>>,
+    pub(super) target: Option<Spanned<String>>,
+    pub(super) from: Option<Spanned<Version>>,
+    pub(super) to: Option<Version>,
+    pub(super) backend: Option<Spanned<Names>>,
+    pub(super) nic: Option<Spanned<Names>>,
     #[serde(default)]
-    min_ranks: usize,
+    pub(super) min_ranks: usize,
     /// Whether the case may pass all the same.
     #[serde(default)]
     pub intermittent: bool,
-
-    // Format 1 alone has these.
-    cause: Option<Spanned<Cause>>,
-    /// Text that one of the findings contains.
-    finding: Option<Spanned<String>>,
-
-    // Format 2 alone has these.
-    findings: Option<Spanned<Vec<Pattern>>>,
-    severity: Option<Spanned<Severity>>,
-    workaround: Option<Spanned<String>>,
+    #[serde(default)]
+    pub(super) findings: Vec<Pattern>,
+    /// Only an entry that was migrated has none.
+    pub(super) severity: Option<Severity>,
+    pub(super) workaround: Option<String>,
     /// False for a defect that was read in the source, and that no run has shown.
-    seen: Option<Spanned<bool>>,
+    pub(super) seen: Option<bool>,
 }
 
 /// Chinese and Japanese have no spaces, and about two characters to a word.
@@ -112,49 +114,20 @@ fn words_in(text: &str) -> usize {
     text.split_whitespace().count().max(unspaced / 2)
 }
 
-/// A finding's message, and the same as it was worded when files of format 1 were written.
-fn wordings(found: &DetailedFinding) -> impl Iterator<Item = String> {
-    [found.message.clone(), found.message.replace(" 1 byte wrong", " 1 bytes wrong")].into_iter()
-}
-
-fn start<T>(value: &Option<Spanned<T>>) -> Option<usize> {
-    value.as_ref().map(|value| value.span().start)
-}
-
 fn given<T>(value: &Option<Spanned<T>>) -> Option<&T> {
     value.as_ref().map(Spanned::get_ref)
 }
 
 impl Defect {
-    pub(super) fn mistake(&self, format: u32, vocabulary: &Vocabulary) -> Option<Mistake> {
-        self.mistake_in_scope(vocabulary).or_else(|| self.mistake_in_format(format))
-    }
-
-    fn mistake_in_format(&self, format: u32) -> Option<Mistake> {
-        if format == 1 {
-            let newer = [
-                ("findings", start(&self.findings)),
-                ("severity", start(&self.severity)),
-                ("workaround", start(&self.workaround)),
-                ("seen", start(&self.seen)),
-            ];
-            return newer.into_iter().find_map(|(key, at)| {
-                Some((at?, format!("`{key}` needs `format = 2` at the top of the file")))
-            });
-        }
-        let older = [("cause", start(&self.cause)), ("finding", start(&self.finding))];
-        let older = older.into_iter().find_map(|(key, at)| {
-            Some((at?, format!("format 2 has no `{key}`; list what fails under `findings`")))
-        });
+    pub(super) fn mistake_in_description(&self) -> Option<Mistake> {
         let lacks = |what: &str| (self.reason.span().start, format!("this entry needs {what}"));
         let findings = "`findings`, such as [{ kind = \"crash\", signal = \"SIGSEGV\" }]";
-        older
-            .or(self.patterns().is_empty().then(|| lacks(findings)))
-            .or(self.patterns().iter().find_map(Pattern::mistake))
+        (self.findings.is_empty().then(|| lacks(findings)))
+            .or(self.findings.iter().find_map(Pattern::mistake))
             .or(self.severity.is_none().then(|| lacks("a `severity`: critical, major or minor")))
     }
 
-    fn mistake_in_scope(&self, vocabulary: &Vocabulary) -> Option<Mistake> {
+    pub(super) fn mistake_in_scope(&self, vocabulary: &Vocabulary) -> Option<Mistake> {
         let Vocabulary { cases, targets, nics } = vocabulary;
         let unknown = self
             .cases
@@ -222,8 +195,7 @@ impl Defect {
 
     /// Whether all that it predicts is a hang.
     pub fn is_hang(&self) -> bool {
-        given(&self.cause) == Some(&Cause::Timeout)
-            || self.is_exact() && self.patterns().iter().all(Pattern::is_hang)
+        self.findings.iter().all(Pattern::is_timeout)
     }
 
     pub fn covers_target(&self, name: &str) -> bool {
@@ -255,42 +227,18 @@ impl Defect {
     }
 
     pub fn severity(&self) -> Option<Severity> {
-        given(&self.severity).copied()
+        self.severity
     }
 
     pub fn workaround(&self) -> Option<&str> {
-        given(&self.workaround).map(|text| text.trim())
+        self.workaround.as_deref().map(str::trim)
     }
 
     pub fn was_seen(&self) -> bool {
-        given(&self.seen) != Some(&false)
+        self.seen != Some(false)
     }
 
-    fn patterns(&self) -> &[Pattern] {
-        given(&self.findings).map_or(&[], Vec::as_slice)
-    }
-
-    /// Whether it is of format 2, and so excuses no finding that it does not describe.
-    pub fn is_exact(&self) -> bool {
-        self.findings.is_some()
-    }
-
-    /// An entry of format 1 that has neither a cause nor a text describes nothing.
     pub fn describes(&self, found: &DetailedFinding) -> bool {
-        let (cause, text) = (given(&self.cause), given(&self.finding));
-        self.patterns().iter().any(|pattern| pattern.matches(found))
-            || (cause.is_some() || text.is_some())
-                && cause.is_none_or(|cause| *cause == found.cause)
-                && text.is_none_or(|text| wordings(found).any(|it| has_whole(&it, text)))
-    }
-
-    /// Format 1's rule: the case has the cause, and one of its findings has the text.
-    pub(super) fn excuses_loosely(&self, result: &CaseResult) -> bool {
-        let found =
-            |text: &String| result.findings.iter().flat_map(wordings).any(|it| it.contains(text));
-        !self.is_exact()
-            && result.status == Status::Fail
-            && given(&self.cause).is_none_or(|cause| Some(*cause) == result.cause)
-            && given(&self.finding).is_none_or(found)
+        self.findings.iter().any(|pattern| pattern.matches(found))
     }
 }

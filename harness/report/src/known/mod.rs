@@ -1,6 +1,7 @@
 //! Lists of known defects: the built-in one, and a site's own from `--expect`.
 
 mod defect;
+mod format_1;
 mod listing;
 mod pattern;
 mod verdict;
@@ -39,11 +40,11 @@ struct Header {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct File<Entry> {
     #[serde(rename = "format")]
     _format: Option<IgnoredAny>,
-    #[serde(default)]
-    defect: Vec<Defect>,
+    #[serde(default = "Vec::new")]
+    defect: Vec<Entry>,
 }
 
 fn defects_in(text: &str, vocabulary: &Vocabulary) -> Result<Vec<Defect>, Mistake> {
@@ -56,8 +57,15 @@ fn defects_in(text: &str, vocabulary: &Vocabulary) -> Result<Vec<Defect>, Mistak
         let known = format!("this gin-tests reads formats 1 to {NEWEST_FORMAT}");
         return Err((at, format!("format {format} is unknown; {known}")));
     }
-    let File { defect: defects, .. } = toml::from_str(text).map_err(located)?;
-    defects.iter().find_map(|defect| defect.mistake(format, vocabulary)).map_or(Ok(defects), Err)
+    let defects = if format == 1 {
+        let file: File<format_1::Entry> = toml::from_str(text).map_err(located)?;
+        file.defect.into_iter().map(format_1::Entry::migrate).collect::<Result<_, _>>()?
+    } else {
+        let file: File<Defect> = toml::from_str(text).map_err(located)?;
+        file.defect.iter().find_map(Defect::mistake_in_description).map_or(Ok(()), Err)?;
+        file.defect
+    };
+    defects.iter().find_map(|defect| defect.mistake_in_scope(vocabulary)).map_or(Ok(defects), Err)
 }
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! Format 2's description of a finding: a kind, and conditions on that kind's fields.
+//! A description of a finding: a kind, and conditions on that kind's fields.
 
 use std::collections::BTreeMap;
 
@@ -22,27 +22,13 @@ pub fn excusable_kinds() -> impl Iterator<Item = Kind> {
     Kind::VARIANTS.iter().copied().filter(is_excusable)
 }
 
-/// The narrowest table that matches `found`, as a user would write it.
-pub(super) fn pattern_of(found: &DetailedFinding) -> Option<String> {
-    let kind = excusable_kinds().find(|kind| found.kind == Some(*kind))?;
-    let fields = kind.fields().iter().filter_map(|(name, _)| {
-        // TOML has no numbers above `i64::MAX`.
-        Some(format!(", {name} = {}", toml::Value::try_from(found.fields.get(*name)?).ok()?))
-    });
-    let message = (needs_message(kind) && found.fields.is_empty())
-        .then(|| found.message.lines().next().map(Value::from))
-        .flatten()
-        .map(|line| format!(", message = {line}"));
-    Some(format!("{{ kind = \"{kind}\"{} }}", fields.chain(message).collect::<String>()))
-}
-
 /// These kinds alone say nothing about what went wrong.
 fn needs_message(kind: Kind) -> bool {
     matches!(kind, Kind::Check | Kind::Error)
 }
 
 /// Whether `message` has `text`, and not only as part of a longer word or number.
-pub(super) fn has_whole(message: &str, text: &str) -> bool {
+fn has_whole(message: &str, text: &str) -> bool {
     let splits_a_word = |at: usize| {
         let (before, after) = message.split_at(at);
         before.ends_with(char::is_alphanumeric) && after.starts_with(char::is_alphanumeric)
@@ -85,6 +71,14 @@ fn misfit(value: &Value, field: FieldType) -> Option<String> {
 }
 
 impl Pattern {
+    /// Any finding of `kind` whose message has one of `texts`, or with none, any message.
+    pub fn of(kind: Kind, texts: &[String]) -> Self {
+        let message = (!texts.is_empty()).then(|| ("message", Value::from(texts)));
+        let conditions = [("kind", kind.to_string().into())].into_iter().chain(message);
+        let table = conditions.map(|(key, value)| (key.into(), Spanned::new(0..0, value)));
+        Self(Spanned::new(0..0, table.collect()))
+    }
+
     fn kind(&self) -> Option<Kind> {
         let name = self.0.get_ref().get("kind")?.get_ref().as_str()?;
         excusable_kinds().find(|kind| kind.to_string() == name)
@@ -94,8 +88,8 @@ impl Pattern {
         self.0.get_ref().iter().map(|(key, it)| (key.as_str(), it)).filter(|it| it.0 != "kind")
     }
 
-    pub fn is_hang(&self) -> bool {
-        matches!(self.kind(), Some(Kind::Hang | Kind::Stuck))
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.kind(), Some(Kind::Hang | Kind::Stuck | Kind::OutOfTime))
     }
 
     pub fn mistake(&self) -> Option<Mistake> {

@@ -2,7 +2,6 @@
 
 use gin_api::DetailedFinding;
 
-use super::pattern::pattern_of;
 use super::{Defect, KnownDefects};
 use crate::events::{CaseResult, Run, Status};
 
@@ -30,16 +29,6 @@ fn excuse(result: &mut CaseResult, defects: &[&Defect]) {
     result.workaround = (!workarounds.is_empty()).then(|| workarounds.join(" "));
 }
 
-fn too_broad(found: &DetailedFinding) -> String {
-    let advice = pattern_of(found).map(|pattern| format!(", where that finding is {pattern}"));
-    format!(
-        "this format 1 entry is broad: it excuses {}, which it does not describe. Narrow it with \
-         format 2{}",
-        quote(found),
-        advice.unwrap_or_default()
-    )
-}
-
 impl KnownDefects {
     /// Marks a failure that is predicted, or a pass that is not.
     pub fn judge(&self, run: &Run, result: &mut CaseResult) {
@@ -58,7 +47,7 @@ impl KnownDefects {
 }
 
 fn judge_failure(expected: &[&Defect], result: &mut CaseResult) {
-    let shows = |it: &&Defect| it.is_exact() && faults(result).any(|found| it.describes(found));
+    let shows = |it: &&Defect| faults(result).any(|found| it.describes(found));
     let shown: Vec<_> = expected.iter().copied().filter(shows).collect();
     let first_new = |defects: &[&Defect]| faults(result).find(|found| is_new(found, defects));
 
@@ -66,9 +55,6 @@ fn judge_failure(expected: &[&Defect], result: &mut CaseResult) {
         excuse(result, &[enough]);
     } else if !shown.is_empty() && first_new(&shown).is_none() {
         excuse(result, &shown);
-    } else if let Some(&loose) = expected.iter().find(|it| it.excuses_loosely(result)) {
-        result.warning = first_new(&[loose]).map(too_broad);
-        excuse(result, &[loose]);
     } else if let Some(new) = first_new(&shown).filter(|_| !shown.is_empty()) {
         let (reasons, new) = (reasons(&shown), quote(new));
         result.warning = Some(format!("the known defect \"{reasons}\" does not explain {new}"));

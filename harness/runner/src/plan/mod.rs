@@ -9,7 +9,7 @@ pub mod topology;
 
 use std::collections::BTreeMap;
 
-use gin_api::{Case, Feature, GinUse, Layout, Needs};
+use gin_api::{Case, Feature, GinUse, Layout, Needs, Skip};
 
 use crate::plan::gates::Gates;
 use crate::plan::select::Selection;
@@ -21,8 +21,8 @@ use gin_report::words::count;
 pub struct Capabilities {
     pub topology: Topology,
     pub gates: Gates,
-    /// Each missing feature, with the reason to give for a skip.
-    pub lacks: BTreeMap<Feature, String>,
+    /// Each missing feature, with why a case that needs it skips.
+    pub lacks: BTreeMap<Feature, Skip>,
     /// Variables that every worker needs on this system, as the library's answers have shown.
     pub settings: BTreeMap<&'static str, i64>,
 }
@@ -50,7 +50,9 @@ impl WorkerSpec {
 pub struct Planned<'a> {
     pub case: &'a Case,
     /// The worker to run it in, or the reason to skip it.
-    pub worker: Result<WorkerSpec, String>,
+    pub worker: Result<WorkerSpec, Skip>,
+    /// The seed to start from, if not the run's.
+    pub seed: Option<u64>,
 }
 
 pub fn plan<'a>(
@@ -60,22 +62,30 @@ pub fn plan<'a>(
 ) -> Vec<Planned<'a>> {
     let decide = |case: &'a Case| {
         let worker = if case.needs.opt_in && !selection.opts_in_to(case) {
-            Err("opt-in: pass --include-ignored".into())
+            Err(Skip::of_job("opt-in: pass --include-ignored"))
         } else {
             capabilities.worker_for(&case.needs)
         };
-        Planned { case, worker }
+        Planned { case, worker, seed: selection.rerun.as_ref().and_then(|it| it.seed_of(case)) }
     };
     selection.select(cases).into_iter().map(decide).collect()
 }
 
 impl Capabilities {
-    pub fn worker_for(&self, needs: &Needs) -> Result<WorkerSpec, String> {
+    pub fn worker_for(&self, needs: &Needs) -> Result<WorkerSpec, Skip> {
         let mut settings = self.settings.clone();
-        settings.extend(self.gates.settings_for(needs)?);
-        if let Some(reason) = needs.features.iter().find_map(|feature| self.lacks.get(feature)) {
-            return Err(reason.clone());
+        settings.extend(self.gates.settings_for(needs).map_err(Skip::of_job)?);
+        let lacks = needs.features.iter().filter_map(|feature| self.lacks.get(feature));
+        // What the library lacks comes first, since no change to the job would mend it.
+        if let Some(lack) = lacks.min_by_key(|lack| lack.cause) {
+            return Err(lack.clone());
         }
+        let node_size = self.place(needs).map_err(Skip::of_job)?;
+        Ok(WorkerSpec { node_size, settings, logs: needs.features.contains(&Feature::Log) })
+    }
+
+    /// The size of the nodes on which the case runs, or why the job's shape rules it out.
+    fn place(&self, needs: &Needs) -> Result<usize, String> {
         let at_least = |needed: usize, had: usize, noun: &str| {
             if had < needed {
                 Err(format!("needs {}; the job has {had}", count(needed, noun)))
@@ -91,12 +101,11 @@ impl Capabilities {
         let on_rails = self.lacks.contains_key(&Feature::FullConnection);
         let peers = topology.ranks() / if on_rails { node_size } else { 1 } - 1;
         // A case may do without counters to fit, so only what cannot fit at all is known here.
-        gin_api::budget::objection_to(needs.contexts, peers, false).map_or(Ok(()), Err)?;
-        Ok(WorkerSpec { node_size, settings, logs: needs.features.contains(&Feature::Log) })
+        gin_api::budget::objection_to(needs.contexts, peers, false).map_or(Ok(node_size), Err)
     }
 
     fn node_size_for(&self, needs: &Needs) -> Result<usize, String> {
-        let lack = |feature| self.lacks.get(&feature).cloned();
+        let lack = |feature| self.lacks.get(&feature).map(Skip::to_string);
         let why_not_full = lack(Feature::FullConnection)
             .filter(|_| matches!(needs.gin, GinUse::Rail | GinUse::Full));
         let Some(why_not_full) = why_not_full else { return self.topology.node_size(needs.layout) };

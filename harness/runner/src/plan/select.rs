@@ -1,7 +1,11 @@
 //! Choosing cases by id, alias or set.
 
+use std::collections::BTreeMap;
+
 use gin_api::Case;
 use gin_report::case_names::{gtest_name, gtest_names, names, suggest};
+use gin_report::events::Run;
+use gin_report::requirement::Requirement;
 use wildmatch::WildMatch;
 
 use crate::plan::rerun::RerunList;
@@ -22,6 +26,8 @@ pub struct Selection {
     pub shard: Option<Shard>,
     /// The seed of a random order.
     pub shuffle: Option<u64>,
+    /// googletest's variables, where they take the place of a flag.
+    pub inherited: BTreeMap<String, String>,
 }
 
 /// Every `count`th of the selected cases, starting with number `index`, which counts from 0.
@@ -80,7 +86,7 @@ impl Selection {
     pub fn opts_in_to(&self, case: &Case) -> bool {
         self.include_opt_in
             || self.only_opt_in
-            || self.rerun.as_ref().is_some_and(|rerun| rerun.has_failed(case))
+            || self.rerun.as_ref().is_some_and(|rerun| rerun.owes(case))
     }
 
     /// Whether it is in some shard.
@@ -99,14 +105,32 @@ impl Selection {
         gtest_names(case).filter(move |&name| filter.is_none_or(|it| gtest_selects(it, case, name)))
     }
 
-    pub fn requires(&self, case: &Case) -> bool {
-        self.required.iter().any(|filter| self.matches(filter, case))
+    /// `run`, with what this selection asks of it.
+    pub fn describe(&self, cases: &[Case], run: Run) -> Run {
+        Run { required: self.requirements(cases), inherited: self.inherited.clone(), ..run }
     }
 
-    /// The ids of the selected cases that may not skip.
-    pub fn required_ids(&self, cases: &[Case]) -> Vec<&'static str> {
-        let required = cases.iter().filter(|case| self.includes(case) && self.requires(case));
-        required.map(|case| case.id).collect()
+    /// The command line narrows what it requires. A filter that the job has only inherited does not.
+    fn requirements(&self, cases: &[Case]) -> Vec<Requirement> {
+        let mut asked = self.select(cases);
+        if self.inherited.contains_key("GTEST_FILTER") {
+            let unfiltered = Self { gtest_filter: None, ..self.clone() };
+            asked.extend(cases.iter().filter(|it| unfiltered.includes(it) && !self.includes(it)));
+        }
+        let mut all = self.rerun.as_ref().map_or(Vec::new(), |rerun| rerun.requirements(&asked));
+        for filter in &self.required {
+            let is_named = |case: &&&Case| {
+                names(case).any(|it| it == filter) || full_gtest_names(case).any(|it| it == *filter)
+            };
+            let matching = asked.iter().filter(|case| self.matches(filter, case));
+            let cases = matching.map(|case| case.id.to_owned()).collect();
+            all.push(Requirement { filter: filter.clone(), cases });
+            // Any other whole name of a case is as good as its id.
+            let named = asked.iter().filter(is_named).filter(|case| case.id != filter);
+            all.extend(named.map(|case| Requirement::by_id(case.id)));
+        }
+        all.retain(|requirement| !requirement.cases.is_empty());
+        all
     }
 
     /// Why this selection is surely a mistake, if it is.

@@ -37,7 +37,7 @@ pub(crate) fn explain_deaths(members: &[Member]) -> Vec<DetailedFinding> {
         let message = format!("the worker {death}{}", during(ending));
         let crash = DetailedFinding::new(rank, Cause::Crash, message)
             .of_kind(Kind::Crash)
-            .with("signal", death.split(' ').find(|word| word.starts_with("SIG")))
+            .with("signal", ending.signal.as_deref())
             .with("activity", activity(ending))
             .with("in_kernel", !ending.snapshot.blocks.is_empty());
         Some(crash)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use gin_api::DetailedFinding;
 use gin_worker::protocol::{Command, Config, Message};
 
 use crate::pool::deadline::Deadline;
@@ -37,6 +38,10 @@ pub struct Dispatcher<'a> {
     groups: BTreeMap<GroupId, WorkerGroup>,
     /// The groups that are forgotten as soon as they have ended.
     stopping: BTreeSet<GroupId>,
+    /// The most groups that have lived at one time.
+    pub(crate) most_groups: usize,
+    /// The crashes of workers that no task was waiting for.
+    pub(crate) stray_crashes: Vec<DetailedFinding>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -50,6 +55,8 @@ impl<'a> Dispatcher<'a> {
             compiler_progress: CompilerProgress::default(),
             groups,
             stopping,
+            most_groups: 0,
+            stray_crashes: Vec::new(),
         }
     }
 
@@ -62,6 +69,7 @@ impl<'a> Dispatcher<'a> {
     pub fn start(&mut self, launch: impl Fn(usize) -> WorkerLaunch) -> Result<GroupId> {
         let (id, trace) = (self.supervisor.new_group_id(), self.timeline.is_some());
         self.groups.insert(id, WorkerGroup::new(self.supervisor.ranks()));
+        self.most_groups = self.most_groups.max(self.groups.len());
         for rank in 0..self.supervisor.ranks() {
             let WorkerLaunch { command_line, config } = launch(rank);
             self.supervisor.send(rank, id, &Order::Start { command_line, trace })?;
@@ -137,6 +145,10 @@ impl<'a> Dispatcher<'a> {
 
     /// Kills the group's workers without waiting for them to go.
     pub fn stop(&mut self, id: GroupId) -> Result<()> {
+        // Later deaths do not count: a worker may not survive the killing of its peers.
+        if let Some(group) = self.groups.get(&id).filter(|_| !self.stopping.contains(&id)) {
+            self.stray_crashes.extend(group.crashes());
+        }
         if self.groups.get(&id).is_none_or(WorkerGroup::has_ended) {
             self.groups.remove(&id);
             return Ok(());

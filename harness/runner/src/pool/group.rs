@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, DetailedFinding, Score};
+use gin_api::{Cause, DetailedFinding, Score, Skip};
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
@@ -25,12 +25,23 @@ pub struct TaskResult {
     /// Each rank's answer to a survey.
     pub surveys: Vec<(usize, Survey)>,
     /// Why the case found that it cannot run here.
-    pub skipped: Option<String>,
+    pub skipped: Option<Skip>,
     /// The most contexts that the library granted one of the case's devComms.
     pub contexts: Option<usize>,
     pub output: Vec<Output>,
     /// A worker holds a communicator that cannot be closed.
     pub abandoned: bool,
+}
+
+impl TaskResult {
+    /// Whether a worker died by a signal. Nothing but a known defect may excuse that.
+    pub fn has_crashed(&self) -> bool {
+        self.findings.iter().any(is_death_by_signal)
+    }
+}
+
+fn is_death_by_signal(finding: &DetailedFinding) -> bool {
+    finding.cause == Cause::Crash && finding.fields.contains_key("signal")
 }
 
 pub struct WorkerGroup {
@@ -89,6 +100,11 @@ impl WorkerGroup {
         self.latest_launch.filter(|_| self.in_kernel > 0)
     }
 
+    /// A finding for each worker that is known to have died by a signal.
+    pub(crate) fn crashes(&self) -> impl Iterator<Item = DetailedFinding> {
+        explain_deaths(&self.members).into_iter().filter(is_death_by_signal)
+    }
+
     pub(crate) fn has_ended(&self) -> bool {
         self.ended == self.members.len()
     }
@@ -106,7 +122,7 @@ impl WorkerGroup {
                 result.findings.push(finding);
             }
             Notice::Said(Message::Surveyed(survey)) => result.surveys.push((rank, survey)),
-            Notice::Said(Message::Skipped(reason)) => result.skipped = Some(reason),
+            Notice::Said(Message::Skipped(skip)) => result.skipped = Some(skip),
             Notice::Said(Message::Contexts(granted)) => result.contexts = Some(granted),
             Notice::Said(Message::Compiling { done, total }) => {
                 self.compiling -=

@@ -11,7 +11,7 @@ mod member;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use gin_api::{DetailedFinding, Support};
 use gin_report::describe::{Detail, list_findings};
 use gin_report::events::Run;
@@ -152,11 +152,10 @@ impl<'a> WorkerPool<'a> {
                 break (group, ahead);
             }
             self.failed_starts += 1;
-            if std::mem::take(&mut self.spares) == 0 {
+            if started.has_crashed() || !self.was_crowded(&demand.key, start_limit)? {
                 return Ok((started, Duration::ZERO));
             }
-            // The GPU may admit only one process, or lack the memory for several.
-            self.stop_idle()?;
+            self.spares = 0;
         };
         for key in ahead {
             let spare = self.start(key)?;
@@ -188,6 +187,48 @@ impl<'a> WorkerPool<'a> {
         Ok((result, took))
     }
 
+    /// Whether a start has failed only for want of room. A GPU may admit one process, or lack the
+    /// memory for several, and then fails whenever that many are started. A failure that does not come
+    /// back is the library's, and a second start must not hide it.
+    fn was_crowded(&mut self, key: &GroupKey, limit: Duration) -> Result<bool> {
+        let crowd = self.dispatcher.most_groups;
+        if self.spares == 0 || crowd < 2 {
+            return Ok(false);
+        }
+        self.stop_idle()?;
+        self.dispatcher.await_stopping()?;
+        let mut admitted = 0;
+        while admitted < crowd {
+            let group = self.start(key.clone())?;
+            let started = self.dispatcher.wait(group.id, limit)?;
+            if started.has_crashed() {
+                admitted = 0;
+            }
+            if !started.findings.is_empty() {
+                break;
+            }
+            self.idle.push(group);
+            admitted += 1;
+        }
+        self.stop_idle()?;
+        self.dispatcher.await_stopping()?;
+        Ok((1..crowd).contains(&admitted))
+    }
+
+    /// Ends every worker. Fails if one has crashed that no task has answered for.
+    pub fn stop(mut self) -> Result<()> {
+        self.dispatcher.stop_all()?;
+        let crashes = &self.dispatcher.stray_crashes;
+        ensure!(crashes.is_empty(), "a worker crashed outside any case:\n{}", self.list(crashes));
+        Ok(())
+    }
+
+    fn list(&self, findings: &[DetailedFinding]) -> String {
+        let rank_hosts = self.dispatcher.hosts().to_vec();
+        let run = Run { ranks: rank_hosts.len(), rank_hosts, ..Run::default() };
+        list_findings(findings, &run, Detail::Brief).trim_end().into()
+    }
+
     /// Whether it has given up starting workers.
     pub fn has_broken_down(&self) -> bool {
         self.breakdown.is_some()
@@ -206,12 +247,10 @@ impl<'a> WorkerPool<'a> {
                 self.failed_starts = 0;
                 self.idle.push(group);
             } else {
-                let rank_hosts = self.dispatcher.hosts().to_vec();
-                let run = Run { ranks: rank_hosts.len(), rank_hosts, ..Run::default() };
                 self.breakdown = Some(format!(
                     "the workers failed to start {} times in a row; the last time:\n{}",
                     self.failed_starts + 1,
-                    list_findings(&findings, &run, Detail::Brief).trim_end()
+                    self.list(&findings)
                 ));
                 self.breakdown_findings = findings;
             }

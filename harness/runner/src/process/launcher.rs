@@ -219,16 +219,34 @@ fn is_in_shell_of_step(environment: Environment) -> bool {
     has_terminal || environment("SLURM_STEP_NUM_TASKS").as_deref() == Some("1")
 }
 
-/// Takes from the environment the step whose shell this process runs in, if there is one. MPI would
-/// try to join that step, and abort.
+/// Makes MPI agree with [`Launcher::detect`] on whether there is a job.
 ///
 /// # Safety
 ///
 /// No other thread may be running.
-pub unsafe fn leave_shell_of_step() {
-    if Launcher::detect().is_some() || env::var_os("SLURM_STEP_NUM_TASKS").is_none() {
-        return;
+pub unsafe fn prepare_for_mpi() {
+    const LAUNCHERS_OF_OPEN_MPI: &str = "OMPI_MCA_schizo";
+    match Launcher::detect().map(|launcher| launcher.kind) {
+        // SAFETY: the caller has the only thread.
+        None if env::var_os("SLURM_STEP_NUM_TASKS").is_some() => unsafe { leave_step() },
+        // Open MPI 4 takes a process for a job of its own unless its own launcher or a scheduler has
+        // started it. Without the component that decides so, it asks PMIx.
+        Some(LauncherKind::Pmix)
+            if mpi_name().starts_with("Open MPI v4")
+                && env::var_os(LAUNCHERS_OF_OPEN_MPI).is_none() =>
+        // SAFETY: the caller has the only thread.
+        unsafe { env::set_var(LAUNCHERS_OF_OPEN_MPI, "^orte") },
+        _ => {}
     }
+}
+
+/// Takes from the environment the step in whose shell this process runs. MPI would try to join that
+/// step, and abort.
+///
+/// # Safety
+///
+/// No other thread may be running.
+unsafe fn leave_step() {
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         let is_of_step = ["SLURM_", "PMI_", "PMIX_"].iter().any(|start| text.starts_with(start));

@@ -13,7 +13,6 @@ pub mod orders;
 mod pmix;
 pub mod relaunch;
 mod roll_call;
-pub mod secrets;
 pub mod spawner;
 mod spawner_handle;
 mod stuck_launcher;

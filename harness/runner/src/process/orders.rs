@@ -53,6 +53,8 @@ pub enum Notice {
 pub struct WorkerState {
     /// How it died, unless the spawner killed it.
     pub death: Option<String>,
+    /// The name of the signal that it died by, if it did so.
+    pub signal: Option<String>,
     /// Whether a signal or a debugger had stopped it.
     pub was_stopped: bool,
     pub snapshot: Snapshot,

@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+use gin_report::secrets;
 use gin_worker::protocol::{self, Message};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -110,9 +111,17 @@ impl Spawner {
     }
 
     fn hear(&mut self, group: GroupId, message: Option<Message>) -> Result<Vec<Notice>> {
-        let (Some(message), Some(worker)) = (message, self.workers.get_mut(&group)) else {
+        let (Some(mut message), Some(worker)) = (message, self.workers.get_mut(&group)) else {
             return self.end(group, true);
         };
+        // These may quote the library, which may quote a variable.
+        match &mut message {
+            Message::Found(finding) | Message::Failed(finding) => {
+                finding.message = secrets::hide(&finding.message);
+            }
+            Message::Skipped(skip) => skip.reason = secrets::hide(&skip.reason),
+            _ => {}
+        }
         let is_done = matches!(message, Message::Done(_));
         let mut notices = if is_done { worker.take_records()? } else { Vec::new() };
         notices.push(Notice::Said(message));

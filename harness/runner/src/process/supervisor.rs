@@ -87,6 +87,10 @@ pub struct Supervisor {
 impl Supervisor {
     /// Starts the spawner, then MPI.
     pub fn join() -> Result<Self> {
+        // Past `ulimit -f`, a file or shared memory then gives an error and not a crash. The spawner
+        // and its workers inherit this.
+        // SAFETY: ignoring a signal installs no handler.
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
         let spawner = SpawnerHandle::start()?;
         let mpi = MpiChannel::join()?;
         let signal = Arc::new(AtomicUsize::new(0));

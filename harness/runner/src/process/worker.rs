@@ -7,16 +7,16 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 
 use anyhow::Result;
+use gin_report::secrets::Secrets;
 use gin_worker::{BlackBox, WORKER_ARGUMENT};
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::process::child::spawn_connected;
 use crate::process::orders::{Notice, WorkerCommandLine, WorkerState};
-use crate::process::secrets;
 
 /// How much of the end of a worker's output is kept for each case.
-const OUTPUT_BYTES: u64 = 8 << 10;
+const OUTPUT_BYTES: usize = 8 << 10;
 
 pub(crate) struct Worker {
     process: Child,
@@ -50,16 +50,28 @@ impl Worker {
 
     /// What it has printed and traced since the last call.
     pub fn take_records(&mut self) -> Result<Vec<Notice>> {
-        let length = self.output.metadata()?.len();
-        let mut tail = vec![0; length.min(OUTPUT_BYTES) as usize];
-        self.output.read_exact_at(&mut tail, length.saturating_sub(OUTPUT_BYTES))?;
-        self.output.set_len(0)?;
-        let mut notices = vec![Notice::Printed(secrets::hide(&String::from_utf8_lossy(&tail)))];
+        let mut notices = vec![Notice::Printed(self.take_output()?)];
         if let Some(traced) = &mut self.traced {
             let (events, lost) = self.black_box.recorder().since(traced);
             notices.push(Notice::Traced(events, lost));
         }
         Ok(notices)
+    }
+
+    /// The end of its output. A secret that lies across the cut could no longer be recognised, so
+    /// more is read, and the cut is made after they are hidden.
+    fn take_output(&self) -> Result<String> {
+        let (secrets, length) = (Secrets::of_environment(), self.output.metadata()?.len());
+        let margin = OUTPUT_BYTES + secrets.longest();
+        let start = length.saturating_sub((OUTPUT_BYTES + margin) as u64);
+        let mut tail = vec![0; (length - start) as usize];
+        self.output.read_exact_at(&mut tail, start)?;
+        self.output.set_len(0)?;
+        let text = secrets.hide(&String::from_utf8_lossy(&tail));
+        // Hiding shortens the text, which must not bring what the first cut has split into view.
+        let least_cut = if start > 0 { secrets.longest() } else { 0 };
+        let cut = text.len().saturating_sub(OUTPUT_BYTES).max(least_cut);
+        Ok(text[text.ceil_char_boundary(cut)..].to_owned())
     }
 
     /// Notes what it is doing, and stops it so that it cannot react to the death of a peer.
@@ -78,6 +90,7 @@ impl Worker {
         let state = status.rsplit(") ").next().unwrap_or_default();
         WorkerState {
             death: None,
+            signal: None,
             was_stopped: state.starts_with(['T', 't']),
             snapshot: self.black_box.snapshot(),
         }
@@ -89,19 +102,21 @@ impl Worker {
         // It fails only if the group has already gone.
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         let status = self.process.wait()?;
-        let death = (gone || status.signal() != Some(libc::SIGKILL)).then(|| describe(status));
+        let own_end = (gone || status.signal() != Some(libc::SIGKILL)).then_some(status);
+        let (death, signal) = (own_end.map(describe), own_end.and_then(|it| it.signal()).map(name));
         let mut notices = self.take_records()?;
-        notices.push(Notice::Ended(WorkerState { death, ..ending }));
+        notices.push(Notice::Ended(WorkerState { death, signal, ..ending }));
         Ok(notices)
     }
 }
 
+fn name(signal: i32) -> String {
+    signal_hook::low_level::signal_name(signal).unwrap_or("a signal").into()
+}
+
 fn describe(status: ExitStatus) -> String {
     match status.signal() {
-        Some(signal) => {
-            let name = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
-            format!("died by {name} ({signal})")
-        }
+        Some(signal) => format!("died by {} ({signal})", name(signal)),
         None => format!("exited with status {}", status.code().unwrap_or(-1)),
     }
 }

@@ -1,5 +1,6 @@
 //! What each rank finds on its host before anything is decided.
 
+mod evidence;
 mod interfaces;
 mod locality;
 mod machine;
@@ -13,10 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use gin_device::{GpuInfo, Vendor};
 use gin_provider::{Library, Provider, SCRATCH_VARIABLE, Variables};
+use gin_report::secrets::{self, Secrets};
 use gin_runner::process::cpus::widen_affinity;
-use gin_runner::process::secrets;
 use serde::{Deserialize, Serialize};
 
+pub use evidence::{GpuEvidence, NicEvidence};
 pub use interfaces::Interface;
 pub use locality::{NumaNode, PciDevice};
 pub use machine::{Machine, Port, RdmaDevice, line_in, names_in};
@@ -32,6 +34,9 @@ pub fn sysroot() -> PathBuf {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RankFacts {
     pub host: String,
+    /// The boot of its kernel, and its network namespace. They tell hosts of one name apart.
+    pub kernel_id: Option<String>,
+    pub network_id: Option<PathBuf>,
     pub executable: PathBuf,
     /// The user's `NCCL_*` and `RCCL_*` settings, and [`SCRATCH_VARIABLE`].
     pub variables: Variables,
@@ -41,8 +46,9 @@ pub struct RankFacts {
     pub warnings: Vec<String>,
     /// How many CPUs its workers may use.
     pub cpus: usize,
-    /// Whose GPU the host has, whether or not its driver works.
+    /// Whose GPU the host has or should have, whether or not it works.
     pub gpu: Option<Vendor>,
+    pub nic_evidence: Option<NicEvidence>,
     pub machine: Machine,
     pub interfaces: Vec<Interface>,
     /// Not looked for if this rank sees no use for it.
@@ -63,14 +69,17 @@ pub fn environment() -> Variables {
 }
 
 /// Those of the environment, and beneath them the `variables` of the target's configuration files.
+/// No secret is left in them.
 pub fn user_variables(mut variables: Variables) -> Variables {
     variables.extend(environment());
+    let secrets = Secrets::among(variables.clone());
     variables.retain(|name, value| {
         let name = name.to_uppercase();
         (name.starts_with("NCCL_") || name.starts_with("RCCL_") || name == SCRATCH_VARIABLE)
             && !value.is_empty()
             && !secrets::is_secret(&name)
     });
+    variables.values_mut().for_each(|value| *value = secrets.hide(value));
     variables
 }
 
@@ -81,7 +90,9 @@ fn find_library(target: Option<&dyn Provider>, named: Option<&Path>) -> Result<L
 impl RankFacts {
     pub fn find(choices: &Choices) -> Result<Self> {
         let root = sysroot();
-        let (executable, gpu) = (env::current_exe()?, toolkit::gpu_vendor(&root));
+        let (executable, evidence) =
+            (env::current_exe()?, GpuEvidence::find(&root, choices.targets));
+        let gpu = evidence.as_ref().map(GpuEvidence::vendor);
         let cpus = widen_affinity();
         let expected = gpu.or(choices.examines.then_some(Vendor::Nvidia));
         // Choices that contradict each other are for rank 0 to report.
@@ -94,15 +105,18 @@ impl RankFacts {
         sources.retain(|name, _| variables.contains_key(name) && env::var_os(name).is_none());
         Ok(Self {
             host: host_name(),
+            kernel_id: line_in(&root.join("proc/sys/kernel/random/boot_id")),
+            network_id: root.join("proc/self/ns/net").read_link().ok(),
             variables,
             sources,
-            warnings: configured.warnings,
+            warnings: configured.warnings.iter().map(|it| secrets::hide(it)).collect(),
             cpus,
             gpu,
+            nic_evidence: NicEvidence::find(&root),
             machine: Machine::examine(&root),
             interfaces: interfaces::interfaces(),
             toolkit: vendor
-                .map(|vendor| Toolkit::find(vendor, gpu == Some(vendor), &executable, &root)),
+                .map(|vendor| Toolkit::find(vendor, evidence.as_ref(), &executable, &root)),
             library,
             preload: gin_verbs::preload::value_for(&executable).map_err(|why| format!("{why:#}")),
             executable,

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use gin_device::copies::Copied;
 use gin_device::{Compiler, GpuInfo, Vendor};
 use rustix::fs::{Access, access};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::evidence::GpuEvidence;
 use super::machine::{line_in, names_in};
 
 /// Each part, or why it is missing.
@@ -24,31 +25,17 @@ pub struct Toolkit {
     pub permitted: Option<Vec<String>>,
 }
 
-/// Asks no driver, because a GPU whose driver is broken must not pass for no GPU.
-pub(crate) fn gpu_vendor(root: &Path) -> Option<Vendor> {
-    let (devices, bus) = (names_in(&root.join("dev")), root.join("sys/bus/pci/devices"));
-    let has_card = |vendor: &str, class: &str| {
-        let says = |slot: &str, file, start| {
-            line_in(&bus.join(slot).join(file)).is_some_and(|text| text.starts_with(start))
-        };
-        names_in(&bus).iter().any(|slot| says(slot, "vendor", vendor) && says(slot, "class", class))
-    };
-    let is_nvidia =
-        |name: &String| name.strip_prefix("nvidia").is_some_and(|n| n.parse::<u32>().is_ok());
-    if devices.iter().any(is_nvidia) || has_card("0x10de", "0x0302") {
-        Some(Vendor::Nvidia)
-    } else {
-        (devices.iter().any(|name| name == "kfd") || has_card("0x1002", "0x1200"))
-            .then_some(Vendor::Amd)
-    }
-}
-
 impl Toolkit {
-    /// The worker is looked for beside `executable`. `present` says that there is such a GPU.
-    pub fn find(vendor: Vendor, present: bool, executable: &Path, root: &Path) -> Self {
+    /// The worker is looked for beside `executable`.
+    pub fn find(
+        vendor: Vendor,
+        evidence: Option<&GpuEvidence>,
+        executable: &Path,
+        root: &Path,
+    ) -> Self {
         let worker = executable.with_file_name(format!("gin-tests-{}", vendor.device()));
         let text = |error: anyhow::Error| format!("{error:#}");
-        let gpus = visible_gpus(vendor, present, &worker).map_err(text);
+        let gpus = visible_gpus(vendor, evidence, &worker).map_err(text);
         Self {
             vendor,
             compiler: compiler_for(vendor, gpus.as_deref().unwrap_or_default()).map_err(text),
@@ -97,8 +84,16 @@ fn ask<T: DeserializeOwned>(worker: &Path, arguments: &[&str]) -> Result<T> {
         .with_context(|| format!("{} is of another release", worker.display()))
 }
 
-fn visible_gpus(vendor: Vendor, present: bool, worker: &Path) -> Result<Vec<GpuInfo>> {
-    ensure!(present, "no {vendor} GPU was found");
+fn visible_gpus(
+    vendor: Vendor,
+    evidence: Option<&GpuEvidence>,
+    worker: &Path,
+) -> Result<Vec<GpuInfo>> {
+    match evidence.filter(|evidence| evidence.vendor() == vendor) {
+        Some(GpuEvidence::Present(_)) => {}
+        Some(GpuEvidence::Missing(_, why)) => bail!("no {vendor} GPU was found, though {why}"),
+        None => bail!("no {vendor} GPU was found"),
+    }
     let device = vendor.device();
     ensure!(
         worker.is_file(),

@@ -42,6 +42,7 @@ pub(crate) fn read(vendor: Vendor, release: Release) -> Configuration {
         }
         let warning = |what| format!("in {file:?}, {library} ignores {what}");
         found.warnings.extend(remarks.into_iter().map(warning));
+        found.files.push(file);
     }
     found
 }

@@ -46,6 +46,10 @@ pub(crate) fn library_name(vendor: Vendor) -> &'static str {
     file_names(vendor).name
 }
 
+pub(crate) fn home_variable(vendor: Vendor) -> &'static str {
+    file_names(vendor).home
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Install {
     pub vendor: Vendor,
@@ -129,8 +133,15 @@ impl Install {
 }
 
 impl FileNames {
-    /// `root` may be a prefix, a source tree with its build, or the library's own directory.
+    /// The library and the folder of its headers. `root` may be a prefix, a source tree with its
+    /// build, the library's own directory, or the library under any of its names.
     fn under(&self, root: &Path) -> Option<(PathBuf, PathBuf)> {
+        if root.is_file() {
+            let root = std::path::absolute(root).ok()?;
+            let is_named = |it: &(PathBuf, _)| it.0.canonicalize().ok() == root.canonicalize().ok();
+            // Programs load it by its soname, so that must not be another release beside it.
+            return self.under(root.parent()?).filter(is_named);
+        }
         let multiarch = format!("lib/{}-linux-gnu", env::consts::ARCH);
         let library = ["lib", "lib64", &multiarch, "build/lib", ""]
             .iter()

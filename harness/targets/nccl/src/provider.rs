@@ -14,7 +14,7 @@ use gin_provider::{
 use gin_softnic::{GpuMemory, Listener};
 use gin_verbs::{Setup, Subnet};
 
-use crate::install::{Install, library_name};
+use crate::install::{Install, home_variable, library_name};
 use crate::rccl::RcclBackend;
 use crate::target::Nccl;
 use crate::{conf, variables};
@@ -72,7 +72,18 @@ impl Provider for VendorLibrary {
     }
 
     fn names_own_network(&self, variables: &Variables) -> bool {
-        variables::named_plugins(variables).next().is_some()
+        // GIN does not run over sockets, so to name those says nothing of the host's NICs.
+        let network = variables.get("NCCL_NET").filter(|it| !it.eq_ignore_ascii_case("socket"));
+        network.is_some() || variables::named_plugins(variables).next().is_some()
+    }
+
+    fn choice_of_adapters(&self, variables: &Variables) -> Option<&'static str> {
+        const ADAPTERS: &str = "NCCL_IB_HCA";
+        variables.contains_key(ADAPTERS).then_some(ADAPTERS)
+    }
+
+    fn home_variable(&self) -> Option<&'static str> {
+        Some(home_variable(self.vendor))
     }
 
     fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer> {

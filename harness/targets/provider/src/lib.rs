@@ -37,6 +37,8 @@ pub struct Configuration {
     pub variables: Variables,
     /// The file that sets each of them.
     pub sources: BTreeMap<String, PathBuf>,
+    /// Every file that it looks for.
+    pub files: Vec<PathBuf>,
     /// A sentence for each thing in them that the target ignores, though it looks like a setting.
     pub warnings: Vec<String>,
 }
@@ -75,6 +77,17 @@ pub trait Provider: Sync {
     /// Whether the user's `variables` give it a network of their choice, which `--nic auto` keeps.
     fn names_own_network(&self, _variables: &Variables) -> bool {
         false
+    }
+
+    /// The one of the user's `variables` that chooses among RDMA devices, and so shows that the host
+    /// should have some.
+    fn choice_of_adapters(&self, _variables: &Variables) -> Option<&'static str> {
+        None
+    }
+
+    /// The variable that says where it is installed. Whoever sets that means to use it.
+    fn home_variable(&self) -> Option<&'static str> {
+        None
     }
 
     /// What it can do in `situation`, and the variables that it needs for that.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gin_report::compare::{objection_to, other_target};
+use gin_report::ending::Ending;
 use gin_report::events::Run;
-use gin_report::exit::Exit;
 use gin_report::report::SCHEMA;
 use gin_report::text::read_up_to;
 use gin_report::words::{count, escape_markdown, printable};
@@ -84,24 +85,26 @@ impl Stored {
     }
 }
 
-/// The text that compares each of `paths` with the next, and the exit status. A median may change by
+/// The text that compares each of `paths` with the next, and the ending. A median may change by
 /// `tolerance` percent. With `strict`, a row that is no longer there counts as a regression.
 pub fn compare(
     paths: &[PathBuf],
     tolerance: Option<f64>,
     markdown: bool,
     strict: bool,
-) -> Result<(String, Exit)> {
+) -> Result<(String, Ending)> {
     let read = |path: &PathBuf| {
         Stored::read(path).with_context(|| format!("cannot read {} as benchmarks", path.display()))
     };
     let runs = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
     let tolerance = tolerance.unwrap_or(USUAL_TOLERANCE);
     let steps = runs.windows(2).map(|runs| Changes::between(&runs[0], &runs[1], tolerance));
-    let (texts, exits): (Vec<_>, Vec<_>) =
-        steps.map(|step| (step.render(markdown), step.exit(strict))).unzip();
-    let worst = [Exit::Failed, Exit::NothingRan].into_iter().find(|exit| exits.contains(exit));
-    Ok((texts.join("\n"), worst.unwrap_or(Exit::Passed)))
+    let steps: Vec<_> = steps.collect();
+    let texts: Vec<_> = steps.iter().map(|step| step.render(markdown)).collect();
+    let has_failed = steps.iter().any(|step| step.has_failed(strict));
+    let objection = steps.iter().find_map(Changes::objection);
+    let missing = objection.map(|objection| format!("the comparison cannot pass: {objection}"));
+    Ok((texts.join("\n"), Ending::finished(has_failed, missing)))
 }
 
 struct Changes<'a> {
@@ -138,14 +141,16 @@ impl<'a> Changes<'a> {
         changes
     }
 
-    fn exit(&self, strict: bool) -> Exit {
-        if !self.slower.is_empty() || self.new.has_failed() || strict && !self.missing.is_empty() {
-            Exit::Failed
-        } else if self.compared == 0 || !self.new.run.complete {
-            Exit::NothingRan
-        } else {
-            Exit::Passed
-        }
+    fn has_failed(&self, strict: bool) -> bool {
+        !self.slower.is_empty() || self.new.has_failed() || strict && !self.missing.is_empty()
+    }
+
+    /// Why finding nothing slower would prove nothing.
+    fn objection(&self) -> Option<String> {
+        let of_run = [self.old, self.new].iter().find_map(|it| objection_to(&it.name, &it.run));
+        of_run
+            .or(other_target(&self.old.run, &self.new.run))
+            .or((self.compared == 0).then(|| "the runs have no measurement in common".into()))
     }
 
     fn render(&self, markdown: bool) -> String {

@@ -1,7 +1,7 @@
 //! Making one measurement, and showing its rows as they come.
 
 use anyhow::Result;
-use gin_api::DetailedFinding;
+use gin_api::{DetailedFinding, Skip};
 use gin_report::formats::console::Console;
 use gin_runner::pool::demand::Demand;
 use gin_setup::Testbed;
@@ -31,8 +31,8 @@ impl Meter<'_, '_> {
         let Testbed { run, capabilities, pool, .. } = &mut *self.testbed;
         let demand = match capabilities.worker_for(&measurement.clone().into_case().needs) {
             Ok(spec) => Demand::shared(spec, run.fault),
-            Err(reason) => {
-                self.leave_out(measurement, &reason);
+            Err(skip) => {
+                self.leave_out(measurement, &skip);
                 return Ok(Vec::new());
             }
         };
@@ -46,8 +46,8 @@ impl Meter<'_, '_> {
                 self.results.rows.push(row);
             }
         }
-        if let Some(reason) = result.skipped {
-            self.leave_out(measurement, &reason);
+        if let Some(skip) = result.skipped {
+            self.leave_out(measurement, &skip);
         }
         Ok(result.findings)
     }
@@ -62,8 +62,8 @@ impl Meter<'_, '_> {
         Ok(self.results.findings.is_empty())
     }
 
-    fn leave_out(&mut self, measurement: &Measurement, reason: &str) {
-        self.note(format!("{} was left out: it {reason}.", measurement.measure));
+    fn leave_out(&mut self, measurement: &Measurement, skip: &Skip) {
+        self.note(format!("{} was skipped: {skip}.", measurement.measure));
     }
 
     /// Has the conclusion say `note`, once.

@@ -15,8 +15,6 @@ use crate::results::{Outlier, Row};
 
 #[derive(Serialize)]
 pub struct BenchResults {
-    pub schema: u32,
-    pub kind: &'static str,
     pub run: Run,
     pub notes: Vec<String>,
     pub rows: Vec<Row>,

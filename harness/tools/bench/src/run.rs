@@ -7,7 +7,6 @@ use gin_report::describe::describe_findings;
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::hosts::suspects;
-use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_report::store::Store;
 use gin_report::words::count;
@@ -29,7 +28,7 @@ const SHARED_GPU: &str = "Ranks share a GPU, so a latency between them is mostly
 pub fn run(
     testbed: &mut Testbed,
     options: &BenchOptions,
-    Reporter { console, store, .. }: &mut Reporter,
+    reporter: &mut Reporter,
     mut svg: Option<Store>,
 ) -> Result<Exit> {
     let (run, start) = (testbed.run.clone(), Instant::now());
@@ -39,8 +38,6 @@ pub fn run(
     let sweep = Sweep { options, ranks: run.ranks, partner, shared_gpu };
     let notes = Vec::from_iter((shared_gpu && !options.inert).then(|| SHARED_GPU.into()));
     let mut results = BenchResults {
-        schema: SCHEMA,
-        kind: "bench",
         run,
         notes,
         rows: Vec::new(),
@@ -48,7 +45,7 @@ pub fn run(
         failures: Vec::new(),
         findings: Vec::new(),
     };
-    let mut meter = Meter { testbed, console, results: &mut results };
+    let mut meter = Meter { testbed, console: &reporter.console, results: &mut results };
     meter.show_heading();
     let finished = if options.pairs {
         measure_pairs(&mut meter, &sweep)
@@ -61,12 +58,13 @@ pub fn run(
     if options.pairs {
         results.outliers = outliers(&results.rows, &results.run.rank_hosts);
     }
-    store.write(&results)?;
+    reporter.keep(&results)?;
+    let console = &reporter.console;
     svg.iter_mut().try_for_each(|svg| svg.write_text(&plot(&results, options.pairs)?))?;
     suspects(&results.run).iter().for_each(|line| console.say(line));
     finished?;
     let exit = conclude(&results, options.pairs, console);
-    let written = [Some(&*store), svg.as_ref()].into_iter().flatten().filter_map(Store::path);
+    let written = [reporter.path(), svg.as_ref().and_then(Store::path)].into_iter().flatten();
     if exit != Exit::Failed || options.pairs {
         written.for_each(|path| console.say(&format!("wrote {}", path.display())));
     }

@@ -154,13 +154,13 @@ impl Put {
         let (case, Testbed { run, pool, capabilities, .. }) = (self.into_case(), testbed);
         let demand = match capabilities.worker_for(&case.needs) {
             Ok(spec) => Demand::of(&case, &spec, run.fault),
-            Err(reason) => return Ok(result(Status::Skip, vec![reason])),
+            Err(skip) => return Ok(result(Status::Skip, vec![skip.reason])),
         };
         let (done, _) =
             pool.run(CaseName::generated(&self)?, run.seed, demand, pool.options.timeout)?;
         if done.findings.is_empty() {
             let status = if done.skipped.is_some() { Status::Skip } else { Status::Pass };
-            return Ok(result(status, Vec::from_iter(done.skipped)));
+            return Ok(result(status, Vec::from_iter(done.skipped.map(|skip| skip.reason))));
         }
         let line = |it: &DetailedFinding| {
             let message = it.message.lines().next().unwrap_or_default();

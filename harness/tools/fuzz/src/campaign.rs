@@ -9,7 +9,6 @@ use gin_report::describe::describe_findings;
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
-use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_report::store::Store;
 use gin_report::words::count;
@@ -42,8 +41,6 @@ struct Failure {
 
 #[derive(Default, Serialize)]
 struct Campaign {
-    schema: u32,
-    kind: &'static str,
     run: Run,
     programs: u64,
     operations: u64,
@@ -54,19 +51,25 @@ struct Campaign {
     failure: Option<Failure>,
 }
 
+/// Where the failing program with this `seed` goes, if the report goes to `report`.
+pub fn default_path(report: Option<&Path>, seed: u64) -> PathBuf {
+    report.unwrap_or(Path::new("")).with_file_name(format!("fuzz-{seed}.json"))
+}
+
 pub fn run(
     testbed: &mut Testbed,
     options: &FuzzOptions,
-    Reporter { console, store, .. }: &mut Reporter,
+    reporter: &mut Reporter,
 ) -> Result<Ending> {
     let (run, start) = (testbed.run.clone(), Instant::now());
-    let mut campaign = Campaign { schema: SCHEMA, kind: "fuzz", run, ..Campaign::default() };
+    let mut campaign = Campaign { run, ..Campaign::default() };
     let finished = match &options.replay {
         Some(program) => campaign.fails(testbed, program).map(drop),
         None => campaign.search(testbed, options.duration),
     };
     campaign.run.close(start, &finished);
-    store.write(&campaign).and(finished)?;
+    reporter.keep(&campaign).and(finished)?;
+    let console = &reporter.console;
     let Campaign { run, programs, operations, checks, skipped, failure, .. } = campaign;
     let missing = skipped.filter(|_| programs == 0).map(|why| format!("no program ran: {why}"));
     let programs = count(programs as usize, "program");
@@ -77,9 +80,7 @@ pub fn run(
     let text = program.to_text()?;
     console.say(&format!("FAIL\n{text}{}", describe_findings(&findings, &run)));
     if options.replay.is_none() {
-        let name = format!("fuzz-{}.json", program.seed);
-        let beside_report = store.path().unwrap_or(Path::new("")).with_file_name(name);
-        let path = options.save.clone().unwrap_or(beside_report);
+        let path = options.save.clone().unwrap_or(default_path(reporter.path(), program.seed));
         Store::open(&path)?.write_text(&text)?;
         let replay = format!("fuzz --replay {}", shell_words::quote(&path.to_string_lossy()));
         console.say(&console.rerun.line(&replay));
@@ -96,7 +97,7 @@ impl Campaign {
         let (result, _) =
             testbed.pool.run(CaseName::generated(program)?, program.seed, demand, limit)?;
         if result.findings.is_empty() && result.skipped.is_some() {
-            self.skipped = result.skipped;
+            self.skipped = result.skipped.map(|skip| skip.reason);
             return Ok(false);
         }
         self.programs += 1;

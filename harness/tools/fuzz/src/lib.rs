@@ -6,5 +6,5 @@ mod model;
 mod program;
 mod shrink;
 
-pub use campaign::{FuzzOptions, run};
+pub use campaign::{FuzzOptions, default_path, run};
 pub use program::FuzzProgram;

@@ -33,6 +33,8 @@ pub enum ColumnState {
     NotRun,
     /// With the reason.
     NotStarted(String),
+    /// A worker died by a signal before the first case.
+    Crashed(String),
     Ran {
         report: Box<Report>,
         file: PathBuf,

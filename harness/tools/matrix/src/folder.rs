@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use gin_report::store::{Store, events_path, remove_earlier};
@@ -23,6 +23,11 @@ pub(crate) struct Folder<'a> {
     grids: Vec<(Store, Render)>,
 }
 
+/// The files in the folder `path` that are known before a matrix runs.
+pub fn files_in(path: &Path) -> impl Iterator<Item = PathBuf> {
+    GRIDS.iter().map(|(name, _)| *name).chain([REPORT_LIST]).map(|name| path.join(name))
+}
+
 /// Removes an earlier matrix from the folder, so that it cannot outlive a failed start.
 pub fn clear(path: &Path) -> Result<()> {
     let folder = Folder::open(path)?;
@@ -31,7 +36,7 @@ pub fn clear(path: &Path) -> Result<()> {
 }
 
 /// The same for its grid alone.
-pub(crate) fn remove_grid(path: &Path) {
+pub fn remove_grid(path: &Path) {
     GRIDS.iter().for_each(|(name, _)| remove_earlier(&path.join(name)));
 }
 
@@ -66,7 +71,8 @@ impl<'a> Folder<'a> {
     pub fn write(&mut self, grid: &Grid) -> Result<()> {
         let written =
             self.grids.iter_mut().try_for_each(|(store, render)| store.write_text(&render(grid)));
-        written.with_context(|| format!("cannot write the grid to {}", self.path.display()))
+        // One grid that says "Passed." must not stay beside the error about another.
+        written.inspect_err(|_| self.grids.iter().for_each(|(store, _)| store.discard()))
     }
 }
 

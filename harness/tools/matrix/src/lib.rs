@@ -14,7 +14,7 @@ mod lineup;
 mod run;
 mod stored;
 
-pub use folder::clear;
+pub use folder::{clear, files_in, remove_grid};
 pub use lineup::{FoundLibraries, Releases};
 pub use run::{Work, run};
 pub use stored::combine;

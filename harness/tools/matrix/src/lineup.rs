@@ -66,7 +66,7 @@ pub(crate) fn line_up(
     releases: Releases,
 ) -> Result<Lineup> {
     let (target, _) = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
-    let (nics, left_out) = nics_at_hand(choices, target, facts);
+    let (nics, left_out) = nics_at_hand(choices, target, facts)?;
     let mut lineup = Lineup {
         entries: Vec::new(),
         notes: target.caveat().map(str::to_owned).into_iter().chain(left_out).collect(),
@@ -122,22 +122,22 @@ fn nics_at_hand(
     choices: &Choices,
     target: &dyn Provider,
     facts: &[RankFacts],
-) -> (Vec<NicKind>, Option<String>) {
+) -> Result<(Vec<NicKind>, Option<String>)> {
     if let Some(nic) = choices.nic {
-        return (vec![nic], None);
+        return Ok((vec![nic], None));
     }
     let needs_soft = choices.chaos || choices.fault.is_some_and(|it| it.site() == Site::SoftNic);
-    let objection = if has_network(target, facts) {
+    let objection = if has_network(choices, target, facts)? {
         needs_soft.then_some("--chaos and a fault in the NIC need a software NIC")
     } else {
         Some("the job has one host, no RDMA device and no plugin")
     };
     let all = target.nics();
     let soft = all.iter().copied().filter(|nic| nic.is_soft()).collect_vec();
-    match objection.filter(|_| !soft.is_empty() && soft.len() < all.len()) {
+    Ok(match objection.filter(|_| !soft.is_empty() && soft.len() < all.len()) {
         Some(objection) => (soft, Some(format!("The system NIC is left out: {objection}."))),
         None => (all.to_vec(), None),
-    }
+    })
 }
 
 /// The names of the backends to try on a NIC, or why it cannot be set up.

@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gin_api::Case;
 use gin_report::ending::Ending;
-use gin_report::exit::Exit;
 use gin_report::known::KnownDefects;
 use gin_report::report::Report;
+use gin_report::secrets;
 use gin_report::store::Store;
 use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::supervisor::{Supervisor, ending_after, has_halted};
-use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+use gin_setup::{Choices, Crashed, Deployment, RankFacts, Testbed};
 
 use crate::column::{Column, ColumnState};
 use crate::folder::Folder;
@@ -39,12 +39,11 @@ pub fn run(
     releases: Releases,
     work: Work,
     output: &Path,
-) -> Result<Exit> {
+) -> Result<Ending> {
     let Lineup { entries, notes } = line_up(choices, facts, releases)?;
     let mut folder = Folder::open(output)?;
     folder.replace_reports(entries.iter().flat_map(|it| &it.attempt).map(|it| &*it.report_name))?;
-    let required = work.selection.required_ids(work.cases);
-    let rules = Rules { strict: work.options.strict, required: &required };
+    let rules = Rules { strict: work.options.strict, stopped: None };
     let waiting = |entry: &Entry| Column {
         configuration: entry.configuration.clone(),
         outcome: ColumnState::NotRun,
@@ -66,6 +65,7 @@ pub fn run(
         let progress = match outcome {
             ColumnState::NotRun => "not run".into(),
             ColumnState::NotStarted(reason) => format!("did not start: {reason}"),
+            ColumnState::Crashed(reason) => format!("crashed: {reason}"),
             ColumnState::Ran { report, .. } => report.summary.to_string(),
         };
         let line = format!("[{}/{}] {configuration}: {progress}", index + 1, entries.len());
@@ -74,10 +74,11 @@ pub fn run(
             break;
         }
     }
-    let grid = Grid::new(&columns, &notes, rules);
+    let stopped = result.as_ref().err().map(|error| format!("{error:#}"));
+    let grid = Grid::new(&columns, &notes, Rules { stopped: stopped.as_deref(), ..rules });
     let written = folder.write(&grid);
     terminal::print(&format!("\n{}", terminal::last_words(&grid, output)));
-    result.and(written).map(|()| terminal::explain_exit(&grid))
+    result.and(written).map(|()| grid.ending())
 }
 
 /// Notes in `outcome` how far it came. An error means that the job cannot go on: it has been
@@ -97,16 +98,14 @@ fn try_out(
         let (report, start) = (report.insert(Report::default()), Instant::now());
         let mut record = |report: &mut Report, event: &_| {
             report.apply(event);
-            store.record(event, report).context("cannot write the report")
+            store.record(event, report)
         };
         let ran = testbed.run_cases(cases, selection, known, &mut |event| record(report, event));
         // The job goes on after workers that no longer start: another configuration's may.
         let has_broken_down = testbed.pool.has_broken_down();
         let stopped = if ran.is_ok() || has_broken_down { testbed.stop() } else { Ok(()) };
         let ending = match stopped.as_ref().and(ran.as_ref()) {
-            Ok(()) => {
-                Ending::of_cases(report, &selection.required_ids(cases), options.strict, false)
-            }
+            Ok(()) => Ending::of_cases(report, options.strict, false),
             Err(error) => ending_after(error),
         };
         let finished = ending.event(&report.run, start.elapsed());
@@ -120,7 +119,11 @@ fn try_out(
             *outcome = ColumnState::Ran { report: Box::new(report), file: report_name.into() }
         }
         (None, Err(error)) if !has_halted(error) => {
-            *outcome = ColumnState::NotStarted(format!("{error:#}"));
+            let reason = secrets::hide(&format!("{error:#}"));
+            *outcome = match error.is::<Crashed>() {
+                true => ColumnState::Crashed(reason),
+                false => ColumnState::NotStarted(reason),
+            };
             return Ok(());
         }
         (None, _) => {}

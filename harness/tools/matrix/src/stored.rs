@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gin_provider::Provider;
-use gin_report::exit::Exit;
+use gin_report::ending::Ending;
 use gin_report::load::load;
 
 use crate::column::{Column, ColumnState, Configuration};
-use crate::folder::{Folder, remove_grid};
+use crate::folder::Folder;
 use crate::formats::terminal;
 use crate::grid::{Grid, Rules};
 
@@ -19,8 +19,7 @@ pub fn combine(
     targets: &[&dyn Provider],
     strict: bool,
     output: &Path,
-) -> Result<Exit> {
-    remove_grid(output);
+) -> Result<Ending> {
     let columns = reports.iter().map(|path| read_column(path)).collect::<Result<Vec<_>>>()?;
     let was_tested = |target: &&&dyn Provider| {
         columns.iter().filter_map(Column::report).any(|it| it.run.target == target.name())
@@ -28,10 +27,10 @@ pub fn combine(
     let caveats = targets.iter().filter(was_tested).filter_map(|target| {
         Some(format!("Of each run of {}: {}", target.title(), target.caveat()?))
     });
-    let grid = Grid::new(&columns, &caveats.collect::<Vec<_>>(), Rules { strict, required: &[] });
+    let grid = Grid::new(&columns, &caveats.collect::<Vec<_>>(), Rules { strict, stopped: None });
     Folder::open(output)?.write(&grid)?;
     terminal::print(&terminal::last_words(&grid, output));
-    Ok(terminal::explain_exit(&grid))
+    Ok(grid.ending())
 }
 
 fn read_column(path: &Path) -> Result<Column> {

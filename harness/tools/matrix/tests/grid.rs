@@ -7,6 +7,7 @@ use gin_matrix::grid::{Cell, Grid, Rules, State};
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
 use gin_report::exit::Exit;
 use gin_report::report::Report;
+use gin_report::requirement::Requirement;
 
 /// `name` is `RELEASE NIC BACKEND`.
 fn column(name: &str, outcome: ColumnState) -> Column {
@@ -77,8 +78,21 @@ fn skips_matter_only_if_all_skip_or_the_case_is_required() {
     let columns = [with("a soft proxy", Status::Skip), with("b soft proxy", Status::Pass)];
     assert_eq!(grid(&columns).exit, Exit::Passed);
     assert_eq!(grid(&columns[..1]).exit, Exit::NothingRan);
-    let rules = Rules { required: &["put"], ..Rules::default() };
-    assert_eq!(Grid::new(&columns, &[], rules).exit, Exit::NothingRan);
+    let run = Run { complete: true, required: vec![Requirement::by_id("put")], ..Run::default() };
+    let required = ran_as("a soft proxy", run, &[case("put", Status::Skip)]);
+    assert_eq!(grid(&[required, columns[1].clone()]).exit, Exit::NothingRan);
+}
+
+#[test]
+fn a_crash_a_stop_or_a_report_that_tested_too_little_is_never_a_pass() {
+    let healthy = [with("a system gdaki", Status::Pass)];
+    let crashed = column("a system gpi", ColumnState::Crashed("died by SIGSEGV".into()));
+    assert_eq!(grid(&[crashed, healthy[0].clone()]).exit, Exit::SetUp);
+    let rules = Rules { stopped: Some("interrupted"), ..Rules::default() };
+    assert!(Grid::new(&healthy, &[], rules).conclusion().starts_with("Not passed"));
+    let run = Run { complete: true, error: Some("GIN was not tested".into()), ..Run::default() };
+    let untested = ran_as("a soft proxy", run, &[case("heap", Status::Pass)]);
+    assert_eq!(grid(&[untested, healthy[0].clone()]).exit, Exit::NothingRan);
 }
 
 #[test]

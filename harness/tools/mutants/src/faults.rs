@@ -8,7 +8,6 @@ use gin_api::{Case, Fault};
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::known::KnownDefects;
-use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_report::words::count;
 use gin_runner::plan::{Planned, WorkerSpec};
@@ -30,7 +29,7 @@ pub fn run(
     plan: &[Planned],
     whole_suite: bool,
     known: &KnownDefects,
-    Reporter { console, store, .. }: &mut Reporter,
+    reporter: &mut Reporter,
 ) -> Result<Exit> {
     testbed.compile(plan)?;
     let (Testbed { deployment, run, pool, .. }, start) = (testbed, Instant::now());
@@ -39,22 +38,17 @@ pub fn run(
     let (cases, problems) = Default::default();
     let mut mutants = Mutants {
         faults: Fault::VARIANTS.iter().copied().filter(wanted).collect(),
-        results: MutantResults {
-            schema: SCHEMA,
-            kind: "mutants",
-            run: run.clone(),
-            cases,
-            problems,
-        },
+        results: MutantResults { run: run.clone(), cases, problems },
     };
     pool.dispatcher.stops_at_first_finding = true;
-    let finished = plan.iter().try_for_each(|it| mutants.score(pool, it, known, console));
+    let finished = plan.iter().try_for_each(|it| mutants.score(pool, it, known, &reporter.console));
     if whole_suite && finished.is_ok() {
         mutants.note_uncaught_faults();
     }
     let mut results = mutants.results;
     results.run.close(start, &finished);
-    store.write(&results).and(finished)?;
+    reporter.keep(&results).and(finished)?;
+    let console = &reporter.console;
 
     let pairs: usize = results.cases.iter().map(|case| case.faults.len()).sum();
     let problems = results.problems.len();
@@ -81,7 +75,7 @@ impl Mutants {
     fn score(
         &mut self,
         pool: &mut WorkerPool,
-        Planned { case, worker }: &Planned,
+        Planned { case, worker, .. }: &Planned,
         known: &KnownDefects,
         console: &Console,
     ) -> Result<()> {
@@ -90,7 +84,7 @@ impl Mutants {
             self.results.problems.push(format!("{} claims no fault", case.id));
         }
         match worker {
-            Err(reason) => score.not_run = Some(reason.clone()),
+            Err(skip) => score.not_run = Some(skip.to_string()),
             Ok(_) if !case.catches.iter().any(|fault| self.faults.contains(fault)) => return Ok(()),
             Ok(_) if known.0.iter().any(|defect| defect.applies(&self.results.run, case.id)) => {
                 score.not_run = Some("it fails by a known defect".into())
@@ -119,8 +113,8 @@ impl Mutants {
             score.not_run = Some("it fails with no fault".into());
             return Ok(());
         }
-        if clean.skipped.is_some() {
-            score.not_run = clean.skipped;
+        if let Some(skip) = clean.skipped {
+            score.not_run = Some(skip.reason);
             return Ok(());
         }
         let (runs, deadline) = (options.repeat, LEAST_DEADLINE + SLOWDOWN * took);
@@ -128,8 +122,11 @@ impl Mutants {
             let mut tally = FaultScore { caught: 0, runs, cause: None, finding: None };
             for repeat in 0..runs {
                 let (faulty, took) = run(Some(fault), options.seed.wrapping_add(repeat), deadline)?;
-                // Workers that never started have caught nothing.
-                if let Some(finding) = faulty.findings.first().filter(|_| !took.is_zero()) {
+                let Some(finding) = faulty.findings.first() else { continue };
+                if took.is_zero() {
+                    problems
+                        .push(format!("the workers for {id} did not start: {}", finding.message));
+                } else {
                     tally.caught += 1;
                     (tally.cause, tally.finding) =
                         (Some(finding.cause), Some(finding.message.clone()));

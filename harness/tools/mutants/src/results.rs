@@ -27,8 +27,6 @@ pub(crate) struct CaseScore {
 
 #[derive(Serialize)]
 pub(crate) struct MutantResults {
-    pub schema: u32,
-    pub kind: &'static str,
     pub run: Run,
     pub cases: Vec<CaseScore>,
     /// Empty if the suite passed.

@@ -19,6 +19,8 @@ use gin_api::{Case, Layout, Setting};
 use gin_fuzz::FuzzProgram;
 use gin_rehearsal::{Rehearsal, node_size};
 use gin_report::case_names::{names, suggest};
+use gin_report::store::Store;
+use gin_report::text::read_up_to;
 use gin_worker::Generated;
 use itertools::Itertools;
 
@@ -26,6 +28,8 @@ use crate::program::Program;
 use crate::text::nested;
 
 const MOST_RANKS: usize = 64;
+/// What the heading of every program says.
+const SIGNATURE: &str = "// Written by `gin-tests repro`.";
 
 pub struct ReproOptions {
     /// A case's name, or the path of a fuzz program.
@@ -43,6 +47,12 @@ pub fn parse_point(text: &str) -> Result<(String, u64)> {
     point.context("expected a name and a number, such as bytes=4096")
 }
 
+/// Whether the file at `path` is one that `repro` wrote.
+pub fn is_program(path: &Path) -> bool {
+    read_up_to(path, u32::MAX.into())
+        .is_ok_and(|text| text.lines().take(3).any(|line| line.starts_with(SIGNATURE)))
+}
+
 /// Writes the file, and gives what to print.
 pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
     let (named, path) = (options.case.as_str(), &options.output);
@@ -51,10 +61,6 @@ pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
         Some(case) => (case, options.ranks),
         None if Path::new(named).exists() => {
             let program = FuzzProgram::read(named.as_ref())?;
-            ensure!(
-                Path::new(named).canonicalize().ok() != path.canonicalize().ok(),
-                "--output would replace the fuzz program"
-            );
             let ranks = program.ranks;
             fuzzed = program.into_case();
             (&fuzzed, options.ranks.or(Some(ranks)))
@@ -66,7 +72,7 @@ pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
     if path == Path::new("-") {
         return Ok(text);
     }
-    std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    Store::open(path)?.write_text(&text)?;
     Ok(format!("wrote {}; its first lines say how to build and run it\n", path.display()))
 }
 
@@ -140,7 +146,7 @@ fn heading(case: &Case, ranks: usize) -> String {
     format!(
         "// {id}: {summary}
 //
-// Written by `gin-tests repro`. It prints whatever is not as expected, and then exits with 1.
+{SIGNATURE} It prints whatever is not as expected, and then exits with 1.
 //
 //   nvcc -std=c++17 -arch=native -ccbin mpicxx --expt-relaxed-constexpr -I$NCCL_HOME/include \\
 //     THIS_FILE.cu -L$NCCL_HOME/lib -l:libnccl.so.2 -o repro

@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::path::Path;
 
-use gin_report::exit::Exit;
 use gin_report::words::printable;
 use itertools::Itertools;
 use tabled::builder::Builder;
@@ -43,12 +42,4 @@ pub(crate) fn last_words(grid: &Grid, folder: &Path) -> String {
 pub(crate) fn print(text: &str) {
     // The files hold the results, so a reader that has seen enough must not end the run.
     let _ = writeln!(std::io::stdout(), "{text}");
-}
-
-/// Gives the exit code, after saying on standard error what makes the grid incomplete.
-pub(crate) fn explain_exit(grid: &Grid) -> Exit {
-    if matches!(grid.exit, Exit::SetUp | Exit::NothingRan) {
-        eprintln!("error: {}; see the grid", grid.problems.join("; "));
-    }
-    grid.exit
 }

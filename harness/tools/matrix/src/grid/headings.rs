@@ -1,9 +1,7 @@
 //! What the grid says of each configuration as a whole.
 
 use gin_provider::NicKind;
-use gin_report::ending::missed_requirements;
 
-use super::Rules;
 use crate::column::{Column, ColumnState, Configuration};
 
 const ASK_THE_DOCTOR: &str = "`gin-tests doctor` checks every precondition";
@@ -33,7 +31,7 @@ pub struct Heading {
     pub remarks: Vec<String>,
 }
 
-pub(super) fn make(columns: &[Column], jobs: &[String], rules: Rules) -> Vec<Heading> {
+pub(super) fn make(columns: &[Column], jobs: &[String]) -> Vec<Heading> {
     let is_system = |it: &Configuration| it.nic.parse() == Ok(NicKind::System);
     let system_works_for = |release: &String| {
         let mut started = columns.iter().filter(|it| it.report().is_some());
@@ -52,11 +50,14 @@ pub(super) fn make(columns: &[Column], jobs: &[String], rules: Rules) -> Vec<Hea
                     (State::Broken, "COULD NOT START".into())
                 }
             }
+            ColumnState::Crashed(reason) => {
+                remarks.push(reason.clone());
+                (State::Broken, "CRASHED".into())
+            }
             ColumnState::Ran { report, file: path } => {
                 file = path.display().to_string();
                 remarks.extend(gin_report::hosts::suspects(&report.run));
-                remarks.extend(report.run.cut_short.clone());
-                remarks.extend(missed_requirements(report, rules.required));
+                remarks.extend(report.run.error.clone().or(report.run.cut_short.clone()));
                 let cut = if report.run.complete { "" } else { ", cut short" };
                 (State::Ran, format!("{}{cut}", report.summary))
             }

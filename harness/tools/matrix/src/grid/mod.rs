@@ -4,8 +4,9 @@ mod headings;
 mod jobs;
 mod rows;
 
-use gin_report::ending::missed_requirements;
+use gin_report::ending::Ending;
 use gin_report::exit::Exit;
+use gin_report::report::Report;
 use gin_report::words::count;
 
 pub use headings::{Heading, State};
@@ -13,12 +14,12 @@ pub use rows::{Cell, Row};
 
 use crate::column::Column;
 
-/// What the command line says about judging results.
+/// What bears on the verdict besides the reports.
 #[derive(Clone, Copy, Default)]
 pub struct Rules<'a> {
     pub strict: bool,
-    /// The ids that may not skip.
-    pub required: &'a [&'a str],
+    /// Why the job could not go on, if it could not.
+    pub stopped: Option<&'a str>,
 }
 
 pub struct Grid {
@@ -37,7 +38,7 @@ pub struct Grid {
 impl Grid {
     pub fn new(columns: &[Column], notes: &[String], rules: Rules) -> Self {
         let jobs = jobs::tell_apart(columns);
-        let headings = headings::make(columns, &jobs, rules);
+        let headings = headings::make(columns, &jobs);
         let (rows, folded) = rows::make(columns, &jobs, rules.strict);
 
         let reports = || columns.iter().filter_map(Column::report);
@@ -49,14 +50,17 @@ impl Grid {
             counted(in_state(State::Broken), "could not start"),
             counted(in_state(State::NotRun), "did not run"),
             counted(reports().filter(|it| !it.run.complete).count(), "did not finish"),
+            rules.stopped.map(|why| format!("the job was stopped: {why}")),
         ]
         .into_iter()
         .flatten()
         .collect();
-        let missed = reports().filter(|it| !missed_requirements(it, rules.required).is_empty());
-        let is_idle = reports().all(|it| it.summary.pass + it.summary.fail == 0);
-        let lacking = counted(missed.count(), "skipped a required case")
-            .or((is_idle && unfinished.is_empty()).then(|| "no case ran".into()));
+        let is_idle = |report: &Report| report.summary.pass + report.summary.fail == 0;
+        let skipping = reports().filter(|it| !it.unmet_requirements().is_empty());
+        let untested = reports().filter(|it| it.run.complete && it.run.error.is_some());
+        let lacking = counted(skipping.count(), "skipped a required case")
+            .or((reports().all(is_idle) && unfinished.is_empty()).then(|| "no case ran".into()))
+            .or(counted(untested.count(), "left untested what it had to test"));
         let exit = if columns.iter().any(|column| column.has_failure(rules.strict)) {
             Exit::Failed
         } else if !unfinished.is_empty() {
@@ -68,6 +72,13 @@ impl Grid {
         };
         let problems = unfinished.into_iter().chain(lacking).collect();
         Self { headings, notes: notes.to_vec(), rows, folded, exit, problems }
+    }
+
+    /// Failed cases speak for themselves, and any other problem is an error.
+    pub fn ending(&self) -> Ending {
+        let error = matches!(self.exit, Exit::SetUp | Exit::NothingRan)
+            .then(|| format!("{}; see the grid", self.problems.join("; ")));
+        Ending { error, ..self.exit.into() }
     }
 
     /// The last sentence of every format.

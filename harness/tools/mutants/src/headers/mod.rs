@@ -19,7 +19,6 @@ use gin_rehearsal::Rehearsal;
 use gin_report::exit::Exit;
 use gin_report::formats::console::Console;
 use gin_report::known::KnownDefects;
-use gin_report::report::SCHEMA;
 use gin_report::reporter::Reporter;
 use gin_runner::plan::Planned;
 use gin_runner::pool::WorkerPool;
@@ -47,16 +46,16 @@ pub fn run(
     testbed: &mut Testbed,
     plan: &[Planned],
     known: &KnownDefects,
-    Reporter { console, store, .. }: &mut Reporter,
+    reporter: &mut Reporter,
 ) -> Result<Exit> {
     let (start, run) = (Instant::now(), testbed.run.clone());
     let (mutants, problems) = Default::default();
-    let mut results =
-        HeaderResults { schema: SCHEMA, kind: "header-mutants", run, mutants, problems };
-    let finished =
-        subjects(testbed, plan, known).and_then(|it| score(testbed, it, &mut results, console));
+    let mut results = HeaderResults { run, mutants, problems };
+    let finished = subjects(testbed, plan, known)
+        .and_then(|it| score(testbed, it, &mut results, &reporter.console));
     results.run.close(start, &finished);
-    store.write(&results).and(finished)?;
+    reporter.keep(&results).and(finished)?;
+    let console = &reporter.console;
     results.problems.iter().for_each(|problem| console.say(&format!("PROBLEM: {problem}")));
     console.say(&results.conclusion());
     let was_tried =
@@ -79,7 +78,7 @@ fn subjects<'a>(
     known: &KnownDefects,
 ) -> Result<Vec<Subject<'a>>> {
     let mut subjects = Vec::new();
-    for Planned { case, worker } in plan {
+    for Planned { case, worker, .. } in plan {
         let Ok(spec) = worker else { continue };
         let placement = Placement {
             rank: 0,

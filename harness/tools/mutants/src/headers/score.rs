@@ -40,8 +40,6 @@ pub(crate) struct MutantScore {
 
 #[derive(Serialize)]
 pub(crate) struct HeaderResults {
-    pub schema: u32,
-    pub kind: &'static str,
     pub run: Run,
     pub mutants: Vec<MutantScore>,
     /// What kept a case or a mutant from being tried.

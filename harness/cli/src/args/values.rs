@@ -8,11 +8,21 @@ const MAX_SECONDS: f64 = 1e6;
 const MAX_BYTES: u64 = 4 << 30;
 pub const MAX_REPEATS: u64 = 1_000_000;
 
+pub const AUTO: &str = "auto";
+
+/// The name of a target, a backend or the like, however it is capitalised.
+pub fn name(text: &str) -> String {
+    text.trim().to_lowercase()
+}
+
+/// A number of seconds, or a time with units, such as `90s`, `5m` or `1h 30m`.
 pub fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().filter(|&seconds| seconds > 0.0 && seconds <= MAX_SECONDS);
+    let with_units = || Some(humantime::parse_duration(text).ok()?.as_secs_f64());
+    let seconds = text.trim().parse().ok().or_else(with_units);
     seconds
+        .filter(|&seconds| seconds > 0.0 && seconds <= MAX_SECONDS)
         .map(Duration::from_secs_f64)
-        .ok_or(format!("expected seconds above 0 and up to {MAX_SECONDS}"))
+        .ok_or(format!("expected a time such as 90, 90s or 5m, above 0 and up to {MAX_SECONDS} s"))
 }
 
 /// Such as `4096`, `64K` or `1.5GiB`.
@@ -37,6 +47,8 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 
 /// As the compiler names it.
 pub fn architecture(text: &str) -> Result<String, String> {
+    // nvidia-smi gives a compute capability as 9.0.
+    let text = &name(text).replace('.', "");
     let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || "_:+-".contains(c));
     match text.strip_prefix("sm_").unwrap_or(text) {
         number if is_word && number.starts_with(|c: char| c.is_ascii_digit()) => {

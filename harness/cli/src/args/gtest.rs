@@ -6,10 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Arg, ArgAction};
+use gin_provider::Variables;
 use gin_runner::plan::select::Shard;
 
-use crate::values::MAX_REPEATS;
+use super::values::MAX_REPEATS;
 
+pub const HEADING: &str = "googletest's flags";
 const PREFIX: &str = "gtest_";
 const TOTAL_SHARDS: &str = "GTEST_TOTAL_SHARDS";
 const SHARD_INDEX: &str = "GTEST_SHARD_INDEX";
@@ -21,17 +23,8 @@ const SWITCHES: [&str; 5] =
 const WITH_VALUES: [&str; 4] = ["filter", "repeat", "output", "random_seed"];
 
 #[derive(Clone, Debug, clap::Args)]
-#[command(rename_all = "snake_case", next_help_heading = "googletest's flags")]
+#[command(rename_all = "snake_case", next_help_heading = HEADING)]
 pub struct GtestArgs {
-    /// Select cases by names such as GinMPIDeviceTests.Put_BasicAndOffsets
-    #[arg(long, value_name = "PATTERNS", allow_hyphen_values = true)]
-    pub gtest_filter: Option<String>,
-    /// List the selected cases under those names
-    #[arg(long)]
-    pub gtest_list_tests: bool,
-    /// The same as --repeat
-    #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = repeats)]
-    pub gtest_repeat: Option<u64>,
     /// Write JUnit XML, or googletest's JSON, under those names
     #[arg(long, value_name = "xml|json:PATH", value_parser = output)]
     pub gtest_output: Option<GtestOutput>,
@@ -44,12 +37,6 @@ pub struct GtestArgs {
     /// The same as --quiet
     #[arg(long)]
     pub gtest_brief: bool,
-    /// The same as --fail-fast
-    #[arg(long)]
-    pub gtest_fail_fast: bool,
-    /// The same as --include-ignored
-    #[arg(long)]
-    pub gtest_also_run_disabled_tests: bool,
     // Each case's time is in the report, and never on the terminal.
     #[arg(long, hide = true)]
     gtest_print_time: bool,
@@ -64,16 +51,12 @@ pub struct GtestOutput {
 }
 
 impl GtestArgs {
-    /// Takes a new seed where the user has left it open.
-    pub fn settle_seed(&mut self) {
-        if self.gtest_random_seed == 0 {
-            self.gtest_random_seed = fastrand::u64(1..=MAX_SEED);
-        }
-    }
-
-    /// The seed of the order, if it is to be random.
+    /// The seed of the order, if it is to be random. It is a new one where the user has left it open.
     pub fn shuffle(&self) -> Option<u64> {
-        self.gtest_shuffle.then_some(self.gtest_random_seed)
+        self.gtest_shuffle.then(|| match self.gtest_random_seed {
+            0 => fastrand::u64(1..=MAX_SEED),
+            seed => seed,
+        })
     }
 }
 
@@ -97,13 +80,24 @@ fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// The flags that variables such as `GTEST_FILTER` stand for.
-pub fn flags_from_variables() -> Vec<OsString> {
-    let flag = |name: &&str| {
-        let value = variable(&format!("{PREFIX}{name}").to_uppercase())?;
-        Some([format!("--{PREFIX}{name}=").into(), value].into_iter().collect::<OsString>())
+/// Those of googletest's variables in `environment` that none of `words` overrides.
+pub fn inherited(environment: &Variables, words: &[OsString]) -> Variables {
+    let is_given = |flag: &str| {
+        words.iter().any(|word| word.to_string_lossy().split('=').next() == Some(flag))
     };
-    SWITCHES.iter().chain(&WITH_VALUES).filter_map(flag).collect()
+    let flags = SWITCHES.iter().chain(&WITH_VALUES).map(|name| format!("{PREFIX}{name}"));
+    let open = flags.filter(|flag| !is_given(&format!("--{flag}"))).map(|it| it.to_uppercase());
+    let shards = [TOTAL_SHARDS, SHARD_INDEX].into_iter().filter(|_| !is_given("--shard"));
+    let set = |name: String| environment.get(&name).map(|value| (name, value.clone()));
+    let all = open.chain(shards.map(Into::into)).filter_map(set);
+    all.filter(|(_, value)| !value.is_empty()).collect()
+}
+
+/// The flags that those variables stand for.
+pub fn as_flags(inherited: &Variables) -> impl Iterator<Item = OsString> {
+    let flags =
+        inherited.iter().filter(|(name, _)| ![TOTAL_SHARDS, SHARD_INDEX].contains(&&***name));
+    flags.map(|(name, value)| format!("--{}={value}", name.to_lowercase()).into())
 }
 
 /// The shard that a test runner asks for. It learns from the status file that shards are understood.
@@ -129,7 +123,7 @@ pub fn shard_from_variables() -> Result<Option<Shard>> {
 }
 
 /// A negative count means for ever.
-fn repeats(text: &str) -> Result<u64, String> {
+pub fn repeats(text: &str) -> Result<u64, String> {
     match text.parse::<i64>() {
         Ok(..0) => Ok(MAX_REPEATS),
         Ok(count) if (1..=MAX_REPEATS).contains(&(count as u64)) => Ok(count as u64),

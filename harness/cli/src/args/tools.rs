@@ -1,69 +1,36 @@
-//! The subcommands' part of the command line.
+//! The arguments of the subcommands that do not run the selected cases.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::TypedValueParser;
 use clap::value_parser;
 use gin_bench::{BenchOptions, Measure};
-use gin_fuzz::{FuzzOptions, FuzzProgram};
 use gin_report::known::Version;
 use gin_repro::ReproOptions;
 use strum::VariantNames;
 
-use crate::compile::CompileArgs;
-use crate::matrix_args::MatrixArgs;
-use crate::values::{bytes, one, seconds};
+use super::groups::{
+    DEFAULT_SEED, DeviceFlag, LibraryFlags, PoolFlags, ReportFlags, SelectionFlags, SystemFlags,
+    TargetFlag, WorkerFlags, one_of,
+};
+use super::values::{architecture, bytes, one, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
 const USUAL_MOST_BYTES: u64 = 2 << 20;
 
-#[derive(Clone, Debug, clap::Subcommand)]
-pub enum Subcommand {
-    /// Show each host's hardware, check GIN's preconditions, and say which backend the library chooses
-    Doctor(DoctorArgs),
-    /// Measure latency, bandwidth and message rate
-    Bench(BenchArgs),
-    /// Check that each case fails under the faults that it claims to catch
-    Mutants {
-        /// Only the cases whose id contains any filter
-        #[arg(value_name = "FILTER")]
-        filters: Vec<String>,
-        /// Break the library's own headers instead, one synchronisation, fence or memory order at a time
-        #[arg(long)]
-        headers: bool,
-    },
-    /// Run random programs that are valid under the contract, and shrink one that fails
-    Fuzz(FuzzArgs),
-    /// Run the cases on every release, NIC and backend at hand, and say what each failure follows
-    Matrix(MatrixArgs),
-    /// Show new failures, fixes and new skips from each report to the next, or changes in benchmarks
-    Compare {
-        /// Reports or their .jsonl streams, oldest first
-        #[arg(value_name = "REPORT", num_args = 2.., required = true)]
-        reports: Vec<PathBuf>,
-        /// Print Markdown
-        #[arg(long)]
-        markdown: bool,
-        /// For results of bench: by how many percent a median may change [default: 10]
-        #[arg(long, value_name = "PERCENT", value_parser = gin_bench::parse_tolerance)]
-        tolerance: Option<f64>,
-    },
-    /// List the known defects, worst first, with their workarounds
-    Defects {
-        /// Only those of this release, such as 2.30.7
-        #[arg(value_name = "RELEASE", value_parser = |text: &str| Version::try_from(text.to_owned()))]
-        release: Option<Version>,
-    },
-    /// Run any NCCL or verbs program with the soft NIC as its network
-    Exec(ExecArgs),
-    /// Write a case or a fuzz program as one CUDA file that needs only the library and MPI
-    Repro(ReproArgs),
-    /// Compile the kernels for --target, --lib, --nic and --backend into the cache; needs no GPU
-    Compile(CompileArgs),
-    /// Print a shell's completion script
-    Completions { shell: clap_complete::Shell },
+/// The groups of a subcommand that makes up cases of its own.
+#[derive(Clone, Debug, clap::Args)]
+pub(super) struct JobFlags {
+    #[command(flatten)]
+    pub system: SystemFlags,
+    #[command(flatten)]
+    pub workers: WorkerFlags,
+    #[command(flatten)]
+    pub pool: PoolFlags,
+    #[command(flatten)]
+    pub report: ReportFlags,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -71,12 +38,19 @@ pub struct DoctorArgs {
     /// Time verified copies between each reachable pair, at these sizes [default: 64K,1M,64M]
     #[arg(long, value_name = "SIZES", num_args = 0..=1, value_delimiter = ',', default_missing_value = "64K,1M,64M", value_parser = bytes)]
     pub copy: Vec<u64>,
+    /// Also write the findings as JSON; - is standard output
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "-")]
+    pub(super) json: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) system: SystemFlags,
+    #[command(flatten)]
+    pub(super) workers: WorkerFlags,
 }
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct BenchArgs {
     /// What to measure [default: all]
-    #[arg(value_name = "MEASURE", value_parser = measure(), conflicts_with = "pairs")]
+    #[arg(value_name = "MEASURE", ignore_case = true, value_parser = measure(), conflicts_with = "pairs")]
     pub measures: Vec<Measure>,
     /// The smallest size; K, M and G are powers of 1024
     #[arg(short = 'b', long, value_name = "SIZE", default_value = "8", value_parser = bytes)]
@@ -120,6 +94,8 @@ pub struct BenchArgs {
     /// The plot [default: beside the report]
     #[arg(long, value_name = "PATH")]
     pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) job: JobFlags,
 }
 
 impl BenchArgs {
@@ -151,13 +127,8 @@ pub struct FuzzArgs {
     /// Run a saved program instead
     #[arg(long, value_name = "FILE", conflicts_with_all = ["seconds", "save"])]
     pub replay: Option<PathBuf>,
-}
-
-impl FuzzArgs {
-    pub fn options(&self) -> anyhow::Result<FuzzOptions> {
-        let replay = self.replay.as_deref().map(FuzzProgram::read).transpose()?;
-        Ok(FuzzOptions { duration: self.seconds, save: self.save.clone(), replay })
-    }
+    #[command(flatten)]
+    pub(super) job: JobFlags,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -165,6 +136,13 @@ pub struct ExecArgs {
     /// How many consecutive ranks form one virtual node
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     pub node_size: u32,
+    /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
+    #[arg(long, value_name = "PATH")]
+    pub(super) trace: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) library: LibraryFlags,
+    #[command(flatten)]
+    pub(super) workers: WorkerFlags,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
@@ -174,25 +152,75 @@ pub struct ExecArgs {
 pub struct ReproArgs {
     /// A case's id or RCCL name, or the file of a fuzz program
     #[arg(value_name = "CASE")]
-    case: String,
-    /// The .cu file to write; - is standard output
+    pub case: String,
+    /// The .cu file to write, which may replace only an earlier program of repro's; - is standard output
     #[arg(long, value_name = "FILE")]
-    output: PathBuf,
+    pub output: PathBuf,
     /// How many ranks the program is for [default: the fewest that the case takes, and at least 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
     ranks: Option<u8>,
     /// Keep only this value of one of the case's sweeps, as a finding shows it in brackets
     #[arg(long, value_name = "NAME=VALUE", value_parser = gin_repro::parse_point)]
     at: Vec<(String, u64)>,
+    /// The seed of the run
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
+    seed: u64,
 }
 
 impl ReproArgs {
-    pub fn options(&self, seed: u64) -> ReproOptions {
-        let Self { case, output, ranks, at } = self.clone();
+    pub fn options(&self) -> ReproOptions {
+        let Self { case, output, ranks, at, seed } = self.clone();
         ReproOptions { case, output, ranks: ranks.map(Into::into), seed, at }
     }
 }
 
+#[derive(Clone, Debug, clap::Args)]
+pub struct CompareArgs {
+    /// Reports or their .jsonl streams, oldest first
+    #[arg(value_name = "REPORT", num_args = 2.., required = true)]
+    pub reports: Vec<PathBuf>,
+    /// Print Markdown
+    #[arg(long)]
+    pub markdown: bool,
+    /// For results of bench: by how many percent a median may change [default: 10]
+    #[arg(long, value_name = "PERCENT", value_parser = gin_bench::parse_tolerance)]
+    pub tolerance: Option<f64>,
+    /// Also fail if a case no longer runs, or a row is no longer measured
+    #[arg(long)]
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct DefectsArgs {
+    /// Only those of this release, such as 2.30.7
+    #[arg(value_name = "RELEASE", value_parser = |text: &str| Version::try_from(text.to_owned()))]
+    pub release: Option<Version>,
+    #[command(flatten)]
+    pub(super) target: TargetFlag,
+    /// A TOML file of more known defects
+    #[arg(long, value_name = "FILE")]
+    pub(super) expect: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct CompileArgs {
+    /// The GPU's architecture, such as 90, sm_90 or gfx90a
+    #[arg(long, value_name = "NAME", value_parser = architecture)]
+    pub arch: String,
+    /// Only check that the device code is valid with these headers, which takes seconds
+    #[arg(long)]
+    pub syntax_only: bool,
+    /// Compile the mutants of `mutants --headers` in place of the cases' own kernels
+    #[arg(long, conflicts_with = "syntax_only")]
+    pub headers: bool,
+    #[command(flatten)]
+    pub(super) library: LibraryFlags,
+    #[command(flatten)]
+    pub(super) device: DeviceFlag,
+    #[command(flatten)]
+    pub(super) selection: SelectionFlags,
+}
+
 fn measure() -> impl TypedValueParser<Value = Measure> {
-    PossibleValuesParser::new(Measure::VARIANTS).try_map(|name| name.parse::<Measure>())
+    one_of(Measure::VARIANTS.iter().copied()).try_map(|name| name.parse::<Measure>())
 }

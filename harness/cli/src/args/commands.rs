@@ -1,0 +1,193 @@
+//! The commands, and those of their arguments that are about the cases.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use libtest_mimic::{ColorSetting, FormatSetting};
+
+use super::groups::{
+    CaseFlags, Flags, PoolFlags, ReportFlags, SelectionFlags, SystemFlags, VerdictFlags,
+    WorkerFlags,
+};
+use super::gtest::GtestArgs;
+use super::tools::{
+    BenchArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs, ReproArgs,
+};
+use super::values::seconds;
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub enum Command {
+    /// With no subcommand, it runs the cases.
+    #[command(skip)]
+    Run(RunArgs),
+    /// Show each host's hardware, check GIN's preconditions, and say which backend the library chooses
+    Doctor(DoctorArgs),
+    /// Measure latency, bandwidth and message rate
+    Bench(BenchArgs),
+    /// Check that each case fails under the faults that it claims to catch
+    Mutants(MutantsArgs),
+    /// Run random programs that are valid under the contract, and shrink one that fails
+    Fuzz(FuzzArgs),
+    /// Run the cases on every release, NIC and backend at hand, and say what each failure follows
+    Matrix(MatrixArgs),
+    /// Show new failures, fixes and new skips from each report to the next, or changes in benchmarks
+    Compare(CompareArgs),
+    /// List the known defects, worst first, with their workarounds
+    Defects(DefectsArgs),
+    /// Run any NCCL or verbs program with the soft NIC as its network
+    Exec(ExecArgs),
+    /// Write a case or a fuzz program as one CUDA file that needs only the library and MPI
+    Repro(ReproArgs),
+    /// Compile the kernels for --target, --lib, --nic and --backend into the cache; needs no GPU
+    Compile(CompileArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The groups of every command that runs the selected cases.
+#[derive(Clone, Debug, clap::Args)]
+struct SuiteFlags {
+    #[command(flatten)]
+    system: SystemFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
+    #[command(flatten)]
+    workers: WorkerFlags,
+    #[command(flatten)]
+    pool: PoolFlags,
+    #[command(flatten)]
+    cases: CaseFlags,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    suite: SuiteFlags,
+    #[command(flatten)]
+    verdicts: VerdictFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "PATH")]
+    pub junit: Option<PathBuf>,
+    /// Also write a web page
+    #[arg(long, value_name = "PATH")]
+    pub html: Option<PathBuf>,
+    /// Report which cases would run and why the others would not, and run none; the report is results/latest-plan.json
+    #[arg(long, conflicts_with = "duration")]
+    pub dry_run: bool,
+    /// Run only the cases that this report leaves open, with its seeds: failed, required and skipped, or without a verdict
+    #[arg(long, value_name = "REPORT")]
+    pub rerun_failed: Option<PathBuf>,
+    /// Go on running the cases, with new seeds, for this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub duration: Option<Duration>,
+    /// With --list, also say what each case checks and needs
+    #[arg(long, requires = "list")]
+    pub describe: bool,
+    /// Print a line (pretty), a character (terse) or JSON (json) for each case
+    #[arg(long, value_enum, ignore_case = true, hide_possible_values = true)]
+    pub format: Option<FormatSetting>,
+    /// Print a character for each case, not a line
+    #[arg(short, long, conflicts_with = "format")]
+    quiet: bool,
+    /// When to use colour: auto, always or never
+    #[arg(long, value_enum, value_name = "WHEN", ignore_case = true, hide_possible_values = true)]
+    color: Option<ColorSetting>,
+    /// Print the cases' verdicts to this file
+    #[arg(long, value_name = "PATH")]
+    pub logfile: Option<String>,
+    #[command(flatten)]
+    pub gtest: GtestArgs,
+}
+
+impl RunArgs {
+    /// How the verdicts are printed.
+    pub fn libtest(&self) -> libtest_mimic::Arguments {
+        libtest_mimic::Arguments {
+            quiet: self.quiet || self.gtest.gtest_brief,
+            format: self.format,
+            color: self.color,
+            logfile: self.logfile.clone(),
+            ..Default::default()
+        }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct MutantsArgs {
+    /// Break the library's own headers instead, one synchronisation, fence or memory order at a time
+    #[arg(long)]
+    pub headers: bool,
+    #[command(flatten)]
+    suite: SuiteFlags,
+    #[command(flatten)]
+    report: ReportFlags,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct MatrixArgs {
+    /// The folder for the reports and the grid
+    #[arg(long, value_name = "DIR", default_value = "results/latest-matrix")]
+    pub output: PathBuf,
+    /// Run nothing, and make the grid from these reports; it takes only --output and --strict
+    #[arg(long, value_name = "REPORT", num_args = 1..)]
+    pub from: Vec<PathBuf>,
+    #[command(flatten)]
+    suite: SuiteFlags,
+    #[command(flatten)]
+    verdicts: VerdictFlags,
+}
+
+/// Makes `matrix --from` refuse the flags that are about running.
+pub(super) fn restrict_from(matrix: clap::Command) -> clap::Command {
+    let ids = matrix.get_arguments().map(|arg| arg.get_id().clone());
+    let others: Vec<_> =
+        ids.filter(|id| !["from", "output", "strict"].contains(&id.as_str())).collect();
+    matrix
+        .mut_args(|arg| if arg.get_id() == "from" { arg.conflicts_with_all(&others) } else { arg })
+}
+
+impl From<SuiteFlags> for Flags {
+    fn from(SuiteFlags { system, selection, workers, pool, cases }: SuiteFlags) -> Self {
+        Self { system, selection, workers, pool, cases, ..Self::default() }
+    }
+}
+
+impl Command {
+    pub(super) fn flags(&self) -> Flags {
+        let none = Flags::default();
+        match self.clone() {
+            Self::Run(it) => Flags { verdicts: it.verdicts, report: it.report, ..it.suite.into() },
+            Self::Mutants(it) => Flags { report: it.report, ..it.suite.into() },
+            Self::Matrix(it) => Flags { verdicts: it.verdicts, ..it.suite.into() },
+            Self::Bench(BenchArgs { job, .. }) | Self::Fuzz(FuzzArgs { job, .. }) => Flags {
+                system: job.system,
+                workers: job.workers,
+                pool: job.pool,
+                report: job.report,
+                ..none
+            },
+            Self::Doctor(DoctorArgs { system, workers, json, .. }) => {
+                Flags { system, workers, report: ReportFlags { json, trace: None }, ..none }
+            }
+            Self::Exec(ExecArgs { library, workers, trace, .. }) => Flags {
+                system: SystemFlags { library, ..SystemFlags::default() },
+                workers,
+                report: ReportFlags { json: None, trace },
+                ..none
+            },
+            Self::Compile(CompileArgs { library, device, selection, .. }) => Flags {
+                system: SystemFlags { library, device, ..SystemFlags::default() },
+                selection,
+                ..none
+            },
+            Self::Defects(DefectsArgs { target, expect, .. }) => {
+                let mut flags = none;
+                (flags.system.library.target, flags.cases.expect) = (target, expect);
+                flags
+            }
+            Self::Compare(_) | Self::Repro(_) | Self::Completions { .. } => none,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The words of a command line, before they are parsed and after they have failed to parse.
+
+use std::ffi::{OsStr, OsString};
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+#[derive(Clone)]
+pub struct Words {
+    pub subcommand: Option<OsString>,
+    /// All the others, whether they stood before it or after.
+    pub rest: Vec<OsString>,
+}
+
+fn is_flag(word: &OsStr) -> bool {
+    word.as_encoded_bytes().starts_with(b"-") && word != "-"
+}
+
+impl Words {
+    /// A subcommand's flags may precede it, so that a script can put its own before its arguments.
+    /// `definition` must have been built.
+    pub fn split(definition: &clap::Command, mut words: Vec<OsString>) -> Self {
+        let takes_next_word = |word: &OsString| {
+            let long = word.to_str().and_then(|word| word.strip_prefix("--"));
+            let arg = definition.get_arguments().find(|it| long.is_some() && it.get_long() == long);
+            arg.is_some_and(|it| it.get_action().takes_values() && !it.is_require_equals_set())
+        };
+        let is_subcommand = |&at: &usize| {
+            definition.find_subcommand(&words[at]).is_some()
+                && !words[..at].last().is_some_and(takes_next_word)
+        };
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let subcommand = (0..end).find(is_subcommand).map(|at| words.remove(at));
+        Self { subcommand, rest: words }
+    }
+
+    pub fn to_line(&self) -> Vec<OsString> {
+        let words = self.subcommand.iter().chain(&self.rest).cloned();
+        ["gin-tests".into()].into_iter().chain(words).collect()
+    }
+
+    /// The message for `mistake`. A flag of another command is no misspelling, and gets its own.
+    pub fn explain(&self, definition: &clap::Command, mistake: &clap::Error) -> String {
+        if let (Some(subcommand), ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) =
+            (&self.subcommand, mistake.kind(), mistake.get(ContextKind::InvalidArg))
+            && let Some(long) = flag.strip_prefix("--")
+            && definition.get_arguments().any(|arg| arg.get_long() == Some(long))
+        {
+            let name = subcommand.display();
+            return format!(
+                "the subcommand {name} does not take {flag}; see `gin-tests {name} --help`"
+            );
+        }
+        mistake.to_string().trim_start_matches("error: ").trim_end().into()
+    }
+
+    /// Keeps each flag in turn, with as many of the words after it as leave the line `is_valid`.
+    /// Gives also the words that were dropped.
+    pub fn salvage(self, is_valid: impl Fn(&Self) -> bool) -> (Self, Vec<OsString>) {
+        let (mut kept, mut dropped) = (Self { rest: Vec::new(), ..self.clone() }, Vec::new());
+        for group in self.rest.chunk_by(|_, next| !is_flag(next)) {
+            let with = |count: usize| Self {
+                rest: [&kept.rest, &group[..count]].concat(),
+                ..kept.clone()
+            };
+            let counts = [group.len(), 2.min(group.len()), 1];
+            let count = counts.into_iter().find(|&count| is_valid(&with(count))).unwrap_or(0);
+            kept = with(count);
+            for word in &group[count..] {
+                let value = word.to_str().and_then(|word| Some(word.split_once('=')?.1.into()));
+                dropped.push(value.filter(|_| is_flag(word)).unwrap_or(word.clone()));
+            }
+        }
+        (kept, dropped)
+    }
+}
