@@ -54,7 +54,12 @@ pub fn gpus() -> Result<Vec<GpuInfo>> {
             bus_id,
             architecture,
             bytes: gpu.totalGlobalMem as u64,
-            driver_version: format!("{}.{}", version / 10_000_000, version / 100_000 % 100),
+            driver_version: format!(
+                "{}.{}.{}",
+                version / 10_000_000,
+                version / 100_000 % 100,
+                version % 100_000
+            ),
             reaches: (0..count)
                 .filter(|&other| reaches(index, other))
                 .map(|i| i as usize)
