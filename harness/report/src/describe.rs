@@ -59,15 +59,13 @@ pub fn limits(run: &Run) -> Option<String> {
 /// The warning for a run whose cases say nothing about GIN, though it may have passed.
 pub fn gin_untested(Report { run, summary, cases, .. }: &Report) -> Option<String> {
     if run.backend.is_none() && !cases.is_empty() {
-        let setting = |(name, value)| match run.variable_files.get(name) {
-            Some(file) => format!("{name}={value} in {file}"),
-            None => format!("{name}={value}"),
-        };
-        let gates: Vec<_> = run.gates.iter().map(setting).collect();
-        return Some(format!(
-            "GIN was not tested: the settings turn it off ({}).",
-            gates.join(", ")
-        ));
+        let gate = run.turned_off_by.as_ref().and_then(|name| run.gates.get_key_value(name));
+        let setting =
+            gate.map_or(String::new(), |(name, value)| match run.variable_files.get(name) {
+                Some(file) => format!(" ({name}={value} in {file})"),
+                None => format!(" ({name}={value})"),
+            });
+        return Some(format!("GIN was not tested: the settings turn it off{setting}."));
     }
     (summary.self_tests > 0 && summary.self_tests == summary.pass + summary.fail)
         .then(|| "GIN was not tested: only the suite's self-tests ran.".into())
