@@ -245,3 +245,10 @@ fn a_report_summarises_the_machine() {
         json!([2, 2, ["mlx5_0", "mlx5_1"]])
     );
 }
+
+#[test]
+fn a_setting_that_differs_is_traced_to_its_file() {
+    let job = Job::new(2, "doctor --json").with_nccl(23207).file("site.conf", "NCCL_DEBUG=INFO\n");
+    let found = diagnosis(job.prologue("[ $RANK = 0 ] || export NCCL_CONF_FILE=site.conf"), 1);
+    assert_says(&found, "differences", "warning", "(site.conf sets NCCL_DEBUG)");
+}

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use gin_report::words::agree;
 use gin_runner::plan::gates::GATES;
 use gin_setup::{HOST_ID, RankFacts};
+use itertools::Itertools;
 
 use crate::check::{Check, Level};
 use crate::examination::Examination;
+use crate::sources;
 
 const NAME: &str = "differences";
 
@@ -15,7 +17,9 @@ pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> 
     let compare = |what: &str, level, value: &dyn Fn(usize) -> Option<String>| {
         let values = (0..facts.len()).map(|rank| value(rank).unwrap_or("none".into()));
         let remedy = "make them the same; Open MPI passes a variable on only with -x NAME";
-        Some(Check::new(NAME, level, agree(what, values).err()?.to_string(), remedy))
+        let mut finding = agree(what, values).err()?.to_string();
+        finding.extend(facts.iter().map(|rank| sources::note(&rank.sources, &[what])).unique());
+        Some(Check::new(NAME, level, finding, remedy))
     };
     let on_gpu = |rank: usize| examinations[rank].uses_gpu.then(|| &facts[rank]);
     let network = |rank: usize| examinations[rank].network.as_ref();

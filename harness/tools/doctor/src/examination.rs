@@ -61,7 +61,9 @@ impl Examination {
     /// Every job makes one, so that a library without GIN can be explained; only the doctor's is
     /// thorough. The first rank of each host also times copies of `copy_sizes` bytes.
     pub fn make(choices: &Choices, facts: &RankFacts, copy_sizes: &[u64]) -> Self {
-        let RankFacts { toolkit: Some(toolkit), machine, variables, .. } = facts else {
+        let RankFacts { toolkit: Some(toolkit), machine, variables, sources, interfaces, .. } =
+            facts
+        else {
             return Self::default();
         };
         let target = choices.resolve(Some(toolkit.vendor)).ok();
@@ -81,9 +83,11 @@ impl Examination {
         let host = Host {
             root,
             machine,
+            interfaces: (root == "/").then_some(interfaces),
             toolkit,
             install,
             variables,
+            sources,
             environment,
             backend: choices.backend.as_deref(),
             loader: Loader::new(root, library_path, choices.examines),

@@ -7,23 +7,27 @@ use gin_api::{Backend, number_in};
 use gin_device::{GpuInfo, Vendor};
 use gin_nccl::{Install, Release};
 use gin_provider::{BACKEND_VARIABLE, Variables};
-use gin_setup::facts::{Machine, Port, RdmaDevice, Toolkit, line_in};
-use itertools::Itertools;
+use gin_setup::facts::{Interface, Machine, Port, RdmaDevice, Toolkit, line_in};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use crate::check::Level;
 use crate::loader::Loader;
+use crate::selection::Selection;
+use crate::sources::Sources;
 
 pub struct Host<'a> {
     /// Where `dev`, `sys` and `proc` are.
     pub root: &'a Path,
     pub machine: &'a Machine,
+    /// Those with IPv4. `None` on a described machine, whose files do not tell them.
+    pub interfaces: Option<&'a [Interface]>,
     pub toolkit: &'a Toolkit,
     /// The vendor's library, or why it was not found.
     pub install: &'a Result<Install, String>,
     /// The user's `NCCL_*` and `RCCL_*` settings.
     pub variables: &'a Variables,
+    pub sources: &'a Sources,
     /// The whole environment.
     pub environment: &'a Variables,
     /// The value of `--backend`.
@@ -59,6 +63,10 @@ impl NicPort<'_> {
         self.port.link_layer == "Ethernet"
     }
 
+    pub fn is_infiniband(&self) -> bool {
+        self.port.link_layer == "InfiniBand"
+    }
+
     pub fn has_driver(&self, family: &str) -> bool {
         self.nic.driver.as_ref().is_some_and(|driver| driver.starts_with(family))
     }
@@ -72,6 +80,32 @@ impl<'a> Host<'a> {
     /// The path in sysfs of one of a device's files.
     pub fn nic_file(&self, nic: &RdmaDevice, file: &str) -> PathBuf {
         self.root.join("sys/class/infiniband").join(&nic.name).join(file)
+    }
+
+    pub fn port_file(&self, port: &NicPort, file: &str) -> PathBuf {
+        self.nic_file(port.nic, &format!("ports/{}/{file}", port.port.number))
+    }
+
+    pub fn read_port(&self, port: &NicPort, file: &str) -> Option<String> {
+        line_in(&self.port_file(port, file))
+    }
+
+    /// Such as `LinkUp` or `Polling`.
+    pub fn physical_state(&self, port: &NicPort) -> Option<String> {
+        Some(self.read_port(port, "phys_state")?.split_once(": ")?.1.to_owned())
+    }
+
+    pub fn read_interface(&self, name: &str, file: &str) -> Option<String> {
+        self.read(&format!("sys/class/net/{name}/{file}"))
+    }
+
+    /// Whether an interface is turned off, or has no carrier.
+    pub fn is_down(&self, interface: &str) -> bool {
+        self.read_interface(interface, "operstate").is_some_and(|state| state.ends_with("down"))
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        self.read("proc/cpuinfo").is_some_and(|it| it.contains(" hypervisor"))
     }
 
     /// Why a device file cannot be used, if it cannot. A container may see one that it may not open.
@@ -133,9 +167,9 @@ impl<'a> Host<'a> {
     /// Those that `NCCL_IB_HCA` leaves to the library's InfiniBand code. Beside EFA there are none:
     /// the ConnectX adapters of such a host only manage its NVLink switches.
     pub fn chosen_ports(&self) -> Vec<NicPort<'a>> {
-        let list = self.setting("NCCL_IB_HCA").unwrap_or_default();
+        let selection = Selection::parse(self.setting("NCCL_IB_HCA").unwrap_or_default());
         let has_efa = self.has_efa();
-        let is_chosen = |it: &NicPort| selects(list, &it.nic.name, &it.port.number);
+        let is_chosen = |it: &NicPort| selection.takes(&it.nic.name, Some(&it.port.number));
         self.all_ports().filter(|it| !has_efa && is_chosen(it)).collect()
     }
 
@@ -176,18 +210,3 @@ impl<'a> Host<'a> {
 }
 
 pub const ALLOW_PEER_MAPPING: &str = "put `options nvidia NVreg_RegistryDwords=\"PeerMappingOverride=1\"` in /etc/modprobe.d, and reboot";
-
-/// Whether a list such as `NCCL_IB_HCA`'s takes a device: prefixes with optional ports, whole names
-/// after `=`, and the opposite after `^`.
-pub fn selects(list: &str, name: &str, port: &str) -> bool {
-    let (excludes, list) = list.strip_prefix('^').map_or((false, list), |rest| (true, rest));
-    let (is_exact, list) = list.strip_prefix('=').map_or((false, list), |rest| (true, rest));
-    let matches = |entry: &str| {
-        let mut fields = entry.split(':');
-        let wanted = fields.next().unwrap_or_default();
-        (name == wanted || !is_exact && name.starts_with(wanted))
-            && fields.next().is_none_or(|wanted| wanted.is_empty() || wanted.trim() == port)
-    };
-    let entries = list.split(',').filter(|entry| !entry.is_empty()).collect_vec();
-    (entries.is_empty() || entries.into_iter().any(matches)) != excludes
-}

@@ -15,6 +15,8 @@ mod map;
 mod memcpy;
 mod page;
 mod probe;
+mod selection;
+mod sources;
 mod version;
 
 pub use examination::Examination;

@@ -125,6 +125,12 @@ pub fn names_in_file(file: &Path, part: &str) -> BTreeSet<String> {
     memchr::memmem::find_iter(&bytes, part).filter_map(name_at).collect()
 }
 
+/// Whether a C string in `file` ends with `text`, in capitals or not.
+pub fn has_string(file: &Path, text: &str) -> bool {
+    let pattern = regex::bytes::Regex::new(&format!("(?i){}\\x00", regex::escape(text)));
+    map(file).zip(pattern.ok()).is_some_and(|(bytes, pattern)| pattern.is_match(&bytes))
+}
+
 /// The first version number in `file` that follows `label`.
 pub fn version_in_file(file: &Path, label: &str) -> Option<String> {
     let bytes = map(file)?;

@@ -68,7 +68,7 @@ fn release(host: &Host) -> Option<Check> {
 fn network(host: &Host) -> Option<Check> {
     let name = plugins::own_network(host)?;
     let finding = format!("NCCL_NET={name} keeps the plugin from starting, and GIN with it");
-    Some(Check::blocker(NAME, finding, "unset NCCL_NET"))
+    Some(Check::blocker(NAME, finding, host.undo("NCCL_NET")))
 }
 
 fn protocol(host: &Host) -> Option<Check> {

@@ -13,7 +13,6 @@ const NAME: &str = "EFA-GDA";
 const OLDEST_DRIVER: &str = "3.3.0";
 const INSTANCE_TYPES: [&str; 3] = ["p5en", "p6-b200", "p6-b300"];
 const INSTALL: &str = "run the EFA installer 1.50.0 or later";
-const USE_PROXY: &str = "unset NCCL_GIN_TYPE, to use the proxy";
 
 pub fn checks(host: &Host) -> Vec<Check> {
     if host.asked_backend() != Some(Backend::EFA_GDA) {
@@ -23,18 +22,22 @@ pub fn checks(host: &Host) -> Vec<Check> {
         return vec![Check::blocker(
             NAME,
             "it is asked for, but there is no EFA device",
-            "unset NCCL_GIN_TYPE",
+            host.undo_backend(),
         )];
     }
     let all = [instance, driver, peer_mapping, dma_buf, libraries, queue_layout, collectives];
     all.into_iter().filter_map(|check| check(host)).collect()
 }
 
+fn use_proxy(host: &Host) -> String {
+    format!("{}, to use the proxy", host.undo_backend())
+}
+
 fn instance(host: &Host) -> Option<Check> {
     let kind =
         instance_type(host).filter(|it| !INSTANCE_TYPES.iter().any(|able| it.starts_with(able)))?;
     let finding = format!("it is supported on {}, and this is {kind}", INSTANCE_TYPES.join(", "));
-    Some(Check::warning(NAME, finding, USE_PROXY))
+    Some(Check::warning(NAME, finding, use_proxy(host)))
 }
 
 fn driver(host: &Host) -> Option<Check> {
@@ -87,7 +90,11 @@ fn queue_layout(host: &Host) -> Option<Check> {
     (host.is_nccl(Release(2, 32, 0)..) && !is_older("1.21.1", &version)).then(|| {
         let finding =
             format!("aws-ofi-nccl {version} refuses the layout of queues that NCCL 2.32 asks for");
-        Check::blocker(NAME, finding, format!("upgrade the plugin, use NCCL 2.31, or {USE_PROXY}"))
+        Check::blocker(
+            NAME,
+            finding,
+            format!("upgrade the plugin, use NCCL 2.31, or {}", use_proxy(host)),
+        )
     })
 }
 

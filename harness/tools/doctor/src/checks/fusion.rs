@@ -15,9 +15,9 @@ pub fn checks(host: &Host) -> Vec<Check> {
     }
     let report = |(level, cause): (Level, String)| {
         let finding = format!("{cause}, and fused ports turn GIN off from NCCL {FIRST} to {LAST}");
-        let unset =
-            host.setting("NCCL_NET_FORCE_MERGE").map_or("", |_| "unset NCCL_NET_FORCE_MERGE and ");
-        let remedy = format!("{unset}set NCCL_IB_MERGE_NICS=0, or upgrade to NCCL 2.30.7 or later");
+        let forced = host.setting("NCCL_NET_FORCE_MERGE");
+        let undo = forced.map_or(String::new(), |_| host.undo("NCCL_NET_FORCE_MERGE") + " and ");
+        let remedy = format!("{undo}set NCCL_IB_MERGE_NICS=0, or upgrade to NCCL 2.30.7 or later");
         Check::new("fused ports", level, finding, remedy)
     };
     cause(host).map(report).into_iter().collect()

@@ -34,7 +34,7 @@ fn doorbell(host: &Host) -> Option<Check> {
         Check::warning(
             NAME,
             format!("NCCL_GIN_GDAKI_NIC_HANDLER={handler} makes the GPU ring the doorbell, but the driver lacks PeerMappingOverride=1"),
-            format!("unset it, or {ALLOW_PEER_MAPPING}"),
+            format!("{}, or {ALLOW_PEER_MAPPING}", host.undo("NCCL_GIN_GDAKI_NIC_HANDLER")),
         )
     })
 }
@@ -42,7 +42,7 @@ fn doorbell(host: &Host) -> Option<Check> {
 fn queue_depth(host: &Host) -> Option<Check> {
     let depth = host.number("NCCL_GIN_GDAKI_QP_DEPTH").filter(|depth| *depth < 1)?;
     let finding = format!("no queue pair can be made with NCCL_GIN_GDAKI_QP_DEPTH={depth}");
-    Some(Check::blocker(NAME, finding, "unset NCCL_GIN_GDAKI_QP_DEPTH"))
+    Some(Check::blocker(NAME, finding, host.undo("NCCL_GIN_GDAKI_QP_DEPTH")))
 }
 
 fn completion_queue(host: &Host) -> Option<Check> {
@@ -58,7 +58,7 @@ fn completion_queue(host: &Host) -> Option<Check> {
     Some(Check::warning(
         NAME,
         format!("NCCL_GIN_GDAKI_CQ_TYPE={kind} {effect}"),
-        "unset NCCL_GIN_GDAKI_CQ_TYPE",
+        host.undo("NCCL_GIN_GDAKI_CQ_TYPE"),
     ))
 }
 

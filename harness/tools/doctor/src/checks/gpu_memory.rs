@@ -33,7 +33,7 @@ fn nic_access(host: &Host) -> Check {
     let is_allowed = host.number("NCCL_DMABUF_ENABLE").map_or(host.is_nvidia(), |value| value != 0);
     let dma_buf = is_allowed && host.gpus().iter().any(|gpu| gpu.dma_buf == Some(true));
     let remedy = if host.is_nvidia() {
-        "modprobe nvidia_peermem; or for DMA-BUF use the open kernel driver, and leave NCCL_DMABUF_ENABLE on"
+        "modprobe nvidia_peermem; or for DMA-BUF use the open kernel driver, and have NCCL_DMABUF_ENABLE=1"
     } else {
         "install ROCm's amdgpu driver after the NIC's, or set NCCL_DMABUF_ENABLE=1"
     };

@@ -1,18 +1,24 @@
 //! GIN's preconditions on one rank, one subject to a file. `docs/doctor.md` gives their sources.
 
+mod bonds;
 mod copies;
 mod efa;
 mod efa_gda;
 mod fusion;
 mod gdaki;
+mod gids;
 mod gpu;
 mod gpu_memory;
 mod limits;
+mod networks;
+mod partition_keys;
+mod paths;
 mod pci;
 pub mod plugins;
 mod ports;
 mod roce;
 mod settings;
+mod sockets;
 mod software;
 mod spelling;
 #[cfg(test)]
@@ -21,6 +27,7 @@ mod verbs;
 
 use crate::check::Check;
 use crate::host::Host;
+use crate::sources;
 
 /// Which parts of a host the job uses.
 #[derive(Clone, Copy)]
@@ -35,16 +42,20 @@ pub struct Scope {
 type Subject = fn(&Host) -> Vec<Check>;
 
 pub fn all(host: &Host, Scope { gpu, library, network }: Scope) -> Vec<Check> {
-    let subjects: [(bool, Subject); 19] = [
+    let subjects: [(bool, Subject); 24] = [
         (gpu, gpu::driver),
         (library, software::library),
         (library, copies::checks),
         (gpu, software::compiler),
+        (library, software::hip),
         (library, gpu::abilities),
         (network, ports::checks),
+        (network, bonds::checks),
         (network, verbs::checks),
         (network, fusion::checks),
         (network, roce::checks),
+        (network, gids::checks),
+        (network, partition_keys::checks),
         (network, gpu_memory::checks),
         (network, gdaki::checks),
         (network, efa::checks),
@@ -52,15 +63,18 @@ pub fn all(host: &Host, Scope { gpu, library, network }: Scope) -> Vec<Check> {
         (network, pci::checks),
         (network, limits::checks),
         (network, plugins::checks),
+        (network, networks::checks),
         (library, settings::of_library),
         (!library, settings::switches),
         (true, topology),
     ];
-    subjects
-        .into_iter()
-        .filter(|(applies, _)| *applies)
-        .flat_map(|(_, checks)| checks(host))
-        .collect()
+    let applying = subjects.into_iter().filter(|(applies, _)| *applies);
+    let mut checks: Vec<_> = applying.flat_map(|(_, checks)| checks(host)).collect();
+    checks.extend(settings::all_clear(host, &checks));
+    for check in &mut checks {
+        check.finding += &sources::note(host.sources, &[&check.finding, &check.remedy]);
+    }
+    checks
 }
 
 fn topology(host: &Host) -> Vec<Check> {

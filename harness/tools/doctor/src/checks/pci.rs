@@ -18,9 +18,8 @@ const REDIRECTS: u32 = 0b1100;
 
 pub fn checks(host: &Host) -> Vec<Check> {
     // A virtual machine needs both, and its owner cannot change them.
-    let is_virtual = || host.read("proc/cpuinfo").is_some_and(|it| it.contains(" hypervisor"));
     let found = [access_control(host), iommu(host)].into_iter().flatten();
-    found.filter(|_| !is_virtual()).collect()
+    found.filter(|_| !host.is_virtual()).collect()
 }
 
 fn access_control(host: &Host) -> Option<Check> {

@@ -4,6 +4,7 @@ use gin_nccl::{Release, named_plugins};
 use gin_setup::facts::names_in;
 use itertools::Itertools;
 
+use super::plugins;
 use crate::check::{Check, Level};
 use crate::host::{Host, NicPort};
 
@@ -13,7 +14,11 @@ pub const FIRST_WITH_SOCKET_GIN: Release = Release(2, 32, 0);
 /// How bad it is if RDMA cannot work. A plugin may not need it, and nor do NCCL's sockets.
 pub fn without_rdma(host: &Host) -> Level {
     let has_sockets = host.is_nccl(FIRST_WITH_SOCKET_GIN..) && host.machine.gdrcopy;
-    let has_plugin = named_plugins(host.variables).next().is_some();
+    // Images install a plugin for InfiniBand under the default name. So where there are RDMA
+    // devices, only one that the user names is taken to do without them.
+    let has_plugin = named_plugins(host.variables).next().is_some()
+        || host.machine.rdma.is_empty()
+            && plugins::all(host).iter().any(|it| it.load(host).is_ok());
     if !host.has_efa() && (has_plugin || has_sockets) { Level::Warning } else { Level::Blocker }
 }
 
@@ -40,7 +45,7 @@ pub fn checks(host: &Host) -> Vec<Check> {
         return unusable("/dev/infiniband has no uverbs device".into(), remedy);
     }
     if host.is_on("NCCL_IB_DISABLE") && !host.has_efa() {
-        return unusable("NCCL_IB_DISABLE hides them all".into(), "unset NCCL_IB_DISABLE");
+        return unusable("NCCL_IB_DISABLE hides them all".into(), &host.undo("NCCL_IB_DISABLE"));
     }
     if let Some(list) = host.setting("NCCL_IB_HCA").filter(|_| ports.is_empty()) {
         let remedy = format!("name some of {}", host.all_ports().join(", "));
@@ -56,7 +61,11 @@ pub fn checks(host: &Host) -> Vec<Check> {
 }
 
 fn inactive(host: &Host, up: &[NicPort], down: &[NicPort]) -> Option<Check> {
-    let states = down.iter().map(|it| format!("; {it} is {}", it.port.state)).join("");
+    let state = |it: &NicPort| {
+        let physical = host.physical_state(it).map(|state| format!(" ({state})"));
+        format!("; {it} is {}{}", it.port.state, physical.unwrap_or_default())
+    };
+    let states = down.iter().map(state).join("");
     let level = if up.is_empty() { without_rdma(host) } else { Level::Warning };
     let remedy = "DOWN is a cable or a switch port, and INIT a missing subnet manager; NCCL_IB_HCA leaves ports out";
     (up.is_empty() || !down.is_empty())
@@ -78,7 +87,7 @@ fn closed(host: &Host, up: &[NicPort]) -> Option<Check> {
 
 fn mixed(up: &[NicPort]) -> Option<Check> {
     let roce = up.iter().filter(|it| it.is_roce()).join(", ");
-    let infiniband = up.iter().filter(|it| it.port.link_layer == "InfiniBand").join(", ");
+    let infiniband = up.iter().filter(|it| it.is_infiniband()).join(", ");
     (!roce.is_empty() && !infiniband.is_empty()).then(|| {
         let finding = format!("GIN may try to connect InfiniBand ({infiniband}) to RoCE ({roce})");
         Check::warning(NAME, finding, "name those of one kind in NCCL_IB_HCA")

@@ -1,6 +1,4 @@
-//! RDMA over Ethernet: each port's MTU, addresses and traffic class.
-
-use std::net::Ipv6Addr;
+//! RDMA over Ethernet: each port's MTU and traffic class.
 
 use gin_nccl::Release;
 use gin_setup::facts::{line_in, names_in};
@@ -11,28 +9,29 @@ use crate::check::Check;
 use crate::host::{Host, NicPort};
 
 /// Linux gives a port an RDMA MTU of 4096 only if its interface has room for 96 bytes of headers too.
-const INTERFACE_MTU_FOR_4096: u32 = 4096 + 96;
+pub const INTERFACE_MTU_FOR_4096: u32 = 4096 + 96;
 
 pub fn checks(host: &Host) -> Vec<Check> {
     let ports = host.ports().into_iter().filter(NicPort::is_roce).collect_vec();
-    let all = [mtu, gid_index, address, traffic_class];
+    let all = [mtu, traffic_class];
     all.into_iter().filter_map(|check| check(host, &ports)).collect()
 }
 
-fn port_file(host: &Host, port: &NicPort, file: &str) -> std::path::PathBuf {
-    host.nic_file(port.nic, &format!("ports/{}/{file}", port.port.number))
+/// The names of the interfaces that carry a port, with that of the user's GID first.
+pub fn interfaces(host: &Host, port: &NicPort) -> impl Iterator<Item = String> + use<> {
+    let of_gids = host.port_file(port, "gid_attrs/ndevs");
+    let chosen = host.number("NCCL_IB_GID_INDEX").map(|index| index.to_string());
+    let indices = chosen.into_iter().chain(names_in(&of_gids));
+    let own = names_in(&host.nic_file(port.nic, "device/net")).pop();
+    indices.filter_map(move |index| line_in(&of_gids.join(index))).chain(own)
 }
 
-/// The name and the MTU of the interface that carries a port.
-fn interface(host: &Host, port: &NicPort) -> Option<(String, u32)> {
-    let (of_gids, own) =
-        (port_file(host, port, "gid_attrs/ndevs"), host.nic_file(port.nic, "device/net"));
-    let chosen = host.number("NCCL_IB_GID_INDEX").map(|index| index.to_string());
-    let mut indices = chosen.into_iter().chain(names_in(&of_gids));
-    let name = indices.find_map(|index| line_in(&of_gids.join(index))).or(names_in(&own).pop())?;
-    let mtu =
-        host.read(&format!("sys/class/net/{name}/mtu")).or(line_in(&own.join(&name).join("mtu")));
-    Some((name, mtu?.parse().ok()?))
+/// The name and the MTU of the first of them.
+pub fn interface(host: &Host, port: &NicPort) -> Option<(String, u32)> {
+    let name = interfaces(host, port).next()?;
+    let own = || line_in(&host.nic_file(port.nic, &format!("device/net/{name}/mtu")));
+    let mtu = host.read_interface(&name, "mtu").or_else(own)?.parse().ok()?;
+    Some((name, mtu))
 }
 
 fn mtu(host: &Host, ports: &[NicPort]) -> Option<Check> {
@@ -52,57 +51,6 @@ fn mtu(host: &Host, ports: &[NicPort]) -> Option<Check> {
             format!("raise the MTU to 4200 or more on every host and switch, upgrade to NCCL {FIRST_TO_ASK_THE_PORT}, or {USE_PROXY}"),
         )
     })
-}
-
-/// An entry of a port's table of addresses. `None` if it is empty.
-fn gid(host: &Host, port: &NicPort, index: &str) -> Option<Ipv6Addr> {
-    let address: Ipv6Addr = line_in(&port_file(host, port, "gids").join(index))?.parse().ok()?;
-    (!address.is_unspecified()).then_some(address)
-}
-
-fn gid_indices(host: &Host, port: &NicPort) -> Vec<String> {
-    names_in(&port_file(host, port, "gids"))
-}
-
-fn gid_index(host: &Host, ports: &[NicPort]) -> Option<Check> {
-    let index = host.number("NCCL_IB_GID_INDEX").filter(|index| *index >= 0)?.to_string();
-    let remedy =
-        "unset NCCL_IB_GID_INDEX, and the library finds each port's RoCE v2 address itself";
-    let is_empty =
-        |port: &&NicPort| gid(host, port, &index).is_none() && !gid_indices(host, port).is_empty();
-    let empty = ports.iter().filter(is_empty).collect_vec();
-    if !empty.is_empty() {
-        let finding =
-            format!("NCCL_IB_GID_INDEX={index} names no address of {}", empty.iter().join(", "));
-        return Some(Check::new("GID", host.level_for(empty.len()), finding, remedy));
-    }
-    let is_local = |port: &&NicPort| {
-        let version = line_in(&port_file(host, port, "gid_attrs/types").join(&index));
-        version.is_some_and(|it| it.ends_with("v1"))
-            || gid(host, port, &index).is_some_and(|it| it.is_unicast_link_local())
-    };
-    let local = ports.iter().filter(is_local).join(", ");
-    (!local.is_empty()).then(|| {
-        let finding = format!("NCCL_IB_GID_INDEX={index} names a RoCE v1 or link-local address of {local}, which no router forwards");
-        Check::warning("GID", finding, remedy)
-    })
-}
-
-fn address(host: &Host, ports: &[NicPort]) -> Option<Check> {
-    let is_chosen = host.number("NCCL_IB_GID_INDEX").is_some_and(|index| index >= 0);
-    if is_chosen || host.setting("NCCL_IB_ADDR_FAMILY") == Some("AF_INET6") {
-        return None;
-    }
-    let lacks = |port: &&NicPort| {
-        let indices = gid_indices(host, port);
-        let is_ipv4 =
-            |index: &String| gid(host, port, index).is_some_and(|it| it.to_ipv4_mapped().is_some());
-        !indices.is_empty() && !indices.iter().any(is_ipv4)
-    };
-    let bare = ports.iter().filter(lacks).join(", ");
-    let remedy = "give its interface one, leave it out with NCCL_IB_HCA, or on IPv6 set NCCL_IB_ADDR_FAMILY=AF_INET6";
-    (!bare.is_empty())
-        .then(|| Check::warning("GID", format!("there is no IPv4 address on {bare}"), remedy))
 }
 
 /// The driver forces an adapter's class on ordinary queue pairs, but not on those that GDAKI makes.

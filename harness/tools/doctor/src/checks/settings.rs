@@ -2,11 +2,10 @@
 
 use gin_api::number_in;
 use gin_nccl::Release;
-use gin_setup::facts::names_in;
 
-use super::spelling;
+use super::{paths, plugins, sockets, spelling};
 use crate::check::{Check, Level};
-use crate::host::{Host, selects};
+use crate::host::Host;
 
 pub const NAME: &str = "settings";
 const FIRST_WITH_RAILS: Release = Release(2, 29, 7);
@@ -15,24 +14,29 @@ const FIRST_WITH_RAILS: Release = Release(2, 29, 7);
 pub fn switches(host: &Host) -> Vec<Check> {
     let mut checks = each_setting(host, switch);
     checks.extend(rails(host));
-    or_all_clear(host, checks)
+    checks
 }
 
 pub fn of_library(host: &Host) -> Vec<Check> {
     let mut checks = each_setting(host, |name, value| {
         switch(name, value).or_else(|| library_value(host, name, value))
     });
-    checks.extend([rails(host), interface(host), amd_virtual_memory(host)].into_iter().flatten());
+    checks.extend([rails(host), amd_virtual_memory(host)].into_iter().flatten());
+    checks.extend(sockets::checks(host));
+    checks.extend(paths::checks(host));
+    checks.extend(plugins::missing_helpers(host));
     checks.extend(spelling::checks(host));
-    or_all_clear(host, checks)
+    checks
 }
 
-fn or_all_clear(host: &Host, mut checks: Vec<Check>) -> Vec<Check> {
-    if checks.is_empty() {
-        checks
-            .push(Check::ok(NAME, format!("{} set, and none is in the way", host.variables.len())));
-    }
-    checks
+/// The line for a host on which no check objects to a setting.
+pub fn all_clear(host: &Host, checks: &[Check]) -> Option<Check> {
+    let objects = |check: &Check| {
+        let names_setting = || host.variables.keys().any(|name| check.finding.contains(name));
+        check.name == NAME || check.status != Level::Ok && names_setting()
+    };
+    let finding = format!("{} set, and none is in the way", host.variables.len());
+    (!checks.iter().any(objects)).then(|| Check::ok(NAME, finding))
 }
 
 /// How bad a value is, and what it does.
@@ -41,7 +45,7 @@ type Objection = Option<(Level, &'static str)>;
 fn each_setting(host: &Host, objection: impl Fn(&str, Option<i64>) -> Objection) -> Vec<Check> {
     let check = |(name, value): (&String, &String)| {
         let (level, effect) = objection(name, number_in(value))?;
-        Some(Check::new(NAME, level, format!("{name}={value} {effect}"), format!("unset {name}")))
+        Some(Check::new(NAME, level, format!("{name}={value} {effect}"), host.undo(name)))
     };
     host.variables.iter().filter_map(check).collect()
 }
@@ -89,15 +93,6 @@ fn rails(host: &Host) -> Option<Check> {
         Check::blocker(NAME, finding, "upgrade NCCL")
     } else {
         Check::ok(NAME, "NCCL_CROSS_NIC=0 makes GIN connect along rails only")
-    })
-}
-
-fn interface(host: &Host) -> Option<Check> {
-    let list = host.setting("NCCL_SOCKET_IFNAME")?;
-    let names = names_in(&host.root.join("sys/class/net"));
-    (!names.is_empty() && !names.iter().any(|name| selects(list, name, ""))).then(|| {
-        let finding = format!("NCCL_SOCKET_IFNAME={list} leaves no interface to start over");
-        Check::blocker(NAME, finding, format!("name one of {}", names.join(", ")))
     })
 }
 

@@ -1,5 +1,7 @@
 //! The library and the compiler.
 
+use std::ops::Range;
+
 use gin_nccl::Release;
 
 use crate::check::Check;
@@ -9,6 +11,10 @@ use crate::version::{is_older, numbers};
 
 /// An older toolkit leaves GIN's hardware backends out, and says nothing.
 const OLDEST_CUDA: &str = "12.2";
+/// The first HIP with the virtual memory that RCCL's GIN needs.
+const OLDEST_HIP: &str = "7.12.60540";
+/// The builds of ROCm 7.0.2 to which that was carried back.
+const HIP_BACKPORT: Range<&str> = "7.0.51831".."7.0.60000";
 
 pub fn library(host: &Host) -> Vec<Check> {
     const NAME: &str = "library";
@@ -36,7 +42,7 @@ pub fn library(host: &Host) -> Vec<Check> {
     }]
 }
 
-/// The newest CUDA that the driver runs. Empty if there is no GPU to ask.
+/// The newest CUDA or HIP that the driver runs. Empty if there is no GPU to ask.
 fn driver<'a>(host: &Host<'a>) -> &'a str {
     host.gpus().first().map_or("", |gpu| &gpu.driver_version)
 }
@@ -45,6 +51,33 @@ fn driver<'a>(host: &Host<'a>) -> &'a str {
 fn is_too_new_for_driver(host: &Host, cuda: &str) -> bool {
     let [own, most] = [cuda, driver(host)].map(|version| numbers(version).first().copied());
     host.is_nvidia() && most.is_some() && own > most
+}
+
+/// RCCL asks the driver. Without a GPU to ask, the compiler's version stands in.
+pub fn hip(host: &Host) -> Vec<Check> {
+    if host.is_nvidia() {
+        return Vec::new();
+    }
+    let of_compiler = || {
+        let text = host.toolkit.compiler.as_ref().ok().filter(|_| host.thorough)?.version().ok()?;
+        compiler_version(&text).map(str::to_owned)
+    };
+    let of_driver = Some(driver(host).to_owned()).filter(|version| !version.is_empty());
+    let Some(version) = of_driver.or_else(of_compiler) else { return Vec::new() };
+    let is_backport =
+        !is_older(&version, HIP_BACKPORT.start) && is_older(&version, HIP_BACKPORT.end);
+    vec![if is_older(&version, OLDEST_HIP) && !is_backport {
+        let finding = format!("{version} is too old for RCCL's GIN, which needs {OLDEST_HIP}");
+        Check::blocker("HIP", finding, "install ROCm 7.12 or later, or the backport in 7.0.2.2")
+    } else {
+        Check::ok("HIP", version)
+    }]
+}
+
+/// `text` is its answer to `--version`.
+fn compiler_version(text: &str) -> Option<&str> {
+    let (_, rest) = text.split_once("release ").or(text.split_once("HIP version: "))?;
+    rest.split([',', '\n']).next()
 }
 
 pub fn compiler(host: &Host) -> Vec<Check> {
@@ -58,8 +91,7 @@ pub fn compiler(host: &Host) -> Vec<Check> {
         Ok(text) => text.unwrap_or_default(),
         Err(error) => return vec![Check::blocker(NAME, format!("{error:#}"), "reinstall it")],
     };
-    let after = text.split_once("release ").or(text.split_once("HIP version: "));
-    let Some(version) = after.and_then(|(_, rest)| rest.split([',', '\n']).next()) else {
+    let Some(version) = compiler_version(&text) else {
         return vec![Check::ok(NAME, path.to_string())];
     };
     let driver = driver(host);

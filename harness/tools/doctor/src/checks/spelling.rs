@@ -12,15 +12,35 @@ use crate::check::Check;
 use crate::host::Host;
 use crate::loader::names_in_file;
 
-/// Read by build systems, container images and the GPU's runtime, not by the library.
-const NOT_FOR_THE_LIBRARY: [&str; 7] = [
+/// Read by others, and not by the library. One that ends in `_` stands for all that start so.
+const NOT_FOR_THE_LIBRARY: [&str; 23] = [
+    // Build systems, container images and the GPU's runtime.
     gin_provider::SCRATCH_VARIABLE,
     "NCCL_HOME",
     "RCCL_HOME",
     "NCCL_ROOT",
+    "NCCL_ROOT_DIR",
     "NCCL_VERSION",
     "NCCL_INCLUDE_DIR",
     "NCCL_LIB_DIR",
+    // PyTorch, and the frameworks above it.
+    "NCCL_ASYNC_ERROR_HANDLING",
+    "NCCL_BLOCKING_WAIT",
+    "NCCL_DESYNC_DEBUG",
+    "NCCL_ENABLE_TIMING",
+    "NCCL_TIMEOUT",
+    // nccl-tests, and the plugins and libraries beside NCCL's source.
+    "NCCL_TESTS_",
+    "NCCL_CHECKPOINT_",
+    "NCCL_EP_",
+    "NCCL_INSPECTOR_",
+    "NCCL_PROFILE_",
+    "NCCL_RESHARD_",
+    "NCCL_TUNER_CONFIG_",
+    // Google's network plugins.
+    "NCCL_FASTRAK_",
+    "NCCL_GPUDIRECTTCPX_",
+    "NCCL_SHIMNET_",
 ];
 /// Every release reads it, and to unset it would hang a rail-only fabric.
 const ALWAYS_READ: &str = "NCCL_CROSS_NIC";
@@ -39,9 +59,7 @@ const MOST_TYPOS: usize = 2;
 
 pub fn checks(host: &Host) -> Vec<Check> {
     let names = host.variables.keys().map(String::as_str);
-    let names = names
-        .filter(|name| !NOT_FOR_THE_LIBRARY.contains(name) && *name != ALWAYS_READ)
-        .collect_vec();
+    let names = names.filter(|name| !is_for_others(name) && *name != ALWAYS_READ).collect_vec();
     if !host.thorough || names.is_empty() {
         return Vec::new();
     }
@@ -54,14 +72,15 @@ pub fn checks(host: &Host) -> Vec<Check> {
         );
         return vec![Check::warning(NAME, finding, "name one with --lib")];
     };
-    read.extend(
-        plugins::all(host).iter().filter_map(|it| it.path.as_deref()).flat_map(variables_of),
-    );
-    names
-        .into_iter()
-        .filter(|name| !read.contains(*name))
-        .map(|it| unread(it, &read, install))
-        .collect()
+    let plugins = plugins::all(host).into_iter().chain(plugins::helpers(host));
+    read.extend(plugins.filter_map(|it| it.path).flat_map(|file| variables_of(&file)));
+    let unread_names = names.into_iter().filter(|name| !read.contains(*name));
+    unread_names.map(|name| unread(host, name, &read, install)).collect()
+}
+
+fn is_for_others(name: &str) -> bool {
+    let covers = |other: &&str| name == *other || other.ends_with('_') && name.starts_with(other);
+    NOT_FOR_THE_LIBRARY.iter().any(covers)
 }
 
 /// The variables that a library may read: every string in it that looks like one.
@@ -74,15 +93,16 @@ fn variables_of(library: &Path) -> BTreeSet<String> {
     names_in_file(library, "CCL_").into_iter().flat_map(ends).collect()
 }
 
-fn unread(name: &str, read: &BTreeSet<String>, install: &Install) -> Check {
+fn unread(host: &Host, name: &str, read: &BTreeSet<String>, install: &Install) -> Check {
+    let finding = format!("{} {} ignores {name}", install.name(), install.release);
+    if OF_SOME_RELEASES.contains(&name) {
+        return Check::warning(NAME, finding, host.undo(name));
+    }
     let distances =
         read.iter().map(|known| (strsim::damerau_levenshtein(&name.to_uppercase(), known), known));
-    let meant = distances
-        .min()
-        .filter(|(typos, _)| *typos <= MOST_TYPOS && !OF_SOME_RELEASES.contains(&name));
-    let finding = format!("{} {} ignores {name}", install.name(), install.release);
-    let remedy = meant.map_or("unset it, unless a plugin reads it".into(), |(_, meant)| {
-        format!("did you mean {meant}?")
-    });
-    Check::warning(NAME, finding, remedy)
+    match distances.min().filter(|(typos, _)| *typos <= MOST_TYPOS) {
+        Some((_, meant)) => Check::warning(NAME, finding, format!("did you mean {meant}?")),
+        // No list holds every program that has taken the library's prefix.
+        None => Check::ok(NAME, format!("{finding}, which may be another program's")),
+    }
 }

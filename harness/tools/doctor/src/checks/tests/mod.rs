@@ -2,7 +2,9 @@
 
 mod efa;
 mod infiniband;
+mod named;
 mod roce;
+mod sites;
 mod software;
 
 use std::fs;
@@ -13,7 +15,7 @@ use std::process::Command;
 use gin_device::{GpuInfo, Vendor};
 use gin_nccl::Install;
 use gin_provider::Variables;
-use gin_setup::facts::{Machine, Toolkit};
+use gin_setup::facts::{Interface, Machine, Toolkit};
 use itertools::Itertools;
 use tempfile::TempDir;
 
@@ -21,6 +23,7 @@ use super::Scope;
 use crate::check::Level;
 use crate::host::Host;
 use crate::loader::Loader;
+use crate::sources::Sources;
 
 /// Stands in for every library. It takes its version from a file beside it, so that it is compiled
 /// only once.
@@ -59,6 +62,8 @@ struct Described {
     vendor: Vendor,
     gpus: Vec<GpuInfo>,
     environment: Variables,
+    sources: Sources,
+    interfaces: Option<Vec<Interface>>,
     ranks: usize,
 }
 
@@ -67,7 +72,7 @@ impl Described {
     fn bare(vendor: Vendor, release: &str) -> Self {
         let gpu = |other| GpuInfo {
             architecture: if vendor == Vendor::Nvidia { "sm_90" } else { "gfx942" }.into(),
-            driver_version: "13.0".into(),
+            driver_version: if vendor == Vendor::Nvidia { "13.0" } else { "7.12.60540" }.into(),
             virtual_memory: Some(true),
             gpu_direct: Some(true),
             dma_buf: Some(true),
@@ -75,7 +80,8 @@ impl Described {
             ..GpuInfo::default()
         };
         let (root, gpus) = (TempDir::new().unwrap(), vec![gpu(1), gpu(0)]);
-        Self { root, vendor, gpus, environment: Variables::new(), ranks: 2 }
+        let (environment, sources) = (Variables::new(), Sources::new());
+        Self { root, vendor, gpus, environment, sources, interfaces: None, ranks: 2 }
             .release("lib", release)
             .program("compiler", "echo 'Cuda compilation tools, release 13.0, V13.0.88'")
             .linked("usr/lib/libibverbs.so.1", "libibverbs.so.1.14.50.0")
@@ -172,8 +178,17 @@ impl Described {
         for (name, value) in settings.split_whitespace().map(|it| it.split_once('=').unwrap()) {
             let value = value.replace('@', self.root.path().to_str().unwrap());
             self.environment.insert(name.into(), value);
+            self.sources.remove(name);
         }
         self
+    }
+
+    /// The same, but they come from `/etc/nccl.conf`.
+    fn configured(self, settings: &str) -> Self {
+        let mut machine = self.set(settings);
+        let names = settings.split_whitespace().map(|it| it.split_once('=').unwrap().0);
+        machine.sources.extend(names.map(|name| (name.into(), "/etc/nccl.conf".into())));
+        machine
     }
 
     fn gpus(mut self, change: fn(&mut GpuInfo)) -> Self {
@@ -181,7 +196,7 @@ impl Described {
         self
     }
 
-    /// The library reads every variable that is set, but for those in `unread`.
+    /// The library reads every variable that is set, but for the words of `unread`.
     fn lines(&self, unread: &str) -> Vec<(Level, String)> {
         let root = self.root.path();
         let mut variables = self.environment.clone();
@@ -189,7 +204,11 @@ impl Described {
         let install =
             Install::find(self.vendor, Some(&self.path("lib"))).map_err(|it| it.to_string());
         if let Ok(Install { library, .. }) = &install {
-            let read = variables.keys().filter(|name| *name != unread).join("\0") + "\0";
+            let read = variables
+                .keys()
+                .filter(|name| !unread.split(' ').contains(&name.as_str()))
+                .join("\0")
+                + "\0";
             let mut file = fs::OpenOptions::new().append(true).open(library).unwrap();
             std::io::Write::write_all(&mut file, read.as_bytes()).unwrap();
         }
@@ -203,9 +222,11 @@ impl Described {
         let host = Host {
             root,
             machine: &Machine::examine(root),
+            interfaces: self.interfaces.as_deref(),
             toolkit: &toolkit,
             install: &install,
             variables: &variables,
+            sources: &self.sources,
             environment: &environment,
             backend: None,
             loader: Loader::new(root, library_path, true),

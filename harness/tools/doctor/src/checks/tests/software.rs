@@ -149,3 +149,22 @@ fn rccl_gets_amds_checks_and_none_of_nvidias() {
         assert!(!text.contains(word), "{text}");
     }
 }
+
+#[test]
+fn rccl_needs_hip_7_12_or_the_backport() {
+    let on = |version: &str| {
+        let mut machine = Described::bare(Vendor::Amd, "2.30.4")
+            .nic("bnxt_re_0", "0000:11:00.0", "Ethernet")
+            .program("compiler", "echo 'HIP version: 7.2.53211-9999'")
+            .set("NCCL_CUMEM_ENABLE=1 NCCL_DMABUF_ENABLE=1");
+        machine.gpus.iter_mut().for_each(|gpu| gpu.driver_version = version.into());
+        machine
+    };
+    for version in ["6.4.43482", "7.0.51830", "7.1.25424", "7.2.53211", "7.12.60539"] {
+        on(version).says(&[&format!("blocker HIP: {version} is too old for RCCL's GIN")]);
+    }
+    for version in ["7.0.51831", "7.12.60540", "7.13.0", "8.0.0"] {
+        on(version).says_nothing();
+    }
+    on("").says(&["blocker HIP: 7.2.53211-9999 is too old"]);
+}
