@@ -10,6 +10,7 @@ mod gids;
 mod gpu;
 mod gpu_memory;
 mod limits;
+mod links;
 mod networks;
 mod partition_keys;
 mod paths;
@@ -42,7 +43,7 @@ pub struct Scope {
 type Subject = fn(&Host) -> Vec<Check>;
 
 pub fn all(host: &Host, Scope { gpu, library, network }: Scope) -> Vec<Check> {
-    let subjects: [(bool, Subject); 24] = [
+    let subjects: [(bool, Subject); 25] = [
         (gpu, gpu::driver),
         (library, software::library),
         (library, copies::checks),
@@ -50,6 +51,7 @@ pub fn all(host: &Host, Scope { gpu, library, network }: Scope) -> Vec<Check> {
         (library, software::hip),
         (library, gpu::abilities),
         (network, ports::checks),
+        (network, links::checks),
         (network, bonds::checks),
         (network, verbs::checks),
         (network, fusion::checks),

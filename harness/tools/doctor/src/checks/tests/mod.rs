@@ -2,6 +2,7 @@
 
 mod efa;
 mod infiniband;
+mod links;
 mod named;
 mod roce;
 mod sites;
