@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gin_device::copies::Copied;
-use gin_nccl::Install;
+use gin_nccl::{Install, Release};
 use gin_runner::process::launcher::Launcher;
 use gin_setup::facts::{environment, sysroot};
 use gin_setup::{Choices, RankFacts};
@@ -16,6 +16,7 @@ use crate::loader::Loader;
 use crate::memcpy::time_host_copies;
 
 pub(crate) const COPIES: &str = "copies";
+const FIRST_WITH_DIAGNOSTICS: Release = Release(2, 31, 0);
 
 /// Empty on a rank that will use no GPU.
 #[derive(Default, Serialize, Deserialize)]
@@ -24,6 +25,8 @@ pub struct Examination {
     pub(crate) copies: Vec<Copied>,
     /// The version of the vendor's library, if that was found.
     pub(crate) release: Option<String>,
+    /// Whether that has diagnostics of its own.
+    pub(crate) has_diagnostics: bool,
     pub(crate) uses_gpu: bool,
     /// `None` if the job does not use the host's NICs.
     pub(crate) network: Option<Network>,
@@ -113,6 +116,7 @@ impl Examination {
         }
         let network = scope.network.then(|| Network::of(&host));
         let release = host.release().map(|release| release.to_string());
-        Self { checks, copies, release, uses_gpu: scope.gpu, network }
+        let has_diagnostics = host.release() >= Some(FIRST_WITH_DIAGNOSTICS);
+        Self { checks, copies, release, has_diagnostics, uses_gpu: scope.gpu, network }
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gin_api::number_in;
+use gin_device::Vendor;
 use gin_provider::{NicKind, Provider};
 use gin_report::exit::Exit;
 use gin_report::words::{group_ranks, name_ranks};
@@ -18,13 +19,16 @@ use crate::examination::{COPIES, Examination};
 use crate::map::Map;
 use crate::page::{Diagnosis, HostPage};
 use crate::probe::{CROSS_NIC, Probe, Prober};
+use crate::sources;
 
 const USE_RAILS: &str = "\
 A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.
 Set NCCL_CROSS_NIC=0 on every rank.";
-const USE_SOFT_NIC: &str = "\
-To test this library without that network: mpirun -np 2 gin-tests --nic soft
-To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
+const USE_SOFT_NIC: &str =
+    "To test this library without that network: mpirun -np 2 gin-tests --nic soft";
+const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
+const USE_DIAGNOSTICS: &str = "\
+For the GPUs' health, run your program with NCCL_RUN_DIAGNOSTICS=1 and NCCL_RUN_RAS_DIAGNOSTICS=1.";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
 const ASK_FOR_LOG: &str = "Set NCCL_DEBUG=INFO for more of the library's words.";
@@ -52,7 +56,10 @@ pub fn run(
     let has_library = target.is_none_or(|target| target.vendor().is_some());
     let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
     let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
-    let probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
+    let mut probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
+    for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
+        *reason += &sources::note(&facts[0].sources, &[reason]);
+    }
     let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
     let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);
     let is_sound = probes.first().is_some_and(|probe| !probe.has_failed());
@@ -63,14 +70,24 @@ pub fn run(
         Some(last) if last.works() => {
             let rails = (!last.variables.is_empty()).then_some(USE_RAILS);
             let soft_nic = (last.nic != probes[0].nic).then_some(USE_SOFT_NIC);
-            Some(rails.into_iter().chain(soft_nic).join("\n"))
+            // exec serves only NCCL.
+            let is_nccl = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
+            let exec = (soft_nic.is_some() && is_nccl).then_some(USE_EXEC);
+            Some([rails, soft_nic, exec].into_iter().flatten().join("\n"))
         }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
         Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
     };
     let copies_failed = all_checks().any(|it| it.name == COPIES);
-    let exit = if is_sound && !copies_failed { Exit::Passed } else { Exit::Failed };
-    Ok(Diagnosis { hosts, checks, backends: probes, advice, exit })
+    let exit = if !is_sound || copies_failed {
+        Exit::Failed
+    } else if probes[0].works() {
+        Exit::Passed
+    } else {
+        Exit::NothingRan
+    };
+    let see_also = examinations.iter().any(|it| it.has_diagnostics).then_some(USE_DIAGNOSTICS);
+    Ok(Diagnosis { hosts, checks, backends: probes, advice, see_also, exit })
 }
 
 /// The NIC that is asked about, and after the system's, the one to fall back on.

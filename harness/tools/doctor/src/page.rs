@@ -32,6 +32,8 @@ pub struct Diagnosis {
     /// The NIC that was asked about comes first.
     pub backends: Vec<Probe>,
     pub advice: Option<String>,
+    /// Where to turn for what the doctor does not check.
+    pub see_also: Option<&'static str>,
     /// The report has it as `run.exit_status`.
     #[serde(skip)]
     pub exit: Exit,
@@ -173,6 +175,7 @@ impl fmt::Display for Diagnosis {
         self.hosts.iter().try_for_each(|host| writeln!(f, "{host}"))?;
         writeln!(f, "all ranks\n")?;
         list_checks(f, &self.checks)?;
+        self.see_also.iter().try_for_each(|pointer| writeln!(f, "\n{pointer}"))?;
         self.backends.iter().try_for_each(|probe| write!(f, "\n{probe}"))?;
         self.advice.iter().try_for_each(|advice| write!(f, "\n{advice}"))
     }
