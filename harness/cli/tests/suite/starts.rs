@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::job::{Job, case, cases, ids_with};
 
 /// Each needs workers of its own.
-const LONE_CASES: &str = "--exact put::offsets lifecycle::repeat_dev_comm window::null_handle";
+const LONE_CASES: &str = "--exact put::offsets setup::disabled_is_rejected window::null_handle";
 
 impl Job {
     /// See `starts.c`.

@@ -213,7 +213,7 @@ impl Described {
             let mut file = fs::OpenOptions::new().append(true).open(library).unwrap();
             std::io::Write::write_all(&mut file, read.as_bytes()).unwrap();
         }
-        let mut toolkit = Toolkit::find(self.vendor, false, root, root);
+        let mut toolkit = Toolkit::find(self.vendor, None, root, root);
         toolkit.gpus = Ok(self.gpus.clone());
         toolkit.compiler =
             Ok(gin_device::Compiler { vendor: self.vendor, path: self.path("compiler") });
