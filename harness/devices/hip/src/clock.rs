@@ -3,9 +3,8 @@
 use std::ffi::{CStr, c_int};
 
 use anyhow::{Context, Result, ensure};
-use hip_runtime_sys as sys;
 
-use crate::Hip;
+use crate::{Hip, sys};
 
 /// The variable of `kernels/device/gpu.h`.
 const TICK_LENGTH: &CStr = c"gin_tick_length";

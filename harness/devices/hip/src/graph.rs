@@ -4,9 +4,8 @@ use std::ptr::null_mut;
 
 use anyhow::Result;
 use gin_device::{Graph, Stream};
-use hip_runtime_sys as sys;
 
-use crate::Hip;
+use crate::{Hip, sys};
 
 pub(crate) struct HipGraph {
     gpu: Hip,

@@ -2,8 +2,11 @@
 
 mod clock;
 mod graph;
+#[cfg(test)]
+mod header_check;
 mod query;
 mod stream;
+mod sys;
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::null_mut;
@@ -11,7 +14,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use gin_device::{Driver, IpcHandle, Stream};
-use hip_runtime_sys as sys;
 
 pub use query::gpus;
 

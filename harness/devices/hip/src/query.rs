@@ -4,9 +4,8 @@ use std::ffi::{c_char, c_int};
 
 use anyhow::{Context, Result};
 use gin_device::{GpuInfo, PeerLink};
-use hip_runtime_sys as sys;
 
-use crate::check;
+use crate::{check, sys};
 
 fn text(characters: &[c_char]) -> String {
     characters.iter().take_while(|&&c| c != 0).map(|&c| char::from(c as u8)).collect()
@@ -20,11 +19,14 @@ fn reaches(index: c_int, other: c_int) -> bool {
 }
 
 fn xgmi(index: c_int, other: c_int) -> Option<PeerLink> {
-    const XGMI: u32 = 4;
     let (mut kind, mut hops) = (0, 0);
     // SAFETY: it only writes the two numbers, and leaves them 0 on an error.
     unsafe { sys::hipExtGetLinkTypeAndHopCount(index, other, &mut kind, &mut hops) };
-    (kind == XGMI).then(|| PeerLink { to: other as usize, kind: "xGMI".into(), hops })
+    (kind == sys::HSA_AMD_LINK_INFO_TYPE_XGMI).then(|| PeerLink {
+        to: other as usize,
+        kind: "xGMI".into(),
+        hops,
+    })
 }
 
 /// Each GPU that this process may use.
@@ -43,17 +45,20 @@ pub fn gpus() -> Result<Vec<GpuInfo>> {
         check("hipGetDeviceProperties", unsafe {
             sys::hipGetDeviceProperties(room.as_mut_ptr(), index)
         })?;
-        let [gpu, ..] = room;
-        let bus_id =
-            format!("{:04x}:{:02x}:{:02x}.0", gpu.pciDomainID, gpu.pciBusID, gpu.pciDeviceID);
+        let [properties, ..] = room;
+        let bus_id = format!(
+            "{:04x}:{:02x}:{:02x}.0",
+            properties.pciDomainID, properties.pciBusID, properties.pciDeviceID
+        );
         // Code built without the modes, as in `gfx942:sramecc+:xnack-`, runs in all of them. So a
         // cache that `compile --arch gfx942` has filled serves this GPU.
-        let architecture = text(&gpu.gcnArchName).split(':').next().unwrap_or_default().into();
+        let architecture =
+            text(&properties.gcnArchName).split(':').next().unwrap_or_default().into();
         Ok(GpuInfo {
-            model: text(&gpu.name),
+            model: text(&properties.name),
             bus_id,
             architecture,
-            bytes: gpu.totalGlobalMem as u64,
+            bytes: properties.totalGlobalMem as u64,
             driver_version: format!(
                 "{}.{}.{}",
                 version / 10_000_000,

@@ -4,10 +4,9 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use anyhow::Result;
-use hip_runtime_sys as sys;
 
-use crate::Hip;
 use crate::graph::HipGraph;
+use crate::{Hip, sys};
 
 pub(crate) struct HipStream {
     gpu: Hip,
