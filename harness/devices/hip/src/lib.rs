@@ -5,6 +5,7 @@ mod graph;
 #[cfg(test)]
 mod header_check;
 mod query;
+mod queues;
 mod stream;
 mod sys;
 
