@@ -31,15 +31,17 @@ unpack_rocm() {
   rm -r "$apt"
 }
 
-# Sets ROCM_PATH to a ROCm 7 or later, unless it is set, and prints its version.
-use_rocm_7() {
-  if [ -z "${ROCM_PATH:-}" ]; then
-    export ROCM_PATH=$target_dir/rocm
-    if [ ! -x "$ROCM_PATH/bin/hipcc" ]; then
-      say "downloading hipcc"
-      unpack_rocm "$ROCM_PATH"
-      install -D ci/unpacked-hipcc "$ROCM_PATH/bin/hipcc"
-    fi
+unpacked_rocm=$target_dir/rocm
+
+# Sets ROCM_PATH, unless the user has. A change of it makes cargo build the bindings again, so this comes first.
+choose_rocm_7() { export ROCM_PATH=${ROCM_PATH:-$unpacked_rocm}; }
+
+# Downloads the chosen ROCm if it is not the user's and not yet there, and prints its version.
+fetch_rocm_7() {
+  if [ "$ROCM_PATH" = "$unpacked_rocm" ] && [ ! -x "$ROCM_PATH/bin/hipcc" ]; then
+    say "downloading hipcc"
+    unpack_rocm "$ROCM_PATH"
+    install -D ci/unpacked-hipcc "$ROCM_PATH/bin/hipcc"
   fi
   # Without an architecture it would look for a GPU.
   "$ROCM_PATH/bin/hipcc" --offload-arch=gfx90a --version
