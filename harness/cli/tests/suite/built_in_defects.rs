@@ -1,9 +1,11 @@
 //! The built-in list excuses what NCCL was seen to do, and nothing else.
 
-use gin_provider::NicKind;
+use gin_api::{Cause, DetailedFinding, Kind};
+use gin_provider::{NicKind, Provider};
 use gin_report::events::{CaseResult, Run, Status};
-use gin_report::known::{Defect, KnownDefects, Vocabulary};
+use gin_report::known::{Defect, KnownDefects, Severity, Vocabulary};
 use gin_report::report::Report;
+use serde_json::{Value, json};
 use strum::VariantNames;
 
 use crate::job::Job;
@@ -18,10 +20,14 @@ const MOVE_NO_DATA: [&str; 4] = [
 ];
 
 pub fn built_in() -> KnownDefects {
+    list_of(gin_nccl::NCCL)
+}
+
+pub fn list_of(target: &dyn Provider) -> KnownDefects {
     let mut known = KnownDefects::default();
     let cases = &gin_cases::all();
-    let vocabulary = Vocabulary { cases, targets: vec!["nccl"], nics: NicKind::VARIANTS };
-    known.parse("the built-in list", gin_nccl::NCCL.known_defects(), &vocabulary).unwrap();
+    let vocabulary = Vocabulary { cases, targets: vec![target.name()], nics: NicKind::VARIANTS };
+    known.parse("the built-in list", target.known_defects(), &vocabulary).unwrap();
     known
 }
 
@@ -54,6 +60,32 @@ fn judged(known: &KnownDefects, run: &Run, case: &CaseResult) -> CaseResult {
     let mut case = case.clone();
     known.judge(run, &mut case);
     case
+}
+
+/// A run of two ranks on `nic`.
+pub fn run_of(target: &str, release: &str, nic: &str, backend: &str) -> Run {
+    Run {
+        target: target.into(),
+        target_version: release.into(),
+        nic: nic.into(),
+        backend: Some(backend.into()),
+        ranks: 2,
+        ..Run::default()
+    }
+}
+
+/// Whether `known` excuses a failure of `id` with this one finding. `finding` has its kind and its
+/// fields, and its message where that matters.
+pub fn excuses(known: &KnownDefects, run: &Run, id: &str, finding: &Value) -> bool {
+    let mut fields = finding.as_object().unwrap().clone();
+    let (kind, message) = (fields.remove("kind").unwrap(), fields.remove("message"));
+    let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
+    let mut found = DetailedFinding::new(0, Cause::Mismatch, message);
+    found.kind = Some(serde_json::from_value(kind).unwrap());
+    found.fields = fields.into_iter().collect();
+    let (id, findings) = (id.into(), vec![found]);
+    let case = CaseResult { id, status: Status::Fail, findings, ..CaseResult::default() };
+    !judged(known, run, &case).fails_the_run(false)
 }
 
 #[test]
@@ -140,14 +172,68 @@ fn an_entry_applies_on_the_backends_and_releases_that_have_its_code() {
         ("put::all_arguments", "2.31.2", "soft", &["proxy"]),
         ("put::all_arguments", "2.32.3", "soft", &[]),
         ("gdaki::collapsed_flush", "2.32.6", "soft-ib", &["gdaki"]),
+        ("ordering::own_put_va", "2.30.4", "system", &[]),
+        ("ordering::own_put_va", "2.30.7", "system", &["proxy"]),
+        ("ordering::own_put_va", "2.30.7", "soft-ib", &[]),
     ] {
         let applies = |backend: &&str| {
-            let (target_version, nic) = (release.into(), nic.into());
-            let (target, backend) = ("nccl".into(), Some((*backend).into()));
-            let run = Run { target, target_version, nic, backend, ranks: 2, ..Run::default() };
+            let run = run_of("nccl", release, nic, backend);
             known.0.iter().any(|defect| defect.applies(&run, case))
         };
         let listed: Vec<_> = ["proxy", "gdaki", "gpi"].into_iter().filter(applies).collect();
         assert_eq!(listed, backends, "{case} on {release}");
+    }
+}
+
+/// A real NIC runs the same code of NCCL's, but tells nothing of its requests or registrations.
+#[test]
+fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
+    let (known, mut failures) = (built_in(), 0);
+    let is_the_soft_nics = |found: &DetailedFinding| {
+        matches!(found.kind, Some(Kind::NicRefusal | Kind::NicState))
+            || found.fields.get("resource") == Some(&json!("NIC registrations"))
+    };
+    for (name, Report { run, cases, .. }) in recorded_runs() {
+        let run = Run { nic: "system".into(), ..run };
+        for mut case in cases.into_iter().filter(|case| case.status == Status::Fail) {
+            case.findings.retain(|found| !is_the_soft_nics(found));
+            case.findings.iter_mut().for_each(|found| drop(found.fields.remove("unfinished")));
+            if case.findings.iter().any(|found| !found.is_incidental()) {
+                assert!(!judged(&known, &run, &case).fails_the_run(false), "{name}: {case:?}");
+                failures += 1;
+            }
+        }
+    }
+    assert!(failures > 300, "{failures}");
+}
+
+/// A cluster's network may be like any of the soft ones, so what passed on one of those may pass there.
+#[test]
+fn what_passed_on_a_soft_nic_may_pass_on_a_real_one() {
+    let known = built_in();
+    for (name, Report { run, cases, .. }) in recorded_runs() {
+        let run = Run { nic: "system".into(), ..run };
+        for case in cases.iter().filter(|case| case.status == Status::Pass) {
+            assert_eq!(judged(&known, &run, case).unexpected_pass, None, "{name}: {}", case.id);
+        }
+    }
+}
+
+#[test]
+fn where_the_gpu_rings_only_a_get_that_the_kernel_saw_late_is_excused() {
+    const GETS: &str = "settings::collapsed_queue_get";
+    let (known, run) = (built_in(), run_of("nccl", "2.32.7", "system", "gdaki"));
+    let stale = |checker| json!({ "kind": "stale_bytes", "checker": checker, "window": "dst", "holds": "nothing" });
+    assert!(excuses(&known, &run, GETS, &stale("kernel")));
+    let entry = known.0.iter().find(|it| it.applies(&run, GETS) && !it.is_hang()).unwrap();
+    assert_eq!(entry.severity(), Some(Severity::Critical));
+
+    assert!(!excuses(&known, &run, GETS, &stale("host")), "this get never landed");
+    for other in ["settings::collapsed_queue", "settings::small_qp_depth_get"] {
+        assert!(!excuses(&known, &run, other, &stale("kernel")), "{other}");
+    }
+    for id in [GETS, "settings::collapsed_queue", "gdaki::collapsed_flush"] {
+        let pass = CaseResult { id: id.into(), status: Status::Pass, ..CaseResult::default() };
+        assert_eq!(judged(&known, &run, &pass).unexpected_pass, None, "{id}");
     }
 }

@@ -1,12 +1,13 @@
 //! The page of the built-in defects is made from their list and the recorded runs.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use gin_report::events::{CaseResult, Status};
 use gin_report::known::Defect;
 use gin_report::report::Report;
 
-use crate::built_in_defects::{built_in, cases_of};
+use crate::built_in_defects::{built_in, cases_of, list_of};
 use crate::docs::{assert_current, joined};
 use crate::recorded_findings::recorded_runs;
 
@@ -76,7 +77,7 @@ fn example(defect: &Defect, all: &[Report]) -> String {
         newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
     let Some((run, result)) = shown.next() else {
         assert!(!defect.was_seen(), "no report shows that {}", defect.reason.get_ref());
-        return "This was read in NCCL's source. No run has shown it.\n".into();
+        return "This was read in NCCL's source. No recorded run has shown it.\n".into();
     };
     assert!(defect.was_seen(), "a report shows that {}", defect.reason.get_ref());
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
@@ -103,18 +104,39 @@ fn overview(defects: &[Defect]) -> String {
     numbered.sort_by_key(|(_, defect)| defect.severity());
     for (number, defect) in numbered {
         let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
-        let label = if defect.was_seen() { "" } else { " (read in the source, not seen)" };
+        let label = if defect.was_seen() { "" } else { " (in no recorded run)" };
         let reason = defect.reason.get_ref();
         writeln!(table, "| {number}. {reason}{label} | {severity} | {workaround} |").unwrap();
     }
     table
 }
 
+/// Each defect's first entry, and apart from those the entries that repeat one for a real NIC.
+fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
+    let mut reasons = HashSet::new();
+    entries.into_iter().partition(|entry| reasons.insert(entry.reason.get_ref().clone()))
+}
+
+fn rccl_section() -> String {
+    let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](amd.md#known-defects) tells what \
+        has run.\n\n| defect | severity | listed for | cases | workaround |\n| --- | --- | --- | --- | --- |\n"
+        .to_owned();
+    let mut defects = list_of(gin_nccl::RCCL).0;
+    defects.sort_by_key(Defect::severity);
+    for defect in &defects {
+        let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
+        let (reason, scope) = (defect.reason.get_ref(), defect.scope());
+        let ids = joined(cases_of(defect).map(|id| format!("`{id}`")));
+        writeln!(section, "| {reason} | {severity} | {scope} | {ids} | {workaround} |").unwrap();
+    }
+    section
+}
+
 #[test]
 fn the_page_is_current() {
     let is_shown = |Report { run, .. }: &Report| run.target == "nccl" && run.ranks == 2;
-    let (defects, all) =
-        (built_in().0, recorded_runs().into_values().filter(is_shown).collect::<Vec<_>>());
+    let all: Vec<_> = recorded_runs().into_values().filter(is_shown).collect();
+    let (defects, repeats) = firsts_and_repeats(built_in().0);
     let mut page = overview(&defects);
     for (heading, nic, backend) in WAYS {
         write!(page, "\n## {heading}\n\n{}", table(&defects, &all, (nic, backend))).unwrap();
@@ -125,6 +147,12 @@ fn the_page_is_current() {
         let releases = joined(RELEASES.into_iter().filter(|it| defect.covers_version(it)));
         let example = example(defect, &all);
         write!(page, "\n## {number}. {reason}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();
+        for repeat in repeats.iter().filter(|it| it.reason.get_ref() == reason) {
+            let details = repeat.details.as_ref().unwrap();
+            write!(page, "\nIt is listed for a real NIC too, where its cases may pass.\n{details}")
+                .unwrap();
+        }
     }
+    page += &rccl_section();
     assert_current("docs/defects.md", &page);
 }

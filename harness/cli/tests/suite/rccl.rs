@@ -9,6 +9,7 @@ use gin_nccl::{Install, RCCL};
 use gin_provider::{NicKind, Offer, Situation};
 use serde_json::json;
 
+use crate::built_in_defects::{excuses, list_of, run_of};
 use crate::job::{EXECUTABLE, Job, case};
 
 const HIPCC: &str = r#"
@@ -201,7 +202,62 @@ fn workers_get_rccls_variables_unless_the_user_has_set_them() {
 }
 
 #[test]
-fn its_defects_are_listed_apart_and_as_read_only() {
+fn a_sites_network_settings_do_not_reach_a_worker_on_the_soft_nic() {
+    let site = "NCCL_NET=gIB\nNCCL_NET_PLUGIN=site\nNCCL_GIN_PLUGIN=site\nNCCL_IB_TC=52\n";
+    let job = with_gpu(rocm("--nic soft --exact put::offsets", 4)).file(".rccl.conf", site);
+    let job = job.env("NCCL_IB_PKEY", "1").env("NCCL_SOCKET_IFNAME", "eth7").exits(0);
+    let text = job.read("environment");
+    let value = |name| text.lines().find_map(|it| it.strip_prefix(&format!("{name}=")));
+    for (name, expected) in [
+        ("NCCL_NET", Some("Socket")),
+        ("NCCL_NET_PLUGIN", Some("none")),
+        ("NCCL_GIN_PLUGIN", Some("STATIC_PLUGIN")),
+        ("NCCL_IB_PKEY", Some("")),
+        ("NCCL_SOCKET_IFNAME", Some("lo")),
+        // The library still reads this one from the file.
+        ("NCCL_IB_TC", None),
+    ] {
+        assert_eq!(value(name), expected, "{name}");
+    }
+}
+
+#[test]
+fn its_list_excuses_what_the_emulator_showed_of_nccls_defects_and_nothing_else() {
+    let (known, run) = (list_of(RCCL), run_of("rccl", "2.30.4", "soft", "proxy"));
+    let check = |message: &str| json!({ "kind": "check", "message": message });
+    let hang = |wanted: u64, seen: u64| json!({ "kind": "hang", "wait": "cell", "cell": "signal", "index": 1, "wanted": wanted, "seen": seen });
+    let misrouted = json!({ "kind": "wrong_bytes", "window": "dst", "offset": 0, "wrong": 1021 });
+    let contexts = json!({ "kind": "check", "what": "ginContextCount without a connection" });
+    let leak = json!({ "kind": "leak", "resource": "file descriptors" });
+    for (id, finding, is_listed) in [
+        ("graph::register_in_capture", check("ncclCommWindowRegister returned 1: unhandled"), true),
+        ("graph::dev_comm_in_capture", check("ncclDevCommCreate returned 1: unhandled"), true),
+        ("comm::split_shared", hang(3, 2), true),
+        ("comm::split_shared_reversed", hang(3, 2), true),
+        ("comm::split_shared_reversed", misrouted.clone(), true),
+        ("comm::abort", hang(2, 1), true),
+        ("setup::none_after_gin", contexts, true),
+        ("put::aggregated", json!({ "kind": "descriptor_overrun", "step": "Put" }), true),
+        ("graph::dev_comm_in_capture", check("ncclDevCommCreate returned 3: internal"), false),
+        ("comm::split_shared", misrouted, false),
+        ("comm::abort", hang(1, 0), false),
+        // The emulator is slow, and may itself leak.
+        ("proxy::many_laps", hang(2, 1), false),
+        ("settings::no_gdr_flush_get", hang(2, 1), false),
+        ("lifecycle::no_leaks", leak, false),
+    ] {
+        assert_eq!(excuses(&known, &run, id, &finding), is_listed, "{id}: {finding}");
+        let later = run_of("rccl", "2.30.7", "soft", "proxy");
+        assert!(!excuses(&known, &later, id, &finding), "{id} on 2.30.7");
+    }
+    // NCCL 2.30.4 fails these, and RCCL passed them.
+    for id in ["signal::follow_by_thread", "comm::non_blocking_result"] {
+        assert!(!known.0.iter().any(|defect| defect.applies(&run, id)), "{id}");
+    }
+}
+
+#[test]
+fn its_defects_are_listed_apart_and_as_seen_on_an_emulator() {
     let list = |flags: &str| {
         let (status, text, warnings) = Job::new(1, "").alone(&format!("$0 defects {flags}"));
         assert_eq!((status, warnings.as_str()), (0, ""));
@@ -209,8 +265,9 @@ fn its_defects_are_listed_apart_and_as_read_only() {
     };
     let text = list("--target rccl 2.30.4");
     let places: Vec<_> = text.lines().filter(|line| line.starts_with("  where: ")).collect();
-    let is_read = |it: &&str| it.contains("where: rccl ") && it.ends_with("and not yet seen");
-    assert!(places.len() > 1 && places.iter().all(is_read), "{text}");
+    let is_seen = |it: &&str| it.contains("where: rccl ") && !it.contains("not yet seen");
+    assert!(places.len() > 1 && places.iter().all(is_seen), "{text}");
+    assert_eq!(text.matches("(seen on an emulator)\n").count(), places.len(), "{text}");
     assert!(text.ends_with(&format!("{} known defects in rccl 2.30.4\n", places.len())), "{text}");
     assert!(!list("--target nccl").contains("where: rccl") && list("").contains("where: rccl"));
 }
