@@ -112,7 +112,7 @@ fn overview(defects: &[Defect]) -> String {
 }
 
 /// Each defect's first entry, and apart from those the entries that repeat one for a real NIC.
-fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
+pub fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
     let mut reasons = HashSet::new();
     entries.into_iter().partition(|entry| reasons.insert(entry.reason.get_ref().clone()))
 }
