@@ -48,7 +48,10 @@ impl Outputs {
         });
         let report = claimed.note(report.transpose()).flatten().unwrap_or(Store::NOWHERE);
         let mut extras = Vec::new();
-        for output in outputs {
+        // A command that will not start has no reason to make a folder.
+        let is_idle =
+            |it: &&Output| work.is_none() && it.content == Content::Grid && !it.path.exists();
+        for output in outputs.iter().filter(|output| !is_idle(output)) {
             let extra = claimed.claim_other(args, output, report.path());
             extras.extend(claimed.note(extra).flatten());
         }

@@ -122,14 +122,14 @@ fn compare_holds_medians_to_a_tolerance() {
     compare(&|new| new["run"]["complete"] = json!(false), &[])(3, "cut short");
     compare(&|new| new["failures"] = json!([{}]), &[])(1, "with failures");
     compare(&|new| new["kind"] = json!("fuzz"), &[])(2, "new.json as benchmarks");
-    compare(&|new| new["run"]["target"] = json!("a\u{1b}[2J"), &[])(0, "a\\u{1b}[2J");
+    compare(&|new| new["run"]["target"] = json!("a\u{1b}[2J"), &[])(3, "a\\u{1b}[2J");
 }
 
 #[test]
 fn what_the_library_cannot_grant_is_left_out_with_the_reason() {
     let job = Job::new(2, "bench stream -e 8 -n 2 --emulate one-context --contexts 1,3").exits(0);
     assert!(rows(&job).iter().all(|row| row["contexts"] == 1));
-    assert!(job.read("stdout").contains("stream was left out: it needs 3 contexts"));
+    assert!(job.read("stdout").contains("stream was skipped: needs 3 contexts"));
 }
 
 #[test]

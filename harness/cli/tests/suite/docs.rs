@@ -88,7 +88,7 @@ fn each_case_has_a_description_of_its_own() {
 #[test]
 fn the_readmes_counts_are_current() {
     let readme = fs::read_to_string(project_file("README.md")).unwrap().replace('\n', " ");
-    let defects = crate::built_in_defects::built_in().0;
+    let defects = crate::docs_defects::firsts_and_repeats(crate::built_in_defects::built_in().0).0;
     let seen = defects.iter().filter(|it| it.was_seen()).count();
     for part in [
         format!("{} cases", gin_cases::all().len()),

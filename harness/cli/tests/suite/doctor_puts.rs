@@ -94,7 +94,7 @@ fn only_the_file_that_turns_gin_off_is_blamed() {
         &job("doctor --nic soft").exits(1),
         &[
             "-> set NCCL_CUMEM_ENABLE=1 in the environment or in site.conf",
-            "soft NIC: NCCL_CUMEM_ENABLE=0 turns symmetric memory off (site.conf sets",
+            "soft NIC: NCCL_CUMEM_ENABLE=0 in site.conf turns symmetric memory off\n",
         ],
     );
     let suite = job("--nic soft --backend proxy put::offsets").exits(3).read("stdout");

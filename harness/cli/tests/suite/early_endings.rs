@@ -237,10 +237,11 @@ fn a_job_that_cannot_start_or_go_on_leaves_no_pass() {
         };
         let (scene, line) = in_job("--target nccl", &|job| job.exits(status));
         scene.assert_ended_with(command, status, &[], &line);
-        let (scene, line) = in_job("", &|job| job.with_bad_start(1, "crash").exits(status));
+        let (scene, line) =
+            in_job("--target reference", &|job| job.with_bad_start(1, "crash").exits(status));
         scene.assert_ended_with(command, status, &[], &line);
 
-        let (scene, line) = in_job("", &|job| job.with_bad_start(1, "pause"));
+        let (scene, line) = in_job("--target reference", &|job| job.with_bad_start(1, "pause"));
         let mut launcher = scene.job.spawn(r#"echo $$ > pid.$RANK; exec "$@""#);
         wait_until("a worker", 60, || scene.job.path("starts").exists());
         let first = Pid::from_raw(scene.job.read("pid.0").trim().parse().unwrap()).unwrap();

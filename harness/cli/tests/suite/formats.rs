@@ -6,8 +6,7 @@ use crate::job::{Job, case, cases, ids_with};
 
 const MIXED: &str =
     "--exact put::offsets put::cross_node signal::no_payload counter::local --fault drop-tail";
-const KNOWN: &str =
-    "[[defect]]\ncases = [\"counter::local\"]\nreason = \"a <b>known</b> defect of ours\"\n";
+const KNOWN: &str = "[[defect]]\ncases = [\"counter::local\"]\ncause = 'mismatch'\nreason = \"a <b>known</b> defect of ours\"\n";
 
 /// Each case as `suite.name`, with the names of its children.
 fn outline(xml: &str) -> Vec<String> {

@@ -85,7 +85,7 @@ fn a_brief_run_stops_at_its_first_failure_and_writes_json() {
 #[test]
 fn disabled_tests_are_the_opt_in_cases() {
     let job = Job::new(2, "put::over_1 --dry-run --gtest_also_run_disabled_tests").exits(0);
-    assert_eq!(case(&job.report(), "put::over_1_gib")["planned"], true);
+    assert_eq!(case(&job.json("results/latest-plan.json"), "put::over_1_gib")["planned"], true);
 }
 
 #[test]

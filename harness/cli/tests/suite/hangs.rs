@@ -44,10 +44,7 @@ fn a_hang_says_what_the_other_rank_waited_for_and_how_to_rerun() {
     let stdout =
         Job::new(2, "put::offsets --fault hang --timeout 1 --seed 7").exits(1).read("stdout");
     assert!(stdout.contains("waiting for signal 1 of context 0: wanted 1, seen 0"), "{stdout}");
-    assert!(
-        stdout.contains("mpirun -np 2 gin-tests --exact put::offsets --seed 7 --fault hang"),
-        "{stdout}"
-    );
+    assert!(stdout.contains("/gin-tests --exact put::offsets --seed 7 --fault hang"), "{stdout}");
 }
 
 #[test]

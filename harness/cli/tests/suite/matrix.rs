@@ -52,7 +52,7 @@ fn alone_it_starts_two_ranks_and_writes_a_report_and_three_grids() {
 
 #[test]
 fn faults_chaos_and_known_defects_count_as_in_a_plain_run() {
-    let known = "[[defect]]\ncases = [\"put::offsets\"]\nreason = \"the last bytes never arrive\"";
+    let known = "[[defect]]\ncases = [\"put::offsets\"]\nreason = \"the last bytes never arrive\"\ncause = 'mismatch'";
     let job = |flags: &str| {
         Job::new(2, &format!("matrix put::offsets --fault drop-tail {flags}")).file("k.toml", known)
     };
@@ -75,9 +75,9 @@ fn nothing_ran() {
 #[test]
 fn flags_that_it_cannot_honour_are_refused() {
     for (args, named) in [
-        ("matrix --trace t.json", "--trace is for one run"),
-        ("--json r.json matrix", "--json is for one run"),
-        ("--html page matrix", "--html is for one run"),
+        ("matrix --trace t.json", "does not take --trace"),
+        ("--json r.json matrix", "does not take --json"),
+        ("--html page matrix", "does not take --html"),
         ("matrix --output /proc/nowhere", "/proc/nowhere"),
     ] {
         assert!(!Job::new(2, args).exits(2).complains(&[named]).path("results").exists());

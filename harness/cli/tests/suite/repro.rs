@@ -41,7 +41,7 @@ fn a_fuzz_program_gives_each_rank_its_part() {
     let (first, second) = text.split_once("if (rank == 1)").unwrap();
     assert!(first.contains("ncclGin_WeakSignalInc{1}") && second.contains("waitSignal("), "{text}");
     let (status, _, errors) = job.alone("$0 repro my*.json --output ./my*.json");
-    assert!(status == 2 && errors.contains("would replace the fuzz program"), "{errors}");
+    assert!(status == 2 && errors.contains("would replace ./my program.json"), "{errors}");
 }
 
 #[test]

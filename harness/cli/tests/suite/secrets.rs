@@ -29,7 +29,7 @@ fn a_token_reaches_no_output_from_a_url_or_across_the_cut() {
     for command in [
         &format!("put::offsets {outputs}"),
         "matrix put::offsets",
-        "bench get -e 8",
+        "fuzz --seconds 5",
         "doctor --json d.json",
     ] {
         job = job.then(&format!("{command} --fault crash")).exits(1);

@@ -117,7 +117,7 @@ impl Provider for VendorLibrary {
                 .map(|it| (it.number.into(), it.lacks(release)))
                 .collect(),
             why_not_backend,
-            variables: variables::needed(&install, situation)?,
+            variables: variables::needed(&install, situation),
             off_switch: needs_intranet
                 .then_some((variables::INTRANET, "turns GIN off within a host")),
             cannot_share_node: release.objection_to_sharing().filter(|_| situation.shares_gpus),

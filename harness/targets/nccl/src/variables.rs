@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use gin_device::Vendor;
 use gin_provider::{NicKind, SCRATCH_VARIABLE, Situation, Variables};
 
@@ -53,13 +52,13 @@ pub fn named_plugins(variables: &Variables) -> impl Iterator<Item = (&'static st
 }
 
 /// Those that `situation` calls for.
-pub(crate) fn needed(install: &Install, situation: &Situation) -> Result<Variables> {
+pub(crate) fn needed(install: &Install, situation: &Situation) -> Variables {
     let mut variables = defaults(install, situation);
     if situation.nic.is_soft() {
         variables.extend(for_soft_nic(install, situation));
         variables.extend(against_site(install, situation));
     }
-    Ok(variables)
+    variables
 }
 
 fn variable(name: &str, value: &str) -> (String, String) {
@@ -168,7 +167,7 @@ mod tests {
             one_host,
             is_set: &|name| set.contains(&name),
         };
-        needed(&install, &situation).unwrap()
+        needed(&install, &situation)
     }
 
     fn values_of_site(nic: NicKind, one_host: bool) -> String {

@@ -58,7 +58,10 @@ pub fn run(
     let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
     let mut probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
     for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
-        *reason += &sources::note(&facts[0].sources, &[reason]);
+        // A gate's objection names its file already.
+        if !facts[0].sources.values().any(|file| reason.contains(&*file.to_string_lossy())) {
+            *reason += &sources::note(&facts[0].sources, &[reason]);
+        }
     }
     let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
     let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);
