@@ -262,7 +262,7 @@ pub unsafe extern "C" fn get_event(
     let got = entry("mlx5dv_devx_get_event", |_| {
         require!(room >= size_of::<u64>(), "{room} bytes do not hold an event");
         // SAFETY: the caller's promise.
-        events.next().map(|cookie| unsafe { out.write_unaligned(cookie) })
+        events.next(|_| {}).map(|cookie| unsafe { out.write_unaligned(cookie) })
     });
     got.map_or(-1, |()| size_of::<u64>() as isize)
 }

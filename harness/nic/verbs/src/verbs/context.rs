@@ -3,7 +3,6 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gin_softnic::Alarm;
 use parking_lot::{Condvar, Mutex};
@@ -29,7 +28,8 @@ pub struct Context {
 /// Lets an object raise an event about itself, for as long as it exists.
 pub struct Subject {
     events: Arc<Events<Event>>,
-    handle: Arc<AtomicUsize>,
+    /// Locked while an event is raised, so that none comes after the others have been withdrawn.
+    handle: Arc<Mutex<Option<usize>>>,
 }
 
 impl Context {
@@ -45,19 +45,21 @@ impl Context {
 impl Subject {
     pub fn alarm(&self, kind: ibv_event_type) -> Alarm {
         let (events, handle) = (self.events.clone(), self.handle.clone());
-        Box::new(move || match handle.load(Ordering::Acquire) {
-            0 => {}
-            handle => events.raise((kind, handle)),
+        Box::new(move || {
+            let handle = handle.lock();
+            if let Some(handle) = *handle {
+                events.raise((kind, handle));
+            }
         })
     }
 
     pub fn set_handle<T>(&self, object: &T) {
-        self.handle.store(std::ptr::from_ref(object) as usize, Ordering::Release);
+        *self.handle.lock() = Some(std::ptr::from_ref(object) as usize);
     }
 
     /// Ends its events, and waits until the program has finished with those that it was given.
     pub fn retire(&self) {
-        let handle = self.handle.swap(0, Ordering::AcqRel);
+        let Some(handle) = self.handle.lock().take() else { return };
         self.events.withdraw(|event| event.1 == handle);
         ACKNOWLEDGED.wait_while(&mut UNACKNOWLEDGED.lock(), |all| all.contains(&handle));
     }
@@ -102,10 +104,10 @@ pub unsafe extern "C" fn get_async_event(
 ) -> c_int {
     // SAFETY: the caller's promise.
     let events = unsafe { &*context }.events.clone();
-    let Ok((event_type, handle)) = entry("ibv_get_async_event", |_| events.next()) else {
+    let hand_out = |&(_, handle): &Event| UNACKNOWLEDGED.lock().push(handle);
+    let Ok((event_type, handle)) = entry("ibv_get_async_event", |_| events.next(hand_out)) else {
         return -1;
     };
-    UNACKNOWLEDGED.lock().push(handle);
     out.write(ibv_async_event { event_type, ..Default::default() }).element.qp = handle as *mut _;
     0
 }

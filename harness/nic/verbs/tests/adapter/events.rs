@@ -1,12 +1,21 @@
 //! Events, and what may still happen to an object that is being destroyed.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use gin_verbs::sys::*;
 
 use crate::mlx5::encoder::Entry;
 use crate::rig::request::{fetch_add, write};
 use crate::rig::{Rig, call, errno, wait_for};
+
+fn has_event(rig: &Rig) -> bool {
+    // SAFETY: the device is open, and the call is given one entry.
+    unsafe {
+        let fd = (*rig.context).async_fd;
+        libc::poll(&mut libc::pollfd { fd, events: libc::POLLIN, revents: 0 }, 1, 0) == 1
+    }
+}
 
 #[test]
 fn a_subscriber_is_told_of_an_error_completion_and_of_no_other() {
@@ -72,4 +81,53 @@ fn a_destroyed_queue_pair_leaves_its_memory_alone() {
         // An answer that came after these would be a finding.
         assert_eq!([rig.destroy(qp.raw), rig.destroy(result.mr)], [0, 0]);
     }
+}
+
+#[test]
+fn the_descriptor_is_readable_only_while_an_event_is_left() {
+    let rig = Rig::new();
+    let buffer = rig.buffer(8);
+    let failed = [(); 2].map(|()| {
+        let (qp, peer) = rig.pair();
+        assert_eq!(qp.status_of(write(&[buffer], buffer.moved(8))), IBV_WC_REM_ACCESS_ERR);
+        rig.finds(&["out of bounds"]);
+        peer
+    });
+    assert_eq!(rig.destroy(failed[0].raw), 0);
+    assert!(has_event(&rig));
+    assert_eq!(rig.destroy(failed[1].raw), 0);
+    assert!(!has_event(&rig));
+}
+
+#[test]
+fn an_event_that_races_with_destruction_never_names_a_freed_queue_pair() {
+    let rig = Rig::new();
+    let (buffer, context) = (rig.buffer(8), rig.context as usize);
+    // SAFETY: the device is open.
+    unsafe { libc::fcntl((*rig.context).async_fd, libc::F_SETFL, libc::O_NONBLOCK) };
+    let deadline = Instant::now() + Duration::from_secs(1);
+    let listen = || {
+        let mut event = ibv_async_event::default();
+        while Instant::now() < deadline {
+            // SAFETY: the device is open, and the event's queue pair is not followed.
+            unsafe {
+                if call!(ibv_get_async_event(context as *mut _, &mut event)) != 0 {
+                    std::thread::yield_now();
+                    continue;
+                }
+                let is_live = (gin_verbs::gin_tests_verbs.owns)(event.element.qp as usize);
+                call!(ibv_ack_async_event(&mut event));
+                assert!(is_live);
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(listen);
+        while Instant::now() < deadline {
+            let (qp, peer) = rig.pair();
+            qp.post([write(&[buffer], buffer.moved(8))]);
+            rig.finds(&["out of bounds"]);
+            assert_eq!([rig.destroy(peer.raw), rig.destroy(qp.raw)], [0, 0]);
+        }
+    });
 }
