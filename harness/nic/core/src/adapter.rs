@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -40,7 +40,7 @@ impl Adapter {
         shared.pins.note(&dialler.arena);
         let (arena, device) = (dialler.arena.clone(), dialler.device);
         let engine = Engine::new(shared.clone(), listener.duplicate()?, arena, device);
-        let thread = thread::Builder::new().name("soft-nic".into()).spawn(|| engine.run())?;
+        let thread = crate::spawn("soft-nic", || engine.run())?;
         Ok(Self { shared, dialler, pairs_made: 0.into(), thread: Some(thread) })
     }
 
@@ -159,7 +159,7 @@ impl Drop for Adapter {
     fn drop(&mut self) {
         self.shared.close();
         if let Some(thread) = self.thread.take() {
-            // A panic there has already been printed.
+            // A panic there has ended the process.
             let _ = thread.join();
         }
     }

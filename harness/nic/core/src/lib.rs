@@ -31,6 +31,7 @@ mod responder;
 mod rings;
 mod send_queue;
 mod shared;
+mod threads;
 pub mod wire;
 mod work;
 
@@ -44,4 +45,5 @@ pub use nic::{Behaviour, Nic, Token, new_token};
 pub use pair::{Delivery, Peer, PostError, QueuePair, Queues, Retries, State, Transition};
 pub use regions::{Access, Domain, Region};
 pub use request::{Request, Status};
+pub use threads::{say, spawn};
 pub use work::{Data, Receive, Signal, Verb, WorkRequest};

@@ -32,7 +32,7 @@ pub fn entry(body: impl FnOnce() -> Result<()>) -> Code {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(())) => SUCCESS,
         Ok(Err(error)) => {
-            eprintln!("soft NIC: {error:#}");
+            gin_softnic::say(&format!("soft NIC: {error:#}"));
             SYSTEM_ERROR
         }
         Err(_) => INTERNAL_ERROR,

@@ -53,7 +53,7 @@ pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) ->
             code
         }
         Refusal::Unable(code, why) => {
-            eprintln!("the soft NIC cannot do {name}: {why}");
+            gin_softnic::say(&format!("the soft NIC cannot do {name}: {why}"));
             code
         }
         Refusal::Quiet(code) => code,

@@ -194,7 +194,7 @@ unsafe fn has_own_object(objects: usize, kinds: usize, host: &Host) -> bool {
 
 fn unimplemented(name: &CStr) -> usize {
     let name = name.to_string_lossy();
-    eprintln!("the soft NIC does not implement {name}");
+    gin_softnic::say(&format!("the soft NIC does not implement {name}"));
     // SAFETY: each thread has its own.
     unsafe { *libc::__errno_location() = libc::EOPNOTSUPP };
     let returns_pointer =

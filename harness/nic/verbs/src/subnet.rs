@@ -44,7 +44,7 @@ impl Subnet {
                 Err(error) if error.kind() == ErrorKind::AddrInUse => continue,
                 claim => claim.context("the soft NIC cannot claim an address")?,
             };
-            std::thread::Builder::new().name("soft-nic-lid".into()).spawn(move || {
+            gin_softnic::spawn("soft-nic-lid", move || {
                 let callers = claim.incoming().map_while(Result::ok).filter(is_same_user);
                 // A caller that has gone needs no answer.
                 callers.for_each(|mut caller| _ = caller.write_all(&contact));

@@ -24,8 +24,7 @@ pub fn wake(hca: &'static Hca) -> Result<()> {
     static STARTED: Once = Once::new();
     let mut started = Ok(());
     STARTED.call_once(|| {
-        started =
-            std::thread::Builder::new().name("soft-nic-mlx5".into()).spawn(|| run(hca)).map(drop);
+        started = gin_softnic::spawn("soft-nic-mlx5", || run(hca)).map(drop);
     });
     NEW_QUEUE.notify_one();
     Ok(started?)
