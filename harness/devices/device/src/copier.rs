@@ -76,6 +76,10 @@ impl Memory for Copier {
         Ok(old)
     }
 
+    fn takes_pins(&self) -> bool {
+        true
+    }
+
     unsafe fn pin(&self, address: u64, bytes: usize) {
         // SAFETY: the caller's promise. Memory that cannot be pinned is staged like any other.
         if unsafe { self.driver.pin(address, bytes) }.is_ok() {

@@ -71,7 +71,7 @@ impl Adapter {
     /// dropped, and Rust may hold no reference into it meanwhile, atomics apart.
     pub unsafe fn register(&self, key: Key, region: Region) {
         self.nic().registrations.fetch_add(1, Ordering::Relaxed);
-        if region.memory.defers() {
+        if region.memory.takes_pins() {
             self.shared.pins.pin_all(&region.memory);
         }
         // SAFETY: the caller's promise. The engine settles before it lets go of the tables, and
@@ -81,9 +81,10 @@ impl Adapter {
 
     /// Waits for accesses under way.
     pub fn deregister(&self, key: Key) {
-        let was_there = self.shared.tables.write().regions.remove(key);
+        // Dropped outside the lock, because letting go of a GPU's memory may take long.
+        let region = self.shared.tables.write().regions.remove(key);
         // A leaked registration is out of reach all the same, because its memory is about to go.
-        if was_there && self.nic().behaviour.fault != Some(Fault::LeakWindow) {
+        if region.is_some() && self.nic().behaviour.fault != Some(Fault::LeakWindow) {
             self.nic().registrations.fetch_sub(1, Ordering::Relaxed);
         }
     }

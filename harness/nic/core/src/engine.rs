@@ -102,9 +102,26 @@ impl Engine {
             report(responder.receive(turn, &mut self.arrivals));
         }
         // Answers go out, and reads and receives complete, only after this.
-        report(turn.regions.settle());
+        if let Err(error) = turn.regions.end_writes()
+            && self.fail_writers(turn)
+        {
+            turn.nic.report(&error.context("requests whose data may not have reached memory"));
+        }
         self.arrivals.deliver();
         self.responders.iter_mut().for_each(|responder| responder.link.transmit(turn));
+    }
+
+    /// Fails every request that has written in this turn, and says whether there was any.
+    fn fail_writers(&mut self, turn: &Turn) -> bool {
+        let mut has_failed = false;
+        for initiator in self.initiators.values_mut() {
+            has_failed |= initiator.fail_fetched();
+        }
+        for responder in &mut self.responders {
+            has_failed |= responder.refuse_applied(turn, &mut self.arrivals);
+        }
+        self.arrivals.fail_received();
+        has_failed
     }
 
     /// Sends what can be sent, and says when more will be due without anything arriving.

@@ -13,17 +13,20 @@ use crate::pair::Path;
 use crate::rails::Rails;
 use crate::send_queue::SendQueue;
 use crate::shared::Turn;
+use crate::wire::Envelope;
 
 pub(crate) struct Initiator {
     pub rails: Rails,
     /// Those that have requests, by the queue pair's number.
     queues: BTreeMap<u32, SendQueue>,
     next_seq: u64,
+    /// The requests that were answered in this turn.
+    answered: Vec<Envelope>,
 }
 
 impl Initiator {
     pub fn new(rails: Rails) -> Self {
-        Self { rails, queues: BTreeMap::new(), next_seq: 0 }
+        Self { rails, queues: BTreeMap::new(), next_seq: 0, answered: Vec::new() }
     }
 
     /// Requests for whoever had the address before fail.
@@ -60,10 +63,21 @@ impl Initiator {
 
     /// Takes in the peer's answers.
     pub fn receive(&mut self, turn: &Turn) -> Result<()> {
+        self.answered.clear();
         self.rails.receive(|frame, payload, rail| {
+            self.answered.push(frame.envelope);
             // A queue that has failed or been reset does not wait for its answers.
             let queue = self.queues.get_mut(&frame.envelope.requester);
             queue.map_or(Ok(()), |queue| queue.answer(frame, payload, rail, turn))
         })
+    }
+
+    /// Fails the reads and atomics whose results came in this turn, and says whether there were any.
+    pub fn fail_fetched(&mut self) -> bool {
+        let mut has_failed = false;
+        for Envelope { requester, seq, .. } in &self.answered {
+            has_failed |= self.queues.get_mut(requester).is_some_and(|it| it.fail_fetch(*seq));
+        }
+        has_failed
     }
 }

@@ -43,6 +43,16 @@ impl Outbox {
         self.bytes.resize(start + bytes, 0);
     }
 
+    /// Where the next frame will be, until the outbox is next transmitted.
+    pub fn end(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Puts `frame` in place of the one at `position`. Neither has a payload.
+    pub fn replace(&mut self, position: usize, frame: Frame) {
+        self.bytes[position..][..HEADER_BYTES].copy_from_slice(&frame.header(0));
+    }
+
     pub fn corrupt_last_byte(&mut self) {
         self.corrupt.push(self.bytes.len() - 1);
     }

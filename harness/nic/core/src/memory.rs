@@ -39,6 +39,12 @@ pub trait Memory: Send + Sync {
     /// As for [`Memory::add`].
     unsafe fn modify(&self, address: u64, atomic: Atomic) -> Result<u64>;
 
+    /// Whether [`Memory::pin`] does anything. An adapter keeps such memory until it ends, and lets
+    /// go of any other with its last region.
+    fn takes_pins(&self) -> bool {
+        false
+    }
+
     /// Offers host memory that will be copied to and from often. A write may then read it at any
     /// time until it is settled.
     ///

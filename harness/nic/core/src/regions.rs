@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 
 use crate::location::pieces;
 use crate::{Atomic, Key, Location, Memory, Span};
@@ -46,6 +47,9 @@ pub(crate) struct Regions {
     by_key: HashMap<Key, Region>,
     /// The kinds of memory that put writes off.
     deferring: Vec<Arc<dyn Memory>>,
+    /// Why writes of the engine's present turn may not have landed. A memory tells of a failure only
+    /// once, to whoever happens to be calling, and does not say which writes it has lost.
+    loss: Mutex<Option<String>>,
 }
 
 impl Regions {
@@ -60,14 +64,45 @@ impl Regions {
         self.by_key.insert(key, region);
     }
 
-    /// Says whether it was there.
-    pub fn remove(&mut self, key: Key) -> bool {
-        self.by_key.remove(&key).is_some()
+    /// With its last region, a memory is forgotten: it may be a mapping of what is about to be freed.
+    pub fn remove(&mut self, key: Key) -> Option<Region> {
+        let region = self.by_key.remove(&key)?;
+        let is_its_memory = |memory: &Arc<dyn Memory>| Arc::ptr_eq(memory, &region.memory);
+        if region.memory.defers() && !self.by_key.values().any(|it| is_its_memory(&it.memory)) {
+            self.deferring.retain(|memory| !is_its_memory(memory));
+        }
+        Some(region)
     }
 
-    /// Completes every write and add so far.
+    /// Completes every write and add so far. Fails if any of this turn may have been lost.
     pub fn settle(&self) -> Result<()> {
-        self.deferring.iter().try_for_each(|memory| memory.settle())
+        self.settle_all_but(None)
+    }
+
+    /// As [`Regions::settle`], after which the next turn's writes begin.
+    pub fn end_writes(&self) -> Result<()> {
+        self.settle().inspect_err(|_| *self.loss.lock() = None)
+    }
+
+    fn settle_all_but(&self, spared: Option<&Arc<dyn Memory>>) -> Result<()> {
+        // Held throughout, so that no other thread succeeds between a failure and its record.
+        let mut loss = self.loss.lock();
+        let is_spared = |memory| spared.is_some_and(|spared| Arc::ptr_eq(spared, memory));
+        for memory in self.deferring.iter().filter(|memory| !is_spared(memory)) {
+            if let Err(error) = memory.settle() {
+                loss.get_or_insert_with(|| format!("{error:#}"));
+            }
+        }
+        loss.clone().map_or(Ok(()), |why| Err(anyhow!(why)))
+    }
+
+    /// A write that fails may take with it those that `memory` had put off.
+    fn noting_loss<T>(&self, memory: &dyn Memory, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| {
+            if memory.defers() {
+                self.loss.lock().get_or_insert_with(|| format!("{error:#}"));
+            }
+        })
     }
 
     /// The region of `at`, and where `at` is in this process.
@@ -123,7 +158,7 @@ impl Regions {
     pub fn write(&self, at: Location, from: &[u8]) -> Result<()> {
         let (region, address) = self.resolve(at, from.len() as u64)?;
         // SAFETY: the bounds are checked, and `insert` was promised that the region lasts.
-        unsafe { region.memory.write(address, from) }
+        self.noting_loss(&*region.memory, unsafe { region.memory.write(address, from) })
     }
 
     /// Writes `from` at `position` of the message in `spans`.
@@ -151,8 +186,7 @@ impl Regions {
     ) -> Result<T> {
         let (Region { memory, .. }, address) = self.resolve(at, bytes)?;
         ensure!(address % bytes == 0, "address {:#x} is not aligned to {bytes} bytes", at.address);
-        let mut others = self.deferring.iter().filter(|other| !Arc::ptr_eq(other, memory));
-        others.try_for_each(|other| other.settle())?;
-        action(&**memory, address)
+        self.settle_all_but(Some(memory))?;
+        self.noting_loss(&**memory, action(&**memory, address))
     }
 }

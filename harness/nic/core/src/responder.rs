@@ -29,6 +29,13 @@ pub(crate) struct Arrivals {
 }
 
 impl Arrivals {
+    /// Fails the receives, because their data may have been lost.
+    pub fn fail_received(&mut self) {
+        for (_, _, completion) in &mut self.received {
+            completion.failure.get_or_insert(Failure::LocalProtection);
+        }
+    }
+
     /// Completes the receives. Their data must be settled.
     pub fn deliver(&mut self) {
         for (pair, epoch, completion) in self.received.drain(..) {
@@ -53,17 +60,26 @@ pub(crate) struct Responder {
     route: TraceEvent,
     pub link: Link,
     arena: Option<Arc<Arena>>,
+    promises: Vec<Promise>,
+}
+
+/// An acknowledgement of success from this turn, which waits in the outbox for memory to be settled.
+struct Promise {
+    position: usize,
+    envelope: Envelope,
+    slot: Option<u8>,
 }
 
 impl Responder {
     pub fn new(route: TraceEvent, mut link: Link) -> Self {
         link.outbox.push(Frame { envelope: Envelope::default(), body: CREDIT }, &[]);
         TraceEvent { what: What::Credit, ..route }.emit(Tracepoint::ControlSent);
-        Self { route, arena: link.arena().cloned(), link }
+        Self { route, arena: link.arena().cloned(), link, promises: Vec::new() }
     }
 
     pub fn receive(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> Result<()> {
-        let (route, arena) = (self.route, &self.arena);
+        let (route, arena, promises) = (self.route, &self.arena, &mut self.promises);
+        promises.clear();
         self.link.receive(|frame, mut payload, outbox| {
             let staged = match frame.body {
                 Body::Data(part) => part.staged,
@@ -85,9 +101,28 @@ impl Responder {
                 }
             };
             let slot = staged.map(|staged| staged.slot);
+            if outcome == Disposition::Applied {
+                promises.push(Promise { position: outbox.end(), envelope: frame.envelope, slot });
+            }
             outbox.push(Frame { body: Body::Ack { outcome, value, slot }, ..frame }, &[]);
             Ok(())
         })
+    }
+
+    /// Refuses after all what it has applied in this turn, and says whether there was any.
+    pub fn refuse_applied(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> bool {
+        let outcome = Disposition::Refused(Failure::RemoteOperation);
+        for &Promise { position, envelope, slot } in &self.promises {
+            let body = Body::Ack { outcome, value: 0, slot };
+            self.link.outbox.replace(position, Frame { envelope, body });
+            let pair = turn.pairs.get(&envelope.responder);
+            if let Some(pair) = pair.filter(|pair| pair.queues().is_some())
+                && std::mem::replace(&mut pair.lock().state, State::Error) != State::Error
+            {
+                arrivals.violated.push(pair.clone());
+            }
+        }
+        !self.promises.is_empty()
     }
 }
 

@@ -261,6 +261,13 @@ impl SendQueue {
         self.clear();
     }
 
+    /// Fails request `seq` if it has fetched something, and says whether it has.
+    pub fn fail_fetch(&mut self, seq: u64) -> bool {
+        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
+        let fetch = index.map(|index| &mut self.flights[index]).filter(|it| it.work.fetches());
+        fetch.map(|flight| flight.fail(Failure::LocalProtection)).is_some()
+    }
+
     pub fn answer(&mut self, frame: Frame, payload: &[u8], rail: u16, turn: &Turn) -> Result<()> {
         let (seq, class) = (frame.envelope.seq, frame.envelope.class);
         let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();

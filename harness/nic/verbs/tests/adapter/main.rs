@@ -6,6 +6,7 @@ mod connecting;
 mod diagnosis;
 mod events;
 mod exports;
+mod lost_writes;
 mod mlx5;
 mod objects;
 mod queues;

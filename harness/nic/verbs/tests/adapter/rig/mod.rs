@@ -1,5 +1,6 @@
 //! The process's adapter, lent to one test at a time so that each finding has one cause.
 
+pub mod broken_gpu;
 pub mod memory;
 pub mod pair;
 pub mod request;
@@ -34,7 +35,7 @@ static TURN: LazyLock<Mutex<()>> = LazyLock::new(|| {
         let (address, behaviour) = (Ipv4Addr::LOCALHOST.into(), crate::behaviours::chosen());
         let nic = Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it));
         let subnet = Subnet::of_job(Listener::new(&nic)?, 0, |own| vec![own.into()])?;
-        let gpu_memory = Box::new(|_| anyhow::bail!("there is no GPU"));
+        let gpu_memory = Box::new(broken_gpu::holding);
         Ok(Setup { subnet, gpu_memory, spares_host_memory: false })
     });
     Mutex::default()
