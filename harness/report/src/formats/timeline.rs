@@ -55,16 +55,22 @@ impl Timeline {
             .with_context(|| format!("cannot write the trace to {}", path.display()))?;
         let mut timeline = Self { file, pending: Vec::new(), start, arrived: HashSet::new() };
         for (rank, host) in ranks {
-            let label = |of: &str, track, name: &str| {
-                let (pid, tid) = (pid(rank), tid(rank, track));
-                json!({ "ph": "M", "name": of, "pid": pid, "tid": tid, "args": { "name": name } })
-            };
-            timeline.push(label("process_name", 0, &format!("rank {rank} ({host})")))?;
-            for (track, name) in TRACKS.iter().enumerate() {
-                timeline.push(label("thread_name", track, name))?;
-            }
+            timeline.name_rank(rank, host)?;
         }
-        timeline.flush().map(|()| timeline)
+        Ok(timeline)
+    }
+
+    /// Gives a rank its title and its tracks.
+    pub fn name_rank(&mut self, rank: usize, host: &str) -> Result<()> {
+        let label = |of: &str, track, name: &str| {
+            let (pid, tid) = (pid(rank), tid(rank, track));
+            json!({ "ph": "M", "name": of, "pid": pid, "tid": tid, "args": { "name": name } })
+        };
+        self.push(label("process_name", 0, &format!("rank {rank} ({host})")))?;
+        for (track, name) in TRACKS.iter().enumerate() {
+            self.push(label("thread_name", track, name))?;
+        }
+        self.flush()
     }
 
     /// In one write, which the other writers' cannot split.
