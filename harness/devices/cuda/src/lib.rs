@@ -17,7 +17,7 @@ use gin_device::{Driver, IpcHandle, Stream};
 use nvml_wrapper::Nvml;
 
 use context::Context;
-pub use pointer::{export_allocation, gpu_of};
+pub use pointer::{allocation_id, export_allocation, gpu_of};
 pub use query::gpus;
 
 fn check(call: &str, result: sys::CUresult) -> Result<()> {

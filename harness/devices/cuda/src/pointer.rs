@@ -19,6 +19,11 @@ pub fn gpu_of(address: u64) -> Result<usize> {
     Ok(attribute(address, CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)?.try_into()?)
 }
 
+/// A number for the allocation that holds `address`. Unlike an address, it never comes again.
+pub fn allocation_id(address: u64) -> Result<u64> {
+    attribute(address, CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID)
+}
+
 /// The start and the handle of the allocation that holds `address`, if it is one of `cudaMalloc`'s.
 pub fn export_allocation(address: u64) -> Result<Option<(u64, IpcHandle)>> {
     use CUpointer_attribute::*;
