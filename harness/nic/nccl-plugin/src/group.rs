@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use gin_endpoint::{Endpoint, Operation, Payload, Source};
 use gin_softnic::{HostMemory, Key, Listener, Location, Memory, Request, Signal, Status};
 
@@ -128,7 +128,11 @@ pub fn post(
     operation: impl FnOnce() -> Result<Operation>,
 ) -> Code {
     entry(|| {
-        out.write(Box::new(endpoint.post(peer as usize, context, operation()?)));
+        let nic = &installed()?.nic;
+        let operation = operation().inspect_err(|error| {
+            nic.report(&anyhow!("a request to rank {peer}: {error:#}"));
+        })?;
+        out.write(Box::new(endpoint.post(peer as usize, context, operation)));
         Ok(())
     })
 }
