@@ -9,6 +9,8 @@ const TABLES: [&str; 6] = [
     "ncclNetPlugin_v11",
     "gin_tests_verbs",
 ];
+/// The table through which `exec` learns of communicators.
+const PROFILER: &str = "ncclProfiler_v5";
 /// What `gin-tests-node` answers for.
 const NODE_FUNCTIONS: [&str; 7] = [
     "uname",
@@ -36,7 +38,10 @@ fn main() -> std::io::Result<()> {
             );
         }
     }
-    for (library, names) in [("gin-tests-plugin", &TABLES[..]), ("gin-tests-node", &NODE_FUNCTIONS)]
+    println!("cargo::rustc-link-arg-bin=gin-tests-plugin=-Wl,--undefined={PROFILER}");
+    let of_plugin = [&TABLES[..], &[PROFILER]].concat();
+    for (library, names) in
+        [("gin-tests-plugin", &of_plugin[..]), ("gin-tests-node", &NODE_FUNCTIONS)]
     {
         let exports = format!("{}/{library}.map", std::env::var("OUT_DIR").unwrap_or_default());
         std::fs::write(&exports, format!("{{ global: {}; local: *; }};", names.join("; ")))?;

@@ -38,13 +38,6 @@ impl TraceEvent {
         }
     }
 
-    /// Notes that this request has made its queue pair fail, if it has one.
-    pub fn note_failure(self, status: u8) {
-        if let Some(recorder) = RECORDER.get().filter(|_| self.queue_pair != 0) {
-            recorder.note_failure(self, status);
-        }
-    }
-
     fn record(self, kind: Tracepoint) {
         let event = Self { kind, time: now(), ..self };
         if let Some(recorder) = RECORDER.get() {

@@ -7,7 +7,6 @@ use crate::{TraceEvent, Tracepoint, What};
 
 const EVENTS: u64 = 1 << 16;
 const OPEN_SLOTS: u64 = 256;
-const FAILURES: usize = 16;
 
 #[repr(C)]
 struct Slot([AtomicU64; WORDS]);
@@ -22,12 +21,6 @@ impl Slot {
     }
 }
 
-#[repr(C)]
-struct Failed {
-    request: Slot,
-    status: AtomicU64,
-}
-
 /// Only atomics, and empty when zeroed. An event that is being written may be read torn.
 #[repr(C)]
 pub struct Recorder {
@@ -35,9 +28,6 @@ pub struct Recorder {
     open_count: AtomicU64,
     /// A sample of the NIC's unfinished requests: of a reliable queue pair's, only the oldest.
     open: [Slot; OPEN_SLOTS as usize],
-    failure_count: AtomicU64,
-    /// The first requests that made a queue pair fail.
-    failures: [Failed; FAILURES],
     events: [Slot; EVENTS as usize],
 }
 
@@ -75,19 +65,6 @@ impl Recorder {
         if open.load().is_none() {
             open.store(TraceEvent { time: crate::now(), ..event }.to_words());
         }
-    }
-
-    pub(crate) fn note_failure(&self, event: TraceEvent, status: u8) {
-        if let Some(place) = self.failures.get(self.failure_count.fetch_add(1, Relaxed) as usize) {
-            place.status.store(status.into(), Relaxed);
-            place.request.store(TraceEvent { time: crate::now(), ..event }.to_words());
-        }
-    }
-
-    /// The first requests that made a queue pair fail, each with the NIC's number for the reason.
-    pub fn failures(&self) -> impl Iterator<Item = (TraceEvent, u8)> {
-        let read = |it: &Failed| Some((it.request.load()?, it.status.load(Relaxed) as u8));
-        self.failures.iter().filter_map(read)
     }
 
     /// How many events there have been.

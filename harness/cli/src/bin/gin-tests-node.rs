@@ -7,6 +7,15 @@ use std::ffi::{c_char, c_int, c_void};
 
 use gin_exec::node::{self, Communicator};
 
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    // SAFETY: a preloaded library is set up before the program starts its threads.
+    unsafe { node::take_place() }
+}
+
 macro_rules! export {
     ($($name:ident = $body:ident($($argument:ident: $type:ty),+) -> $result:ty;)+) => {$(
         #[unsafe(no_mangle)]

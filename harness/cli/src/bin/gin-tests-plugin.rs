@@ -10,9 +10,10 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     #[cfg(feature = "cuda")]
-    let gpus = Some(gin_exec::plugin::Gpus {
+    let gpus = Some(gin_exec::gpu_memory::Gpus {
         holding: gin_cuda::gpu_of,
         open: gin_cuda::open_apart,
+        allocation_id: gin_cuda::allocation_id,
         export: gin_cuda::export_allocation,
     });
     #[cfg(not(feature = "cuda"))]

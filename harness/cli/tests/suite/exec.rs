@@ -33,14 +33,51 @@ fn all_ranks_share_one_trace() {
 }
 
 #[test]
-fn mistakes_are_named() {
-    for (args, part) in [
-        ("-- ./absent", "cannot start ./absent"),
-        ("--node-size 2 true", "nodes of 2"),
-        ("--fault noop-wait true", "the reference"),
+fn a_refusal_fails_a_program_that_does_not_mind_it() {
+    for (status, expected) in [("0", 1), ("7", 7)] {
+        let stderr = job("", status).env("MISTAKE", "yes").exits(expected).read("stderr");
+        for summary in [
+            "error: rank 1: the soft NIC had 1 finding\n  the soft NIC refused a put from rank 0: 8 bytes",
+            "error: rank 0: the soft NIC had 1 failed request\n  put_with_signal #0 of 8 bytes, peer 1, \
+             has failed with remote_access\n",
+        ] {
+            assert!(stderr.contains(summary), "{stderr}");
+        }
+    }
+}
+
+#[test]
+fn a_timeout_after_a_refused_put_tells_of_the_refusal() {
+    let stderr = job("--timeout 3", "").env("MISTAKE", "hang").exits(124).read("stderr");
+    for state in [
+        "rank 0: timed out after 3 s; the soft NIC had 1 failed request\n  put_with_signal #0",
+        "rank 1: timed out after 3 s; the soft NIC had 1 finding\n  the soft NIC refused a put",
     ] {
+        assert!(stderr.contains(state), "{stderr}");
+    }
+    assert!(!stderr.contains("unfinished"), "{stderr}");
+}
+
+#[test]
+fn a_backend_brings_the_nic_that_has_it() {
+    let variables =
+        |flags| Job::new(1, &format!("exec {flags} env")).with_nccl(23207).exits(0).read("stdout");
+    let [gdaki, proxy] = ["--backend gdaki", "--backend proxy"].map(variables);
+    assert!(gdaki.contains("NCCL_GIN_TYPE=3") && gdaki.contains("gin-tests-verbs"), "{gdaki}");
+    assert!(proxy.contains("NCCL_RMA_PLUGIN=") && !proxy.contains("gin-tests-verbs"), "{proxy}");
+    let named = Job::new(1, "exec --nic soft --backend gdaki true").with_nccl(23207);
+    named.exits(2).complains(&["gdaki", "soft"]);
+}
+
+#[test]
+fn mistakes_are_named() {
+    for (args, part) in
+        [("-- ./absent", "cannot start ./absent"), ("--fault noop-wait true", "the reference")]
+    {
         Job::new(1, &format!("exec {args}")).with_nccl(23207).exits(2).complains(&[part]);
     }
+    let uneven = Job::new(3, "exec --node-size 2 true").with_nccl(23207).exits(2);
+    assert!(uneven.read("stderr").contains("3 ranks do not divide into nodes of 2"));
     Job::new(1, "exec true")
         .with_nccl(23207)
         .env("NCCL_RMA_PLUGIN", "mine")

@@ -22,6 +22,17 @@ fn a_program_sees_its_virtual_node_through_the_host_name_and_mpi() {
 }
 
 #[test]
+fn the_program_may_be_the_launcher() {
+    let place = "echo $(uname -n) $RANK/$WORLD_SIZE $LOCAL_RANK >place.$RANK";
+    let job = Job::new(1, "").script("user", place);
+    let (status, _, stderr) =
+        job.alone(&format!(r#""$0" exec --nic soft-ib {} -np 2 ./user"#, launcher()));
+    assert_eq!(status, 0, "{stderr}");
+    let places = ["place.0", "place.1"].map(|file| job.read(file));
+    assert_eq!(places, ["gin-tests-node-0 0/2 0\n", "gin-tests-node-1 1/2 0\n"]);
+}
+
+#[test]
 fn the_launchers_and_pytorchs_variables_describe_the_virtual_node() {
     let script = r#"local=${OMPI_COMM_WORLD_LOCAL_RANK:-$MPI_LOCALRANKID}
         size=${OMPI_COMM_WORLD_LOCAL_SIZE:-$MPI_LOCALNRANKS}
@@ -61,15 +72,11 @@ fn the_named_nccl_comes_before_the_programs_own_search_path() {
 }
 
 #[test]
-fn a_program_that_loads_another_nccl_all_the_same_is_told_once() {
+fn a_program_that_runs_another_nccl_than_the_named_one_fails() {
     let opens = r#"((int (*)(int*))dlsym(dlopen("own/libnccl.so.2", 2), "ncclGetVersion"))(&code)"#;
-    let job = with_own_nccl(opens, &["-ldl"]).exits(0);
+    let job = with_own_nccl(opens, &["-ldl"]).exits(1);
     assert_eq!(job.read("stdout"), "22809");
-    let stderr = job.read("stderr");
-    assert_eq!(stderr.lines().count(), 1);
-    for part in ["has loaded", "own/libnccl.so.2, but", "nccl/lib/libnccl.so.2;", "--lib"] {
-        assert!(stderr.contains(part), "{stderr}");
-    }
+    job.complains(&["has loaded", "own/libnccl.so.2, but", "nccl/lib/libnccl.so.2;", "--lib"]);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! `gin-tests exec --nic soft-ib`, with programs of the verbs.
 
+use std::collections::BTreeSet;
 use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
-use crate::job::{EXECUTABLE, Job, launcher};
+use crate::job::{EXECUTABLE, Job, launcher, wait_until};
 
 const USER: &str = include_str!("verbs_user.c");
 const INTACT: &str = "device mlx5_soft\nstatus 0, 0 wrong bytes, 8 bits in the last, signal 5\n";
@@ -25,9 +26,13 @@ fn start(job: &Job, args: &str) -> Child {
 
 /// Its standard output and error.
 fn finish(program: Child) -> [String; 2] {
+    exits(program, 0)
+}
+
+fn exits(program: Child, code: i32) -> [String; 2] {
     let output = program.wait_with_output().unwrap();
     let text = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
-    assert!(output.status.success(), "{}: {text:?}", output.status);
+    assert_eq!(output.status.code(), Some(code), "{text:?}");
     text
 }
 
@@ -58,7 +63,9 @@ fn two_commands_meet_through_shared_memory_or_sockets() {
 fn the_user_is_told_of_findings_and_of_what_is_not_implemented() {
     let job = folder();
     let responder = start(&job, "-- ./linked idle a b");
-    let ([stdout, _], [_, stderr]) = (run(&job, "-- ./linked wrong-key b a"), finish(responder));
+    let requester = start(&job, "-- ./linked wrong-key b a");
+    let [[stdout, summary], [_, stderr]] = [requester, responder].map(|program| exits(program, 1));
+    assert!(summary.contains("has failed with remote_access"), "{summary}");
     // IBV_WC_REM_ACCESS_ERR.
     assert!(stdout.contains("status 10,"), "{stdout}");
     assert!(stderr.contains("refused a put") && stderr.contains("is not registered"), "{stderr}");
@@ -66,6 +73,47 @@ fn the_user_is_told_of_findings_and_of_what_is_not_implemented() {
     for name in ["ibv_create_srq", "ibv_create_ah", "ibv_resize_cq"] {
         assert!(stderr.contains(&format!("does not implement {name}")), "{stderr}");
     }
+}
+
+#[test]
+fn a_refusal_in_any_process_fails_the_run_whatever_becomes_of_its_message() {
+    let job = folder();
+    for script in [
+        "./linked wrong-key a a >/dev/null 2>&1; exit 0",
+        "./linked wrong-key b b 2>/dev/full; exit 0",
+        "./linked wrong-key c c 2>&-; exit 0",
+    ] {
+        let (status, _, stderr) =
+            job.alone(&format!(r#""$0" exec --nic soft-ib sh -c '{script}'"#));
+        assert_eq!(status, 1, "{script}");
+        assert!(stderr.starts_with("error: rank 0: the soft NIC had 1 finding"), "{stderr}");
+    }
+    let (status, stdout, _) =
+        job.alone(r#""$0" exec --nic soft-ib ./linked wrong-key d d 2>/dev/full"#);
+    assert!(status == 1 && stdout.contains("4096 wrong bytes"), "{status}: {stdout}");
+}
+
+#[test]
+fn a_job_beside_another_names_its_own_ranks() {
+    let other = folder();
+    let waiting = ["a b", "c d"].map(|names| start(&other, &format!("-- ./linked idle {names}")));
+    let has_address = |name: &&str| other.path(&format!("{name}.opened")).exists();
+    wait_until("the first addresses to be taken", 60, || ["a", "c"].iter().all(has_address));
+
+    let job = Job::new(2, "exec --nic soft-ib --trace t.json -- ./user");
+    let roles = r#"case $RANK in 0) set -- "$@" idle 0 1 ;; 1) set -- "$@" wrong-key 1 0 ;; esac"#;
+    let job = job.compiled("user", USER, &["-libverbs"]).prologue(roles).exits(1);
+    let peers = ["b a", "d c"].map(|names| start(&other, &format!("-- ./linked idle {names}")));
+    waiting.into_iter().chain(peers).for_each(|program| _ = finish(program));
+
+    let stderr = job.read("stderr");
+    for part in ["refused a put from rank 1 on", "put #0 of 4096 bytes, peer 0"] {
+        assert!(stderr.contains(part), "{stderr}");
+    }
+    let records: Vec<Value> = serde_json::from_str(&job.read("t.json")).unwrap();
+    let named = |it: &Value| Some((it["pid"].as_u64()? - 1, it["args"]["peer"].as_u64()?));
+    let events = records.iter().filter(|record| record["ph"] == "X");
+    assert_eq!(events.filter_map(named).collect::<BTreeSet<_>>(), [(0, 1), (1, 0)].into());
 }
 
 #[test]
@@ -184,15 +232,27 @@ fn dlopen_still_searches_the_runpath_of_its_caller() {
     assert_eq!(run(&job, "-- ./user"), ["0 1", ""]);
 }
 
+/// Runs a copy of gin-tests in `folder`, beside these of its libraries.
+fn copy_in(folder: &str, libraries: &str, args: &str) -> Job {
+    let copy = format!(
+        r#"mkdir "{folder}"; cp "$1" "{folder}"; for it in {libraries}; do ln -s "$1-$it" "{folder}"; done
+        shift; set -- "{folder}/gin-tests" "$@""#
+    );
+    Job::new(1, &format!("exec --nic soft-ib {args}")).prologue(&copy)
+}
+
 #[test]
-fn a_copy_that_cannot_preload_the_library_says_why() {
-    for (folder, files, part) in [
-        ("bin", r#""$1-plugin""#, "gin-tests-verbs is missing"),
-        ("my bin", r#""$1-plugin" "$1-verbs""#, "no space or colon"),
-    ] {
-        let copy = format!(
-            r#"mkdir "{folder}"; cp "$1" {files} "{folder}"; shift; set -- "{folder}/gin-tests" "$@""#
-        );
-        Job::new(1, "exec --nic soft-ib true").prologue(&copy).exits(2).complains(&[folder, part]);
+fn a_copy_that_lacks_a_library_says_so() {
+    for (libraries, missing) in [("plugin node", "verbs"), ("plugin verbs", "node")] {
+        let message = format!("bin/gin-tests-{missing} is missing");
+        copy_in("bin", libraries, "true").exits(2).complains(&[&message]);
     }
+}
+
+#[test]
+fn a_copy_whose_path_has_a_space_and_a_colon_works() {
+    let job = copy_in("my bin:1", "plugin node verbs", "./both");
+    let job =
+        job.compiled("user", USER, &["-libverbs"]).script("both", "uname -n; ./user transfer a a");
+    assert_eq!(job.exits(0).read("stdout"), format!("gin-tests-node-0\n{INTACT}"));
 }

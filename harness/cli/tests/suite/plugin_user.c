@@ -1,10 +1,15 @@
 // Plays NCCL's part: loads the RMA plugin that the environment names, and puts a word with a signal
 // into the next rank's host memory. Handles go through files.
+//
+// usage: user RANK [STATUS]
+// With MISTAKE set, rank 0 puts past the end, and neither rank minds. If it is "hang", both then
+// wait.
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 // The places of the calls in version 14's table.
@@ -28,6 +33,7 @@ static void exchange(const char* round, int rank, int ranks, char (*handles)[128
 }
 
 int main(int argc, char** argv) {
+  alarm(60);
   const int rank = atoi(argv[1]), ranks = 2;
   void** table = dlsym(dlopen(getenv("NCCL_RMA_PLUGIN"), RTLD_NOW), "ncclRmaPlugin_v14");
   void *plugin, *listener, *group, *contexts, *region, *request;
@@ -42,11 +48,18 @@ int main(int argc, char** argv) {
   CALL(CONTEXTS, group, NULL, &contexts);
   CALL(REGISTER, group, words, sizeof words, 1, (uint64_t)0, &region);
   exchange("registered", rank, ranks, handles);
-  CALL(PUT_SIGNAL, contexts, 0, (uint64_t)0, region, (size_t)8, (uint64_t)8, region, 1 - rank,
+  const char* mistake = getenv("MISTAKE");
+  const uint64_t offset = mistake && rank == 0 ? sizeof words : 8;
+  CALL(PUT_SIGNAL, contexts, 0, (uint64_t)0, region, (size_t)8, offset, region, 1 - rank,
        (uint64_t)16, region, (uint64_t)0, 1, true, &request);
-  for (int done = 0; !done; usleep(100)) CALL(TEST, group, request, &done);
+  for (int done = 0; !done; usleep(100)) {
+    if (((int (*)())table[TEST])(group, request, &done) == 0) continue;
+    if (!mistake) return 10 + TEST;
+    break;
+  }
   while (words[2] == 0) usleep(100);
   printf("%s got %lu\n", getenv("NCCL_HOSTID"), words[1]);
   exchange("finished", rank, ranks, handles);
+  if (mistake && strcmp(mistake, "hang") == 0) pause();
   return argc > 2 ? atoi(argv[2]) : 0;
 }

@@ -14,8 +14,8 @@ use crate::flight::Flight;
 use crate::mischief;
 use crate::shared::{Shared, Submission};
 use crate::{
-    Address, Contact, Delivery, Domain, Failure, Key, Listener, Nic, PostError, QueuePair, Region,
-    Request, Status, Transition, WorkRequest,
+    Address, Contact, Delivery, Domain, Failure, Key, Listener, Nic, PostError, QueuePair, Ranks,
+    Region, Request, Status, Transition, WorkRequest,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -49,9 +49,10 @@ impl Adapter {
     }
 
     /// Makes the way for requests to the adapter at `peer`, unless it is there already.
-    pub fn link(&self, peer: Address, contact: &Contact) -> Result<()> {
-        let submit = |rails| self.shared.submit(Submission::Link(rails));
-        self.dialler.dial(peer, contact, CONNECT_TIMEOUT, submit)
+    pub fn link(&self, peer: Address, contact: &Contact, ranks: Ranks) -> Result<()> {
+        self.nic().note_connection();
+        let submit = |rails| self.shared.submit(Submission::Link(peer, rails));
+        self.dialler.dial(peer, contact, ranks, CONNECT_TIMEOUT, submit)
     }
 
     /// Waits until every member of the group has linked to this adapter.
@@ -134,6 +135,9 @@ impl Adapter {
         let connection = &mut *pair.lock();
         let (place, path, in_order) =
             (pair.admit(connection)?, connection.path, pair.queues().is_some());
+        if path.peer.is_some_and(|peer| peer.address != self.dialler.address) {
+            self.nic().note_request();
+        }
         let number = POSTED.fetch_add(1, Ordering::Relaxed) + 1;
         let request = if in_order { Request::ignored() } else { Request::new(number) };
         let condition = self.nic().condition();

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
 /// The errors of InfiniBand's completions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
 #[repr(u8)]
 pub enum Failure {
@@ -28,6 +29,13 @@ pub enum Failure {
     RetryExceeded,
     /// The peer never had a receive for it.
     ReceiverNotReady,
+}
+
+impl Failure {
+    /// Whether the peer has looked at the request and refused it, which is a finding there.
+    pub fn is_peers_refusal(self) -> bool {
+        matches!(self, Self::RemoteInvalidRequest | Self::RemoteAccess | Self::RemoteOperation)
+    }
 }
 
 /// What has completed.

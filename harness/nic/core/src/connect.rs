@@ -11,13 +11,13 @@ use rustix::event::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
 
 use crate::pipe::is_transient;
-use crate::{Nic, Token};
+use crate::{Address, Nic, Token};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many callers that have not identified themselves, the oldest is dropped.
 const MAX_STRANGERS: usize = 256;
 const HELLO_BYTES: usize = size_of::<Token>() + size_of::<[u64; HELLO_WORDS]>();
-const HELLO_WORDS: usize = 7;
+const HELLO_WORDS: usize = 8;
 
 struct Stranger {
     socket: TcpStream,
@@ -28,6 +28,7 @@ struct Stranger {
 /// What a caller says of itself after the token.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Caller {
+    pub address: Address,
     pub rank: u32,
     pub connection: u32,
     pub rail: u32,
@@ -102,12 +103,13 @@ impl Listener {
             if caller.filled < HELLO_BYTES {
                 self.strangers.push_back(caller);
             } else if same_token(token, &self.nic.token) {
-                let [rank, connection, rail, offer @ ..]: [u64; HELLO_WORDS] =
+                let [address, rank, connection, rail, offer @ ..]: [u64; HELLO_WORDS] =
                     std::array::from_fn(|i| u64::from_le_bytes(words.as_chunks().0[i]));
-                let [rank, connection, rail] = [rank, connection, rail].map(|word| word as u32);
+                let [address, rank, connection, rail] =
+                    [address, rank, connection, rail].map(|word| word as u32);
                 return Ok(Some(Admission {
                     socket: caller.socket,
-                    caller: Caller { rank, connection, rail, offer },
+                    caller: Caller { address, rank, connection, rail, offer },
                 }));
             }
         }
@@ -127,7 +129,7 @@ impl Contact {
         let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
             .with_context(|| format!("the soft NIC cannot reach {address}"))?;
         socket.set_nodelay(true)?;
-        let words = [caller.rank, caller.connection, caller.rail].map(u64::from);
+        let words = [caller.address, caller.rank, caller.connection, caller.rail].map(u64::from);
         let words = words.into_iter().chain(caller.offer).flat_map(u64::to_le_bytes);
         socket.write_all(&self.token.into_iter().chain(words).collect::<Vec<_>>())?;
         Ok(socket)

@@ -18,7 +18,7 @@ use crate::arena::Arena;
 use crate::link::Link;
 use crate::pipe::{Pipe, Shortcut};
 use crate::rails::Rails;
-use crate::{Address, Admission, Caller, Contact, Nic};
+use crate::{Address, Admission, Caller, Contact, Nic, Ranks};
 
 const RAILS: usize = 2;
 const NO_OFFER: [u64; 4] = [0; 4];
@@ -32,7 +32,7 @@ struct Dialled {
 
 pub(crate) struct Dialler {
     nic: Arc<Nic>,
-    address: Address,
+    pub address: Address,
     /// Which of the process's adapters this is, in traces.
     pub device: u32,
     pub arena: Arc<Arena>,
@@ -59,6 +59,7 @@ impl Dialler {
         &self,
         peer: Address,
         contact: &Contact,
+        ranks: Ranks,
         limit: Duration,
         take: impl FnOnce(Rails),
     ) -> Result<()> {
@@ -73,8 +74,13 @@ impl Dialler {
         let offer = if offers { [process, descriptor, cookie, rings as u64] } else { NO_OFFER };
         let connection = fastrand::u32(..);
         let link = |rail| {
-            let mut socket =
-                contact.dial(Caller { rank: self.address, connection, rail, offer })?;
+            let mut socket = contact.dial(Caller {
+                address: self.address,
+                rank: ranks.own,
+                connection,
+                rail,
+                offer,
+            })?;
             let mut accepted = [0];
             if offers {
                 socket.set_read_timeout(Some(limit))?;
@@ -86,7 +92,12 @@ impl Dialler {
         };
         let links = (0..self.rails_to(contact) as u32).map(link).collect::<Result<_>>()?;
         take(Rails::new(
-            TraceEvent { device: self.device, connection, peer, ..TraceEvent::default() },
+            TraceEvent {
+                device: self.device,
+                connection,
+                peer: ranks.peer,
+                ..TraceEvent::default()
+            },
             links,
         ));
         dialled.sockets.insert(peer, contact.address);

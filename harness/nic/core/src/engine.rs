@@ -79,12 +79,12 @@ impl Engine {
         while let Some(listener) = &mut self.listener
             && let Some(admission) = listener.admit()?
         {
-            let Caller { rank: peer, connection, rail, .. } = admission.caller;
+            let Caller { address, rank: peer, connection, rail, .. } = admission.caller;
             let (device, rail) = (self.device, rail as u16);
             let link = dialler::answer(admission, &self.arena)?;
             link.arena().iter().for_each(|arena| self.shared.pins.note(arena));
             let route = TraceEvent { device, rail, connection, peer, ..TraceEvent::default() };
-            self.responders.push(Responder::new(route, link));
+            self.responders.push(Responder::new(address, route, link));
             let (due, admitted) = &self.shared.callers_due;
             if let Some(due) = &mut *due.lock() {
                 *due -= 1;
@@ -129,7 +129,7 @@ impl Engine {
         let submitted = std::mem::take(&mut *self.shared.submitted.lock());
         for submission in submitted {
             match submission {
-                Submission::Link(rails) => self.initiator(rails.route.peer).relink(rails, turn),
+                Submission::Link(peer, rails) => self.initiator(peer).relink(rails, turn),
                 Submission::Work(pair, path, flight) => {
                     let peer = path.peer.map_or(Address::MAX, |peer| peer.address);
                     self.initiator(peer).enqueue(pair, path, flight);

@@ -7,6 +7,7 @@
 //! One thread, the engine, makes an adapter's progress. It has rails to each peer for its own
 //! requests, and rails from each for theirs: shared memory within a host, and TCP between hosts.
 
+mod activity;
 mod adapter;
 mod arena;
 mod atomic;
@@ -35,11 +36,12 @@ mod threads;
 pub mod wire;
 mod work;
 
+pub use activity::{Activity, Observer};
 pub use adapter::Adapter;
 pub use atomic::{Atomic, Change};
 pub use completion::{Alarm, Completion, CompletionQueue, Failure, Work};
 pub use connect::{Admission, Caller, Contact, Listener};
-pub use location::{Address, Key, Location, Span};
+pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
 pub use pair::{Delivery, Peer, PostError, QueuePair, Queues, Retries, State, Transition};

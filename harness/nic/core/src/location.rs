@@ -5,6 +5,14 @@ use std::ops::Range;
 /// An adapter's number among those that it can reach. In a job it is the rank.
 pub type Address = u32;
 
+/// What messages and traces call the two ends of a link. Where several jobs share the addresses,
+/// those are not the ranks.
+#[derive(Clone, Copy, Debug)]
+pub struct Ranks {
+    pub own: u32,
+    pub peer: u32,
+}
+
 /// Names a region of one adapter.
 pub type Key = u32;
 

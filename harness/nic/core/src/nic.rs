@@ -1,14 +1,17 @@
 //! What all of a process's adapters share.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, Once, OnceLock};
 
 use fastrand::Rng;
 use gin_faults::{Condition, Fault};
+use gin_trace::TraceEvent;
 use parking_lot::Mutex;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
+
+use crate::{Activity, Failure, Observer};
 
 /// The job's secret. Only peers that present it are admitted.
 pub type Token = [u8; 16];
@@ -45,6 +48,9 @@ pub struct Nic {
     /// Whether the running case has asked for chaos.
     is_asked_for_chaos: AtomicBool,
     on_violation: Box<dyn Fn(String) + Send + Sync>,
+    observer: OnceLock<Observer>,
+    first_connection: Once,
+    first_request: Once,
 }
 
 impl Nic {
@@ -66,6 +72,9 @@ impl Nic {
             condition: Mutex::default(),
             is_asked_for_chaos: AtomicBool::new(false),
             on_violation: Box::new(on_violation),
+            observer: OnceLock::new(),
+            first_connection: Once::new(),
+            first_request: Once::new(),
         })
     }
 
@@ -103,6 +112,29 @@ impl Nic {
 
     pub(crate) fn condition(&self) -> Condition {
         *self.condition.lock()
+    }
+
+    /// Tells `observer` of all activity from now on. Only the first call counts.
+    pub fn observe(&self, observer: Observer) {
+        self.observer.get_or_init(|| observer);
+    }
+
+    fn tell(&self, activity: Activity) {
+        self.observer.get().iter().for_each(|observer| observer(activity));
+    }
+
+    /// Notes a connection that is about to be made.
+    pub fn note_connection(&self) {
+        self.first_connection.call_once(|| self.tell(Activity::Connected));
+    }
+
+    /// Notes a request for another process.
+    pub fn note_request(&self) {
+        self.first_request.call_once(|| self.tell(Activity::Posted));
+    }
+
+    pub(crate) fn note_failure(&self, request: TraceEvent, failure: Failure) {
+        self.tell(Activity::Failed { request, failure });
     }
 
     /// Reports a request that no NIC could carry out.

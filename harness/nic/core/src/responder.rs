@@ -12,7 +12,7 @@ use crate::location::total_bytes;
 use crate::pair::Connection;
 use crate::shared::Turn;
 use crate::wire::{Body, Class, Disposition, Envelope, Frame, PSN_MASK, Part, Setback};
-use crate::{Access, Completion, Failure, Location, Peer, QueuePair, Span, State, Work};
+use crate::{Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work};
 
 /// How many frames of each class a peer may have unanswered, per rail.
 const CREDIT: Body = Body::Credit { small: 512, large: 8 };
@@ -56,6 +56,7 @@ impl Arrivals {
 }
 
 pub(crate) struct Responder {
+    requester: Address,
     /// The device, rail, connection and peer of its events.
     route: TraceEvent,
     pub link: Link,
@@ -71,14 +72,15 @@ struct Promise {
 }
 
 impl Responder {
-    pub fn new(route: TraceEvent, mut link: Link) -> Self {
+    pub fn new(requester: Address, route: TraceEvent, mut link: Link) -> Self {
         link.outbox.push(Frame { envelope: Envelope::default(), body: CREDIT }, &[]);
         TraceEvent { what: What::Credit, ..route }.emit(Tracepoint::ControlSent);
-        Self { route, arena: link.arena().cloned(), link, promises: Vec::new() }
+        Self { requester, route, arena: link.arena().cloned(), link, promises: Vec::new() }
     }
 
     pub fn receive(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> Result<()> {
         let (route, arena, promises) = (self.route, &self.arena, &mut self.promises);
+        let requester = self.requester;
         promises.clear();
         self.link.receive(|frame, mut payload, outbox| {
             let staged = match frame.body {
@@ -95,7 +97,8 @@ impl Responder {
                 None => (Disposition::Dropped(Setback::NoPair), 0),
                 Some(pair) => {
                     let connection = &mut *pair.lock();
-                    let mut delivery = Delivery { turn, route, pair, connection, arrivals };
+                    let mut delivery =
+                        Delivery { turn, requester, route, pair, connection, arrivals };
                     let Some(answer) = delivery.take(frame, payload, outbox) else { return Ok(()) };
                     answer
                 }
@@ -132,6 +135,7 @@ type Refusal = (Failure, Error);
 /// One frame's way into a queue pair.
 struct Delivery<'a> {
     turn: &'a Turn<'a>,
+    requester: Address,
     route: TraceEvent,
     pair: &'a Arc<QueuePair>,
     connection: &'a mut Connection,
@@ -174,7 +178,7 @@ impl Delivery<'_> {
             which += &format!(" on queue pair {:#x}", self.pair.number);
             self.connection.state = State::Error;
             let (seq, bytes) = (frame.envelope.seq, payload.len() as u64);
-            TraceEvent { what, seq, bytes, ..self.route }.note_failure(failure as u8);
+            self.turn.nic.note_failure(TraceEvent { what, seq, bytes, ..self.route }, failure);
             self.arrivals.violated.push(self.pair.clone());
         }
         self.turn.nic.report(&error.context(which));
@@ -187,7 +191,7 @@ impl Delivery<'_> {
             matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
         if !matches!(state, State::ReadyToReceive | State::ReadyToSend) {
             Some(Setback::NotReady)
-        } else if path.peer != Some(Peer { address: self.route.peer, pair: envelope.requester }) {
+        } else if path.peer != Some(Peer { address: self.requester, pair: envelope.requester }) {
             Some(Setback::Stranger)
         } else if envelope.psn != *expected_psn {
             Some(Setback::OutOfSequence)

@@ -12,7 +12,7 @@ use crate::mischief::Completes;
 use crate::pair::Path;
 use crate::rails::{Ends, Rails};
 use crate::shared::Turn;
-use crate::wire::{Frame, Setback};
+use crate::wire::{Body, Disposition, Frame, Setback};
 use crate::{Failure, QueuePair, State, Verb};
 
 /// The bounds of the pause before a dropped request is sent again.
@@ -228,7 +228,7 @@ impl SendQueue {
                 connection.state = State::Error;
             }
             if let Some(cause) = failure.filter(|&it| it != Failure::Flushed) {
-                flight.trace.note_failure(cause as u8);
+                turn.nic.note_failure(flight.trace, cause);
             }
             if flight.work.signalled || is_flushing {
                 let (names, what) =
@@ -253,10 +253,15 @@ impl SendQueue {
 
     /// Fails what is unfinished, because the peer cannot be reached.
     pub fn lose_peer(&mut self, turn: &Turn) {
-        let unfinished = self.flights.iter_mut().filter(|flight| !flight.is_over());
-        unfinished.for_each(|flight| flight.fail(Failure::RetryExceeded));
+        let mut first_lost = None;
+        for flight in self.flights.iter_mut().filter(|flight| !flight.is_over()) {
+            first_lost.get_or_insert(flight.trace);
+            flight.fail(Failure::RetryExceeded);
+        }
         if self.pair.queues().is_some() {
             self.complete_in_order(turn);
+        } else if let Some(request) = first_lost {
+            turn.nic.note_failure(request, Failure::RetryExceeded);
         }
         self.clear();
     }
@@ -275,6 +280,13 @@ impl SendQueue {
         let flight = &mut self.flights[index];
         let unanswered = &mut flight.unanswered[class as usize];
         *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;
+        // Told before the poster can see it, and end. A reliable queue tells of it in its turn.
+        if let Body::Ack { outcome: Disposition::Refused(failure), .. } = frame.body
+            && self.pair.queues().is_none()
+            && flight.failure.is_none()
+        {
+            turn.nic.note_failure(flight.trace, failure);
+        }
         let landed = flight.answer(frame.body, payload, class, rail, turn.regions);
         match flight.setback {
             Some(_) if self.pair.queues().is_none() => flight.fail(Failure::RetryExceeded),

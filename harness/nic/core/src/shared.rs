@@ -15,7 +15,7 @@ use crate::pair::Path;
 use crate::pins::Pins;
 use crate::rails::Rails;
 use crate::regions::Regions;
-use crate::{Nic, QueuePair};
+use crate::{Address, Nic, QueuePair};
 
 /// The engine reads these for a whole turn, so nothing goes away in the middle of one.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl Tables {
 #[allow(clippy::large_enum_variant, reason = "nearly all are of the large kind")]
 pub(crate) enum Submission {
     /// New rails to a peer.
-    Link(Rails),
+    Link(Address, Rails),
     Work(Arc<QueuePair>, Path, Flight),
 }
 

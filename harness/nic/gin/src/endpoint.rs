@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use gin_faults::Fault;
 use gin_softnic::{
-    Access, Adapter, Contact, Delivery, Domain, Key, Listener, Memory, Peer, QueuePair, Region,
-    Request, Retries, Transition,
+    Access, Adapter, Contact, Delivery, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks,
+    Region, Request, Retries, Transition,
 };
 
 use crate::Operation;
@@ -46,7 +46,8 @@ impl Endpoint {
         // Each rank starts at itself. Were the whole network down, all would otherwise fail to reach
         // the first host, and seem to accuse it.
         for peer in (rank..peers.len()).chain(0..rank) {
-            adapter.link(peer as u32, &peers[peer])?;
+            let ranks = Ranks { own: rank as u32, peer: peer as u32 };
+            adapter.link(ranks.peer, &peers[peer], ranks)?;
         }
         adapter.await_group()?;
         Ok(Self { adapter, pairs, last_key: 0.into() })

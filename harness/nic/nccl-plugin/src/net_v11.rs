@@ -15,6 +15,7 @@ use crate::boundary::{
     Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, contact_in, entry, ignore,
 };
 use crate::group::{self, Out};
+use crate::installed;
 use crate::properties::{self, PropertiesV11};
 
 const LENGTH_BYTES: usize = size_of::<usize>();
@@ -96,6 +97,7 @@ impl Stream {
 /// `capacity` bytes at `buffer` must be the plugin's until the ticket is reported done.
 unsafe fn post(shared: &Shared, buffer: *mut u8, capacity: usize, out: Out<Box<Ticket>>) -> Code {
     entry(|| {
+        installed()?.nic.note_request();
         let mut stream = shared.lock();
         stream.posted += 1;
         let id = stream.posted;
@@ -129,6 +131,7 @@ extern "C" fn connect(
     _: Opaque,
 ) -> Code {
     entry(|| {
+        installed()?.nic.note_connection();
         out.write(Stream::open(contact_in(handle)?.dial(Caller::default())?, true)?);
         Ok(())
     })

@@ -126,9 +126,9 @@ impl Hca {
         let peer = Peer { address: u32::from(lid).wrapping_sub(1), pair: number & NUMBER_MASK };
         let (psn, rnr_delay) = (psn & NUMBER_MASK, rnr_delay(min_rnr_timer));
         self.change(pair, Transition::ReadyToReceive { peer, psn, rnr_delay })?;
-        let contact = self.setup.subnet.contact(peer.address);
+        let link = |(contact, ranks)| self.adapter.link(peer.address, &contact, ranks);
         // Hardware takes any LID here, and fails the first request.
-        if let Err(error) = contact.and_then(|contact| self.adapter.link(peer.address, &contact)) {
+        if let Err(error) = self.setup.subnet.find(peer.address).and_then(link) {
             let number = pair.number;
             self.nic()
                 .report(&error.context(format!("to connect queue pair {number:#x} to LID {lid}")));

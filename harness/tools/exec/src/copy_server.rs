@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 use gin_device::{Copier, Driver, IpcHandle};
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub const ARGUMENT: &str = "--copy-server";
 
 #[derive(Serialize, Deserialize)]
-enum Request {
+pub enum Request {
     /// Maps an allocation. The answer is its address in the server.
     Import(Bytes),
     Close(u64),
@@ -33,7 +33,7 @@ enum Request {
     Read(Vec<(u64, usize)>),
 }
 
-type Answer = Result<Bytes, String>;
+pub type Answer = Result<Bytes, String>;
 
 /// Serves the program at the other end of standard input, until it ends.
 pub fn serve_standard_input(driver: Arc<dyn Driver>) -> Result<()> {
@@ -100,7 +100,8 @@ impl Client {
     pub fn share(self: &Arc<Self>, start: u64, handle: IpcHandle) -> Result<Arc<dyn Memory>> {
         let address = self.ask(&Request::Import(Bytes(handle.into())))?;
         let start_there = u64::from_le_bytes(address.as_slice().try_into()?);
-        Ok(Arc::new(Shared { client: self.clone(), start, start_there, writes: Mutex::default() }))
+        let (client, writes, loss) = (self.clone(), Mutex::default(), OnceLock::new());
+        Ok(Arc::new(Shared { client, start, start_there, writes, loss }))
     }
 
     fn ask(&self, request: &Request) -> Result<Vec<u8>> {
@@ -119,6 +120,8 @@ struct Shared {
     start_there: u64,
     /// Those that have not been sent.
     writes: Mutex<Vec<(u64, Bytes)>>,
+    /// Why some were lost. Several threads settle it, and each of them has to learn of that.
+    loss: OnceLock<String>,
 }
 
 /// Writes wait to be sent together until they come to this much.
@@ -130,10 +133,12 @@ impl Shared {
     }
 
     fn flush(&self, writes: &mut Vec<(u64, Bytes)>) -> Result<()> {
-        if !writes.is_empty() {
-            self.client.ask(&Request::Write(std::mem::take(writes)))?;
+        if !writes.is_empty()
+            && let Err(error) = self.client.ask(&Request::Write(std::mem::take(writes)))
+        {
+            self.loss.get_or_init(|| format!("{error:#}"));
         }
-        Ok(())
+        self.loss.get().map_or(Ok(()), |why| Err(anyhow!("{why}")))
     }
 
     /// Gives what the cell held. Only the NIC changes such cells, so the lock makes it atomic.

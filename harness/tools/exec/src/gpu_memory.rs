@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
@@ -20,25 +19,35 @@ pub struct Gpus {
     pub holding: fn(u64) -> Result<usize>,
     /// Opens a GPU without disturbing the program.
     pub open: fn(usize) -> Result<Arc<dyn Driver>>,
+    /// A number for the allocation that holds an address, which no later allocation has.
+    pub allocation_id: fn(u64) -> Result<u64>,
     /// The allocation that holds an address, if it belongs to one of the program's contexts. Windows
     /// belong to none.
     pub export: fn(u64) -> Result<Option<Exported>>,
 }
 
-pub(crate) struct ProgramMemory {
+/// Starts the copy server of the GPU with that index.
+pub type StartServer = Box<dyn Fn(usize) -> Result<Arc<Client>> + Send>;
+
+pub struct ProgramMemory {
     gpus: Gpus,
-    /// The executable that can be a copy server.
-    worker: PathBuf,
+    start_server: StartServer,
     copiers: HashMap<usize, Arc<dyn Memory>>,
     servers: HashMap<usize, Arc<Client>>,
-    /// Regions of one allocation use one way into it, so that their writes stay in order.
+    /// Regions of one allocation use one way into it, so that their writes stay in order. They are
+    /// found by its number, because a freed allocation's address comes again.
     shared: HashMap<u64, Weak<dyn Memory>>,
 }
 
 impl ProgramMemory {
-    pub fn new(gpus: Gpus, worker: PathBuf) -> Self {
-        let (copiers, servers, shared) = Default::default();
-        Self { gpus, worker, copiers, servers, shared }
+    pub fn new(gpus: Gpus, start_server: StartServer) -> Self {
+        Self {
+            gpus,
+            start_server,
+            copiers: HashMap::new(),
+            servers: HashMap::new(),
+            shared: HashMap::new(),
+        }
     }
 
     pub fn holding(&mut self, address: u64) -> Result<Arc<dyn Memory>> {
@@ -51,15 +60,17 @@ impl ProgramMemory {
                 }
             });
         };
-        if let Some(memory) = self.shared.get(&start).and_then(Weak::upgrade) {
+        let id = (self.gpus.allocation_id)(address)?;
+        if let Some(memory) = self.shared.get(&id).and_then(Weak::upgrade) {
             return Ok(memory);
         }
         let server = match self.servers.entry(index) {
             Entry::Occupied(server) => server.into_mut(),
-            Entry::Vacant(place) => place.insert(Client::start(&self.worker, index)?),
+            Entry::Vacant(place) => place.insert((self.start_server)(index)?),
         };
         let memory = server.share(start, handle)?;
-        self.shared.insert(start, Arc::downgrade(&memory));
+        self.shared.retain(|_, memory| memory.strong_count() > 0);
+        self.shared.insert(id, Arc::downgrade(&memory));
         Ok(memory)
     }
 }

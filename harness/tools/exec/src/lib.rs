@@ -1,22 +1,34 @@
 //! `gin-tests exec`: someone else's program, with the soft NIC as its network.
 //!
-//! MPI is left to the program, so the ranks do not talk to each other here.
+//! MPI is left to the program, so the ranks do not talk to each other here. Exec stays beside the
+//! program. Its libraries in the program's processes, [`plugin`] and [`node`], get their settings
+//! from the environment, and write what they see into a journal, from which exec gives its verdict.
 
+mod account;
 pub mod copy_server;
+mod coverage;
 mod environment;
-mod gpu_memory;
+pub mod gpu_memory;
+mod journal;
 pub mod node;
 mod place;
 pub mod plugin;
+mod profiler;
+mod program;
+mod recorders;
+mod rendezvous;
+mod settings;
+mod shared_file;
+mod signals;
 mod watch;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gin_api::Site;
 use gin_provider::NicKind;
 use gin_report::formats::timeline::Timeline;
@@ -25,10 +37,14 @@ use gin_runner::process::launcher::{JobSize, Launcher};
 use gin_setup::facts::host_name;
 use gin_setup::{Choices, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
 use gin_softnic::Behaviour;
-use gin_worker::BlackBox;
 
+use crate::coverage::Coverage;
+use crate::environment::Environment;
+use crate::journal::Journal;
 use crate::place::Place;
-use crate::plugin::Settings;
+use crate::settings::Settings;
+use crate::shared_file::SharedFile;
+use crate::signals::Signals;
 use crate::watch::Watch;
 
 pub struct ExecOptions {
@@ -43,61 +59,81 @@ pub struct ExecOptions {
 
 pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     let launcher = Launcher::detect();
-    let rank = launcher.as_ref().map_or(0, |it| it.rank);
-    let alone = JobSize { ranks: 1, on_this_host: 1 };
-    let JobSize { ranks, on_this_host: here } = launcher.map_or(Ok(alone), |it| it.job_size())?;
+    let place = place_in_job(launcher.as_ref(), options.node_size)?;
+    let nic = choose_nic(choices);
+    let environment = Environment::new(choices, nic)?;
+    check_fault(choices, nic)?;
+
+    let journal = Journal::new()?;
+    let wants_events = options.trace.is_some() || options.timeout.is_some();
+    let recorders = wants_events.then(|| SharedFile::in_memory("gin-tests-events")).transpose()?;
+    let settings = Settings {
+        kind: nic,
+        behaviour: Behaviour {
+            fault: choices.fault,
+            chaos: choices.chaos,
+            sockets_only: forbids_shared_memory(&environment.set),
+            ..Behaviour::default()
+        },
+        most_spinning_ranks: widen_affinity() / cpus_to_spin(nic),
+        seed: choices.seed,
+        exec: std::process::id(),
+        journal: journal.path(),
+        recorders: recorders.as_ref().map(SharedFile::path),
+        worker: std::env::current_exe()?.with_file_name("gin-tests-cuda"),
+    };
+
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]).envs(&environment.added);
+    command.envs(place.variables(launcher.map(|launcher| launcher.kind), None));
+    command.envs(rendezvous::variables(place));
+    command.env(settings::VARIABLE, serde_json::to_string(&settings)?);
+    // The ranks that a lone program starts would all inherit it.
+    if !place.is_alone() && !environment.set.contains_key(HOST_ID) {
+        command.env(HOST_ID, node_name(place.node()));
+    }
+
+    // Before the trace is opened, so that no signal leaves it unclosed.
+    let signals = Signals::catch(&mut command)?;
+    let open = |path: &PathBuf| Timeline::open(path, [(place.rank, &host_name())].into_iter());
+    let watch = Watch {
+        rank: place.rank,
+        journal,
+        recorders,
+        timeline: options.trace.as_ref().map(open).transpose()?,
+        timeout: options.timeout,
+        coverage: Coverage::new(nic, place.node_size, environment.names_nccl),
+        accounts: BTreeMap::new(),
+    };
+    watch.run(command, signals)
+}
+
+fn place_in_job(launcher: Option<&Launcher>, node_size: usize) -> Result<Place> {
+    let Some(launcher) = launcher else { return Ok(Place { rank: 0, ranks: 1, node_size }) };
+    let JobSize { ranks, on_this_host: here } = launcher.job_size()?;
     ensure!(
         here == ranks,
         "exec runs on one host, and only {here} of {ranks} ranks are on this one"
     );
-    let node_size = options.node_size;
+    let place = Place { rank: launcher.rank, ranks, node_size };
     ensure!(
-        ranks.is_multiple_of(node_size),
+        place.is_alone() || ranks.is_multiple_of(node_size),
         "{ranks} ranks do not divide into nodes of {node_size}"
     );
-    let nic = choices.nic.unwrap_or(NicKind::Soft);
-    let (mut variables, set) = environment::for_program(choices, nic)?;
-    if let Some(fault) = choices.fault {
-        let site = fault.site();
-        ensure!(
-            site == Site::SoftNic,
-            "--fault {fault} is planted in {site}, which exec does not use"
-        );
-        ensure!(nic.can_plant(fault), "--fault {fault} cannot be planted in --nic {nic}");
-    }
+    Ok(place)
+}
 
-    let is_watched = options.trace.is_some() || options.timeout.is_some();
-    let black_box = is_watched.then(BlackBox::new).transpose()?;
-    let behaviour = Behaviour {
-        fault: choices.fault,
-        chaos: choices.chaos,
-        inert: false,
-        sockets_only: forbids_shared_memory(&set),
-        spin: widen_affinity() >= cpus_to_spin(nic) * ranks,
-    };
-    let settings = Settings {
-        kind: nic,
-        rank,
-        behaviour,
-        seed: choices.seed ^ (rank as u64) << 32,
-        black_box: black_box.as_ref().map(BlackBox::path),
-        worker: std::env::current_exe()?.with_file_name("gin-tests-cuda"),
-    };
-    let place = Place { rank, ranks, node_size };
-    if !set.contains_key(HOST_ID) {
-        variables.insert(HOST_ID.into(), node_name(place.node()).into());
-    }
-    variables.insert(node::VARIABLE.into(), place.node().to_string().into());
-    variables.insert(plugin::VARIABLE.into(), serde_json::to_string(&settings)?.into());
+/// The plugin has only the proxy backend.
+fn choose_nic(choices: &Choices) -> NicKind {
+    let needs_adapter =
+        choices.backend.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("proxy"));
+    choices.nic.unwrap_or(if needs_adapter { NicKind::SoftIb } else { NicKind::Soft })
+}
 
-    let mut command = Command::new(&options.command[0]);
-    command.args(&options.command[1..]).envs(variables).envs(place.variables());
-    let Some(black_box) = black_box else {
-        let error = command.exec();
-        return Err(error)
-            .with_context(|| format!("cannot start {}", options.command[0].display()));
-    };
-    let open = |path: &PathBuf| Timeline::open(path, [(rank, &host_name())].into_iter());
-    let timeline = options.trace.as_ref().map(open).transpose()?;
-    Watch { rank, recorder: black_box.recorder(), timeline, timeout: options.timeout }.run(command)
+fn check_fault(choices: &Choices, nic: NicKind) -> Result<()> {
+    let Some(fault) = choices.fault else { return Ok(()) };
+    let site = fault.site();
+    ensure!(site == Site::SoftNic, "--fault {fault} is planted in {site}, which exec does not use");
+    ensure!(nic.can_plant(fault), "--fault {fault} cannot be planted in --nic {nic}");
+    Ok(())
 }

@@ -1,9 +1,11 @@
 //! The variables that tell a program its place in the job.
 
+use std::collections::BTreeMap;
 use std::env;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use gin_runner::process::launcher::LauncherKind;
 use gin_setup::node_name;
+use serde::{Deserialize, Serialize};
 
 /// Where launchers say which of its host's ranks a process is, and how many those are.
 const LOCAL_RANKS: [&str; 7] = [
@@ -22,12 +24,10 @@ const LOCAL_SIZES: [&str; 5] = [
     "PALS_LOCAL_SIZE",
     "PMI_LOCAL_SIZE",
 ];
-/// Together these are the same in all ranks of a job, and differ between jobs.
-const JOB_IDS: [&str; 4] = ["PMIX_NAMESPACE", "PALS_APID", "SLURM_JOB_ID", "SLURM_STEP_ID"];
-/// PyTorch's usual port. Those just above it are still below the ones that Linux hands out.
-const FIRST_PORT: u64 = 29500;
-const PORTS: u64 = 3000;
+/// Holds the [`Place`], as JSON.
+const VARIABLE: &str = "GIN_TESTS_PLACE";
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub rank: usize,
     pub ranks: usize,
@@ -36,37 +36,64 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    /// That of a process of the program.
+    pub fn inherited() -> Option<Self> {
+        serde_json::from_str(&env::var(VARIABLE).ok()?).ok()
+    }
+
     pub fn node(&self) -> usize {
         self.rank / self.node_size
     }
 
-    /// Those that the launcher has set, corrected for the virtual node, and those of PyTorch that the
-    /// user has not set.
-    pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let (local_rank, local_size) = (self.rank % self.node_size, self.node_size);
-        let of_launcher = LOCAL_RANKS
-            .map(|name| (name, local_rank.to_string()))
-            .into_iter()
-            .chain(LOCAL_SIZES.map(|name| (name, local_size.to_string())))
-            .chain([("HOSTNAME", node_name(self.node()))]);
-        let of_pytorch = [
-            ("RANK", self.rank.to_string()),
-            ("WORLD_SIZE", self.ranks.to_string()),
-            ("LOCAL_RANK", local_rank.to_string()),
-            ("LOCAL_WORLD_SIZE", local_size.to_string()),
-            ("GROUP_RANK", self.node().to_string()),
-            ("MASTER_ADDR", "127.0.0.1".into()),
-            ("MASTER_PORT", port_of_job().to_string()),
-            ("GLOO_SOCKET_IFNAME", "lo".into()),
+    /// Whether no launcher has made it one rank of several. It may then start ranks of its own.
+    pub fn is_alone(&self) -> bool {
+        self.ranks == 1
+    }
+
+    /// The variables to set for a process that `launcher` has started. The launcher's own are
+    /// corrected for the virtual node, and PyTorch's are added unless the user has set them. If the
+    /// program itself has run the launcher, `outer` is the place that the program was given.
+    pub fn variables(&self, launcher: Option<LauncherKind>, outer: Option<Self>) -> Variables {
+        let of_outer = outer.map(|outer| outer.for_pytorch()).unwrap_or_default();
+        let is_users = |name: &str| {
+            launcher != Some(LauncherKind::Torchrun)
+                && env::var(name).is_ok_and(|value| of_outer.get(name) != Some(&value))
+        };
+        let mut variables = self.for_launchers();
+        variables.retain(|name, _| env::var_os(name).is_some());
+        variables.extend(self.for_pytorch().into_iter().filter(|(name, _)| !is_users(name)));
+        variables.extend(serde_json::to_string(self).map(|place| (VARIABLE, place)));
+        variables
+    }
+
+    fn local_rank(&self) -> usize {
+        self.rank % self.node_size
+    }
+
+    fn local_size(&self) -> usize {
+        self.node_size.min(self.ranks)
+    }
+
+    fn for_launchers(&self) -> Variables {
+        let ranks = LOCAL_RANKS.map(|name| (name, self.local_rank().to_string()));
+        let sizes = LOCAL_SIZES.map(|name| (name, self.local_size().to_string()));
+        let others = [
+            ("HOSTNAME", node_name(self.node())),
+            ("GROUP_WORLD_SIZE", self.ranks.div_ceil(self.node_size).to_string()),
         ];
-        let is_set = |(name, _): &(&str, String)| env::var_os(name).is_some();
-        of_launcher.filter(is_set).chain(of_pytorch.into_iter().filter(move |it| !is_set(it)))
+        ranks.into_iter().chain(sizes).chain(others).collect()
+    }
+
+    fn for_pytorch(&self) -> Variables {
+        let numbers = [
+            ("RANK", self.rank),
+            ("WORLD_SIZE", self.ranks),
+            ("LOCAL_RANK", self.local_rank()),
+            ("LOCAL_WORLD_SIZE", self.local_size()),
+            ("GROUP_RANK", self.node()),
+        ];
+        numbers.into_iter().map(|(name, number)| (name, number.to_string())).collect()
     }
 }
 
-/// The ranks cannot talk here, so each works it out. Jobs side by side are unlikely to share it.
-fn port_of_job() -> u64 {
-    let ids: Vec<_> = JOB_IDS.iter().filter_map(env::var_os).collect();
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&ids);
-    FIRST_PORT + if ids.is_empty() { 0 } else { hash % PORTS }
-}
+type Variables = BTreeMap<&'static str, String>;

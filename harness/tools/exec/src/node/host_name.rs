@@ -1,11 +1,20 @@
 //! The C library's answers about the host's name.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use gin_setup::node_name;
-use gin_verbs::preload::is_beneath_mpi;
+use gin_verbs::preload::{callers, is_beneath_mpi};
 
-use super::{next, node, other_nccl, write_name};
+use super::{next, node, other_nccl, spawned, write_name};
+
+/// The file of the NCCL that this call is made from. NCCL asks for the host name as it starts.
+fn calling_nccl() -> Option<&'static Path> {
+    callers()
+        .map(|file| Path::new(OsStr::from_bytes(file.to_bytes())))
+        .find(|file| file.file_name().is_some_and(|it| it.as_bytes().starts_with(b"libnccl.so")))
+}
 
 /// # Safety
 /// As the C function.
@@ -14,7 +23,7 @@ pub unsafe fn uname(system: *mut libc::utsname) -> c_int {
     unsafe {
         let status = libc::syscall(libc::SYS_uname, system) as c_int;
         if let Some(node) = node().filter(|_| status == 0 && !is_beneath_mpi()) {
-            write_name(node, &mut (*system).nodename);
+            write_name(&node_name(node), &mut (*system).nodename);
         }
         status
     }
@@ -23,11 +32,17 @@ pub unsafe fn uname(system: *mut libc::utsname) -> c_int {
 /// # Safety
 /// As the C function.
 pub unsafe fn gethostname(name: *mut c_char, length: usize) -> c_int {
-    other_nccl::warn_if_calling();
+    let for_nccl = calling_nccl().and_then(|library| {
+        other_nccl::check(library);
+        spawned::name_for_nccl()
+    });
     // SAFETY: the caller's promise, and zeros are a valid `utsname`.
     unsafe {
         let mut system: libc::utsname = std::mem::zeroed();
         uname(&mut system);
+        if let Some(name) = for_nccl {
+            write_name(&name, &mut system.nodename);
+        }
         let whole = CStr::from_ptr(system.nodename.as_ptr()).count_bytes() + 1;
         name.copy_from(system.nodename.as_ptr(), whole.min(length));
         if whole > length {

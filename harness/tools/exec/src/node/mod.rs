@@ -4,23 +4,24 @@
 //! name or from MPI, so this answers both. MPI's own code keeps the truth, which it needs to connect.
 
 mod host_name;
+mod inner_launcher;
 mod mpi;
 pub(crate) mod other_nccl;
+mod spawned;
 
 use std::ffi::{CStr, c_char};
 
-use gin_setup::node_name;
-
 pub use self::host_name::{getaddrinfo, gethostbyname, gethostname, uname};
+pub use self::inner_launcher::take_place;
 pub use self::mpi::{Communicator, processor_name, split_by_type};
+use crate::place::Place;
 
 /// The library's file, beside `gin-tests`.
 pub const FILE_NAME: &str = "gin-tests-node";
-/// Holds the virtual node's number.
-pub(crate) const VARIABLE: &str = "GIN_TESTS_NODE";
 
 fn node() -> Option<usize> {
-    std::env::var(VARIABLE).ok()?.parse().ok()
+    let place = Place::inherited()?;
+    Some(Place { rank: spawned::seat().unwrap_or(place.rank), ..place }.node())
 }
 
 /// The function that `name` would be without this library.
@@ -32,9 +33,8 @@ unsafe fn next<F>(name: &CStr) -> Option<F> {
     unsafe { std::mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
 }
 
-/// Writes the node's name as a C string, cut to fit, and gives its length.
-fn write_name(node: usize, into: &mut [c_char]) -> usize {
-    let name = node_name(node);
+/// Writes `name` as a C string, cut to fit, and gives its length.
+fn write_name(name: &str, into: &mut [c_char]) -> usize {
     let length = name.len().min(into.len().saturating_sub(1));
     into.iter_mut().zip(name.bytes().take(length).chain([0])).for_each(|(to, it)| *to = it as _);
     length

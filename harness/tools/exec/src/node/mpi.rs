@@ -2,6 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use gin_setup::node_name;
+
 use super::{next, node, write_name};
 
 /// A pointer in Open MPI and an `int` in MPICH. A register carries either.
@@ -34,7 +36,8 @@ pub unsafe fn processor_name(name: *mut c_char, length: *mut c_int) -> c_int {
     unsafe {
         let status = of_mpi::<Real>(c"MPI_Get_processor_name").map_or(-1, |it| it(name, length));
         if let Some(node) = node().filter(|_| status == 0) {
-            *length = write_name(node, std::slice::from_raw_parts_mut(name, ROOM)) as c_int;
+            *length =
+                write_name(&node_name(node), std::slice::from_raw_parts_mut(name, ROOM)) as c_int;
         }
         status
     }
