@@ -1,5 +1,5 @@
 // An ordinary GIN program, which knows nothing of gin-tests: each rank puts a number into the next
-// rank's window. It needs NCCL 2.29.7 or later. docs/nccl.md shows how to build and run it.
+// rank's window. It needs NCCL 2.29.7 or later. docs/exec.md shows how to build and run it.
 #include <mpi.h>
 #include <nccl.h>
 #include <nccl_device.h>
