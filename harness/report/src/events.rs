@@ -10,6 +10,7 @@ use crate::requirement::Requirement;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "events are passed by reference, one at a time")]
 pub enum RunEvent {
     RunStarted {
         schema: u32,

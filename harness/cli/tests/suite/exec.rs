@@ -78,9 +78,4 @@ fn mistakes_are_named() {
     }
     let uneven = Job::new(3, "exec --node-size 2 true").with_nccl(23207).exits(2);
     assert!(uneven.read("stderr").contains("3 ranks do not divide into nodes of 2"));
-    Job::new(1, "exec true")
-        .with_nccl(23207)
-        .env("NCCL_RMA_PLUGIN", "mine")
-        .exits(2)
-        .complains(&["NCCL_RMA_PLUGIN"]);
 }

@@ -34,13 +34,17 @@ fn what_settings_hosts_or_ranks_rule_out_is_unmet() {
 
 #[test]
 fn a_file_that_turns_gin_off_is_named_and_the_environment_is_a_choice() {
-    let job = with_libraries("--lib nccl put::offsets setup::properties", &[("nccl", 32)], "");
+    let job =
+        with_libraries("--lib nccl put::offsets setup::disabled_is_rejected", &[("nccl", 32)], "");
     let job = job.file("site.conf", "NCCL_CUMEM_ENABLE=0\n").env("NCCL_CONF_FILE", "site.conf");
     let job = job.exits(3).complains(&["site.conf sets NCCL_CUMEM_ENABLE=0"]);
     assert_eq!(job.report()["run"]["variable_files"], json!({ "NCCL_CUMEM_ENABLE": "site.conf" }));
     let job = job.then("--lib nccl --rerun-failed results/latest.json").exits(3);
-    let job = job.then("matrix --lib nccl --nic soft put::offsets setup::properties").exits(3);
-    let job = job.then("--lib nccl put::offsets setup::properties").env("NCCL_CUMEM_ENABLE", "0");
+    let job =
+        job.then("matrix --lib nccl --nic soft put::offsets setup::disabled_is_rejected").exits(3);
+    let job = job
+        .then("--lib nccl put::offsets setup::disabled_is_rejected")
+        .env("NCCL_CUMEM_ENABLE", "0");
     assert_eq!(ids_with(&job.exits(0).report(), "skip"), ["put::offsets"]);
 }
 
