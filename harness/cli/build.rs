@@ -21,7 +21,7 @@ const NODE_FUNCTIONS: [&str; 7] = [
     "MPI_Get_processor_name",
     "MPI_Comm_split_type",
 ];
-const VERBS_EXPORTS: &str = "../nic/verbs/exports.map";
+const VERBS_EXPORTS: &str = "../nic/src/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use gin_kernels::abi::{Cell, Code, Step};
 
-use crate::{DetailedFinding, DevComm, Kind, Test, counter, name_of_cell, signal};
+use crate::{DevComm, Finding, Kind, Test, counter, name_of_cell, signal};
 
 impl Test<'_> {
     /// Checks every cell of every context of `gin`, and every VA signal.
@@ -44,7 +44,7 @@ impl Test<'_> {
         let more =
             if count > 1 { format!("; {} more are not 0", count - 1) } else { String::new() };
         let message = format!("{cell} is {value}, expected 0{more}");
-        let stray = DetailedFinding::mismatch(Kind::WrongCell, message).at_cell(
+        let stray = Finding::mismatch(Kind::WrongCell, message).at_cell(
             audit.cell.kind,
             index,
             audit.context,

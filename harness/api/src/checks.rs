@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use crate::expect::Verdict;
 use crate::transcript::Action;
-use crate::{Cause, DetailedFinding, Kind, Test};
+use crate::{Cause, Finding, Kind, Test};
 
 const RESOURCES: [&str; 4] =
     ["threads", "file descriptors", "bytes of device memory", "NIC registrations"];
@@ -14,7 +14,7 @@ impl Test<'_> {
         self.score.checks += 1;
         if let Some(mut finding) = verdict.and_then(|it| self.findings.admit(it)) {
             (finding.rank, finding.params) = (self.rank(), self.params());
-            self.job.record_detailed(finding);
+            self.job.record(finding);
         }
     }
 
@@ -25,13 +25,13 @@ impl Test<'_> {
 
     /// Records `wrong` unless `ok`, and goes on.
     pub fn check(&mut self, ok: bool, wrong: impl Into<String>) {
-        self.tally_own((!ok).then(|| DetailedFinding::mismatch(Kind::Check, wrong)));
+        self.tally_own((!ok).then(|| Finding::mismatch(Kind::Check, wrong)));
     }
 
     pub fn check_eq<T: PartialEq + Debug>(&mut self, what: &str, seen: T, expected: T) {
         self.tally_own((seen != expected).then(|| {
             let wrong = format!("{what} is {seen:?}, expected {expected:?}");
-            DetailedFinding::mismatch(Kind::Check, wrong).with("what", what)
+            Finding::mismatch(Kind::Check, wrong).with("what", what)
         }));
     }
 
@@ -39,7 +39,7 @@ impl Test<'_> {
     /// in [`crate::Usage`] is about that resource.
     pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
         let resource = RESOURCES.into_iter().find(|name| wrong.starts_with(name));
-        let leak = DetailedFinding::new(0, Cause::Leak, wrong).of_kind(Kind::Leak);
+        let leak = Finding::new(0, Cause::Leak, wrong).of_kind(Kind::Leak);
         self.tally_own((!ok).then(|| leak.with("resource", resource)));
     }
 }

@@ -1,6 +1,6 @@
 //! What a script expects of a step.
 
-use crate::{Data, DetailedFinding, Span};
+use crate::{Data, Finding, Span};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -17,4 +17,4 @@ pub enum Expect {
 }
 
 /// The result of one check: what was wrong, if anything.
-pub(crate) type Verdict = Option<DetailedFinding>;
+pub(crate) type Verdict = Option<Finding>;

@@ -1,7 +1,6 @@
 //! What a rank says about a case.
 
 use std::collections::BTreeMap;
-use std::ops::{Deref, DerefMut};
 
 use gin_kernels::abi::CellKind;
 use serde::{Deserialize, Serialize};
@@ -40,20 +39,6 @@ pub struct Finding {
     /// The point of the case's sweep, such as `bytes=4097`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub params: String,
-}
-
-impl Finding {
-    pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
-        Self { rank, cause, message: message.into(), peer: None, params: String::new() }
-    }
-}
-
-/// A finding as reports hold it. It is a type of its own because programs build [`Finding`]s field by
-/// field, so that one cannot grow.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DetailedFinding {
-    #[serde(flatten)]
-    pub plain: Finding,
     /// Reports from before there were kinds have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<Kind>,
@@ -62,9 +47,17 @@ pub struct DetailedFinding {
     pub fields: BTreeMap<String, Value>,
 }
 
-impl DetailedFinding {
+impl Finding {
     pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
-        Finding::new(rank, cause, message).into()
+        Self {
+            rank,
+            cause,
+            message: message.into(),
+            peer: None,
+            params: String::new(),
+            kind: None,
+            fields: BTreeMap::new(),
+        }
     }
 
     /// An error that ended a case: the library's [`Refusal`], or any other.
@@ -119,26 +112,6 @@ impl DetailedFinding {
     /// See [`Kind::is_incidental`].
     pub fn is_incidental(&self) -> bool {
         self.kind.is_some_and(Kind::is_incidental)
-    }
-}
-
-impl From<Finding> for DetailedFinding {
-    fn from(plain: Finding) -> Self {
-        Self { plain, kind: None, fields: BTreeMap::new() }
-    }
-}
-
-impl Deref for DetailedFinding {
-    type Target = Finding;
-
-    fn deref(&self) -> &Finding {
-        &self.plain
-    }
-}
-
-impl DerefMut for DetailedFinding {
-    fn deref_mut(&mut self) -> &mut Finding {
-        &mut self.plain
     }
 }
 

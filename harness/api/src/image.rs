@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::pattern::Leftover;
 use crate::target::Comm;
 use crate::transcript::Action;
-use crate::{Allocation, Data, DetailedFinding, Kind, Test};
+use crate::{Allocation, Data, Finding, Kind, Test};
 
 const CHUNK_BYTES: u64 = 1 << 20;
 /// How many wrong bytes are compared with what was there before, which is slow.
@@ -33,12 +33,13 @@ impl Difference {
         place: Option<(&str, i64)>,
         in_guard: bool,
         message: String,
-    ) -> DetailedFinding {
+    ) -> Finding {
         // One byte alone may look like a leftover by chance, and is no sign of a late transfer.
         let finding = match self.leftover.filter(|_| self.count > 1 && !in_guard) {
-            Some(leftover) => DetailedFinding::mismatch(Kind::StaleBytes, message)
-                .with("holds", <&str>::from(leftover)),
-            None => DetailedFinding::mismatch(Kind::WrongBytes, message)
+            Some(leftover) => {
+                Finding::mismatch(Kind::StaleBytes, message).with("holds", <&str>::from(leftover))
+            }
+            None => Finding::mismatch(Kind::WrongBytes, message)
                 .with("offset", place.map(|(_, offset)| offset))
                 .with("in_guard", in_guard)
                 .with("seen", self.seen)

@@ -1,9 +1,9 @@
 //! A rank's view of the other ranks and of its supervisor.
 
-use gin_faults::Condition;
+use gin_nic::faults::Condition;
 use serde::{Deserialize, Serialize};
 
-use crate::{DetailedFinding, Finding};
+use crate::Finding;
 
 /// Where the ranks are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,11 +30,6 @@ pub trait Job: Send + Sync {
     fn doing(&self, activity: &str);
 
     fn record(&self, finding: Finding);
-
-    /// As [`Job::record`], which is all that a job needs that has no use for the details.
-    fn record_detailed(&self, finding: DetailedFinding) {
-        self.record(finding.plain);
-    }
 
     /// Says that this rank is about to start a kernel.
     fn launching(&self) {}

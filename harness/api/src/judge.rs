@@ -4,7 +4,7 @@ use gin_kernels::abi::{CellKind, Code, Form, Outcome, Step};
 
 use crate::expect::{Expect, Verdict};
 use crate::image::Difference;
-use crate::{Data, DetailedFinding, Entry, Kind, Span, name_of_cell};
+use crate::{Data, Entry, Finding, Kind, Span, name_of_cell};
 
 impl Entry {
     pub(crate) fn is_timed(&self) -> bool {
@@ -14,7 +14,7 @@ impl Entry {
     pub(crate) fn judge(&self, outcome: &Outcome, seed: u64) -> Vec<Verdict> {
         let step = &self.step;
         let mut verdicts = Vec::new();
-        let mut check = |ok: bool, wrong: &dyn Fn() -> DetailedFinding| {
+        let mut check = |ok: bool, wrong: &dyn Fn() -> Finding| {
             verdicts.push((!ok).then(|| {
                 let mut finding = wrong();
                 if let Some(meaning) = &self.meaning {
@@ -74,17 +74,17 @@ impl Entry {
     }
 }
 
-fn of_step(kind: Kind, step: &Step, message: String) -> DetailedFinding {
-    DetailedFinding::mismatch(kind, message).with("step", format!("{:?}", step.code))
+fn of_step(kind: Kind, step: &Step, message: String) -> Finding {
+    Finding::mismatch(kind, message).with("step", format!("{:?}", step.code))
 }
 
-fn of_cell(kind: Kind, step: &Step, message: String) -> DetailedFinding {
-    DetailedFinding::mismatch(kind, message)
+fn of_cell(kind: Kind, step: &Step, message: String) -> Finding {
+    Finding::mismatch(kind, message)
         .at_cell(step.cell.kind, step.cell.index, step.context)
         .with("cell", (step.code == Code::ReadShadow).then_some("shadow"))
 }
 
-fn wrong_value(step: &Step, seen: u64, expected: u64) -> DetailedFinding {
+fn wrong_value(step: &Step, seen: u64, expected: u64) -> Finding {
     let message = format!("{} is {seen}, expected {expected}", subject(step));
     let finding = match step.cell.kind {
         CellKind::None => of_step(Kind::WrongValue, step, message),
@@ -93,7 +93,7 @@ fn wrong_value(step: &Step, seen: u64, expected: u64) -> DetailedFinding {
     finding.with("seen", seen).with("expected", expected)
 }
 
-fn wrong_timeout(step: &Step, seen: u64, expected: u64) -> DetailedFinding {
+fn wrong_timeout(step: &Step, seen: u64, expected: u64) -> Finding {
     let results = [("ncclSuccess", "success"), ("ncclTimeout", "timeout"), ("an error", "error")];
     let [seen, expected] = [seen, expected].map(|i| results[i as usize]);
     let message =
@@ -125,7 +125,7 @@ fn subject(step: &Step) -> String {
     }
 }
 
-fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> DetailedFinding {
+fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> Finding {
     let (at, seen) = (!outcome.detail >> 8, !outcome.detail as u8);
     let expected = data.byte(seed, at);
     let round = if let Data::Pattern { round, .. } = data { *round } else { 0 };

@@ -51,8 +51,7 @@ pub use case::{Case, GinUse, Layout, Needs, Setting};
 pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
-pub use finding::{Cause, DetailedFinding, Finding, Score, Timing};
-pub use gin_faults::{Condition, Fault, Site};
+pub use finding::{Cause, Finding, Score, Timing};
 /// Deprecated: renamed to [`TimedLoop`].
 // A type alias could warn of that, but `use Drill::*` does not work through one.
 pub use gin_kernels::abi::TimedLoop as Drill;
@@ -60,6 +59,7 @@ pub use gin_kernels::abi::{
     AtomicOp, BarrierKind, Cell, CommOptions, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind,
     Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
+pub use gin_nic::faults::{Condition, Fault, Site};
 pub use job::{Job, Placement};
 pub use kind::{FieldType, Kind};
 pub use library_log::Log;

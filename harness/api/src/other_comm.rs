@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_faults::Condition;
+use gin_nic::faults::Condition;
 
 use crate::skip::Skip;
 use crate::target::Comm;
 use crate::transcript::Action;
-use crate::{DetailedFinding, Finding, Job, Placement, Test};
+use crate::{Finding, Job, Placement, Test};
 
 /// The second communicator's patterns start here, so that they differ from the first's.
 const FIRST_ALLOCATION: u64 = 1 << 20;
@@ -111,15 +111,10 @@ impl Job for Subset {
         self.members.iter().map(|&member| all[member].clone()).collect()
     }
 
-    fn record(&self, finding: Finding) {
-        self.record_detailed(finding.into());
-    }
-
-    /// Reports name ranks as the whole job does.
-    fn record_detailed(&self, mut finding: DetailedFinding) {
+    fn record(&self, mut finding: Finding) {
         finding.rank = self.whole.placement().rank;
         finding.peer = finding.peer.and_then(|peer| self.members.get(peer).copied());
-        self.whole.record_detailed(finding);
+        self.whole.record(finding);
     }
 
     fn set_nic_condition(&self, condition: Condition) {

@@ -1,6 +1,6 @@
 //! How many findings a rank reports. Those that it leaves out must not hide one fault behind another.
 
-use crate::{DetailedFinding, Kind};
+use crate::{Finding, Kind};
 
 /// Up to here, everything is reported.
 const IN_FULL: usize = 8;
@@ -8,10 +8,10 @@ const IN_FULL: usize = 8;
 const DISTINCT: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Reported(Vec<DetailedFinding>);
+pub(crate) struct Reported(Vec<Finding>);
 
 /// A race that is lost shows other bytes in each round, but is the same thing each time.
-fn repeats(old: &DetailedFinding, new: &DetailedFinding) -> bool {
+fn repeats(old: &Finding, new: &Finding) -> bool {
     (old.kind, &old.fields) == (new.kind, &new.fields)
         && (old.message == new.message || new.kind == Some(Kind::StaleBytes))
 }
@@ -22,7 +22,7 @@ impl Reported {
     }
 
     /// What to report for `found`: itself, nothing, or once that there is more.
-    pub fn admit(&mut self, found: DetailedFinding) -> Option<DetailedFinding> {
+    pub fn admit(&mut self, found: Finding) -> Option<Finding> {
         let has = |kind| self.0.iter().any(|old| old.kind == kind);
         if self.0.len() >= IN_FULL && self.0.iter().any(|old| repeats(old, &found)) {
             return None;
@@ -30,7 +30,7 @@ impl Reported {
         let report = if self.0.len() < DISTINCT || !has(found.kind) {
             found
         } else if !has(Some(Kind::Unlisted)) {
-            DetailedFinding::new(0, found.cause, "more checks failed than are listed")
+            Finding::new(0, found.cause, "more checks failed than are listed")
                 .of_kind(Kind::Unlisted)
         } else {
             return None;
@@ -46,7 +46,7 @@ mod tests {
 
     fn kinds_reported(found: impl Iterator<Item = (Kind, u64)>) -> Vec<Kind> {
         let mut reported = Reported::default();
-        let found = found.map(|(kind, at)| DetailedFinding::mismatch(kind, "").with("index", at));
+        let found = found.map(|(kind, at)| Finding::mismatch(kind, "").with("index", at));
         found.filter_map(|it| reported.admit(it)?.kind).collect()
     }
 

@@ -10,7 +10,7 @@ use crate::expect::Verdict;
 use crate::image::{Difference, Image};
 use crate::script::Write;
 use crate::transcript::Action;
-use crate::{Allocation, DetailedFinding, DevComm, Kind, Script, Test};
+use crate::{Allocation, DevComm, Finding, Kind, Script, Test};
 
 /// How long the host waits for data that nothing announces.
 const ARRIVAL_PATIENCE: Duration = Duration::from_secs(3);
@@ -119,7 +119,7 @@ impl Test<'_> {
         Ok(())
     }
 
-    fn explain(&self, allocation: Allocation, mut wrong: Difference) -> DetailedFinding {
+    fn explain(&self, allocation: Allocation, mut wrong: Difference) -> Finding {
         wrong.author.take_if(|author| *author == self.rank());
         let Difference { first, seen, expected, count, .. } = wrong;
         let windows = || self.windows.iter().filter(|window| window.allocation == allocation);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use gin_faults::Condition;
+use gin_nic::faults::Condition;
 
 use crate::cell_model::CellModel;
 use crate::image::Image;

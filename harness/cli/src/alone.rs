@@ -7,7 +7,7 @@ use gin_report::compare::{Changes, conclude};
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_report::load::load_verdicts;
-use gin_tests::targets::TARGETS;
+use gin_targets::TARGETS;
 use libtest_mimic::FormatSetting;
 
 use crate::args::tools::CompareArgs;
@@ -32,11 +32,11 @@ pub fn answer(work: &Work) -> Result<Ending> {
         Command::Compile(options) => print(
             &compile(work, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
         ),
-        Command::Repro(repro) => print(&gin_repro::export(&work.cases, &repro.options())?),
+        Command::Repro(repro) => print(&gin_tools::repro::export(&work.cases, &repro.options())?),
         Command::Compare(options) => compare(options),
         Command::Matrix(matrix) => {
             let strict = work.args.flags.verdicts.strict;
-            gin_matrix::combine(&matrix.from, TARGETS, strict, &matrix.output)
+            gin_tools::matrix::combine(&matrix.from, TARGETS, strict, &matrix.output)
         }
         Command::Defects(defects) => {
             let target = work.choices().target.map(|target| target.name());
@@ -60,8 +60,8 @@ fn print(text: &str) -> Result<Ending> {
 fn compare(
     &CompareArgs { ref reports, markdown, tolerance, strict }: &CompareArgs,
 ) -> Result<Ending> {
-    if tolerance.is_some() || gin_bench::holds_benchmarks(&reports[0]) {
-        let (text, ending) = gin_bench::compare(reports, tolerance, markdown, strict)?;
+    if tolerance.is_some() || gin_tools::bench::holds_benchmarks(&reports[0]) {
+        let (text, ending) = gin_tools::bench::compare(reports, tolerance, markdown, strict)?;
         return print(&text).map(|_| ending);
     }
     let load = |path: &PathBuf| Ok((path.display().to_string(), load_verdicts(path)?));

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use gin_api::Backend;
 use gin_api::kernel::DeviceCode;
 use gin_device::{Builder, Compiler, Vendor};
-use gin_mutants::headers;
 use gin_provider::{NicKind, Situation};
-use gin_rehearsal::Rehearsal;
 use gin_report::progress::CompilerProgress;
 use gin_setup::DeviceKind;
+use gin_tools::mutants::headers;
+use gin_worker::rehearsal::Rehearsal;
 
 use crate::args::tools::CompileArgs;
 use crate::request::Work;
@@ -65,7 +65,7 @@ fn device_code(
     let mut code = code_of_selection(work)?;
     let kernels = headers::kernels_in(&code);
     if work.selection.filters.is_empty() {
-        code.extend(gin_bench::kernels().map(DeviceCode::Kernel));
+        code.extend(gin_tools::bench::kernels().map(DeviceCode::Kernel));
     }
     if options.syntax_only {
         return builder.check_syntax(&headers::kernels_in(&code)).map(|()| product);

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use gin_fuzz::FuzzProgram;
 use gin_report::store::{draft_path, events_path, is_standard_output};
-use gin_tests::targets::TARGETS;
+use gin_targets::TARGETS;
+use gin_tools::fuzz::FuzzProgram;
 
 use crate::args::{Args, Command};
 
@@ -100,7 +100,7 @@ impl Output {
     /// Every file that writing it touches.
     fn footprint(&self) -> Vec<PathBuf> {
         if self.content == Content::Grid {
-            return gin_matrix::files_in(&self.path).collect();
+            return gin_tools::matrix::files_in(&self.path).collect();
         }
         let mut paths = vec![self.path.clone()];
         if !is_standard_output(&self.path) && (self.path.is_file() || !self.path.exists()) {
@@ -132,7 +132,7 @@ impl Output {
             && !is_standard_output(&self.path);
         is_taken
             && match self.content {
-                Content::ReproProgram => !gin_repro::is_program(&self.path),
+                Content::ReproProgram => !gin_tools::repro::is_program(&self.path),
                 Content::FuzzProgram => FuzzProgram::read(&self.path).is_err(),
                 _ => false,
             }

@@ -1,10 +1,10 @@
 //! Each rank's first message to rank 0.
 
 use anyhow::Result;
-use gin_doctor::Examination;
-use gin_matrix::FoundLibraries;
 use gin_report::words::agree;
 use gin_setup::RankFacts;
+use gin_tools::doctor::Examination;
+use gin_tools::matrix::FoundLibraries;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -4,8 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use anyhow::anyhow;
+use gin_provider::launcher::Launcher;
 use gin_report::exit::Exit;
-use gin_runner::process::launcher::Launcher;
+use gin_runner::process::mpi_library::objection;
 use gin_runner::process::supervisor::Supervisor;
 
 use crate::args::Command;
@@ -57,7 +58,8 @@ pub fn run(request: &Request, launcher: Option<Launcher>) -> Exit {
         Err(error) => return early.unwrap_or_default().close(Err(error), &[]),
     };
 
-    if let Some(objection) = launcher.and_then(|launcher| launcher.objection(supervisor.ranks())) {
+    if let Some(objection) = launcher.and_then(|launcher| objection(&launcher, supervisor.ranks()))
+    {
         let exit = match early {
             Some(outputs) => outputs.close(Err(anyhow!(objection)), &[]),
             None => let_first_rank_speak(),

@@ -1,8 +1,6 @@
 //! Rank 0's part: from the work and the ranks' facts to the command that does it.
 
 use anyhow::{Result, anyhow};
-use gin_fuzz::FuzzOptions;
-use gin_matrix::Releases;
 use gin_provider::NicKind;
 use gin_report::describe::{headline, inherited};
 use gin_report::ending::Ending;
@@ -20,6 +18,8 @@ use gin_runner::process::relaunch::{self, Executable};
 use gin_runner::process::supervisor::{Supervisor, has_halted};
 use gin_setup::facts::{environment, user_variables};
 use gin_setup::{Deployment, RankFacts, Testbed};
+use gin_tools::fuzz::FuzzOptions;
+use gin_tools::matrix::Releases;
 
 use crate::alone;
 use crate::args::Command;
@@ -55,8 +55,8 @@ pub fn lead(
             let releases =
                 Releases { folders: &args.flags.system.library.lib, found: &found.libraries };
             let options = work.options(found.facts.len());
-            let each = gin_matrix::Work { cases, selection, known, options };
-            gin_matrix::run(
+            let each = gin_tools::matrix::Work { cases, selection, known, options };
+            gin_tools::matrix::run(
                 supervisor,
                 &work.choices(),
                 &found.facts,
@@ -75,8 +75,10 @@ fn doctor(
     Found { facts, examinations, .. }: &Found,
     reporter: &mut Reporter,
 ) -> Result<Ending> {
-    let options = gin_doctor::options(work.options(facts.len()), work.args.flags.workers.timeout);
-    let diagnosis = gin_doctor::run(supervisor, &work.choices(), (facts, examinations), options)?;
+    let options =
+        gin_tools::doctor::options(work.options(facts.len()), work.args.flags.workers.timeout);
+    let diagnosis =
+        gin_tools::doctor::run(supervisor, &work.choices(), (facts, examinations), options)?;
     let (secrets, mut findings) = (Secrets::of_environment(), serde_json::to_value(&diagnosis)?);
     secrets.hide_in(&mut findings);
     reporter.keep(&findings)?;
@@ -110,27 +112,29 @@ fn on_testbed(
     let dispatcher = Dispatcher::new(supervisor, timeline);
     let started = Testbed::start(&deployment, dispatcher, work.options(facts.len()));
     let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
-        (false, NicKind::System) => anyhow!("{error:#}{}", gin_doctor::blockers(examinations)),
+        (false, NicKind::System) => {
+            anyhow!("{error:#}{}", gin_tools::doctor::blockers(examinations))
+        }
         _ => error,
     })?;
     let ending = match &args.command {
         Command::Fuzz(fuzz) => {
             let (save, replay) = (fuzz.save.clone(), work.replay.clone());
-            gin_fuzz::run(
+            gin_tools::fuzz::run(
                 &mut testbed,
                 &FuzzOptions { duration: fuzz.seconds, save, replay },
                 reporter,
             )?
         }
         Command::Bench(bench) => {
-            let exit = gin_bench::run(&mut testbed, &bench.options(), reporter, plot)?;
+            let exit = gin_tools::bench::run(&mut testbed, &bench.options(), reporter, plot)?;
             of_tool(exit, &testbed.run)
         }
         Command::Mutants(mutants) => {
             let plan = plan(cases, selection, &testbed.capabilities);
             let exit = match mutants.headers {
-                true => gin_mutants::headers::run(&mut testbed, &plan, known, reporter)?,
-                false => gin_mutants::run(
+                true => gin_tools::mutants::headers::run(&mut testbed, &plan, known, reporter)?,
+                false => gin_tools::mutants::run(
                     &mut testbed,
                     &plan,
                     plan.len() == cases.len(),

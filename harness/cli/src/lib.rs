@@ -1,4 +1,3 @@
 //! What `gin-tests` shares with its GPU workers.
 
-pub mod targets;
 pub mod worker;

@@ -17,11 +17,12 @@ mod request;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gin_exec::ExecOptions;
+use gin_provider::launcher::Launcher;
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
-use gin_runner::process::launcher::{self, Launcher};
+use gin_runner::process::mpi_library;
 use gin_runner::process::spawner::{self, SPAWNER_ARGUMENT};
+use gin_tools::exec::ExecOptions;
 use gin_worker::WORKER_ARGUMENT;
 
 use crate::args::groups::Flags;
@@ -41,7 +42,7 @@ fn main() -> ExitCode {
         _ => {}
     }
     // SAFETY: no thread has been started yet.
-    unsafe { launcher::prepare_for_mpi() };
+    unsafe { mpi_library::prepare_for_mpi() };
     let launcher = Launcher::detect();
     let is_first = launcher.as_ref().is_none_or(|launcher| launcher.rank == 0);
     let request = match Request::read(words) {
@@ -74,5 +75,5 @@ fn exec(exec: &ExecArgs, flags: &Flags) -> Result<ExitCode> {
         trace: flags.report.trace.clone(),
         timeout: flags.workers.timeout,
     };
-    gin_exec::run(&flags.choices(), &options)
+    gin_tools::exec::run(&flags.choices(), &options)
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use gin_provider::launcher::Launcher;
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
@@ -20,7 +21,6 @@ use gin_report::secrets;
 use gin_report::store::{Store, events_path, is_standard_output, remove_earlier};
 use gin_report::words::printable;
 use gin_runner::process::halt::ending_after;
-use gin_runner::process::launcher::Launcher;
 use libtest_mimic::ColorSetting;
 
 use crate::args::{Args, Command};
@@ -59,7 +59,7 @@ impl Outputs {
             && fuzz.replay.is_none()
             && fuzz.save.is_none()
         {
-            claimed.note(Store::open(&gin_fuzz::default_path(report.path(), 0)));
+            claimed.note(Store::open(&gin_tools::fuzz::default_path(report.path(), 0)));
         }
         if args.needs_ranks() {
             let args = work.map_or(args, |work| &work.args);
@@ -111,8 +111,8 @@ impl Outputs {
                 remove_earlier(path);
                 self.trace = Some(path.clone());
             }
-            Content::Grid if args.needs_ranks() => gin_matrix::clear(path)?,
-            Content::Grid => gin_matrix::remove_grid(path),
+            Content::Grid if args.needs_ranks() => gin_tools::matrix::clear(path)?,
+            Content::Grid => gin_tools::matrix::remove_grid(path),
             // An earlier program stays until there is a new one.
             Content::FuzzProgram | Content::ReproProgram if !is_standard_output(path) => {
                 drop(Store::open(path)?)
@@ -129,7 +129,7 @@ impl Outputs {
             match content {
                 // Whatever is wrong with the folder shows when it is claimed.
                 Content::Grid if args.needs_ranks() && path.is_dir() => {
-                    drop(gin_matrix::clear(path))
+                    drop(gin_tools::matrix::clear(path))
                 }
                 Content::Grid | Content::FuzzProgram | Content::ReproProgram => {}
                 _ if is_standard_output(path) => {}

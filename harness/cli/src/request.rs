@@ -5,7 +5,6 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use gin_api::Case;
-use gin_fuzz::FuzzProgram;
 use gin_provider::NicKind;
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
@@ -16,7 +15,8 @@ use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::process::halt::ending_after;
 use gin_setup::Choices;
-use gin_tests::targets::TARGETS;
+use gin_targets::TARGETS;
+use gin_tools::fuzz::FuzzProgram;
 use strum::VariantNames;
 
 use crate::args::{Args, Command, Reading, RunArgs, shard_from_variables};

@@ -7,20 +7,18 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use gin_api::target::Target;
 use gin_device::{Driver, GpuInfo, Host, copies};
-use gin_exec::copy_server;
+use gin_preload::copy_server;
 use gin_provider::{GpuSlot, WorkerDevice, WorkerHardware};
 use gin_setup::{Assignment, GpuAssignment};
 use gin_worker::{Catalog, WORKER_ARGUMENT, WorkerContext};
 
-use crate::targets;
-
 /// Runs cases for the supervisor, on a GPU of `runtime` or else on the CPU.
 pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Result<()> {
     let catalog = Catalog::new(gin_cases::all())
-        .with::<gin_doctor::Put>()
-        .with::<gin_fuzz::FuzzProgram>()
+        .with::<gin_tools::doctor::Put>()
+        .with::<gin_tools::fuzz::FuzzProgram>()
         .with::<gin_setup::Exchange>()
-        .with::<gin_bench::Measurement>();
+        .with::<gin_tools::bench::Measurement>();
     gin_worker::serve(black_box, &catalog, |context| load(target, context, runtime))
 }
 
@@ -29,7 +27,7 @@ fn load(
     WorkerContext { config, nic, job, notes }: WorkerContext,
     runtime: Option<&GpuRuntime>,
 ) -> Result<Box<dyn Target>> {
-    let target = targets::named(target).context("this worker has no such target")?;
+    let target = gin_targets::named(target).context("this worker has no such target")?;
     let Assignment { library, gpu, nic: nic_kind } = serde_json::from_value(config.target)?;
     let device = match runtime.zip(gpu) {
         Some((runtime, GpuAssignment { index, architecture, compiler, edit })) => {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gin_api::{Cause, DetailedFinding};
+use gin_api::{Cause, Finding};
 
 use crate::events::{CaseResult, Run};
 use crate::hosts::locate;
@@ -149,11 +149,11 @@ fn quote_last(output: &str, most: usize) -> String {
 }
 
 /// A line for each finding. One that several ranks made appears once.
-pub fn describe_findings(findings: &[DetailedFinding], run: &Run) -> String {
+pub fn describe_findings(findings: &[Finding], run: &Run) -> String {
     list_findings(findings, run, Detail::Full)
 }
 
-pub fn list_findings(findings: &[DetailedFinding], run: &Run, detail: Detail) -> String {
+pub fn list_findings(findings: &[Finding], run: &Run, detail: Detail) -> String {
     let (mut text, size) = (String::new(), run.ranks.max(1));
     let keyed = findings.iter().map(|found| {
         let behind = found.peer.map(|peer| (found.rank + size - peer % size) % size);

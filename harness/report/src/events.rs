@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, DetailedFinding, Fault, SkipCause, Support};
+use gin_api::{Cause, Fault, Finding, SkipCause, Support};
 use serde::{Deserialize, Serialize};
 
 use crate::requirement::Requirement;
@@ -239,7 +239,7 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unexpected_pass: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub findings: Vec<DetailedFinding>,
+    pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<Output>,
 }

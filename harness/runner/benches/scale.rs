@@ -28,7 +28,7 @@ fn merge(id: &str, fails: bool) -> CaseResult {
         if fails {
             let found = Finding::new(rank, Cause::Mismatch, "signal 1 is 2, expected 1");
             let peer = Some((rank + RANKS - 1) % RANKS);
-            group.note(rank, Notice::Said(Message::Found(Finding { peer, ..found }.into())));
+            group.note(rank, Notice::Said(Message::Found(Finding { peer, ..found })));
         }
         group.note(rank, Notice::Said(Message::Done(Score { checks: 1, ..Score::default() })));
     }

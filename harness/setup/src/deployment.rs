@@ -9,7 +9,10 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Placement, Site, number_in};
 use gin_device::{Builder, GpuInfo};
-use gin_provider::{BACKEND_VARIABLE, NicKind, Offer, Provider, Situation, Variables};
+use gin_nic::core::{Behaviour, Token};
+use gin_provider::{
+    BACKEND_VARIABLE, HOST_ID, NicKind, Offer, Provider, Situation, Variables, node_name,
+};
 use gin_report::events::{MachineSummary, Run};
 use gin_report::words::group_ranks;
 use gin_runner::plan::gates::{self, Gates};
@@ -19,7 +22,6 @@ use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::WorkerLaunch;
 use gin_runner::process::cpus::CPUS_WANTED;
 use gin_runner::process::orders::WorkerCommandLine;
-use gin_softnic::{Behaviour, Token};
 use gin_worker::protocol::Config;
 
 use crate::assignment::{Assignment, GpuAssignment};
@@ -30,15 +32,9 @@ use crate::network::soft_nic_addresses;
 use crate::rank_devices::rank_devices;
 use crate::settle::{Settled, Software, settle};
 
-/// Ranks with the same value of this variable are one node to the library.
-pub const HOST_ID: &str = "NCCL_HOSTID";
 const MAX_RANKS: usize = 1 << 16;
 /// It connects every rank to every other.
 const MAX_SOFT_NIC_RANKS: usize = 1024;
-
-pub fn node_name(node: usize) -> String {
-    format!("gin-tests-node-{node}")
-}
 
 /// How many CPUs each rank needs for the soft NIC's threads to spin. The InfiniBand adapter has one
 /// more, which watches the doorbells.
@@ -129,7 +125,7 @@ impl<'a> Deployment<'a> {
             gpus,
             host_sizes,
             addresses: if soft { soft_nic_addresses(facts)? } else { Vec::new() },
-            token: gin_softnic::new_token()?,
+            token: gin_nic::core::new_token()?,
         };
         if let Some(fault) = choices.fault {
             ensure!(
@@ -229,7 +225,7 @@ impl WorkerSource for Deployment<'_> {
         let (Software { library, worker, gpus, .. }, index) =
             (&self.software[rank], self.gpus[rank]);
         if let Some(verbs) = &self.software[rank].preload {
-            environment.insert(gin_verbs::preload::VARIABLE.into(), verbs.clone());
+            environment.insert(gin_nic::verbs::preload::VARIABLE.into(), verbs.clone());
         }
         let gpu = gpus.as_ref().map(|(gpus, compiler)| GpuAssignment {
             index,

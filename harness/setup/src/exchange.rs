@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::suspects::{Arrival, Pair, Round, Transfer};
 use anyhow::Result;
 use gin_api::{
     Case, Cause, DevComm, GinUse, RECORD_BYTES, Resources, Span, Test, TimedLoop, Timing, signal,
@@ -12,7 +13,6 @@ use gin_api::{
 use gin_runner::plan::WorkerSpec;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::group::TaskResult;
-use gin_suspects::{Arrival, Pair, Round, Transfer};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 

@@ -17,11 +17,12 @@ mod rank_devices;
 mod rerun;
 mod run_cases;
 mod settle;
+pub mod suspects;
 mod testbed;
 
 pub use assignment::{Assignment, GpuAssignment};
 pub use choices::{Choices, DeviceKind};
-pub use deployment::{Deployment, HOST_ID, cpus_to_spin, forbids_shared_memory, node_name};
+pub use deployment::{Deployment, cpus_to_spin, forbids_shared_memory};
 pub use exchange::Exchange;
 pub use facts::RankFacts;
 pub use settle::has_network;

@@ -1,14 +1,14 @@
 //! Running the selected cases on a testbed, and following up their failures.
 
+use crate::suspects::{Hosts, Round, investigate};
 use anyhow::Result;
-use gin_api::{Case, DetailedFinding, Site};
+use gin_api::{Case, Finding, Site};
 use gin_report::events::{RunEvent, Status, Suspect};
 use gin_report::known::KnownDefects;
 use gin_runner::plan::plan;
 use gin_runner::plan::select::Selection;
 use gin_runner::process::halt::has_halted;
 use gin_runner::suite::run_suite;
-use gin_suspects::{Hosts, Round, investigate};
 
 use crate::testbed::Testbed;
 
@@ -24,7 +24,7 @@ impl Testbed<'_> {
         let plan = plan(cases, selection, &self.capabilities);
         self.run = selection.describe(cases, std::mem::take(&mut self.run));
         self.compile(&plan)?;
-        let mut unexcused: Vec<DetailedFinding> = Vec::new();
+        let mut unexcused: Vec<Finding> = Vec::new();
         let result = run_suite(&mut self.pool, &self.run, &plan, known, &mut |event| {
             if let RunEvent::CaseFinished { case, .. } = event
                 && case.status == Status::Fail
@@ -45,7 +45,7 @@ impl Testbed<'_> {
     }
 
     /// The hosts that `findings` point at, after as many exchanges as it takes to tell.
-    pub fn suspects(&mut self, findings: &[DetailedFinding]) -> Result<Vec<Suspect>> {
+    pub fn suspects(&mut self, findings: &[Finding]) -> Result<Vec<Suspect>> {
         // Only the faults of a worker are planted in one rank. The others explain any failure.
         if self.run.fault.is_some_and(|fault| fault.site() != Site::Worker) {
             return Ok(Vec::new());

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use gin_api::target::NOTES_BYTES;
-use gin_api::{Cause, DetailedFinding, Kind, name_of_cell};
+use gin_api::{Cause, Finding, Kind, name_of_cell};
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
-use gin_trace::{Recorder, TraceEvent};
+use gin_nic::trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,7 @@ struct Contents {
 pub struct BlockState {
     pub block: usize,
     /// Its message says what the block is doing, and its peer is the one rank that it waits for.
-    pub hang: DetailedFinding,
+    pub hang: Finding,
     /// Whether it can only go on when something comes from outside.
     pub waiting: bool,
     /// Whether that is something that other ranks' kernels send.
@@ -140,7 +140,7 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         line => format!("{doing}, after line {line} of the case's own kernel"),
     };
     let (waiting, on_cell) = (wait != "none", matches!(wait, "cell" | "follow"));
-    let hang = DetailedFinding::new(0, Cause::Timeout, doing).of_kind(Kind::Hang);
+    let hang = Finding::new(0, Cause::Timeout, doing).of_kind(Kind::Hang);
     let hang = hang.with("wait", wait).involving(peer.filter(|_| waiting));
     let hang = if on_cell {
         hang.at_cell(kind, index, context).with("wanted", wanted).with("seen", seen)

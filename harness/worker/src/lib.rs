@@ -6,6 +6,7 @@ mod catalog;
 mod faults;
 pub mod protocol;
 mod rdma_devices;
+pub mod rehearsal;
 mod serve;
 mod survey;
 mod uplink;

@@ -4,8 +4,8 @@ use std::io::{BufRead, Read, Write};
 use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use gin_api::{DetailedFinding, Placement, Score, Skip, Support};
-use gin_softnic::{Behaviour, Token};
+use gin_api::{Finding, Placement, Score, Skip, Support};
+use gin_nic::core::{Behaviour, Token};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ pub enum Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
     Gather(Bytes),
-    Found(DetailedFinding),
+    Found(Finding),
     /// The answer to a survey.
     Surveyed(Survey),
     /// Why the case cannot run here, which only the library's answers could tell.
@@ -74,7 +74,7 @@ pub enum Message {
     /// The command is over.
     Done(Score),
     /// The command cannot go on, and this worker is past use.
-    Failed(DetailedFinding),
+    Failed(Finding),
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::rehearsal::Rehearsal;
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Backend, Case, DetailedFinding, Job, Placement, Score, Test};
-use gin_rehearsal::Rehearsal;
-use gin_softnic::Nic;
+use gin_api::{Backend, Case, Finding, Job, Placement, Score, Test};
+use gin_nic::core::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::black_box::BlackBox;
@@ -44,14 +44,14 @@ pub fn serve(
         bail!("a worker must be configured first")
     };
     if !config.behaviour.inert {
-        gin_trace::install(black_box.recorder());
+        gin_nic::trace::install(black_box.recorder());
     }
     let placement = config.placement.clone();
     let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
         Nic::new(address, config.token, config.behaviour, move |refusal| {
-            uplink.send(&Message::Failed(DetailedFinding::of_nic_refusal(rank, refusal)));
+            uplink.send(&Message::Failed(Finding::of_nic_refusal(rank, refusal)));
         })
     });
     let (times_kernels, is_in_kernel) = Default::default();
@@ -134,7 +134,7 @@ fn obey(
 
 /// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.
 fn give_up(job: &Rank, error: &anyhow::Error, params: String) -> ! {
-    let mut finding = DetailedFinding::of_error(job.placement.rank, error);
+    let mut finding = Finding::of_error(job.placement.rank, error);
     finding.params = params;
     job.uplink.send(&Message::Failed(finding));
     loop {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use gin_api::{Condition, DetailedFinding, Finding, Job, Placement};
-use gin_softnic::Nic;
+use gin_api::{Condition, Finding, Job, Placement};
+use gin_nic::core::Nic;
 use parking_lot::Mutex;
 
 use crate::black_box::BlackBox;
@@ -87,10 +87,6 @@ impl Job for Rank {
     }
 
     fn record(&self, finding: Finding) {
-        self.record_detailed(finding.into());
-    }
-
-    fn record_detailed(&self, finding: DetailedFinding) {
         self.uplink.send(&Message::Found(finding));
     }
 

@@ -11,7 +11,7 @@ use gin_runner::plan::budget;
 use gin_runner::plan::select::{Selection, Shard};
 use gin_runner::pool::RunOptions;
 use gin_setup::{Choices, DeviceKind};
-use gin_tests::targets::{self, TARGETS};
+use gin_targets::{self as targets, TARGETS};
 use strum::VariantNames;
 
 use super::gtest;

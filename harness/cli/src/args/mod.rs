@@ -15,7 +15,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use gin_provider::Variables;
-use gin_runner::process::launcher::mpi_name;
+use gin_runner::process::mpi_library::mpi_name;
 
 pub use self::commands::{Command, RunArgs};
 use self::groups::Flags;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use clap::builder::TypedValueParser;
 use clap::value_parser;
-use gin_bench::{BenchOptions, Measure};
 use gin_report::known::Version;
-use gin_repro::ReproOptions;
+use gin_tools::bench::{BenchOptions, Measure};
+use gin_tools::repro::ReproOptions;
 use strum::VariantNames;
 
 use super::groups::{
@@ -160,7 +160,7 @@ pub struct ReproArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
     ranks: Option<u8>,
     /// Keep only this value of one of the case's sweeps, as a finding shows it in brackets
-    #[arg(long, value_name = "NAME=VALUE", value_parser = gin_repro::parse_point)]
+    #[arg(long, value_name = "NAME=VALUE", value_parser = gin_tools::repro::parse_point)]
     at: Vec<(String, u64)>,
     /// The seed of the run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
@@ -183,7 +183,7 @@ pub struct CompareArgs {
     #[arg(long)]
     pub markdown: bool,
     /// For results of bench: by how many percent a median may change [default: 10]
-    #[arg(long, value_name = "PERCENT", value_parser = gin_bench::parse_tolerance)]
+    #[arg(long, value_name = "PERCENT", value_parser = gin_tools::bench::parse_tolerance)]
     pub tolerance: Option<f64>,
     /// Also fail if a case no longer runs, or a row is no longer measured
     #[arg(long)]

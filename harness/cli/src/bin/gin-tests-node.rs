@@ -5,7 +5,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use gin_exec::node::{self, Communicator};
+use gin_preload::node::{self, Communicator};
 
 #[used]
 #[unsafe(link_section = ".init_array")]

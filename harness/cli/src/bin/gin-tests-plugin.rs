@@ -10,7 +10,7 @@ static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
     #[cfg(feature = "cuda")]
-    let gpus = Some(gin_exec::gpu_memory::Gpus {
+    let gpus = Some(gin_preload::gpu_memory::Gpus {
         holding: gin_cuda::gpu_of,
         open: gin_cuda::open_apart,
         allocation_id: gin_cuda::allocation_id,
@@ -18,5 +18,5 @@ extern "C" fn on_load() {
     });
     #[cfg(not(feature = "cuda"))]
     let gpus = None;
-    gin_exec::plugin::start(gpus);
+    gin_preload::plugin::start(gpus);
 }

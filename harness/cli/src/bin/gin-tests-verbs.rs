@@ -3,9 +3,9 @@
 
 #![no_main]
 
-use gin_verbs::preload::Host;
+use gin_nic::verbs::preload::Host;
 
 static HOST: Host =
-    Host { richer: gin_exec::plugin::FILE_NAME, install: || gin_exec::plugin::start(None) };
+    Host { richer: gin_preload::plugin::FILE_NAME, install: || gin_preload::plugin::start(None) };
 
-gin_verbs::define_exports!();
+gin_nic::define_exports!();

@@ -1,6 +1,6 @@
 //! The built-in list excuses what NCCL was seen to do, and nothing else.
 
-use gin_api::{Cause, DetailedFinding, Kind};
+use gin_api::{Cause, Finding, Kind};
 use gin_provider::{NicKind, Provider};
 use gin_report::events::{CaseResult, Run, Status};
 use gin_report::known::{Defect, KnownDefects, Severity, Vocabulary};
@@ -20,7 +20,7 @@ const MOVE_NO_DATA: [&str; 4] = [
 ];
 
 pub fn built_in() -> KnownDefects {
-    list_of(gin_nccl::NCCL)
+    list_of(gin_targets::nccl::NCCL)
 }
 
 pub fn list_of(target: &dyn Provider) -> KnownDefects {
@@ -40,7 +40,7 @@ fn on_the_reference(cases: &str, fault: &str, exit: i32) -> Report {
     let is_condition = |line: &str| {
         ["target =", "from =", "to =", "backend =", "nic ="].iter().any(|it| line.starts_with(it))
     };
-    let lines = gin_nccl::NCCL.known_defects().split_inclusive('\n');
+    let lines = gin_targets::nccl::NCCL.known_defects().split_inclusive('\n');
     let list: String = lines.filter(|line| !is_condition(line)).collect();
     let args = format!("--include-ignored --exact {cases} --fault {fault} --expect all.toml");
     let job = Job::new(2, &args).file("all.toml", list).exits(exit);
@@ -80,7 +80,7 @@ pub fn excuses(known: &KnownDefects, run: &Run, id: &str, finding: &Value) -> bo
     let mut fields = finding.as_object().unwrap().clone();
     let (kind, message) = (fields.remove("kind").unwrap(), fields.remove("message"));
     let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
-    let mut found = DetailedFinding::new(0, Cause::Mismatch, message);
+    let mut found = Finding::new(0, Cause::Mismatch, message);
     found.kind = Some(serde_json::from_value(kind).unwrap());
     found.fields = fields.into_iter().collect();
     let (id, findings) = (id.into(), vec![found]);
@@ -189,7 +189,7 @@ fn an_entry_applies_on_the_backends_and_releases_that_have_its_code() {
 #[test]
 fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
     let (known, mut failures) = (built_in(), 0);
-    let is_the_soft_nics = |found: &DetailedFinding| {
+    let is_the_soft_nics = |found: &Finding| {
         matches!(found.kind, Some(Kind::NicRefusal | Kind::NicState))
             || found.fields.get("resource") == Some(&json!("NIC registrations"))
     };

@@ -162,7 +162,8 @@ fn headers_without_doca_compile_for_the_proxy_and_refuse_gdaki() {
         kernel_of(compiler(job).arg("cooperative::put").output().unwrap());
         let own_kernel =
             job.read("runs").lines().find(|it| it.ends_with("kernels.bin")).unwrap().to_owned();
-        let install = gin_nccl::Install::find(gin_device::Vendor::Nvidia, Some(&job.path("nccl")));
+        let install =
+            gin_targets::nccl::Install::find(gin_device::Vendor::Nvidia, Some(&job.path("nccl")));
         let [proxy, gdaki] =
             [Backend::PROXY, Backend::GDAKI].map(|it| install.as_ref().unwrap().check_taken(it));
         assert!(proxy.is_ok());

@@ -121,7 +121,7 @@ fn rccl_section() -> String {
     let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](amd.md#known-defects) tells what \
         has run.\n\n| defect | severity | listed for | cases | workaround |\n| --- | --- | --- | --- | --- |\n"
         .to_owned();
-    let mut defects = list_of(gin_nccl::RCCL).0;
+    let mut defects = list_of(gin_targets::nccl::RCCL).0;
     defects.sort_by_key(Defect::severity);
     for defect in &defects {
         let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());

@@ -1,6 +1,6 @@
 //! The fuzzer finds planted faults, shrinks them, and replays what it saved.
 
-use gin_fuzz::FuzzProgram;
+use gin_tools::fuzz::FuzzProgram;
 use serde_json::Value;
 
 use crate::job::Job;

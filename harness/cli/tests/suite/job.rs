@@ -13,7 +13,7 @@ pub const EXECUTABLE: &str = env!("CARGO_BIN_EXE_gin-tests");
 
 /// That of the MPI that gin-tests was built for.
 pub fn launcher() -> &'static str {
-    if gin_runner::process::launcher::mpi_name().contains("MPICH") {
+    if gin_runner::process::mpi_library::mpi_name().contains("MPICH") {
         "mpirun.mpich"
     } else {
         "mpirun.openmpi"

@@ -5,8 +5,8 @@ use std::fs;
 
 use gin_api::{Backend, Feature};
 use gin_device::Vendor;
-use gin_nccl::{Install, RCCL};
 use gin_provider::{NicKind, Offer, Situation};
+use gin_targets::nccl::{Install, RCCL};
 use serde_json::json;
 
 use crate::built_in_defects::{excuses, list_of, run_of};

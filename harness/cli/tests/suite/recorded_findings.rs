@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use gin_api::{DetailedFinding, Kind};
+use gin_api::{Finding, Kind};
 use gin_report::report::Report;
 use regex::Regex;
 use serde_json::{Value, json};
@@ -85,7 +85,7 @@ pub fn read_message(message: &str) -> Option<(Kind, BTreeMap<String, Value>)> {
     })
 }
 
-fn restore(found: &mut DetailedFinding, nic_is_idle: bool) {
+fn restore(found: &mut Finding, nic_is_idle: bool) {
     let Some((kind, fields)) = read_message(&found.message) else { return };
     (found.kind, found.fields) = (Some(kind), fields);
     if kind == Kind::Hang && nic_is_idle {
@@ -103,7 +103,7 @@ pub fn recorded_runs() -> BTreeMap<String, Report> {
     let mut runs: BTreeMap<String, Report> = recorded_reports().map(open).collect();
     runs.retain(|_, report| report.run.fault.is_none());
     for case in runs.values_mut().flat_map(|report| &mut report.cases) {
-        let is_idle = |it: &&DetailedFinding| it.message.contains("NIC had 0 unfinished");
+        let is_idle = |it: &&Finding| it.message.contains("NIC had 0 unfinished");
         let idle: Vec<_> = case.findings.iter().filter(is_idle).map(|it| it.rank).collect();
         for found in case.findings.iter_mut().filter(|found| found.kind.is_none()) {
             restore(found, idle.contains(&found.rank));

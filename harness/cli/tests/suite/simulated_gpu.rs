@@ -14,11 +14,11 @@ use anyhow::{Result, ensure};
 use gin_api::target::{Program, Target};
 use gin_api::{Backend, Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
-use gin_exec::copy_server;
 use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
-use gin_reference::Reference;
-use gin_softnic::{Atomic, Behaviour, Change, Memory, Nic};
+use gin_nic::core::{Atomic, Behaviour, Change, Memory, Nic};
+use gin_preload::copy_server;
+use gin_targets::reference::Reference;
 
 use crate::job::wait_until;
 

@@ -1,6 +1,6 @@
 //! `--trace`.
 
-use gin_trace::Tracepoint;
+use gin_nic::trace::Tracepoint;
 use serde_json::Value;
 use strum::VariantNames;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_softnic::{Atomic, Memory};
+use gin_nic::core::{Atomic, Memory};
 use parking_lot::Mutex;
 
 use crate::Driver;

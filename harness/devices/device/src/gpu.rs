@@ -12,7 +12,7 @@ use gin_api::target::{Address, NOTES_BYTES, Notes, Program};
 use gin_api::transcript::device_code;
 use gin_kernels::abi::{Launch, Outcome, Step};
 use gin_kernels::{DeviceCode, Kernel};
-use gin_softnic::Memory;
+use gin_nic::core::Memory;
 
 use crate::held::{GRANULE, Held};
 use crate::images::Kernels;

@@ -11,7 +11,7 @@ use gin_api::Backend;
 use gin_api::target::{Address, Notes, Program};
 use gin_kernels::abi::Outcome;
 use gin_kernels::{CpuKernel, Kernel, gin_run_script_on_cpu};
-use gin_softnic::{HostMemory, Memory};
+use gin_nic::core::{HostMemory, Memory};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 

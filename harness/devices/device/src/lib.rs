@@ -23,7 +23,7 @@ use gin_api::Backend;
 use gin_api::target::{Address, Program};
 use gin_kernels::abi::Outcome;
 use gin_kernels::{DeviceCode, Kernel};
-use gin_softnic::Memory;
+use gin_nic::core::Memory;
 
 pub use builder::{Builder, EDITED_HEADERS};
 pub use compiler::{Compiler, Vendor};

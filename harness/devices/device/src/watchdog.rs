@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use gin_api::{DetailedFinding, Job};
+use gin_api::{Finding, Job};
 
 /// Most kernels end sooner, so the library is never asked while they run.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ pub fn watch_kernel<T>(
         let error = anyhow!(
             "the communicator has an asynchronous error, and a kernel has not ended: {error}"
         );
-        job.record_detailed(DetailedFinding::of_error(job.placement().rank, &error));
+        job.record(Finding::of_error(job.placement().rank, &error));
     };
     watch([POLL_INTERVAL, GRACE], ask, record, kernel)
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gin_trace::{TraceEvent, Tracepoint, What};
+use gin_nic::trace::{TraceEvent, Tracepoint, What};
 use serde_json::{Value, json};
 
 use crate::lock::InUse;
@@ -88,7 +88,7 @@ impl Timeline {
 
     /// A span on rank 0's first track, from `start` until now.
     pub fn task(&mut self, name: &str, start: u64) -> Result<()> {
-        let (ts, end) = (self.micros(start), self.micros(gin_trace::now()));
+        let (ts, end) = (self.micros(start), self.micros(gin_nic::trace::now()));
         self.arrived.clear();
         self.push(json!({ "ph": "X", "name": name, "pid": pid(0), "tid": tid(0, 0), "ts": ts, "dur": end - ts }))?;
         self.flush()
@@ -165,7 +165,7 @@ pub fn make_room(path: &Path, error: &anyhow::Error) {
 fn join(path: &Path, shares: bool) -> Result<(File, u64)> {
     path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
-    let mut start = gin_trace::now();
+    let mut start = gin_nic::trace::now();
     // A file system without locks has one writer.
     let is_first = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     ensure!(is_first || shares, InUse);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use gin_api::DetailedFinding;
+use gin_api::Finding;
 use serde::Deserialize;
 use strum::Display;
 use toml::Spanned;
@@ -238,7 +238,7 @@ impl Defect {
         self.seen != Some(false)
     }
 
-    pub fn describes(&self, found: &DetailedFinding) -> bool {
+    pub fn describes(&self, found: &Finding) -> bool {
         self.findings.iter().any(|pattern| pattern.matches(found))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gin_api::{DetailedFinding, FieldType, Kind};
+use gin_api::{FieldType, Finding, Kind};
 use serde::Deserialize;
 use serde_json::Value;
 use strum::VariantArray;
@@ -122,7 +122,7 @@ impl Pattern {
         })
     }
 
-    pub fn matches(&self, found: &DetailedFinding) -> bool {
+    pub fn matches(&self, found: &Finding) -> bool {
         let holds = |key: &str, wanted: &Value| match (found.fields.get(key), range(wanted)) {
             _ if key == "message" => {
                 wanted.as_str().is_some_and(|it| has_whole(&found.message, it))

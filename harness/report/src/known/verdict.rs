@@ -1,16 +1,16 @@
 //! Deciding whether known defects excuse a case's failure.
 
-use gin_api::DetailedFinding;
+use gin_api::Finding;
 
 use super::{Defect, KnownDefects};
 use crate::events::{CaseResult, Run, Status};
 
 /// The findings that need an explanation.
-fn faults(result: &CaseResult) -> impl Iterator<Item = &DetailedFinding> {
+fn faults(result: &CaseResult) -> impl Iterator<Item = &Finding> {
     result.findings.iter().filter(|found| !found.is_incidental())
 }
 
-fn is_new(found: &DetailedFinding, defects: &[&Defect]) -> bool {
+fn is_new(found: &Finding, defects: &[&Defect]) -> bool {
     !found.is_incidental() && !defects.iter().any(|defect| defect.describes(found))
 }
 
@@ -18,7 +18,7 @@ fn reasons(defects: &[&Defect]) -> String {
     defects.iter().map(|it| it.reason.get_ref().as_str()).collect::<Vec<_>>().join("; ")
 }
 
-fn quote(found: &DetailedFinding) -> String {
+fn quote(found: &Finding) -> String {
     format!("\"rank {}: {}\"", found.rank, found.message.lines().next().unwrap_or_default())
 }
 

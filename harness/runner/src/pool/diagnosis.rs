@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gin_api::{Cause, DetailedFinding, Kind};
-use gin_trace::TraceEvent;
+use gin_api::{Cause, Finding, Kind};
+use gin_nic::trace::TraceEvent;
 use gin_worker::{BlockState, Snapshot};
 
 use crate::pool::member::Member;
@@ -31,11 +31,11 @@ fn activity(ending: &WorkerState) -> Option<&str> {
 }
 
 /// A finding for each worker that died by itself.
-pub(crate) fn explain_deaths(members: &[Member]) -> Vec<DetailedFinding> {
+pub(crate) fn explain_deaths(members: &[Member]) -> Vec<Finding> {
     let explain = |(rank, _, ending): (usize, _, &WorkerState)| {
         let death = ending.death.as_ref()?;
         let message = format!("the worker {death}{}", during(ending));
-        let crash = DetailedFinding::new(rank, Cause::Crash, message)
+        let crash = Finding::new(rank, Cause::Crash, message)
             .of_kind(Kind::Crash)
             .with("signal", ending.signal.as_deref())
             .with("activity", activity(ending))
@@ -96,7 +96,7 @@ impl HeldUp {
 }
 
 /// What every rank was doing at the deadline, starting with those that the rest were waiting for.
-pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<DetailedFinding> {
+pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Finding> {
     let mut ranked: Vec<_> = endings(members)
         .map(|(rank, member, ending)| (suspicion(member, ending), rank, ending))
         .collect();
@@ -110,7 +110,7 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Detail
     let held_up = HeldUp::among(&ranked);
     let mut findings = Vec::new();
     for (suspicion, rank, ending) in ranked {
-        let say = |kind, message| DetailedFinding::new(rank, Cause::Timeout, message).of_kind(kind);
+        let say = |kind, message| Finding::new(rank, Cause::Timeout, message).of_kind(kind);
         let awaited = Some(suspicion) == worst && suspects.len() < members.len();
         let awaited = if awaited { "; the other ranks were waiting for it" } else { "" };
         let (late, during) = (format!("timed out after {} s", limit.as_secs_f64()), during(ending));
@@ -140,14 +140,14 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Detail
             let finding = if held_up.explains(state) {
                 say(Kind::LeftWaiting, message)
             } else {
-                DetailedFinding { fields: hang.fields.clone(), ..say(Kind::Hang, message) }
+                Finding { fields: hang.fields.clone(), ..say(Kind::Hang, message) }
                     .with("unfinished", (!last_events.is_empty()).then_some(unfinished.0))
             };
             finding.involving(hang.peer)
         }));
     }
     findings.extend(endings(members).filter_map(|(rank, _, ending)| {
-        let state = DetailedFinding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?);
+        let state = Finding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?);
         Some(state.of_kind(Kind::NicState))
     }));
     findings

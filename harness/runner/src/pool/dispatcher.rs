@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use gin_api::DetailedFinding;
+use gin_api::Finding;
 use gin_worker::protocol::{Command, Config, Message};
 
 use crate::pool::deadline::Deadline;
@@ -41,7 +41,7 @@ pub struct Dispatcher<'a> {
     /// The most groups that have lived at one time.
     pub(crate) most_groups: usize,
     /// The crashes of workers that no task was waiting for.
-    pub(crate) stray_crashes: Vec<DetailedFinding>,
+    pub(crate) stray_crashes: Vec<Finding>,
 }
 
 impl<'a> Dispatcher<'a> {
@@ -86,7 +86,7 @@ impl<'a> Dispatcher<'a> {
         limit: impl Into<Deadline>,
     ) -> Result<TaskResult> {
         let name = if let Command::Run { case, .. } = &command { case.label() } else { "set-up" };
-        let (name, start) = (name.to_owned(), gin_trace::now());
+        let (name, start) = (name.to_owned(), gin_nic::trace::now());
         self.group(id).begin_command();
         self.broadcast(id, &Order::Tell(command))?;
         let result = self.wait(id, limit)?;

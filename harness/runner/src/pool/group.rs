@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, DetailedFinding, Score, Skip};
+use gin_api::{Cause, Finding, Score, Skip};
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
@@ -20,7 +20,7 @@ const COMPILER_LIMIT: Duration = Duration::from_secs(1800);
 #[derive(Default)]
 pub struct TaskResult {
     /// Empty on success. The rank to look at first comes first.
-    pub findings: Vec<DetailedFinding>,
+    pub findings: Vec<Finding>,
     pub score: Score,
     /// Each rank's answer to a survey.
     pub surveys: Vec<(usize, Survey)>,
@@ -40,7 +40,7 @@ impl TaskResult {
     }
 }
 
-fn is_death_by_signal(finding: &DetailedFinding) -> bool {
+fn is_death_by_signal(finding: &Finding) -> bool {
     finding.cause == Cause::Crash && finding.fields.contains_key("signal")
 }
 
@@ -101,7 +101,7 @@ impl WorkerGroup {
     }
 
     /// A finding for each worker that is known to have died by a signal.
-    pub(crate) fn crashes(&self) -> impl Iterator<Item = DetailedFinding> {
+    pub(crate) fn crashes(&self) -> impl Iterator<Item = Finding> {
         explain_deaths(&self.members).into_iter().filter(is_death_by_signal)
     }
 

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use gin_api::{DetailedFinding, Support};
+use gin_api::{Finding, Support};
 use gin_report::describe::{Detail, list_findings};
 use gin_report::events::Run;
 use gin_worker::CaseName;
@@ -76,7 +76,7 @@ pub struct WorkerPool<'a> {
     /// Why no more are started, once that is so.
     breakdown: Option<String>,
     /// What the start found that made it give up.
-    pub breakdown_findings: Vec<DetailedFinding>,
+    pub breakdown_findings: Vec<Finding>,
     /// The tasks after the next one, where they are known.
     pub upcoming: VecDeque<Demand>,
 }
@@ -182,7 +182,7 @@ impl<'a> WorkerPool<'a> {
             self.dispatcher.stop(group.id)?;
         }
         if result.findings.is_empty() && result.score.checks == 0 && result.skipped.is_none() {
-            result.findings.push(DetailedFinding::of_error(0, &anyhow!("the case made no check")));
+            result.findings.push(Finding::of_error(0, &anyhow!("the case made no check")));
         }
         Ok((result, took))
     }
@@ -223,7 +223,7 @@ impl<'a> WorkerPool<'a> {
         Ok(())
     }
 
-    fn list(&self, findings: &[DetailedFinding]) -> String {
+    fn list(&self, findings: &[Finding]) -> String {
         let rank_hosts = self.dispatcher.hosts().to_vec();
         let run = Run { ranks: rank_hosts.len(), rank_hosts, ..Run::default() };
         list_findings(findings, &run, Detail::Brief).trim_end().into()

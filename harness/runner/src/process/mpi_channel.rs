@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::process::last_words;
-use crate::process::launcher::mpi_name;
+use crate::process::mpi_library::mpi_name;
 use gin_report::exit::Exit;
 
 /// A message that MPI may still be reading or writing.

@@ -6,7 +6,7 @@ use gin_report::secrets;
 use gin_report::words::group_ranks;
 use shell_words::quote;
 
-use crate::process::launcher::{Environment, Launcher, LauncherKind};
+use gin_provider::launcher::{Environment, Launcher, LauncherKind};
 
 /// Each option of `srun`, and the variable in which Slurm tells a task its value.
 const SRUN_OPTIONS: [(&str, &str); 8] = [

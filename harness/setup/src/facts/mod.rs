@@ -118,7 +118,8 @@ impl RankFacts {
             toolkit: vendor
                 .map(|vendor| Toolkit::find(vendor, evidence.as_ref(), &executable, &root)),
             library,
-            preload: gin_verbs::preload::value_for(&executable).map_err(|why| format!("{why:#}")),
+            preload: gin_nic::verbs::preload::value_for(&executable)
+                .map_err(|why| format!("{why:#}")),
             executable,
         })
     }

@@ -1,0 +1,203 @@
+//! A request from its posting to its last answer.
+
+use std::time::Instant;
+
+use crate::trace::{TraceEvent, Tracepoint, What};
+use anyhow::{Context, Result};
+
+use crate::core::link::WRONG_BIT;
+use crate::core::mischief::{Completes, Handling};
+use crate::core::regions::Regions;
+use crate::core::wire::{Body, Class, Disposition, Setback};
+use crate::core::{
+    Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
+};
+
+pub(crate) struct Flight {
+    pub work: WorkRequest,
+    pub handling: Handling,
+    pub request: Request,
+    /// Its place in its send queue.
+    pub place: u64,
+    /// What every event about it says. Its `seq` and `bytes` are the request's.
+    pub trace: TraceEvent,
+    pub starts_at: Instant,
+    /// Where the next frame begins. `None` once the last is out.
+    pub position: Option<u64>,
+    pub signal_unsent: Option<Signal>,
+    /// Frames not yet answered, by [`Class`].
+    pub unanswered: [u32; 2],
+    pub failure: Option<Failure>,
+    pub first_psn: u32,
+    /// Why the peer dropped it, and the answer's value, until it is sent again.
+    pub setback: Option<(Setback, u64)>,
+    pending: bool,
+}
+
+impl Flight {
+    /// `number` is unique in the process.
+    pub fn new(
+        work: WorkRequest,
+        handling: Handling,
+        request: Request,
+        (number, place): (u64, u64),
+        in_order: bool,
+    ) -> Self {
+        if handling.completes == Completes::AtOnce {
+            request.finish(Status::Done);
+        }
+        Self {
+            trace: TraceEvent {
+                what: work.what(in_order),
+                bytes: work.bytes(),
+                request: number,
+                ..TraceEvent::default()
+            },
+            signal_unsent: work.signal,
+            work,
+            handling,
+            request,
+            place,
+            starts_at: Instant::now() + handling.delay,
+            position: Some(0),
+            unanswered: [0; 2],
+            failure: None,
+            first_psn: 0,
+            setback: None,
+            pending: false,
+        }
+    }
+
+    /// Notes that the next `bytes` bytes are out.
+    pub fn advance(&mut self, bytes: u64) {
+        self.position = self.position.map(|it| it + bytes).filter(|&it| it < self.trace.bytes);
+    }
+
+    /// Whether a frame sent now on the first rail would arrive after this flight's data.
+    pub fn data_is_ahead(&self) -> bool {
+        self.position.is_none() && self.unanswered[Class::Large as usize] == 0
+    }
+
+    pub fn holds_back_strong_signals(&self) -> bool {
+        let data_behind = !self.data_is_ahead() && !self.handling.signal_overtakes;
+        !self.work.fetches() && (data_behind || self.signal_unsent.is_some())
+    }
+
+    pub fn is_all_sent(&self) -> bool {
+        self.position.is_none() && self.signal_unsent.is_none()
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.is_all_sent() && self.unanswered == [0; 2] && self.setback.is_none()
+    }
+
+    /// What its completion says it was.
+    pub fn kind(&self) -> Work {
+        match &self.work.verb {
+            Verb::Write { .. } => Work::Write,
+            Verb::Send { .. } => Work::Send,
+            Verb::Read { .. } => Work::Read,
+            Verb::Atomic { atomic, .. } if atomic.change == Change::SetIfEqual => Work::CompareSwap,
+            Verb::Atomic { .. } => Work::FetchAdd,
+            Verb::Nothing(_) | Verb::Wait { .. } | Verb::Malformed(_) => Work::Other,
+        }
+    }
+
+    /// Checks this adapter's side of the request, and reads the source if that is to be done ahead.
+    /// A region can go between turns, so each turn that sends some of it starts with this.
+    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<()> {
+        let (read, write) = (Access::empty(), Access::LOCAL_WRITE);
+        match &mut self.work.verb {
+            _ if self.position.is_none() => {}
+            Verb::Write { data, .. } | Verb::Send { data, .. } => {
+                if let Data::Gather(spans) = data {
+                    regions.check_all(spans, domain, read).context("its source")?;
+                    if matches!(self.handling.completes, Completes::WhenRead(_)) {
+                        let mut copy = vec![0; self.trace.bytes as usize];
+                        regions.gather(spans, 0, &mut copy)?;
+                        *data = Data::Inline(copy);
+                    }
+                }
+            }
+            Verb::Read { into, .. } => {
+                regions.check_all(into, domain, write).context("its destination")?
+            }
+            Verb::Atomic { into: Some(at), atomic, .. } => {
+                let span = Span { at: *at, bytes: atomic.bytes() as u64 };
+                regions.check(span, domain, write).context("the place for its result")?;
+            }
+            Verb::Nothing(spans) => regions.check_all(spans, domain, read)?,
+            Verb::Atomic { into: None, .. } | Verb::Wait { .. } | Verb::Malformed(_) => {}
+        }
+        if let Completes::WhenRead(wait) = self.handling.completes {
+            self.request.finish(Status::Done);
+            self.starts_at = Instant::now() + wait;
+            self.handling.completes = Completes::WhenApplied;
+        }
+        Ok(())
+    }
+
+    /// Takes in the answer to one of its frames. Fails if what that brought has nowhere to go.
+    pub fn answer(
+        &mut self,
+        body: Body,
+        payload: &[u8],
+        class: Class,
+        rail: u16,
+        regions: &Regions,
+    ) -> Result<()> {
+        let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
+        let ack = TraceEvent { what: What::Ack, ..event };
+        match (body, &self.work.verb) {
+            (Body::Ack { outcome: Disposition::Refused(failure), .. }, _) => self.fail(failure),
+            (Body::Ack { outcome: Disposition::Dropped(setback), value, .. }, _) => {
+                self.setback.get_or_insert((setback, value));
+            }
+            (Body::Reply { position }, Verb::Read { into, .. }) => {
+                regions.scatter(into, position, payload)?;
+                let end = position + event.bytes;
+                if let Some(last) =
+                    payload.last().filter(|_| self.handling.corrupt && end == self.trace.bytes)
+                {
+                    regions.scatter(into, end - 1, &[last ^ WRONG_BIT])?;
+                }
+                event.emit(Tracepoint::SegmentReceived);
+            }
+            (Body::Ack { value, .. }, Verb::Atomic { into, atomic, .. }) => {
+                self.request.set_fetched(value);
+                into.map_or(Ok(()), |at| {
+                    regions.write(at, &value.to_le_bytes()[..atomic.bytes()])
+                })?;
+                ack.emit(Tracepoint::ControlReceived);
+            }
+            _ if class == Class::Large => event.emit(Tracepoint::SegmentCompleted),
+            _ => ack.emit(Tracepoint::ControlReceived),
+        }
+        Ok(())
+    }
+
+    /// Sends nothing more; what is already out is still answered. The first failure stands.
+    pub fn fail(&mut self, failure: Failure) {
+        self.request.finish(Status::Failed);
+        self.failure.get_or_insert(failure);
+        (self.position, self.signal_unsent, self.setback) = (None, None, None);
+    }
+
+    /// Traces whether it has to wait, after a round of sending.
+    pub fn review(&mut self) {
+        if self.pending == self.is_all_sent() {
+            self.pending = !self.pending;
+            self.trace.emit(if self.pending {
+                Tracepoint::PendingInsert
+            } else {
+                Tracepoint::PendingRemove
+            });
+        }
+    }
+
+    /// Its last trace. Unless it has failed, it is done.
+    pub fn end(&self) {
+        self.trace.emit(Tracepoint::Completion);
+        self.request.end(Status::Done);
+    }
+}

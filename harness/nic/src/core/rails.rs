@@ -1,0 +1,211 @@
+//! The rails to one peer: cutting requests into frames, as far as the peer's credits allow.
+//!
+//! Small frames, and all those of a reliable queue pair, share the first rail, so they arrive in
+//! the order sent. Other large messages go in segments over all rails.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::trace::{TraceEvent, Tracepoint, What};
+use anyhow::{Result, bail};
+
+use crate::core::arena::Slot;
+use crate::core::flight::Flight;
+use crate::core::link::{Link, WRONG_BIT};
+use crate::core::shared::Turn;
+use crate::core::wire::{
+    Body, Class, EAGER_BYTES, Envelope, Frame, PSN_MASK, Part, SEGMENT_BYTES, SLOT_BYTES, Staged,
+};
+use crate::core::{Data, Failure, QueuePair, Signal, Verb};
+
+/// The two queue pairs that a flight goes between.
+#[derive(Clone, Copy)]
+pub(crate) struct Ends<'a> {
+    pub requester: &'a QueuePair,
+    pub responder: u32,
+}
+
+pub(crate) struct Rails {
+    /// The device, connection and peer of its events.
+    pub route: TraceEvent,
+    pub links: Vec<Link>,
+    /// The peer's credits on each rail, by [`Class`].
+    credits: Vec<[u64; 2]>,
+    /// The slots that the peer is reading.
+    lent: Vec<Slot>,
+}
+
+impl Rails {
+    pub fn new(route: TraceEvent, links: Vec<Link>) -> Self {
+        Self { route, credits: vec![[0; 2]; links.len()], links, lent: Vec::new() }
+    }
+
+    /// Whether the peer can be reached. If not, the slots that it held are taken back.
+    pub fn check_open(&mut self) -> bool {
+        let is_open = !self.links.is_empty() && self.links.iter().all(Link::is_open);
+        self.lent.retain(|_| is_open);
+        is_open
+    }
+
+    pub fn transmit(&mut self, turn: &Turn) {
+        self.links.iter_mut().for_each(|link| link.transmit(turn));
+    }
+
+    /// The rail with the most credits of `class`, if it has any.
+    fn rail_for(&self, class: Class, ends: Ends) -> Option<usize> {
+        let in_order = class == Class::Small || ends.requester.queues().is_some();
+        let usable = self.credits.iter().enumerate().take(if in_order { 1 } else { usize::MAX });
+        let (rail, credits) = usable.max_by_key(|(_, credits)| credits[class as usize])?;
+        (credits[class as usize] > 0).then_some(rail)
+    }
+
+    /// Spends a credit on `flight`'s next frame.
+    fn envelope(&mut self, rail: usize, class: Class, flight: &mut Flight, ends: Ends) -> Envelope {
+        self.credits[rail][class as usize] -= 1;
+        flight.unanswered[class as usize] += 1;
+        let psn = ends.requester.next_psn.load(Relaxed);
+        ends.requester.next_psn.store((psn + 1) & PSN_MASK, Relaxed);
+        if flight.position == Some(0) {
+            flight.first_psn = psn;
+        }
+        let (requester, responder) = (ends.requester.number, ends.responder);
+        Envelope { seq: flight.trace.seq, class, requester, responder, psn }
+    }
+
+    /// Sends as much of a prepared flight as credits allow, but not its signal.
+    pub fn send(&mut self, flight: &mut Flight, ends: Ends, turn: &Turn) {
+        match flight.work.verb {
+            Verb::Malformed(failure) => flight.fail(failure),
+            Verb::Nothing(_) | Verb::Wait { .. } => flight.position = None,
+            _ => {
+                if !self.send_staged(flight, ends, turn) {
+                    self.send_frames(flight, ends);
+                }
+            }
+        }
+    }
+
+    /// Sends a large message through the staging slots, so that the peer reads one while the next
+    /// is filled. Says whether that is the way for this flight.
+    fn send_staged(&mut self, flight: &mut Flight, ends: Ends, turn: &Turn) -> bool {
+        // Smaller messages are better read in batches.
+        let is_large = flight.trace.bytes >= SEGMENT_BYTES as u64;
+        let arena = self.links.first().and_then(Link::arena).filter(|_| is_large).cloned();
+        let Some(arena) = arena else { return false };
+        while let Some(position) = flight.position {
+            let Some((Data::Gather(spans), part)) = message(flight, position) else { return false };
+            // Slots that other peers hold may be long in coming back.
+            let Some(mut slot) = arena.take_slot() else { return !self.lent.is_empty() };
+            let Some(rail) = self.rail_for(Class::Large, ends) else { break };
+            let bytes = (part.total - position).min(SLOT_BYTES as u64);
+            let staged = slot.bytes(bytes as usize);
+            if let Err(error) = turn.regions.gather(spans, position, staged) {
+                turn.nic.report(&error.context("a transfer whose source could not be read"));
+                flight.fail(Failure::LocalProtection);
+                break;
+            }
+            let envelope = self.envelope(rail, Class::Large, flight, ends);
+            flight.advance(bytes);
+            if flight.handling.corrupt && flight.position.is_none() {
+                staged[staged.len() - 1] ^= WRONG_BIT;
+            }
+            let staged = Some(Staged { slot: slot.index, bytes: bytes as u32 });
+            TraceEvent { bytes, ..flight.trace }.emit(Tracepoint::SegmentStarted);
+            self.lent.push(slot);
+            self.links[rail]
+                .outbox
+                .push(Frame { envelope, body: Body::Data(Part { staged, ..part }) }, &[]);
+            self.links[rail].transmit(turn);
+        }
+        true
+    }
+
+    fn send_frames(&mut self, flight: &mut Flight, ends: Ends) {
+        let total = flight.trace.bytes;
+        let class = if total <= EAGER_BYTES as u64 { Class::Small } else { Class::Large };
+        while let Some(position) = flight.position
+            && let Some(rail) = self.rail_for(class, ends)
+        {
+            let envelope = self.envelope(rail, class, flight, ends);
+            let bytes = (total - position).min(SEGMENT_BYTES as u64);
+            flight.advance(bytes);
+            let event = TraceEvent { rail: rail as u16, bytes, ..flight.trace };
+            let (outbox, frame) = (&mut self.links[rail].outbox, |body| Frame { envelope, body });
+            match (&flight.work.verb, message(flight, position)) {
+                (_, Some((data, part))) => {
+                    let (frame, length) = (frame(Body::Data(part)), bytes as usize);
+                    match data {
+                        Data::Gather(spans) => outbox.push_from(frame, spans, position, length),
+                        Data::Inline(all) => {
+                            outbox.push(frame, &all[position as usize..][..length])
+                        }
+                    }
+                    if flight.handling.corrupt && flight.position.is_none() && bytes > 0 {
+                        outbox.corrupt_last_byte();
+                    }
+                    if class == Class::Large {
+                        event.emit(Tracepoint::SegmentStarted);
+                    }
+                    continue;
+                }
+                (&Verb::Read { from, .. }, _) => {
+                    outbox.push(frame(Body::Read { from, bytes, position }), &[])
+                }
+                (&Verb::Atomic { cell, atomic, .. }, _) => {
+                    outbox.push(frame(Body::Atomic { cell, atomic }), &[])
+                }
+                (other, _) => unreachable!("{other:?} has no frames"),
+            }
+            event.emit(Tracepoint::ControlSent);
+        }
+    }
+
+    pub fn send_signal(&mut self, flight: &mut Flight, ends: Ends) {
+        if let Some(Signal { cell, addend, .. }) = flight.signal_unsent
+            && let Some(rail) = self.rail_for(Class::Small, ends)
+        {
+            let envelope = self.envelope(rail, Class::Small, flight, ends);
+            self.links[rail]
+                .outbox
+                .push(Frame { envelope, body: Body::Signal { cell, addend } }, &[]);
+            flight.signal_unsent = None;
+            TraceEvent { what: What::Signal, bytes: 0, ..flight.trace }
+                .emit(Tracepoint::ControlSent);
+        }
+    }
+
+    /// Takes back credits and slots, and hands each answer to `handle` with its rail.
+    pub fn receive(
+        &mut self,
+        mut handle: impl FnMut(Frame, &[u8], u16) -> Result<()>,
+    ) -> Result<()> {
+        let (lent, route) = (&mut self.lent, self.route);
+        for ((link, credits), rail) in self.links.iter_mut().zip(&mut self.credits).zip(0..) {
+            link.receive(|frame, payload, _| {
+                match frame.body {
+                    Body::Credit { small, large } => {
+                        *credits = [small, large];
+                        TraceEvent { what: What::Credit, rail, ..route }
+                            .emit(Tracepoint::ControlReceived);
+                        return Ok(());
+                    }
+                    Body::Ack { slot: Some(index), .. } => lent.retain(|slot| slot.index != index),
+                    Body::Ack { .. } | Body::Reply { .. } => {}
+                    request => bail!("{request:?} where an answer belongs"),
+                }
+                credits[frame.envelope.class as usize] += 1;
+                handle(frame, payload, rail)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The data of a write or a send, and the heading of its part at `position`.
+fn message(flight: &Flight, position: u64) -> Option<(&Data, Part)> {
+    let (data, to, immediate) = match &flight.work.verb {
+        Verb::Write { data, to, immediate } => (data, Some(*to), *immediate),
+        Verb::Send { data, immediate } => (data, None, *immediate),
+        _ => return None,
+    };
+    Some((data, Part { to, total: flight.trace.bytes, position, immediate, staged: None }))
+}

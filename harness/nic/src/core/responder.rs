@@ -1,0 +1,332 @@
+//! Applies one peer's requests from one rail, and answers each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::trace::{TraceEvent, Tracepoint, What};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+
+use crate::core::arena::Arena;
+use crate::core::link::{Link, Outbox};
+use crate::core::location::total_bytes;
+use crate::core::pair::Connection;
+use crate::core::shared::Turn;
+use crate::core::wire::{Body, Class, Disposition, Envelope, Frame, PSN_MASK, Part, Setback};
+use crate::core::{
+    Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work,
+};
+
+/// How many frames of each class a peer may have unanswered, per rail.
+const CREDIT: Body = Body::Credit { small: 512, large: 8 };
+
+/// What has come from all peers, and is not finished with.
+#[derive(Default)]
+pub(crate) struct Arrivals {
+    /// How many bytes of each message that is in segments, by connection and sequence number.
+    partial: HashMap<(u32, u64), u64>,
+    /// Receives whose data has yet to be settled, with the epoch of their queue pair.
+    received: Vec<(Arc<QueuePair>, u32, Completion)>,
+    /// Queue pairs that a request has made fail. Their other receives are flushed after those.
+    violated: Vec<Arc<QueuePair>>,
+}
+
+impl Arrivals {
+    /// Fails the receives, because their data may have been lost.
+    pub fn fail_received(&mut self) {
+        for (_, _, completion) in &mut self.received {
+            completion.failure.get_or_insert(Failure::LocalProtection);
+        }
+    }
+
+    /// Completes the receives. Their data must be settled.
+    pub fn deliver(&mut self) {
+        for (pair, epoch, completion) in self.received.drain(..) {
+            let connection = pair.lock();
+            if let Some(queues) = pair.queues().filter(|_| connection.path.epoch == epoch) {
+                queues.receive.0.push(completion);
+            }
+        }
+        for pair in self.violated.drain(..) {
+            let mut connection = pair.lock();
+            if connection.state == State::Error {
+                pair.fail(&mut connection);
+            }
+            drop(connection);
+            pair.queues().iter().for_each(|queues| (queues.on_violation)());
+        }
+    }
+}
+
+pub(crate) struct Responder {
+    requester: Address,
+    /// The device, rail, connection and peer of its events.
+    route: TraceEvent,
+    pub link: Link,
+    arena: Option<Arc<Arena>>,
+    promises: Vec<Promise>,
+}
+
+/// An acknowledgement of success from this turn, which waits in the outbox for memory to be settled.
+struct Promise {
+    position: usize,
+    envelope: Envelope,
+    slot: Option<u8>,
+}
+
+impl Responder {
+    pub fn new(requester: Address, route: TraceEvent, mut link: Link) -> Self {
+        link.outbox.push(Frame { envelope: Envelope::default(), body: CREDIT }, &[]);
+        TraceEvent { what: What::Credit, ..route }.emit(Tracepoint::ControlSent);
+        Self { requester, route, arena: link.arena().cloned(), link, promises: Vec::new() }
+    }
+
+    pub fn receive(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> Result<()> {
+        let (route, arena, promises) = (self.route, &self.arena, &mut self.promises);
+        let requester = self.requester;
+        promises.clear();
+        self.link.receive(|frame, mut payload, outbox| {
+            let staged = match frame.body {
+                Body::Data(part) => part.staged,
+                Body::Read { .. } | Body::Atomic { .. } | Body::Signal { .. } => None,
+                answer => bail!("{answer:?} from rank {} where a request belongs", route.peer),
+            };
+            if let Some(staged) = staged {
+                let arena = arena.as_ref().context("a staged put without shared memory")?;
+                // SAFETY: the sender leaves the slot alone until this frame is answered.
+                payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
+            }
+            let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
+                None => (Disposition::Dropped(Setback::NoPair), 0),
+                Some(pair) => {
+                    let connection = &mut *pair.lock();
+                    let mut delivery =
+                        Delivery { turn, requester, route, pair, connection, arrivals };
+                    let Some(answer) = delivery.take(frame, payload, outbox) else { return Ok(()) };
+                    answer
+                }
+            };
+            let slot = staged.map(|staged| staged.slot);
+            if outcome == Disposition::Applied {
+                promises.push(Promise { position: outbox.end(), envelope: frame.envelope, slot });
+            }
+            outbox.push(Frame { body: Body::Ack { outcome, value, slot }, ..frame }, &[]);
+            Ok(())
+        })
+    }
+
+    /// Refuses after all what it has applied in this turn, and says whether there was any.
+    pub fn refuse_applied(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> bool {
+        let outcome = Disposition::Refused(Failure::RemoteOperation);
+        for &Promise { position, envelope, slot } in &self.promises {
+            let body = Body::Ack { outcome, value: 0, slot };
+            self.link.outbox.replace(position, Frame { envelope, body });
+            let pair = turn.pairs.get(&envelope.responder);
+            if let Some(pair) = pair.filter(|pair| pair.queues().is_some())
+                && std::mem::replace(&mut pair.lock().state, State::Error) != State::Error
+            {
+                arrivals.violated.push(pair.clone());
+            }
+        }
+        !self.promises.is_empty()
+    }
+}
+
+/// The completion that the requester gets, and the finding.
+type Refusal = (Failure, Error);
+
+/// One frame's way into a queue pair.
+struct Delivery<'a> {
+    turn: &'a Turn<'a>,
+    requester: Address,
+    route: TraceEvent,
+    pair: &'a Arc<QueuePair>,
+    connection: &'a mut Connection,
+    arrivals: &'a mut Arrivals,
+}
+
+impl Delivery<'_> {
+    /// Gives the acknowledgement's outcome and value, or `None` if it has queued a reply.
+    fn take(
+        &mut self,
+        frame: Frame,
+        payload: &[u8],
+        outbox: &mut Outbox,
+    ) -> Option<(Disposition, u64)> {
+        let is_reliable = self.pair.queues().is_some();
+        if is_reliable {
+            if let Some(setback) = self.setback(frame) {
+                return Some((
+                    Disposition::Dropped(setback),
+                    self.connection.rnr_delay.as_micros() as u64,
+                ));
+            }
+            self.connection.expected_psn = (frame.envelope.psn + 1) & PSN_MASK;
+            self.route.queue_pair = self.pair.number;
+        }
+        self.trace(frame, payload.len() as u64);
+        let (failure, error) = match self.apply(frame, payload, outbox) {
+            Ok(value) => return value.map(|value| (Disposition::Applied, value)),
+            Err(refusal) => refusal,
+        };
+        let (what, name) = match frame.body {
+            Body::Data(Part { to: None, .. }) => (What::Message, "a message"),
+            Body::Data(_) => (What::Put, "a put"),
+            Body::Read { .. } => (What::Get, "a get"),
+            Body::Signal { .. } => (What::Signal, "a signal"),
+            _ => (What::Atomic, "an atomic"),
+        };
+        let mut which = format!("{name} from rank {}", self.route.peer);
+        if is_reliable {
+            which += &format!(" on queue pair {:#x}", self.pair.number);
+            self.connection.state = State::Error;
+            let (seq, bytes) = (frame.envelope.seq, payload.len() as u64);
+            self.turn.nic.note_failure(TraceEvent { what, seq, bytes, ..self.route }, failure);
+            self.arrivals.violated.push(self.pair.clone());
+        }
+        self.turn.nic.report(&error.context(which));
+        Some((Disposition::Refused(failure), 0))
+    }
+
+    fn setback(&self, Frame { envelope, body }: Frame) -> Option<Setback> {
+        let Connection { state, path, expected_psn, receives, .. } = &*self.connection;
+        let takes_receive =
+            matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
+        if !matches!(state, State::ReadyToReceive | State::ReadyToSend) {
+            Some(Setback::NotReady)
+        } else if path.peer != Some(Peer { address: self.requester, pair: envelope.requester }) {
+            Some(Setback::Stranger)
+        } else if envelope.psn != *expected_psn {
+            Some(Setback::OutOfSequence)
+        } else {
+            (takes_receive && receives.is_empty()).then_some(Setback::NoReceive)
+        }
+    }
+
+    fn trace(&mut self, Frame { envelope, body }: Frame, bytes: u64) {
+        let event = TraceEvent { seq: envelope.seq, bytes, ..self.route };
+        let control =
+            |what, bytes| TraceEvent { what, bytes, ..event }.emit(Tracepoint::ControlReceived);
+        match body {
+            Body::Data(Part { to, total, .. }) => {
+                let event = TraceEvent { what: to.map_or(What::Message, |_| What::Put), ..event };
+                if envelope.class == Class::Small {
+                    return event.emit(Tracepoint::EagerReceive);
+                }
+                event.emit(Tracepoint::SegmentReceived);
+                let message = (event.connection, event.seq);
+                let arrived = self.arrivals.partial.entry(message).or_default();
+                *arrived += bytes;
+                if *arrived >= total {
+                    self.arrivals.partial.remove(&message);
+                    TraceEvent { bytes: total, ..event }.emit(Tracepoint::Receive);
+                }
+            }
+            Body::Read { bytes, .. } => control(What::Get, bytes),
+            Body::Signal { .. } => control(What::Signal, bytes),
+            _ => control(What::Atomic, bytes),
+        }
+    }
+
+    /// Whether both the queue pair and the key let the peer do `what`. No bytes need no key.
+    fn allow(&self, at: Location, bytes: u64, what: Access) -> Result<(), Refusal> {
+        if !self.connection.access.contains(what) {
+            let error = anyhow!("the queue pair does not allow {}", what.in_words());
+            return Err((Failure::RemoteInvalidRequest, error));
+        }
+        let check = || self.turn.regions.check(Span { at, bytes }, self.pair.domain, what);
+        if bytes == 0 { Ok(()) } else { check().map_err(|error| (Failure::RemoteAccess, error)) }
+    }
+
+    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Refusal> {
+        if !cell.address.is_multiple_of(bytes) {
+            let error = anyhow!("address {:#x} is not aligned to {bytes} bytes", cell.address);
+            return Err((Failure::RemoteInvalidRequest, error));
+        }
+        self.allow(cell, bytes, Access::REMOTE_ATOMIC)
+    }
+
+    fn apply(
+        &mut self,
+        frame: Frame,
+        payload: &[u8],
+        outbox: &mut Outbox,
+    ) -> Result<Option<u64>, Refusal> {
+        let (regions, failed) = (self.turn.regions, |error| (Failure::RemoteOperation, error));
+        match frame.body {
+            Body::Data(part) => self.land(part, payload)?,
+            Body::Signal { cell, addend } => {
+                self.allow_atomic(cell, 8)?;
+                regions.add(cell, addend).map_err(failed)?;
+            }
+            Body::Atomic { cell, atomic } => {
+                self.allow_atomic(cell, atomic.bytes() as u64)?;
+                return regions.modify(cell, atomic).map(Some).map_err(failed);
+            }
+            Body::Read { from, bytes, position } => {
+                let at = from.advanced(position);
+                self.allow(at, bytes, Access::REMOTE_READ)?;
+                let reply = Frame { body: Body::Reply { position }, ..frame };
+                outbox.push_from(reply, &[Span { at, bytes }], 0, bytes as usize);
+                return Ok(None);
+            }
+            Body::Credit { .. } | Body::Ack { .. } | Body::Reply { .. } => {}
+        }
+        Ok(Some(0))
+    }
+
+    /// No part of a message is written unless all of it fits.
+    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Refusal> {
+        let Part { to, total, position, immediate, .. } = part;
+        let end = position.checked_add(payload.len() as u64).filter(|&end| end <= total);
+        let end =
+            end.ok_or_else(|| (Failure::RemoteInvalidRequest, anyhow!("a part past its end")))?;
+        if let Some(to) = to {
+            self.allow(to, total, Access::REMOTE_WRITE)?;
+            let written =
+                self.turn.regions.scatter(&[Span { at: to, bytes: total }], position, payload);
+            written.map_err(|error| (Failure::RemoteOperation, error))?;
+        } else if let Err((own, refusal)) = self.fill_receive(total, position, payload) {
+            self.finish_receive(Some(own), |_| {});
+            return Err(refusal);
+        }
+        if end == total && (to.is_none() || immediate.is_some()) {
+            let work = to.map_or(Work::Receive, |_| Work::ReceiveOfWrite);
+            self.finish_receive(None, |it| {
+                (it.work, it.bytes, it.immediate) = (work, total, immediate)
+            });
+        }
+        Ok(())
+    }
+
+    /// Fails with the receive's own failure too.
+    fn fill_receive(
+        &self,
+        total: u64,
+        position: u64,
+        payload: &[u8],
+    ) -> Result<(), (Failure, Refusal)> {
+        let into = self.connection.receives.front().map_or(&[][..], |(_, receive)| &receive.into);
+        let fits = || {
+            let room = total_bytes(into);
+            ensure!(total <= room, "its {total} bytes do not fit a receive of {room}");
+            Ok(())
+        };
+        fits().map_err(|error| (Failure::LocalLength, (Failure::RemoteInvalidRequest, error)))?;
+        let regions = self.turn.regions;
+        let checked = regions.check_all(into, self.pair.domain, Access::LOCAL_WRITE);
+        let written = checked.and_then(|()| regions.scatter(into, position, payload));
+        let refuse = |error: Error| (Failure::RemoteOperation, error.context("its receive"));
+        written.map_err(|error| (Failure::LocalProtection, refuse(error)))
+    }
+
+    fn finish_receive(&mut self, failure: Option<Failure>, fill: impl FnOnce(&mut Completion)) {
+        if let Some(mut completion) = self.pair.finish_receive(self.connection, failure) {
+            fill(&mut completion);
+            self.arrivals.received.push((
+                self.pair.clone(),
+                self.connection.path.epoch,
+                completion,
+            ));
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! One queue pair's unfinished requests, and the order in which they are sent and complete.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow};
+
+use crate::core::flight::Flight;
+use crate::core::mischief::Completes;
+use crate::core::pair::Path;
+use crate::core::rails::{Ends, Rails};
+use crate::core::shared::Turn;
+use crate::core::wire::{Body, Disposition, Frame, Setback};
+use crate::core::{Failure, QueuePair, State, Verb};
+
+/// The bounds of the pause before a dropped request is sent again.
+const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// The request that the peer keeps dropping.
+struct Stuck {
+    seq: u64,
+    since: Instant,
+    times_without_receive: u32,
+}
+
+pub(crate) struct SendQueue {
+    pair: Arc<QueuePair>,
+    path: Path,
+    /// In the order of posting.
+    flights: VecDeque<Flight>,
+    /// With reliable delivery: how many from the front are all sent, and how many are complete.
+    sent: usize,
+    completed: usize,
+    /// The peer has dropped a frame, and so drops all that follow it.
+    must_go_back: bool,
+    stuck: Option<Stuck>,
+}
+
+impl SendQueue {
+    pub fn new(pair: Arc<QueuePair>, path: Path) -> Self {
+        Self {
+            pair,
+            path,
+            flights: VecDeque::new(),
+            sent: 0,
+            completed: 0,
+            must_go_back: false,
+            stuck: None,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.flights.is_empty()
+    }
+
+    pub fn push(&mut self, path: Path, flight: Flight) {
+        if path.epoch != self.path.epoch {
+            self.clear();
+        }
+        self.path = path;
+        if self.flights.is_empty() {
+            flight.trace.note_oldest();
+        }
+        self.flights.push_back(flight);
+    }
+
+    fn clear(&mut self) {
+        self.flights.drain(..).for_each(|flight| flight.end());
+        (self.sent, self.completed, self.must_go_back) = (0, 0, false);
+    }
+
+    fn report(&self, turn: &Turn, flight: &Flight, error: Error) {
+        let (what, peer) = (flight.trace.what, flight.trace.peer);
+        turn.nic.report(&error.context(match self.pair.queues() {
+            Some(_) => format!("the {what} to rank {peer} on queue pair {:#x}", self.pair.number),
+            None => format!("a request to rank {peer}"),
+        }));
+    }
+
+    /// If not, the program may already have taken back the memory that its requests name.
+    fn is_live(&self) -> bool {
+        let connection = self.pair.lock();
+        connection.path.epoch == self.path.epoch && connection.state != State::Error
+    }
+
+    /// Sends what it can, retires what is over, and says when a flight that waits for time is due.
+    pub fn advance(&mut self, rails: &mut Rails, turn: &Turn) -> Option<Instant> {
+        let now = Instant::now();
+        if self.pair.queues().is_none() {
+            return self.advance_relaxed(rails, turn, now);
+        }
+        let is_live = self.is_live();
+        if is_live && self.must_go_back {
+            self.go_back(turn, now);
+        }
+        let due = (is_live && !self.must_go_back).then(|| self.send_in_order(rails, turn, now));
+        self.complete_in_order(turn);
+        due.flatten()
+    }
+
+    /// Sends the data of flight `index`, if its own side is in order and it is still due then.
+    fn start(&mut self, index: usize, rails: &mut Rails, turn: &Turn, now: Instant) {
+        if let Err(error) = self.flights[index].prepare(turn.regions, self.pair.domain) {
+            self.report(turn, &self.flights[index], error);
+            self.flights[index].fail(Failure::LocalProtection);
+        }
+        let flight = &mut self.flights[index];
+        if flight.starts_at <= now && flight.position.is_some() {
+            rails.send(flight, ends(&self.pair, self.path), turn);
+        }
+    }
+
+    /// A signal that must follow large data waits for its acknowledgement, since that may have
+    /// taken another rail.
+    fn advance_relaxed(&mut self, rails: &mut Rails, turn: &Turn, now: Instant) -> Option<Instant> {
+        let mut held_streams = HashSet::new();
+        for index in 0..self.flights.len() {
+            if self.flights[index].is_all_sent() && self.flights[index].data_is_ahead() {
+                continue;
+            }
+            if self.flights[index].starts_at <= now {
+                self.start(index, rails, turn, now);
+            }
+            let flight = &mut self.flights[index];
+            let is_strong = flight.signal_unsent.is_some_and(|signal| signal.strong);
+            let is_held = is_strong && held_streams.contains(&flight.work.stream);
+            if !is_held && (flight.data_is_ahead() || flight.handling.signal_overtakes) {
+                rails.send_signal(flight, ends(&self.pair, self.path));
+            }
+            if flight.holds_back_strong_signals() {
+                held_streams.insert(flight.work.stream);
+            }
+            flight.review();
+        }
+        self.flights.iter().filter(|flight| flight.is_over()).for_each(Flight::end);
+        self.flights.retain(|flight| !flight.is_over());
+        self.flights.iter().map(|flight| flight.starts_at).filter(|&due| due > now).min()
+    }
+
+    fn send_in_order(&mut self, rails: &mut Rails, turn: &Turn, now: Instant) -> Option<Instant> {
+        let mut due = None;
+        for index in self.sent..self.flights.len() {
+            let flight = &self.flights[index];
+            if flight.starts_at > now {
+                due = due.or(Some(flight.starts_at));
+            } else if self.may_start(index, turn) {
+                self.start(index, rails, turn, now);
+            }
+            let flight = &mut self.flights[index];
+            flight.review();
+            let blocks = !flight.is_all_sent() && !flight.handling.signal_overtakes;
+            if blocks || flight.failure.is_some() {
+                break;
+            }
+            self.sent += usize::from(index == self.sent && flight.is_all_sent());
+        }
+        due
+    }
+
+    fn may_start(&self, index: usize, turn: &Turn) -> bool {
+        let work = &self.flights[index].work;
+        if matches!(&work.verb, Verb::Wait { queue, count } if queue.produced() < *count) {
+            turn.awaits_completion.set(true);
+            return false;
+        }
+        let is_fetching = |flight: &Flight| flight.work.fetches() && !flight.is_over();
+        !(work.fenced && self.flights.range(..index).any(is_fetching))
+    }
+
+    /// Once all frames are answered, makes the dropped flights start again, or gives up on them.
+    fn go_back(&mut self, turn: &Turn, now: Instant) {
+        if self.flights.iter().any(|flight| flight.unanswered != [0; 2]) {
+            return;
+        }
+        self.must_go_back = false;
+        let mut setbacks =
+            self.flights.iter().enumerate().filter_map(|(i, it)| Some((i, it.setback?)));
+        let Some((first, (setback, micros))) = setbacks.next() else { return };
+        let seq = self.flights[first].trace.seq;
+        self.stuck.take_if(|stuck| stuck.seq != seq);
+        let stuck = self.stuck.get_or_insert(Stuck { seq, since: now, times_without_receive: 0 });
+        let (waited, retries) = (now - stuck.since, self.path.retries);
+        let (pause, failure) = if setback == Setback::NoReceive {
+            stuck.times_without_receive += 1;
+            let is_spent =
+                retries.without_receive.is_some_and(|it| stuck.times_without_receive > it);
+            (Duration::from_micros(micros), is_spent.then_some(Failure::ReceiverNotReady))
+        } else {
+            let is_spent = retries.patience.is_some_and(|patience| waited >= patience);
+            ((waited / 4).min(LONGEST_PAUSE), is_spent.then_some(Failure::RetryExceeded))
+        };
+        for flight in self.flights.iter_mut().filter(|flight| flight.setback.is_some()) {
+            (flight.position, flight.setback) = (Some(0), None);
+        }
+        self.sent = self.sent.min(first);
+        self.pair.next_psn.store(self.flights[first].first_psn, Relaxed);
+        self.flights[first].starts_at = now + pause.max(SHORTEST_PAUSE);
+        if let Some(failure) = failure {
+            self.report(
+                turn,
+                &self.flights[first],
+                anyhow!("{setback}, and the retries are spent"),
+            );
+            self.flights[first].fail(failure);
+        }
+    }
+
+    fn complete_in_order(&mut self, turn: &Turn) {
+        let pair = self.pair.clone();
+        let connection = &mut *pair.lock();
+        if connection.path.epoch != self.path.epoch {
+            return self.clear();
+        }
+        let mut is_flushing = false;
+        while let Some(flight) = self.flights.get(self.completed) {
+            let failure = match flight.failure {
+                _ if is_flushing => Some(Failure::Flushed),
+                None if flight.is_over() || flight.handling.completes == Completes::AtOnce => None,
+                _ if connection.state == State::Error => flight.failure.or(Some(Failure::Flushed)),
+                None => break,
+                failure => failure,
+            };
+            is_flushing = failure.is_some();
+            if is_flushing {
+                connection.state = State::Error;
+            }
+            if let Some(cause) = failure.filter(|&it| it != Failure::Flushed) {
+                turn.nic.note_failure(flight.trace, cause);
+            }
+            if flight.work.signalled || is_flushing {
+                let (names, what) =
+                    ((flight.work.id, flight.place), (flight.kind(), flight.trace.bytes));
+                pair.complete(connection, names, what, failure);
+                turn.has_completed.set(true);
+            }
+            self.completed += 1;
+        }
+        if connection.state == State::Error {
+            pair.fail(connection);
+            return self.clear();
+        }
+        while self.completed > 0
+            && let Some(flight) = self.flights.pop_front_if(|flight| flight.is_over())
+        {
+            flight.end();
+            (self.sent, self.completed) = (self.sent.saturating_sub(1), self.completed - 1);
+        }
+        self.flights.front().iter().for_each(|flight| flight.trace.note_oldest());
+    }
+
+    /// Fails what is unfinished, because the peer cannot be reached.
+    pub fn lose_peer(&mut self, turn: &Turn) {
+        let mut first_lost = None;
+        for flight in self.flights.iter_mut().filter(|flight| !flight.is_over()) {
+            first_lost.get_or_insert(flight.trace);
+            flight.fail(Failure::RetryExceeded);
+        }
+        if self.pair.queues().is_some() {
+            self.complete_in_order(turn);
+        } else if let Some(request) = first_lost {
+            turn.nic.note_failure(request, Failure::RetryExceeded);
+        }
+        self.clear();
+    }
+
+    /// Fails request `seq` if it has fetched something, and says whether it has.
+    pub fn fail_fetch(&mut self, seq: u64) -> bool {
+        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
+        let fetch = index.map(|index| &mut self.flights[index]).filter(|it| it.work.fetches());
+        fetch.map(|flight| flight.fail(Failure::LocalProtection)).is_some()
+    }
+
+    pub fn answer(&mut self, frame: Frame, payload: &[u8], rail: u16, turn: &Turn) -> Result<()> {
+        let (seq, class) = (frame.envelope.seq, frame.envelope.class);
+        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
+        let Some(index) = index.filter(|_| self.is_live()) else { return Ok(()) };
+        let flight = &mut self.flights[index];
+        let unanswered = &mut flight.unanswered[class as usize];
+        *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;
+        // Told before the poster can see it, and end. A reliable queue tells of it in its turn.
+        if let Body::Ack { outcome: Disposition::Refused(failure), .. } = frame.body
+            && self.pair.queues().is_none()
+            && flight.failure.is_none()
+        {
+            turn.nic.note_failure(flight.trace, failure);
+        }
+        let landed = flight.answer(frame.body, payload, class, rail, turn.regions);
+        match flight.setback {
+            Some(_) if self.pair.queues().is_none() => flight.fail(Failure::RetryExceeded),
+            Some(_) => self.must_go_back = true,
+            None => {}
+        }
+        if let Err(error) = landed {
+            self.report(turn, &self.flights[index], error.context("its destination"));
+            self.flights[index].fail(Failure::LocalProtection);
+        }
+        Ok(())
+    }
+}
+
+fn ends(requester: &QueuePair, path: Path) -> Ends<'_> {
+    Ends { requester, responder: path.peer.map_or(0, |peer| peer.pair) }
+}

@@ -1,0 +1,160 @@
+//! What GIN v13 and RMA v14 share: their table, and its calls on a devComm's contexts.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::core::{Listener, Request};
+use crate::gin::{Endpoint, Operation};
+use crate::trace::{TraceEvent, Tracepoint, What};
+
+use crate::plugin::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
+use crate::plugin::group::{self, Out, Posted, location, payload, post, signal};
+use crate::plugin::properties::{self, PropertiesV12};
+
+/// The contexts of one devComm. NCCL destroys them before it closes their endpoint.
+pub struct Contexts {
+    endpoint: &'static Endpoint,
+    first: u64,
+}
+
+impl Contexts {
+    fn post(
+        &self,
+        context: c_int,
+        peer: u32,
+        out: Posted,
+        operation: impl FnOnce() -> anyhow::Result<Operation>,
+    ) -> Code {
+        post(self.endpoint, peer, self.first + context as u64, out, operation)
+    }
+}
+
+pub extern "C" fn create(endpoint: &'static Endpoint, _: Opaque, out: Out<Box<Contexts>>) -> Code {
+    static CREATED: AtomicU64 = AtomicU64::new(0);
+    out.write(Box::new(Contexts {
+        endpoint,
+        first: CREATED.fetch_add(1, Ordering::Relaxed) << 32,
+    }));
+    SUCCESS
+}
+
+extern "C" fn put(
+    contexts: &Contexts,
+    context: c_int,
+    src_offset: u64,
+    src: usize,
+    bytes: usize,
+    dst_offset: u64,
+    dst: usize,
+    peer: u32,
+    out: Posted,
+) -> Code {
+    let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
+    contexts.post(context, peer, out, || Ok(Operation::Put { payload, signal: None }))
+}
+
+pub extern "C" fn put_signal(
+    contexts: &Contexts,
+    context: c_int,
+    src_offset: u64,
+    src: usize,
+    bytes: usize,
+    dst_offset: u64,
+    dst: usize,
+    peer: u32,
+    cell_offset: u64,
+    cells: usize,
+    value: u64,
+    operation: u32,
+    strong: bool,
+    out: Posted,
+) -> Code {
+    let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
+    let signal = signal(location(cells, cell_offset), value, operation, strong);
+    contexts.post(context, peer, out, || Ok(Operation::Put { payload, signal: signal? }))
+}
+
+extern "C" fn get(
+    contexts: &Contexts,
+    context: c_int,
+    remote_offset: u64,
+    remote: usize,
+    bytes: usize,
+    local_offset: u64,
+    local: usize,
+    peer: u32,
+    out: Posted,
+) -> Code {
+    let (from, to) = (location(remote, remote_offset), location(local, local_offset));
+    contexts.post(context, peer, out, || Ok(Operation::Get { from, to, bytes: bytes as u64 }))
+}
+
+/// A get is visible by the time it is done, so there is nothing to wait for.
+extern "C" fn flush(_: &Contexts, context: c_int, _: usize, peer: u32, out: Out<Opaque>) -> Code {
+    TraceEvent {
+        what: What::Descriptor,
+        connection: context as u32,
+        peer,
+        ..TraceEvent::default()
+    }
+    .emit(Tracepoint::Flush);
+    out.write(std::ptr::null_mut());
+    SUCCESS
+}
+
+/// The two versions differ in the signatures of three entries.
+#[repr(C)]
+#[rustfmt::skip]
+pub struct Table<Create, Register, PutSignal> {
+    name: Name,
+    init: extern "C" fn(Out<Opaque>, u64, Opaque) -> Code,
+    devices: extern "C" fn(Out<c_int>) -> Code,
+    properties: extern "C" fn(c_int, Out<PropertiesV12>) -> Code,
+    listen: extern "C" fn(Opaque, c_int, Out<Handle>, Out<Box<Listener>>) -> Code,
+    connect: unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Out<Box<Endpoint>>) -> Code,
+    create_contexts: Create,
+    register: Register,
+    register_dma_buf: Absent,
+    deregister: extern "C" fn(&Endpoint, usize) -> Code,
+    destroy_contexts: extern "C" fn(Option<Box<Contexts>>) -> Code,
+    close_endpoint: extern "C" fn(Option<Box<Endpoint>>) -> Code,
+    close_listener: extern "C" fn(Option<Box<Listener>>) -> Code,
+    put: extern "C" fn(&Contexts, c_int, u64, usize, usize, u64, usize, u32, Posted) -> Code,
+    put_signal: PutSignal,
+    get: extern "C" fn(&Contexts, c_int, u64, usize, usize, u64, usize, u32, Posted) -> Code,
+    flush: extern "C" fn(&Contexts, c_int, usize, u32, Out<Opaque>) -> Code,
+    test: unsafe extern "C" fn(Opaque, *mut Request, Out<c_int>) -> Code,
+    progress: Absent,
+    query_last_error: extern "C" fn(Opaque, Out<bool>) -> Code,
+    finalize: extern "C" fn(Opaque) -> Code,
+}
+
+pub const fn table<Create, Register, PutSignal>(
+    create_contexts: Create,
+    register: Register,
+    put_signal: PutSignal,
+) -> Table<Create, Register, PutSignal> {
+    Table {
+        name: NAME,
+        init: group::init,
+        devices: properties::devices,
+        properties: properties::one_sided_v12,
+        listen: group::listen,
+        connect: group::connect,
+        create_contexts,
+        register,
+        register_dma_buf: None,
+        deregister: group::deregister,
+        destroy_contexts: close,
+        close_endpoint: close,
+        close_listener: close,
+        put,
+        put_signal,
+        get,
+        flush,
+        test: group::test,
+        progress: None,
+        query_last_error: group::query_last_error,
+        finalize: ignore,
+    }
+}

@@ -1,0 +1,107 @@
+//! What every entry point shares: how an error, or a panic, reaches C.
+
+use std::ffi::c_int;
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::anyhow;
+
+use crate::verbs::handles;
+use crate::verbs::hca::Hca;
+
+/// Why a call fails.
+pub enum Refusal {
+    /// The caller has broken a rule, which is a finding.
+    Misuse(c_int, String),
+    /// Hardware could do it, or might refuse it too. The user is told.
+    Unable(c_int, String),
+    /// The answer to a probe, after which callers go another way.
+    Quiet(c_int),
+}
+
+pub type CallResult<T = ()> = Result<T, Refusal>;
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unable(libc::EIO, format!("{error:#}"))
+    }
+}
+
+pub fn invalid(why: impl Display) -> Refusal {
+    Refusal::Misuse(libc::EINVAL, why.to_string())
+}
+
+pub fn unimplemented(what: impl Display) -> Refusal {
+    Refusal::Unable(libc::EOPNOTSUPP, format!("it does not implement {what}"))
+}
+
+/// Refuses as invalid unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($why:tt)+) => {
+        if !$condition {
+            return Err($crate::verbs::boundary::invalid(format_args!($($why)+)));
+        }
+    };
+}
+pub(crate) use require;
+
+/// Runs the body of the entry point `name`. An error is told and left in `errno`.
+pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> Result<T, c_int> {
+    let tell = |refusal| match refusal {
+        Refusal::Misuse(code, why) => {
+            Hca::get().iter().for_each(|hca| hca.nic().report(&anyhow!("{name}: {why}")));
+            code
+        }
+        Refusal::Unable(code, why) => {
+            crate::core::say(&format!("the soft NIC cannot do {name}: {why}"));
+            code
+        }
+        Refusal::Quiet(code) => code,
+    };
+    let run = || Hca::get().and_then(body).map_err(tell);
+    catch_unwind(AssertUnwindSafe(run))
+        .unwrap_or(Err(libc::EIO))
+        .inspect_err(|&code| set_errno(code))
+}
+
+pub fn set_errno(code: c_int) {
+    // SAFETY: each thread has its own.
+    unsafe { *libc::__errno_location() = code };
+}
+
+/// For a function that returns 0 or the error's number.
+pub fn status(name: &str, body: impl FnOnce(&'static Hca) -> CallResult) -> c_int {
+    entry(name, body).err().unwrap_or(0)
+}
+
+/// For a function that returns a new object or null.
+pub fn create<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> *mut T {
+    entry(name, body).map_or(std::ptr::null_mut(), handles::publish)
+}
+
+/// Frees an object of `create`, if `release` agrees.
+///
+/// # Safety
+/// `handle` must have been created as a `T`, and no other call may be using it.
+pub unsafe fn destroy<T>(
+    name: &str,
+    handle: *mut T,
+    release: impl FnOnce(&Hca, &T) -> CallResult,
+) -> c_int {
+    status(name, |hca| {
+        require!(handles::is_live(handle as usize), "the object does not exist, or no longer");
+        // SAFETY: the caller's promise, and it is live.
+        release(hca, unsafe { &*handle })?;
+        // SAFETY: as above.
+        drop(unsafe { handles::take(handle) });
+        Ok(())
+    })
+}
+
+/// Refuses to destroy an object that others were made from. Each of those holds `users`.
+pub fn unused<T: ?Sized>(users: &std::sync::Arc<T>) -> CallResult {
+    match std::sync::Arc::strong_count(users) - 1 {
+        0 => Ok(()),
+        count => Err(Refusal::Unable(libc::EBUSY, format!("{count} other objects still use it"))),
+    }
+}

@@ -1,0 +1,136 @@
+//! An open device, and its asynchronous events.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use crate::core::Alarm;
+use parking_lot::{Condvar, Mutex};
+
+use crate::verbs::boundary::{create, destroy, entry};
+use crate::verbs::events::Events;
+use crate::verbs::ibv::{cq, post};
+use crate::verbs::sys::*;
+
+/// Its type, and the queue or queue pair that it is about.
+type Event = (ibv_event_type, usize);
+
+/// What each event is about that the program has been given and has not acknowledged.
+static UNACKNOWLEDGED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static ACKNOWLEDGED: Condvar = Condvar::new();
+
+#[repr(C)]
+pub struct Context {
+    raw: ibv_context,
+    events: Arc<Events<Event>>,
+}
+
+/// Lets an object raise an event about itself, for as long as it exists.
+pub struct Subject {
+    events: Arc<Events<Event>>,
+    /// Locked while an event is raised, so that none comes after the others have been withdrawn.
+    handle: Arc<Mutex<Option<usize>>>,
+}
+
+impl Context {
+    pub fn as_raw(&self) -> *mut ibv_context {
+        (&raw const self.raw).cast_mut()
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { events: self.events.clone(), handle: Arc::default() }
+    }
+}
+
+impl Subject {
+    pub fn alarm(&self, kind: ibv_event_type) -> Alarm {
+        let (events, handle) = (self.events.clone(), self.handle.clone());
+        Box::new(move || {
+            let handle = handle.lock();
+            if let Some(handle) = *handle {
+                events.raise((kind, handle));
+            }
+        })
+    }
+
+    pub fn set_handle<T>(&self, object: &T) {
+        *self.handle.lock() = Some(std::ptr::from_ref(object) as usize);
+    }
+
+    /// Ends its events, and waits until the program has finished with those that it was given.
+    pub fn retire(&self) {
+        let Some(handle) = self.handle.lock().take() else { return };
+        self.events.withdraw(|event| event.1 == handle);
+        ACKNOWLEDGED.wait_while(&mut UNACKNOWLEDGED.lock(), |all| all.contains(&handle));
+    }
+}
+
+/// With a null `abi_compat`, the header's inline functions keep to the original verbs.
+pub extern "C" fn open_device(device: *mut ibv_device) -> *mut Context {
+    create("ibv_open_device", |_| {
+        let events = Arc::new(Events::new()?);
+        let ops = ibv_context_ops {
+            poll_cq: Some(cq::poll_cq),
+            req_notify_cq: Some(cq::req_notify_cq),
+            post_send: Some(post::post_send),
+            post_recv: Some(post::post_recv),
+            ..Default::default()
+        };
+        let async_fd = events.descriptor();
+        let raw = ibv_context {
+            device,
+            ops,
+            cmd_fd: -1,
+            async_fd,
+            num_comp_vectors: 1,
+            ..Default::default()
+        };
+        Ok(Context { raw, events })
+    })
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn close_device(context: *mut Context) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { destroy("ibv_close_device", context, |_, _| Ok(())) }
+}
+
+/// # Safety
+/// The device must be open when this is called. It may be closed while this waits.
+pub unsafe extern "C" fn get_async_event(
+    context: *const Context,
+    out: &mut MaybeUninit<ibv_async_event>,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let events = unsafe { &*context }.events.clone();
+    let hand_out = |&(_, handle): &Event| UNACKNOWLEDGED.lock().push(handle);
+    let Ok((event_type, handle)) = entry("ibv_get_async_event", |_| events.next(hand_out)) else {
+        return -1;
+    };
+    out.write(ibv_async_event { event_type, ..Default::default() }).element.qp = handle as *mut _;
+    0
+}
+
+pub extern "C" fn ack_async_event(event: &ibv_async_event) {
+    // SAFETY: every event of this adapter holds a pointer there.
+    let (handle, mut all) = (unsafe { event.element.qp } as usize, UNACKNOWLEDGED.lock());
+    if let Some(index) = all.iter().position(|&it| it == handle) {
+        all.swap_remove(index);
+    }
+    ACKNOWLEDGED.notify_all();
+}
+
+/// For calls that leave this adapter nothing to do.
+pub extern "C" fn succeed(_: *mut c_void) -> c_int {
+    0
+}
+
+pub extern "C" fn event_type_str(event: ibv_event_type) -> *const c_char {
+    match event {
+        IBV_EVENT_CQ_ERR => c"completion queue overflow",
+        IBV_EVENT_QP_ACCESS_ERR => c"the peer's request broke the queue pair's rules",
+        _ => c"an event that the soft NIC does not raise",
+    }
+    .as_ptr()
+}

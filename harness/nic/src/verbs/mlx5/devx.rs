@@ -1,0 +1,273 @@
+//! The functions of `libmlx5`.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+
+use crate::verbs::boundary::{
+    CallResult, Refusal, create, destroy, entry, require, status, unimplemented,
+};
+use crate::verbs::events::Events;
+use crate::verbs::ibv::memory::Pd;
+use crate::verbs::mlx5::commands::{self, Object};
+use crate::verbs::mlx5::fields::STATUS;
+use crate::verbs::mlx5::queues::Subscription;
+use crate::verbs::sys::*;
+
+/// The firmware's status for a command that it refuses.
+const BAD_PARAMETER: u64 = 3;
+/// Where the doorbell register is in its page.
+const DOORBELL_OFFSET: usize = 0x800;
+
+const COMPLETION_EVENT: u16 = 0;
+
+type Opaque = *mut c_void;
+
+pub extern "C" fn is_supported(_: Opaque) -> bool {
+    true
+}
+
+/// It has none of the optional features.
+pub extern "C" fn query_device(_: Opaque, out: &mut mlx5dv_context) -> c_int {
+    (out.version, out.flags, out.comp_mask) = (0, MLX5DV_CONTEXT_FLAGS_CQE_V1.into(), 0);
+    0
+}
+
+/// # Safety
+/// The members that `kinds` names must point to a live object and to room for the answer.
+pub unsafe extern "C" fn init_obj(objects: &mlx5dv_obj, kinds: u64) -> c_int {
+    status("mlx5dv_init_obj", |_| {
+        if kinds != u64::from(MLX5DV_OBJ_PD) {
+            return Err(unimplemented("direct access to objects of the verbs, other than domains"));
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            objects
+                .pd
+                .out
+                .write(mlx5dv_pd { pdn: *(*objects.pd.in_.cast::<Pd>()).domain, comp_mask: 0 })
+        };
+        Ok(())
+    })
+}
+
+/// Hands `run` a command and its zeroed answer.
+///
+/// # Safety
+/// Each must be as long as it is said to be.
+unsafe fn exchange<T>(
+    command: (*const u8, usize),
+    answer: (*mut u8, usize),
+    run: impl FnOnce(&[u8], &mut [u8]) -> CallResult<T>,
+) -> CallResult<T> {
+    // SAFETY: the caller's promise. The command is copied first, because the two may overlap.
+    let (command, answer) = unsafe {
+        let command = std::slice::from_raw_parts(command.0, command.1).to_vec();
+        answer.0.write_bytes(0, answer.1);
+        (command, std::slice::from_raw_parts_mut(answer.0, answer.1))
+    };
+    run(&command, answer).inspect_err(|_| STATUS.set(answer, BAD_PARAMETER))
+}
+
+/// # Safety
+/// As for `exchange`.
+pub unsafe extern "C" fn general_cmd(
+    _: Opaque,
+    command: *const u8,
+    length: usize,
+    answer: *mut u8,
+    room: usize,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    status("mlx5dv_devx_general_cmd", |_| unsafe {
+        exchange((command, length), (answer, room), commands::general)
+    })
+}
+
+/// # Safety
+/// As for `exchange`.
+pub unsafe extern "C" fn obj_create(
+    _: Opaque,
+    command: *const u8,
+    length: usize,
+    answer: *mut u8,
+    room: usize,
+) -> *mut Object {
+    create("mlx5dv_devx_obj_create", |hca| {
+        // SAFETY: the caller's promise.
+        unsafe {
+            exchange((command, length), (answer, room), |it, out| commands::create(hca, it, out))
+        }
+    })
+}
+
+/// # Safety
+/// As for `exchange`.
+pub unsafe extern "C" fn obj_modify(
+    object: &Object,
+    command: *const u8,
+    length: usize,
+    answer: *mut u8,
+    room: usize,
+) -> c_int {
+    status("mlx5dv_devx_obj_modify", |hca| {
+        // SAFETY: the caller's promise.
+        unsafe {
+            exchange((command, length), (answer, room), |it, _| commands::modify(hca, *object, it))
+        }
+    })
+}
+
+/// # Safety
+/// As for `exchange`.
+pub unsafe extern "C" fn obj_query(
+    object: &Object,
+    command: *const u8,
+    length: usize,
+    answer: *mut u8,
+    room: usize,
+) -> c_int {
+    status("mlx5dv_devx_obj_query", |_| {
+        // SAFETY: the caller's promise.
+        unsafe {
+            exchange((command, length), (answer, room), |it, out| commands::query(*object, it, out))
+        }
+    })
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn obj_destroy(object: *mut Object) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { destroy("mlx5dv_devx_obj_destroy", object, |hca, it| commands::destroy(hca, *it)) }
+}
+
+pub extern "C" fn query_eqn(_: Opaque, _vector: u32, number: &mut MaybeUninit<u32>) -> c_int {
+    number.write(1);
+    0
+}
+
+/// # Safety
+/// The memory must stay mapped until it is deregistered.
+pub unsafe extern "C" fn umem_reg(_: Opaque, start: u64, bytes: u64) -> *mut mlx5dv_devx_umem {
+    create("mlx5dv_devx_umem_reg", |hca| {
+        Ok(mlx5dv_devx_umem { umem_id: commands::add_umem(hca, start, bytes)? })
+    })
+}
+
+/// A process cannot see into a DMA-BUF. NCCL then tries again with its pointer.
+///
+/// # Safety
+/// As for [`umem_reg`]. Only the fields that every release of rdma-core has are read.
+pub unsafe extern "C" fn umem_reg_ex(
+    context: Opaque,
+    given: *const mlx5dv_devx_umem_in,
+) -> *mut mlx5dv_devx_umem {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (*given).comp_mask {
+            0 => umem_reg(context, (*given).addr as u64, (*given).size as u64),
+            _ => create("mlx5dv_devx_umem_reg_ex", |_| Err(Refusal::Quiet(libc::EOPNOTSUPP))),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn umem_dereg(umem: *mut mlx5dv_devx_umem) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { destroy("mlx5dv_devx_umem_dereg", umem, |_, it| commands::remove_umem(it.umem_id)) }
+}
+
+/// A doorbell page. It is ordinary memory that nothing reads: the doorbell record says as much.
+#[repr(C)]
+pub struct Uar {
+    raw: mlx5dv_devx_uar,
+    page: MmapMut,
+}
+
+pub extern "C" fn alloc_uar(_: Opaque, _flags: u32) -> *mut Uar {
+    create("mlx5dv_devx_alloc_uar", |hca| {
+        let mut page =
+            MmapMut::map_anon(rustix::param::page_size()).map_err(anyhow::Error::from)?;
+        let (base_addr, page_id) = (page.as_mut_ptr().cast::<c_void>(), hca.new_number());
+        let reg_addr = base_addr.wrapping_byte_add(DOORBELL_OFFSET);
+        Ok(Uar {
+            raw: mlx5dv_devx_uar { reg_addr, base_addr, page_id, ..Default::default() },
+            page,
+        })
+    })
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn free_uar(uar: *mut Uar) {
+    // SAFETY: the caller's promise.
+    unsafe { destroy("mlx5dv_devx_free_uar", uar, |_, _| Ok(())) };
+}
+
+/// Tells of completions with errors, as a queue that is armed for solicited events does. Each event
+/// is its subscriber's cookie.
+#[repr(C)]
+pub struct EventChannel {
+    raw: mlx5dv_devx_event_channel,
+    events: Arc<Events<u64>>,
+}
+
+pub extern "C" fn create_event_channel(_: Opaque) -> *mut EventChannel {
+    create("mlx5dv_devx_create_event_channel", |_| {
+        let events = Arc::new(Events::new()?);
+        Ok(EventChannel { raw: mlx5dv_devx_event_channel { fd: events.descriptor() }, events })
+    })
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn destroy_event_channel(channel: *mut EventChannel) {
+    // SAFETY: the caller's promise.
+    unsafe { destroy("mlx5dv_devx_destroy_event_channel", channel, |_, _| Ok(())) };
+}
+
+/// # Safety
+/// `kinds` must have `bytes` bytes.
+pub unsafe extern "C" fn subscribe(
+    channel: &EventChannel,
+    object: Option<&Object>,
+    bytes: u16,
+    kinds: *const u16,
+    cookie: u64,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let wants_completions = bytes == 2 && unsafe { *kinds } == COMPLETION_EVENT;
+    status("mlx5dv_devx_subscribe_devx_event", |_| match object {
+        Some(&Object::CompletionQueue(number)) if wants_completions => {
+            commands::subscribe(number, Subscription { events: channel.events.clone(), cookie })
+        }
+        _ => Err(unimplemented("events other than a completion queue's completions")),
+    })
+}
+
+/// # Safety
+/// The channel must exist when this is called, though it may be destroyed while this waits. `out`
+/// must have `room` bytes.
+pub unsafe extern "C" fn get_event(
+    channel: *const EventChannel,
+    out: *mut u64,
+    room: usize,
+) -> isize {
+    // SAFETY: the caller's promise.
+    let events = unsafe { &*channel }.events.clone();
+    let got = entry("mlx5dv_devx_get_event", |_| {
+        require!(room >= size_of::<u64>(), "{room} bytes do not hold an event");
+        // SAFETY: the caller's promise.
+        events.next(|_| {}).map(|cookie| unsafe { out.write_unaligned(cookie) })
+    });
+    got.map_or(-1, |()| size_of::<u64>() as isize)
+}
+
+/// There is no direct path from the adapter to a GPU.
+pub extern "C" fn get_data_direct_sysfs_path(_: Opaque) -> c_int {
+    libc::ENODEV
+}

@@ -1,0 +1,83 @@
+//! The soft NIC as an InfiniBand adapter: the functions of `libibverbs` and `libmlx5`.
+//!
+//! A process preloads `gin-tests-verbs`, which exports those functions and [`preload::route`]s each
+//! call. Whatever holds the NIC calls [`install`], and exports [`gin_tests_verbs`] so that it is found.
+
+#[cfg(rdma_core)]
+mod boundary;
+#[cfg(rdma_core)]
+mod events;
+mod handles;
+#[cfg(rdma_core)]
+mod hca;
+#[cfg(rdma_core)]
+mod ibv;
+#[cfg(rdma_core)]
+pub mod mlx5;
+pub mod preload;
+mod subnet;
+#[cfg(rdma_core)]
+mod table;
+
+/// rdma-core's layouts and constants.
+#[cfg(rdma_core)]
+#[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
+pub mod sys {
+    include!(concat!(env!("OUT_DIR"), "/sys.rs"));
+}
+
+use std::ffi::{CStr, c_char};
+
+use crate::core::GpuMemory;
+use anyhow::Result;
+use parking_lot::Mutex;
+
+pub use subnet::Subnet;
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+
+/// The name under which programs find the adapter.
+pub const DEVICE_NAME: &str = "mlx5_soft";
+
+/// What the adapter is made from.
+pub struct Setup {
+    pub subnet: Subnet,
+    pub gpu_memory: GpuMemory,
+    /// Whether faults leave alone what does not land in a GPU, such as NCCL's own messages.
+    pub spares_host_memory: bool,
+}
+
+type Start = Box<dyn FnOnce() -> Result<Setup> + Send>;
+
+static START: Mutex<Option<Start>> = Mutex::new(None);
+
+/// `start` runs when the program first asks for its devices. Until this call, it has none.
+pub fn install(start: impl FnOnce() -> Result<Setup> + Send + 'static) {
+    *START.lock() = Some(Box::new(start));
+}
+
+/// The two things that `gin-tests-verbs` asks of whatever holds the NIC.
+#[repr(C)]
+pub struct Implementation {
+    /// The function of that name, or 0.
+    pub function: unsafe extern "C" fn(name: *const c_char) -> usize,
+    /// Whether a pointer is one that the adapter has handed out.
+    pub owns: extern "C" fn(handle: usize) -> bool,
+}
+
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static gin_tests_verbs: Implementation = IMPLEMENTATION;
+
+const IMPLEMENTATION: Implementation = Implementation { function, owns: handles::is_live };
+
+/// # Safety
+/// `name` must be a C string.
+unsafe extern "C" fn function(name: *const c_char) -> usize {
+    // SAFETY: the caller's promise.
+    let _name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
+    #[cfg(rdma_core)]
+    return table::function(_name);
+    #[cfg(not(rdma_core))]
+    0
+}

@@ -1,0 +1,34 @@
+//! What exec tells its libraries in the program's processes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use gin_nic::core::Behaviour;
+use gin_provider::NicKind;
+use serde::{Deserialize, Serialize};
+
+/// Holds the [`Settings`], as JSON.
+pub const VARIABLE: &str = "GIN_TESTS_NIC";
+
+#[derive(Serialize, Deserialize)]
+pub struct Settings {
+    pub kind: NicKind,
+    pub behaviour: Behaviour,
+    /// With up to this many ranks, there are CPUs for the NIC's threads to spin on.
+    pub most_spinning_ranks: usize,
+    pub seed: u64,
+    /// The id of exec's process.
+    pub exec: u32,
+    pub journal: PathBuf,
+    /// Where events go, if they are wanted.
+    pub recorders: Option<PathBuf>,
+    /// The CUDA worker's executable.
+    pub worker: PathBuf,
+}
+
+impl Settings {
+    pub fn inherited() -> Result<Self> {
+        let text = std::env::var(VARIABLE).context("start the program through `gin-tests exec`")?;
+        Ok(serde_json::from_str(&text)?)
+    }
+}

@@ -1,0 +1,127 @@
+//! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
+//! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
+
+pub mod launcher;
+mod load;
+mod offer;
+mod pmix;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use gin_api::target::Target;
+use gin_device::{Builder, Compiler, Vendor};
+use serde::{Deserialize, Serialize};
+
+pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
+pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
+
+/// The one variable of a GPU's runtime that a target sets, unless the user has.
+pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
+
+/// Ranks with the same value of this variable are one node to the library.
+pub const HOST_ID: &str = "NCCL_HOSTID";
+
+/// The name of a virtual node.
+pub fn node_name(node: usize) -> String {
+    format!("gin-tests-node-{node}")
+}
+
+/// Environment variables by name.
+pub type Variables = BTreeMap<String, String>;
+
+/// One copy of a target, as a rank has found it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Library {
+    pub version: String,
+    /// The shared library that programs link, if it has one.
+    pub file: Option<PathBuf>,
+    /// Whatever else its provider wants back later.
+    pub details: serde_json::Value,
+}
+
+/// What a target's configuration files hold.
+#[derive(Clone, Debug, Default)]
+pub struct Configuration {
+    pub variables: Variables,
+    /// The file that sets each of them.
+    pub sources: BTreeMap<String, PathBuf>,
+    /// Every file that it looks for.
+    pub files: Vec<PathBuf>,
+    /// A sentence for each thing in them that the target ignores, though it looks like a setting.
+    pub warnings: Vec<String>,
+}
+
+pub trait Provider: Sync {
+    /// Its name in `--target`, in reports and in lists of known defects.
+    fn name(&self) -> &'static str;
+
+    /// Its name in messages.
+    fn title(&self) -> &'static str;
+
+    /// The vendor whose GPUs it needs. `None` if it runs on any device, the CPU included.
+    fn vendor(&self) -> Option<Vendor>;
+
+    /// The NICs that it runs on.
+    fn nics(&self) -> &'static [NicKind];
+
+    /// Looks for it on this host. `named` is the value of `--lib`.
+    fn find(&self, named: Option<&Path>) -> Result<Library>;
+
+    /// The systems whose limits it can take on, as `--emulate` names them.
+    fn emulations(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// `library`, made to take on the limits of one of its [`Provider::emulations`].
+    fn emulate(&self, _library: &Library, _system: &str) -> Result<Library> {
+        bail!("{} cannot emulate another system; --emulate is for the reference", self.title())
+    }
+
+    /// What the user has set in its configuration files. `library` is the copy that will read them.
+    fn configuration(&self, _library: Option<&Library>) -> Configuration {
+        Configuration::default()
+    }
+
+    /// Whether the user's `variables` give it a network of their choice, which `--nic auto` keeps.
+    fn names_own_network(&self, _variables: &Variables) -> bool {
+        false
+    }
+
+    /// The one of the user's `variables` that chooses among RDMA devices, and so shows that the host
+    /// should have some.
+    fn choice_of_adapters(&self, _variables: &Variables) -> Option<&'static str> {
+        None
+    }
+
+    /// The variable that says where it is installed. Whoever sets that means to use it.
+    fn home_variable(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What it can do in `situation`, and the variables that it needs for that.
+    fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer>;
+
+    /// Its known defects, in the format of `--expect`.
+    fn known_defects(&self) -> &'static str {
+        ""
+    }
+
+    /// What a reader of its results must know.
+    fn caveat(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// What compiles device code for it. Fails if `compiler` cannot build all that may run on `nic`.
+    fn builder(
+        &self,
+        library: &Library,
+        compiler: &Compiler,
+        architecture: &str,
+        nic: NicKind,
+    ) -> Result<Builder>;
+
+    /// Loads it into a worker.
+    fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>>;
+}

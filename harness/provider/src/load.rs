@@ -1,0 +1,38 @@
+//! What a worker hands to the target that it loads.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_api::Job;
+use gin_api::target::Notes;
+use gin_device::{Builder, Driver, Gpu, Host};
+use gin_nic::core::Nic;
+
+use crate::NicKind;
+
+pub struct WorkerHardware {
+    pub device: WorkerDevice,
+    pub nic_kind: NicKind,
+    /// `None` on the system NIC.
+    pub nic: Option<Arc<Nic>>,
+    pub job: Arc<dyn Job>,
+}
+
+pub enum WorkerDevice {
+    Host(Host),
+    Gpu(Box<GpuSlot>),
+}
+
+/// A GPU that the target has yet to open.
+pub struct GpuSlot {
+    pub driver: Arc<dyn Driver>,
+    /// From [`crate::Provider::builder`].
+    pub builder: Builder,
+    pub notes: Notes,
+}
+
+impl GpuSlot {
+    pub fn open(&self, job: &Arc<dyn Job>) -> Result<Gpu> {
+        Gpu::open(self.driver.clone(), Box::new((self.builder.clone(), job.clone())), self.notes)
+    }
+}

@@ -1,0 +1,13 @@
+//! The targets, each in a folder of its own. Nothing else in the harness names one.
+
+pub mod nccl;
+pub mod reference;
+
+use gin_provider::Provider;
+
+/// `--target auto` takes the first that is made for the device.
+pub static TARGETS: &[&dyn Provider] = &[nccl::NCCL, nccl::RCCL, reference::REFERENCE];
+
+pub fn named(name: &str) -> Option<&'static dyn Provider> {
+    TARGETS.iter().copied().find(|target| target.name() == name)
+}

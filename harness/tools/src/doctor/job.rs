@@ -1,0 +1,153 @@
+//! Rank 0's part: putting the ranks' examinations together, and asking the library itself.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use gin_api::number_in;
+use gin_device::Vendor;
+use gin_provider::{NicKind, Provider};
+use gin_report::exit::Exit;
+use gin_report::words::{group_ranks, name_ranks};
+use gin_runner::pool::RunOptions;
+use gin_runner::process::supervisor::Supervisor;
+use gin_setup::{Choices, RankFacts};
+use itertools::Itertools;
+
+use crate::doctor::check::{Check, Level};
+use crate::doctor::differences::differences;
+use crate::doctor::examination::{COPIES, Examination};
+use crate::doctor::map::Map;
+use crate::doctor::page::{Diagnosis, HostPage};
+use crate::doctor::probe::{CROSS_NIC, Probe, Prober};
+use crate::doctor::sources;
+
+const USE_RAILS: &str = "\
+A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.
+Set NCCL_CROSS_NIC=0 on every rank.";
+const USE_SOFT_NIC: &str =
+    "To test this library without that network: mpirun -np 2 gin-tests --nic soft";
+const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
+const USE_DIAGNOSTICS: &str = "\
+For the GPUs' health, run your program with NCCL_RUN_DIAGNOSTICS=1 and NCCL_RUN_RAS_DIAGNOSTICS=1.";
+const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
+const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
+const ASK_FOR_LOG: &str = "Set NCCL_DEBUG=INFO for more of the library's words.";
+const USE_CPU: &str = "\
+GIN is off: the library was not started, for want of a GPU, the library or a compiler.
+To run the suite on the CPU: mpirun -np 2 gin-tests";
+
+/// The doctor's puts are far shorter than the longest case, so by default they wait less.
+pub fn options(options: RunOptions, timeout: Option<Duration>) -> RunOptions {
+    RunOptions { timeout: timeout.unwrap_or(options.timeout / 3), ..options }
+}
+
+pub fn run(
+    supervisor: &mut Supervisor,
+    choices: &Choices,
+    (facts, examinations): (&[RankFacts], &[Examination]),
+    options: RunOptions,
+) -> Result<Diagnosis> {
+    let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
+    let target = choices.resolve(vendor).ok().map(|(target, _)| target).or(choices.target);
+    let has_software = |(rank, examination): (&RankFacts, &Examination)| {
+        examination.release.is_some()
+            && rank.toolkit.as_ref().is_some_and(|it| it.gpus.is_ok() && it.compiler.is_ok())
+    };
+    let has_library = target.is_none_or(|target| target.vendor().is_some());
+    let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
+    let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
+    let mut probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
+    for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
+        // A gate's objection names its file already.
+        if !facts[0].sources.values().any(|file| reason.contains(&*file.to_string_lossy())) {
+            *reason += &sources::note(&facts[0].sources, &[reason]);
+        }
+    }
+    let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
+    let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);
+    let is_sound = probes.first().is_some_and(|probe| !probe.has_failed());
+    let has_blockers = all_checks().any(|it| it.status == Level::Blocker && it.name != COPIES);
+    let advice = match probes.last() {
+        None => Some(format!("{USE_CPU} {}", choices.cpu_flag())),
+        Some(_) if is_sound => has_blockers.then(|| MIND_BLOCKERS.into()),
+        Some(last) if last.works() => {
+            let rails = (!last.variables.is_empty()).then_some(USE_RAILS);
+            let soft_nic = (last.nic != probes[0].nic).then_some(USE_SOFT_NIC);
+            // exec serves only NCCL.
+            let is_nccl = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
+            let exec = (soft_nic.is_some() && is_nccl).then_some(USE_EXEC);
+            Some([rails, soft_nic, exec].into_iter().flatten().join("\n"))
+        }
+        Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
+        Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
+    };
+    let copies_failed = all_checks().any(|it| it.name == COPIES);
+    let exit = if !is_sound || copies_failed {
+        Exit::Failed
+    } else if probes[0].works() {
+        Exit::Passed
+    } else {
+        Exit::NothingRan
+    };
+    let see_also = examinations.iter().any(|it| it.has_diagnostics).then_some(USE_DIAGNOSTICS);
+    Ok(Diagnosis { hosts, checks, backends: probes, advice, see_also, exit })
+}
+
+/// The NIC that is asked about, and after the system's, the one to fall back on.
+fn nics_to_try(choices: &Choices, target: Option<&dyn Provider>) -> Vec<NicKind> {
+    let usable = |nic: &NicKind| target.is_none_or(|target| target.nics().contains(nic));
+    match choices.nic {
+        Some(nic) if nic.is_soft() => vec![nic],
+        _ => [NicKind::System, NicKind::Soft].into_iter().filter(usable).collect(),
+    }
+}
+
+/// Goes on until one try does not fail.
+fn try_in_turn(mut prober: Prober, nics: &[NicKind]) -> Result<Vec<Probe>> {
+    let is_on_rails =
+        prober.facts[0].variables.get(CROSS_NIC).and_then(|it| number_in(it)) == Some(0);
+    let mut probes = Vec::new();
+    for &nic in nics {
+        let probe = prober.probe(nic, false)?;
+        if !probe.has_failed() {
+            probes.push(probe);
+            break;
+        }
+        let may_be_rail_only = !is_on_rails && probe.could_not_connect(nic);
+        probes.push(probe);
+        if may_be_rail_only {
+            probes.push(prober.probe(nic, true)?);
+            if probes.last().is_some_and(Probe::works) {
+                break;
+            }
+        }
+    }
+    Ok(probes)
+}
+
+fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage> {
+    let page = |(host, ranks): (&String, Vec<usize>)| {
+        let (first, all) = (&facts[ranks[0]], || ranks.iter().map(|&rank| &examinations[rank]));
+        let checks = group_ranks(all().flat_map(|it| &it.checks).enumerate());
+        HostPage {
+            host: host.escape_debug().to_string(),
+            map: Map::new(&first.machine, first.gpus()),
+            copies: all().flat_map(|it| it.copies.clone()).collect(),
+            checks: checks.into_iter().map(|(check, _)| check.clone()).collect(),
+            ranks,
+        }
+    };
+    group_ranks(facts.iter().map(|rank| &rank.host).enumerate()).into_iter().map(page).collect()
+}
+
+/// The lines to add when the library has found no GIN on the system NIC.
+pub fn blockers(examinations: &[Examination]) -> String {
+    let by_rank = examinations.iter().enumerate();
+    let all = by_rank.flat_map(|(rank, it)| it.checks.iter().map(move |check| (rank, check)));
+    let line = |(Check { name, finding, remedy, .. }, ranks): &(&Check, Vec<usize>)| {
+        format!("\n  blocker on {}: {name}: {finding}; {remedy}", name_ranks(ranks))
+    };
+    let blockers = group_ranks(all.filter(|(_, check)| check.status == Level::Blocker));
+    blockers.iter().map(line).collect::<String>()
+        + "\n  `gin-tests doctor` checks every precondition"
+}

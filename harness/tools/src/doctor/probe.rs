@@ -1,0 +1,175 @@
+//! Asking the library itself: it has to start, and then to move a small and a large put.
+
+use anyhow::Result;
+use gin_api::{Case, Cause, Finding, GinUse, Resources, signal};
+use gin_provider::{NicKind, Variables};
+use gin_report::describe::{quote_end, suspects};
+use gin_report::events::{Status, Suspect};
+use gin_runner::pool::RunOptions;
+use gin_runner::pool::demand::Demand;
+use gin_runner::pool::dispatcher::Dispatcher;
+use gin_runner::process::supervisor::{Supervisor, has_halted};
+use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+use gin_worker::{CaseName, Generated};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const CROSS_NIC: &str = "NCCL_CROSS_NIC";
+/// One that fits any packet, and one that fills many of the largest.
+const SIZES: [u64; 2] = [8, 4 << 20];
+const MOST_FINDINGS: usize = 4;
+
+/// Every rank puts this much to the next, and checks what the one before it has put.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Put {
+    bytes: u64,
+}
+
+impl Generated for Put {
+    const TOOL: &str = "doctor";
+
+    fn into_case(self) -> Case {
+        Case::new("doctor::put", "A put arrives whole, with its signal.").uses(GinUse::Rail).run(
+            move |t| {
+                let (src, dst) = t.src_and_dst(self.bytes)?;
+                let gin = t.dev_comm(Resources::gin())?;
+                let mut k = t.script(gin);
+                k.threads(256).put(t.next(), dst, src).signal(signal(0));
+                k.wait(signal(0), 1).peer(t.prev());
+                k.expect(dst, src.of(t.prev()));
+                t.run(k)
+            },
+        )
+    }
+}
+
+#[derive(Serialize)]
+pub struct PutResult {
+    pub bytes: u64,
+    pub status: Status,
+    /// The first things that went wrong, or why the put was not tried.
+    pub findings: Vec<String>,
+    #[serde(skip)]
+    evidence: Vec<Finding>,
+}
+
+/// What came of trying the library on one kind of NIC.
+#[derive(Default, Serialize)]
+pub struct Probe {
+    pub nic: String,
+    /// What the doctor set for this try, and the user had not.
+    pub variables: Variables,
+    pub backend: Option<String>,
+    pub rails_only: bool,
+    /// Why there is none, in the library's words where it has any; or why no kernel could run.
+    pub reason: Option<String>,
+    /// They end with the first that does not pass.
+    pub puts: Vec<PutResult>,
+    /// The hosts that a failed put points at, and a line to print for each.
+    pub suspects: Vec<Suspect>,
+    #[serde(skip)]
+    pub suspect_lines: Vec<String>,
+}
+
+impl Probe {
+    pub fn works(&self) -> bool {
+        self.puts.last().is_some_and(|put| put.status == Status::Pass)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.reason.is_some() || self.puts.iter().any(|put| put.status == Status::Fail)
+    }
+
+    /// Whether it stalled before any data had moved, as it does between rails that are not joined.
+    pub fn could_not_connect(&self, nic: NicKind) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.to_lowercase().contains("timed out"))
+            || !nic.is_soft()
+                && self
+                    .puts
+                    .iter()
+                    .take(1)
+                    .flat_map(|put| &put.evidence)
+                    .any(|it| it.cause == Cause::Timeout)
+    }
+}
+
+pub(crate) struct Prober<'a> {
+    pub supervisor: &'a mut Supervisor,
+    pub choices: &'a Choices,
+    pub facts: &'a [RankFacts],
+    pub options: RunOptions,
+}
+
+impl Prober<'_> {
+    /// Fails only if the job is interrupted, or loses a host.
+    pub fn probe(&mut self, nic: NicKind, rails_only: bool) -> Result<Probe> {
+        let variables = Variables::from_iter(rails_only.then(|| (CROSS_NIC.into(), "0".into())));
+        let mut probe = Probe { nic: nic.to_string(), variables, ..Probe::default() };
+        let choices = Choices { nic: Some(nic), ..self.choices.clone() };
+        match self.start(&choices, rails_only, &mut probe) {
+            Ok(()) => {}
+            Err(error) if !has_halted(&error) => {
+                probe.reason = Some(error.root_cause().to_string())
+            }
+            Err(interruption) => return Err(interruption),
+        }
+        Ok(probe)
+    }
+
+    fn start(&mut self, choices: &Choices, rails_only: bool, probe: &mut Probe) -> Result<()> {
+        let deployment = Deployment::new(choices, self.facts)?;
+        let deployment = if rails_only { deployment.with_gate(CROSS_NIC, 0) } else { deployment };
+        let mut testbed =
+            Testbed::start(&deployment, Dispatcher::new(self.supervisor, None), self.options)?;
+        probe.backend = testbed.run.backend.clone();
+        probe.rails_only = testbed.run.support.is_some_and(|it| !it.full_connection);
+        if probe.backend.is_none() {
+            let gates = &testbed.capabilities.gates;
+            let objection = gates.objection_to(GinUse::Rail).or(gates.objection_to(GinUse::Full));
+            probe.reason = Some(objection.unwrap_or("a setting turns it off".into()));
+        } else {
+            for bytes in SIZES {
+                probe.puts.push(Put { bytes }.run(&mut testbed)?);
+                if !probe.works() {
+                    break;
+                }
+            }
+            if let Some(failed) = probe.puts.iter().find(|put| put.status == Status::Fail) {
+                testbed.run.suspects = testbed.suspects(&failed.evidence)?;
+                probe.suspect_lines = suspects(&testbed.run);
+                probe.suspects = testbed.run.suspects.clone();
+            }
+        }
+        testbed.stop()
+    }
+}
+
+impl Put {
+    fn run(self, testbed: &mut Testbed) -> Result<PutResult> {
+        let result = |status, findings| PutResult {
+            bytes: self.bytes,
+            status,
+            findings,
+            evidence: Vec::new(),
+        };
+        let (case, Testbed { run, pool, capabilities, .. }) = (self.into_case(), testbed);
+        let demand = match capabilities.worker_for(&case.needs) {
+            Ok(spec) => Demand::of(&case, &spec, run.fault),
+            Err(skip) => return Ok(result(Status::Skip, vec![skip.reason])),
+        };
+        let (done, _) =
+            pool.run(CaseName::generated(&self)?, run.seed, demand, pool.options.timeout)?;
+        if done.findings.is_empty() {
+            let status = if done.skipped.is_some() { Status::Skip } else { Status::Pass };
+            return Ok(result(status, Vec::from_iter(done.skipped.map(|skip| skip.reason))));
+        }
+        let line = |it: &Finding| {
+            let message = it.message.lines().next().unwrap_or_default();
+            format!("rank {} on {}: {message}", it.rank, run.rank_hosts[it.rank])
+        };
+        let output = done.output.iter().find(|output| output.rank == done.findings[0].rank);
+        let lines = done.findings.iter().take(MOST_FINDINGS).map(line);
+        let lines = lines.chain(output.map(|output| quote_end(&output.text)));
+        let failed = result(Status::Fail, lines.collect());
+        Ok(PutResult { evidence: done.findings, ..failed })
+    }
+}

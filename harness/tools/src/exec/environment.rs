@@ -1,0 +1,139 @@
+//! The variables that put the soft NIC, and the chosen NCCL, into a program.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use gin_device::Vendor;
+use gin_nic::core::say;
+use gin_nic::verbs::preload;
+use gin_provider::{NicKind, Situation, Variables};
+use gin_setup::Choices;
+use gin_setup::facts::user_variables;
+
+use gin_preload::shared_file::SharedFile;
+use gin_preload::{node, plugin, profiler};
+
+pub(crate) struct Environment {
+    pub added: BTreeMap<String, OsString>,
+    /// NCCL's variables that the user has set.
+    pub set: Variables,
+    /// Whether the user has asked for one NCCL, and not left exec to find one.
+    pub names_nccl: bool,
+    /// The added variables lead through these, which have to stay open while the program runs.
+    folders: Vec<SharedFile>,
+}
+
+impl Environment {
+    pub fn new(choices: &Choices, nic: NicKind) -> Result<Self> {
+        // The plugin library reaches GPU memory through CUDA.
+        let cuda = Some(Vendor::Nvidia);
+        let target = choices.target.or(choices.target_for(cuda));
+        let target = target.filter(|target| target.vendor() == cuda && nic.is_soft());
+        let target = target
+            .context("exec runs programs that use NCCL or the verbs, on --nic soft or soft-ib")?;
+        let found = target.find(choices.lib.as_deref());
+        let configured = target.configuration(found.as_ref().ok());
+        configured.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+        let mut environment = Self {
+            added: BTreeMap::new(),
+            set: user_variables(configured.variables),
+            names_nccl: choices.lib.is_some() || env::var_os("NCCL_HOME").is_some(),
+            folders: Vec::new(),
+        };
+        let plugin = environment.add_own_libraries(nic)?;
+
+        let may_lack_nccl =
+            nic == NicKind::SoftIb && !environment.names_nccl && choices.backend.is_none();
+        let found = match found {
+            Err(_) if may_lack_nccl => return Ok(environment),
+            found => found?,
+        };
+        let situation = Situation {
+            nic,
+            nic_library: Some(&plugin),
+            virtual_nodes: true,
+            shares_gpus: true,
+            one_host: true,
+            is_set: &|name| environment.set.contains_key(name),
+        };
+        let mut offer = target.offer(&found, &situation)?;
+        if let Some(name) = &choices.backend {
+            offer.choose_backend(name, nic, &environment.set)?;
+        }
+        let needed = offer.variables.into_iter().map(|(name, value)| (name, value.into()));
+        environment.added.extend(needed);
+        if let Some(file) = &found.file {
+            environment.add_nccl(file)?;
+        }
+        Ok(environment)
+    }
+
+    /// Gives the path of the plugin library.
+    fn add_own_libraries(&mut self, nic: NicKind) -> Result<PathBuf> {
+        let installed = env::current_exe()?;
+        let verbs = (nic == NicKind::SoftIb).then_some(preload::FILE_NAME);
+        for name in [plugin::FILE_NAME, node::FILE_NAME].into_iter().chain(verbs) {
+            let library = installed.with_file_name(name);
+            ensure!(
+                library.is_file(),
+                "{} is missing; it is built and installed with gin-tests",
+                library.display()
+            );
+        }
+        let executable = self.for_loader(&installed)?;
+        if nic == NicKind::SoftIb {
+            self.added.insert(preload::VARIABLE.into(), preload::value_for(&executable)?.into());
+        }
+        self.preload(&executable.with_file_name(node::FILE_NAME));
+        let plugin = executable.with_file_name(plugin::FILE_NAME);
+        let users_profiler = self.set.get(profiler::VARIABLE);
+        if users_profiler.is_none_or(|name| name.eq_ignore_ascii_case("none")) {
+            self.added.insert(profiler::VARIABLE.into(), plugin.clone().into());
+        }
+        Ok(plugin)
+    }
+
+    /// The variables fit this release, so the program should load it too.
+    fn add_nccl(&mut self, file: &Path) -> Result<()> {
+        self.added.insert(node::other_nccl::VARIABLE.into(), file.canonicalize()?.into());
+        let file = self.for_loader(file)?;
+        // A program's own search path, such as PyTorch's, may come before `LD_LIBRARY_PATH`.
+        if self.names_nccl {
+            self.preload(&file);
+        }
+        let folder = file.parent().filter(|it| !it.starts_with("/usr/lib")).map(Path::to_owned);
+        let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let searched = env::split_paths(&searched).filter(|path| !path.as_os_str().is_empty());
+        let searched = env::join_paths(folder.into_iter().chain(searched))?;
+        self.added.insert("LD_LIBRARY_PATH".into(), searched);
+        Ok(())
+    }
+
+    /// A path of `file` that the loader's variables can hold. They cannot quote a space or a colon.
+    fn for_loader(&mut self, file: &Path) -> Result<PathBuf> {
+        let parts = file.parent().zip(file.file_name());
+        let Some((folder, name)) = parts.filter(|_| preload::as_entry(file).is_none()) else {
+            return Ok(file.to_owned());
+        };
+        let folder =
+            File::open(folder).with_context(|| format!("cannot open {}", folder.display()));
+        let folder = SharedFile(folder?);
+        let path = folder.path().join(name);
+        self.folders.push(folder);
+        Ok(path)
+    }
+
+    /// Puts `library` after those that are preloaded already.
+    fn preload(&mut self, library: &Path) {
+        let inherited = || env::var_os(preload::VARIABLE).unwrap_or_default();
+        let list = self.added.entry(preload::VARIABLE.into()).or_insert_with(inherited);
+        if !list.is_empty() {
+            list.push(":");
+        }
+        list.push(library);
+    }
+}

@@ -1,0 +1,129 @@
+//! `gin-tests exec`: someone else's program, with the soft NIC as its network.
+//!
+//! MPI is left to the program, so the ranks do not talk to each other here. Exec stays beside the
+//! program. Its libraries in the program's processes, those of `gin_preload`, get their settings
+//! from the environment, and write what they see into a journal, from which exec gives its verdict.
+
+mod account;
+mod coverage;
+mod environment;
+mod program;
+mod rendezvous;
+mod signals;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use gin_api::Site;
+use gin_nic::core::Behaviour;
+use gin_provider::launcher::{JobSize, Launcher};
+use gin_provider::{HOST_ID, NicKind, node_name};
+use gin_report::formats::timeline::Timeline;
+use gin_runner::process::cpus::widen_affinity;
+use gin_setup::facts::host_name;
+use gin_setup::{Choices, cpus_to_spin, forbids_shared_memory};
+
+use crate::exec::coverage::Coverage;
+use crate::exec::environment::Environment;
+use crate::exec::signals::Signals;
+use crate::exec::watch::Watch;
+use gin_preload::journal::Journal;
+use gin_preload::place::Place;
+use gin_preload::settings::{self, Settings};
+use gin_preload::shared_file::SharedFile;
+
+pub struct ExecOptions {
+    /// How many consecutive ranks form one virtual node.
+    pub node_size: usize,
+    /// The program and its arguments.
+    pub command: Vec<OsString>,
+    pub trace: Option<PathBuf>,
+    /// When the program counts as hung.
+    pub timeout: Option<Duration>,
+}
+
+pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
+    let launcher = Launcher::detect();
+    let place = place_in_job(launcher.as_ref(), options.node_size)?;
+    let nic = choose_nic(choices);
+    let environment = Environment::new(choices, nic)?;
+    check_fault(choices, nic)?;
+
+    let journal = Journal::new()?;
+    let wants_events = options.trace.is_some() || options.timeout.is_some();
+    let recorders = wants_events.then(|| SharedFile::in_memory("gin-tests-events")).transpose()?;
+    let settings = Settings {
+        kind: nic,
+        behaviour: Behaviour {
+            fault: choices.fault,
+            chaos: choices.chaos,
+            sockets_only: forbids_shared_memory(&environment.set),
+            ..Behaviour::default()
+        },
+        most_spinning_ranks: widen_affinity() / cpus_to_spin(nic),
+        seed: choices.seed,
+        exec: std::process::id(),
+        journal: journal.path(),
+        recorders: recorders.as_ref().map(SharedFile::path),
+        worker: std::env::current_exe()?.with_file_name("gin-tests-cuda"),
+    };
+
+    let mut command = Command::new(&options.command[0]);
+    command.args(&options.command[1..]).envs(&environment.added);
+    command.envs(place.variables(launcher.map(|launcher| launcher.kind), None));
+    command.envs(rendezvous::variables(place));
+    command.env(settings::VARIABLE, serde_json::to_string(&settings)?);
+    // The ranks that a lone program starts would all inherit it.
+    if !place.is_alone() && !environment.set.contains_key(HOST_ID) {
+        command.env(HOST_ID, node_name(place.node()));
+    }
+
+    // Before the trace is opened, so that no signal leaves it unclosed.
+    let signals = Signals::catch(&mut command)?;
+    let open = |path: &PathBuf| Timeline::open(path, [(place.rank, &host_name())].into_iter());
+    let watch = Watch {
+        rank: place.rank,
+        journal,
+        recorders,
+        timeline: options.trace.as_ref().map(open).transpose()?,
+        timeout: options.timeout,
+        coverage: Coverage::new(nic, place.node_size, environment.names_nccl),
+        accounts: BTreeMap::new(),
+    };
+    watch.run(command, signals)
+}
+
+fn place_in_job(launcher: Option<&Launcher>, node_size: usize) -> Result<Place> {
+    let Some(launcher) = launcher else { return Ok(Place { rank: 0, ranks: 1, node_size }) };
+    let JobSize { ranks, on_this_host: here } = launcher.job_size()?;
+    ensure!(
+        here == ranks,
+        "exec runs on one host, and only {here} of {ranks} ranks are on this one"
+    );
+    let place = Place { rank: launcher.rank, ranks, node_size };
+    ensure!(
+        place.is_alone() || ranks.is_multiple_of(node_size),
+        "{ranks} ranks do not divide into nodes of {node_size}"
+    );
+    Ok(place)
+}
+
+/// The plugin has only the proxy backend.
+fn choose_nic(choices: &Choices) -> NicKind {
+    let needs_adapter =
+        choices.backend.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("proxy"));
+    choices.nic.unwrap_or(if needs_adapter { NicKind::SoftIb } else { NicKind::Soft })
+}
+
+fn check_fault(choices: &Choices, nic: NicKind) -> Result<()> {
+    let Some(fault) = choices.fault else { return Ok(()) };
+    let site = fault.site();
+    ensure!(site == Site::SoftNic, "--fault {fault} is planted in {site}, which exec does not use");
+    ensure!(nic.can_plant(fault), "--fault {fault} cannot be planted in --nic {nic}");
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! What became of each mutant, as JSON and as lines for the terminal.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use gin_report::events::Run;
+use serde::Serialize;
+
+use crate::mutants::headers::sites::{Mutation, Site};
+
+#[derive(Serialize)]
+#[serde(tag = "verdict", rename_all = "kebab-case")]
+pub(crate) enum Verdict {
+    Caught {
+        case: &'static str,
+        finding: String,
+    },
+    /// These cases ran with it, and passed.
+    Survived {
+        cases: Vec<&'static str>,
+    },
+    /// Every kernel that reaches it compiles to the same machine code without it.
+    SameCode,
+    /// No kernel has code from its lines.
+    NotReached,
+    DoesNotCompile {
+        error: String,
+    },
+}
+
+#[derive(Serialize)]
+pub(crate) struct MutantScore {
+    file: PathBuf,
+    line: usize,
+    mutation: Mutation,
+    original: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+#[derive(Serialize)]
+pub(crate) struct HeaderResults {
+    pub run: Run,
+    pub mutants: Vec<MutantScore>,
+    /// What kept a case or a mutant from being tried.
+    pub problems: Vec<String>,
+}
+
+impl MutantScore {
+    pub fn new(site: &Site, verdict: Verdict) -> Self {
+        let Site { mutation, line, ref edit, ref original, .. } = *site;
+        Self { file: edit.file.clone(), line, mutation, original: original.clone(), verdict }
+    }
+
+    pub fn place(&self) -> String {
+        format!("{}:{}", self.file.display(), self.line)
+    }
+}
+
+impl fmt::Display for MutantScore {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:48} {:14}", self.place(), self.mutation)?;
+        match &self.verdict {
+            Verdict::Caught { case, .. } => write!(f, "caught by {case}"),
+            Verdict::Survived { cases } => {
+                write!(f, "SURVIVED {}", gin_report::words::count(cases.len(), "case"))
+            }
+            Verdict::SameCode => f.write_str("same machine code"),
+            Verdict::NotReached => f.write_str("not reached"),
+            Verdict::DoesNotCompile { .. } => f.write_str("does not compile"),
+        }
+    }
+}
+
+impl HeaderResults {
+    /// The survivors, and a count of each verdict.
+    pub fn conclusion(&self) -> String {
+        let those =
+            |is: fn(&Verdict) -> bool| self.mutants.iter().filter(move |it| is(&it.verdict));
+        let survivors = || those(|it| matches!(it, Verdict::Survived { .. }));
+        let listed: String = survivors()
+            .map(|it| format!("survivor: {}: {}: {}\n", it.place(), it.mutation, it.original))
+            .collect();
+        format!(
+            "{listed}{} mutants: {} caught, {} survived, {} with the same machine code, {} not reached",
+            self.mutants.len(),
+            those(|it| matches!(it, Verdict::Caught { .. })).count(),
+            survivors().count(),
+            those(|it| matches!(it, Verdict::SameCode)).count(),
+            those(|it| matches!(it, Verdict::NotReached)).count(),
+        )
+    }
+}
