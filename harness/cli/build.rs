@@ -1,14 +1,7 @@
 //! Linker flags that only an executable can ask for.
 
-/// NCCL's plugin tables, and the one in which `gin-tests-verbs` finds the adapter.
-const TABLES: [&str; 6] = [
-    "ncclRmaPlugin_v14",
-    "ncclGinPlugin_v13",
-    "ncclGinPlugin_v12",
-    "ncclGinPlugin_v11",
-    "ncclNetPlugin_v11",
-    "gin_tests_verbs",
-];
+use gin_kernel_build::{NIC_TABLES, export_nic_tables};
+
 /// The table through which `exec` learns of communicators.
 const PROFILER: &str = "ncclProfiler_v5";
 /// What `gin-tests-node` answers for.
@@ -30,16 +23,9 @@ fn main() -> std::io::Result<()> {
         // Otherwise the linker drops the table of tracepoints, and traces are silently empty.
         println!("cargo::rustc-link-arg=-Wl,-z,nostart-stop-gc");
     }
-    // They are looked up in the worker itself.
-    for executable in ["gin-tests-cuda", "gin-tests-hip", "gin-tests-plugin"] {
-        for table in TABLES {
-            println!(
-                "cargo::rustc-link-arg-bin={executable}=-Wl,--undefined={table},--export-dynamic-symbol={table}"
-            );
-        }
-    }
+    ["gin-tests-cuda", "gin-tests-hip", "gin-tests-plugin"].into_iter().for_each(export_nic_tables);
     println!("cargo::rustc-link-arg-bin=gin-tests-plugin=-Wl,--undefined={PROFILER}");
-    let of_plugin = [&TABLES[..], &[PROFILER]].concat();
+    let of_plugin = [&NIC_TABLES[..], &[PROFILER]].concat();
     for (library, names) in
         [("gin-tests-plugin", &of_plugin[..]), ("gin-tests-node", &NODE_FUNCTIONS)]
     {

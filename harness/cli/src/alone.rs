@@ -7,7 +7,6 @@ use gin_report::compare::{Changes, conclude};
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_report::load::load_verdicts;
-use gin_targets::TARGETS;
 use libtest_mimic::FormatSetting;
 
 use crate::args::tools::CompareArgs;
@@ -32,11 +31,16 @@ pub fn answer(work: &Work) -> Result<Ending> {
         Command::Compile(options) => print(
             &compile(work, options)?.map_or(String::new(), |it| format!("{}\n", it.display())),
         ),
-        Command::Repro(repro) => print(&gin_tools::repro::export(&work.cases, &repro.options())?),
+        Command::Repro(repro) => print(&gin_tools::repro::export(work.cases, &repro.options())?),
         Command::Compare(options) => compare(options),
         Command::Matrix(matrix) => {
             let strict = work.args.flags.verdicts.strict;
-            gin_tools::matrix::combine(&matrix.from, TARGETS, strict, &matrix.output)
+            gin_tools::matrix::combine(
+                &matrix.from,
+                work.args.flags.targets,
+                strict,
+                &matrix.output,
+            )
         }
         Command::Defects(defects) => {
             let target = work.choices().target.map(|target| target.name());
@@ -44,7 +48,12 @@ pub fn answer(work: &Work) -> Result<Ending> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(*shell, &mut Args::definition(), "gin-tests", &mut script);
+            clap_complete::generate(
+                *shell,
+                &mut Args::definition(work.args.flags.targets),
+                "gin-tests",
+                &mut script,
+            );
             print(&String::from_utf8(script)?)
         }
         _ => {

@@ -89,7 +89,7 @@ fn device_code(
 
 fn code_of_selection(work: &Work) -> Result<Vec<DeviceCode>> {
     let mut code = Vec::new();
-    for case in work.selection.select(&work.cases) {
+    for case in work.selection.select(work.cases) {
         Rehearsal::of_job(case, RANKS, work.choices().seed)?
             .iter()
             .for_each(|rank| rank.add_code_to(&mut code));

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gin_report::store::{draft_path, events_path, is_standard_output};
-use gin_targets::TARGETS;
 use gin_tools::fuzz::FuzzProgram;
 
 use crate::args::{Args, Command};
@@ -151,7 +150,7 @@ impl Files {
         files.read("the command line", unknown.iter().filter(|word| Path::new(word).is_file()));
         files.read("--expect", &args.flags.cases.expect);
         files.read("--lib", &args.flags.system.library.lib);
-        for target in TARGETS {
+        for target in args.flags.targets {
             files.read("the library's configuration", target.configuration(None).files);
         }
         files.read("the executable", std::env::current_exe());

@@ -1,5 +1,8 @@
 //! Each rank's first message to rank 0.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
 use anyhow::Result;
 use gin_report::words::agree;
 use gin_setup::RankFacts;
@@ -31,7 +34,6 @@ pub struct Found {
 
 /// `args` is `None` if the command line needs no facts.
 pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value> {
-    let executable = std::fs::read(std::env::current_exe()?)?;
     let find = |args: &Args| {
         let choices = choices(args);
         let facts = RankFacts::find(&choices)?;
@@ -45,10 +47,22 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
     };
     Ok(serde_json::to_value(Introduction {
         host: gin_setup::facts::host_name(),
-        executable_digest: hex::encode(&Sha256::digest(executable)[..6]),
+        executable_digest: digest_of_executable()?,
         command_line,
         found: args.map(find).transpose()?,
     })?)
+}
+
+/// It reads a piece at a time, since to hold the whole file would cost more than the digest does.
+fn digest_of_executable() -> Result<String> {
+    let file = File::open(std::env::current_exe()?)?;
+    let (mut pieces, mut digest) = (BufReader::with_capacity(1 << 16, file), Sha256::new());
+    while let piece @ [_, ..] = pieces.fill_buf()? {
+        digest.update(piece);
+        let length = piece.len();
+        pieces.consume(length);
+    }
+    Ok(hex::encode(&digest.finalize()[..6]))
 }
 
 /// The name of each rank's host. It can be read even from another executable's message.

@@ -1,3 +1,25 @@
-//! What `gin-tests` shares with its GPU workers.
+//! The whole tool, for any list of cases. An executable hands its own to [`main`]; `examples/site` shows how.
+//!
+//! Every command begins as a `Request` and ends in `Outputs::close`. In between it runs `alone`, or as
+//! a `job` that rank 0 leads.
 
-pub mod worker;
+mod alone;
+mod args;
+mod compile;
+mod files;
+mod introduction;
+mod job;
+mod lead;
+mod listing;
+mod outputs;
+mod request;
+mod start;
+mod suite;
+mod worker;
+
+pub use gin_cases as cases;
+pub use gin_targets::TARGETS;
+
+pub use crate::start::main;
+pub use crate::suite::Targets;
+pub use crate::worker::GpuRuntime;

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use gin_api::Case;
 use gin_provider::launcher::Launcher;
 use gin_report::ending::Ending;
 use gin_report::events::Run;
@@ -47,12 +48,12 @@ impl Outputs {
             false => Store::claim(&output.path),
         });
         let report = claimed.note(report.transpose()).flatten().unwrap_or(Store::NOWHERE);
-        let mut extras = Vec::new();
+        let (cases, mut extras) = (work.map_or(&[][..], |work| work.cases), Vec::new());
         // A command that will not start has no reason to make a folder.
         let is_idle =
             |it: &&Output| work.is_none() && it.content == Content::Grid && !it.path.exists();
         for output in outputs.iter().filter(|output| !is_idle(output)) {
-            let extra = claimed.claim_other(args, output, report.path());
+            let extra = claimed.claim_other(args, cases, output, report.path());
             extras.extend(claimed.note(extra).flatten());
         }
         if let Command::Fuzz(fuzz) = &args.command
@@ -68,7 +69,7 @@ impl Outputs {
                 (args.flags.choices().seed, env!("CARGO_PKG_VERSION").into());
             let mut run = Run { ranks, seed, suite_version, ..Run::default() };
             if let Some(work) = work {
-                run = work.selection.describe(&work.cases, run);
+                run = work.selection.describe(work.cases, run);
             }
             claimed.note(reporter.describe(run));
             claimed.reporter = Some(reporter);
@@ -84,10 +85,11 @@ impl Outputs {
     fn claim_other(
         &mut self,
         args: &Args,
+        cases: &[Case],
         output: &Output,
         report: Option<&Path>,
     ) -> Result<Option<ExtraFile>> {
-        let (path, names) = (&output.path, || GtestNames::of(&gin_cases::all()));
+        let (path, names) = (&output.path, || GtestNames::of(cases));
         let extra = |format| ExtraFile::claim(format, path).map(Some);
         match output.content {
             Content::Junit => return extra(Format::Junit),
@@ -190,7 +192,7 @@ fn subject(args: &Args, work: Option<&Work>) -> Subject {
         Command::Doctor(_) => Subject::tool("doctor"),
         Command::Matrix(_) => Subject::tool("matrix"),
         _ => {
-            let selected = work.into_iter().flat_map(|work| work.selection.select(&work.cases));
+            let selected = work.into_iter().flat_map(|work| work.selection.select(work.cases));
             Subject::Cases(selected.map(|case| case.id.into()).collect())
         }
     }

@@ -15,16 +15,17 @@ use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::process::halt::ending_after;
 use gin_setup::Choices;
-use gin_targets::TARGETS;
 use gin_tools::fuzz::FuzzProgram;
 use strum::VariantNames;
 
 use crate::args::{Args, Command, Reading, RunArgs, shard_from_variables};
 use crate::files::Files;
 use crate::outputs::Outputs;
+use crate::suite::Suite;
 
 /// What the user has asked for. Every rank has one.
 pub struct Request {
+    cases: &'static [Case],
     pub words: Vec<String>,
     /// After a mistake, only what could be made out.
     args: Option<Args>,
@@ -36,7 +37,7 @@ pub struct Request {
 /// A request with its inputs read. Only the first rank has one.
 pub struct Work {
     pub args: Args,
-    pub cases: Vec<Case>,
+    pub cases: &'static [Case],
     pub selection: Selection,
     pub known: KnownDefects,
     pub replay: Option<FuzzProgram>,
@@ -44,15 +45,16 @@ pub struct Work {
 
 impl Request {
     /// The error is the help or the version, if that is all that was asked for.
-    pub fn read(words: Vec<OsString>) -> Result<Self, String> {
+    pub fn read(suite: Suite, words: Vec<OsString>) -> Result<Self, String> {
         let shown = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (args, mistake, unknown) = match Args::read(words, &gin_setup::facts::environment()) {
-            Reading::Help(text) => return Err(text),
-            Reading::Understood(args) => (Some(args), None, Vec::new()),
-            Reading::Mistaken { message, rest, dropped } => (rest, Some(message), dropped),
-        };
+        let (args, mistake, unknown) =
+            match Args::read(suite.targets, words, &gin_setup::facts::environment()) {
+                Reading::Help(text) => return Err(text),
+                Reading::Understood(args) => (Some(args), None, Vec::new()),
+                Reading::Mistaken { message, rest, dropped } => (rest, Some(message), dropped),
+            };
         let files = args.as_ref().map(|args| Files::of(args, &unknown));
-        Ok(Self { words: shown, args, files, mistake })
+        Ok(Self { cases: suite.cases, words: shown, args, files, mistake })
     }
 
     /// The arguments, unless they have a mistake.
@@ -77,7 +79,8 @@ impl Request {
 
     /// Reads every input. The error is how the command ends without starting.
     pub fn prepare(&self) -> Result<Work, Box<Ending>> {
-        let work = Work::read(self.check()?.clone()).map_err(|error| ending_after(&error))?;
+        let work =
+            Work::read(self.check()?.clone(), self.cases).map_err(|error| ending_after(&error))?;
         match work.objection() {
             Some(objection) => Err(Ending::stopped(Exit::NothingRan, objection).into()),
             None => Ok(work),
@@ -105,11 +108,10 @@ impl Request {
 }
 
 impl Work {
-    fn read(args: Args) -> Result<Self> {
-        let cases = gin_cases::all();
+    fn read(args: Args, cases: &'static [Case]) -> Result<Self> {
         let mut work = Self {
             selection: Selection { inherited: args.inherited.clone(), ..args.flags.selection() },
-            known: known_defects(&args, &cases)?,
+            known: known_defects(&args, cases)?,
             replay: None,
             args,
             cases,
@@ -131,7 +133,7 @@ impl Work {
         if let Some(path) = &run.rerun_failed {
             let report = load_verdicts(path)?;
             let (list, seed) =
-                (RerunList::of(&report, &self.cases), &mut self.args.flags.workers.seed);
+                (RerunList::of(&report, self.cases), &mut self.args.flags.workers.seed);
             self.selection.rerun = Some(if seed.is_some() { list.without_seeds() } else { list });
             seed.get_or_insert(report.run.seed);
         }
@@ -156,7 +158,7 @@ impl Work {
     pub fn has_nothing_to_rerun(&self) -> bool {
         self.selection.rerun.is_some()
             && !self.args.lists()
-            && self.selection.select(&self.cases).is_empty()
+            && self.selection.select(self.cases).is_empty()
     }
 
     /// Why a rerun cannot pass, whatever its cases do.
@@ -187,11 +189,13 @@ pub fn choices(args: &Args) -> Choices {
 
 /// The targets' own, and those of `--expect`.
 fn known_defects(args: &Args, cases: &[Case]) -> Result<KnownDefects> {
-    let targets = TARGETS.iter().map(|target| target.name()).collect();
-    let vocabulary = Vocabulary { cases, targets, nics: NicKind::VARIANTS };
+    let targets: Vec<_> = args.flags.targets.iter().map(|target| target.name()).collect();
+    let vocabulary = Vocabulary { cases, targets: targets.clone(), nics: NicKind::VARIANTS };
+    // The built-in lists are about the built-in cases, whether or not this executable has them.
+    let built_in = Vocabulary { cases: &gin_cases::all(), targets, ..vocabulary };
     let mut known = KnownDefects::default();
-    for target in TARGETS {
-        known.parse("the built-in list", target.known_defects(), &vocabulary)?;
+    for target in args.flags.targets {
+        known.parse("the built-in list", target.known_defects(), &built_in)?;
     }
     args.flags.cases.expect.iter().try_for_each(|file| known.read(file, &vocabulary))?;
     Ok(known)

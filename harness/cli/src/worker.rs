@@ -5,29 +5,38 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use gin_api::Case;
 use gin_api::target::Target;
 use gin_device::{Driver, GpuInfo, Host, copies};
 use gin_preload::copy_server;
-use gin_provider::{GpuSlot, WorkerDevice, WorkerHardware};
+use gin_provider::{GpuSlot, Provider, WorkerDevice, WorkerHardware};
 use gin_setup::{Assignment, GpuAssignment};
 use gin_worker::{Catalog, WORKER_ARGUMENT, WorkerContext};
 
+use crate::suite::{Suite, Targets};
+
 /// Runs cases for the supervisor, on a GPU of `runtime` or else on the CPU.
-pub fn serve(black_box: &str, target: &str, runtime: Option<&GpuRuntime>) -> Result<()> {
-    let catalog = Catalog::new(gin_cases::all())
+pub fn serve(
+    suite: Suite,
+    black_box: &str,
+    target: &str,
+    runtime: Option<&GpuRuntime>,
+) -> Result<()> {
+    let catalog = Catalog::new(suite.cases)
         .with::<gin_tools::doctor::Put>()
         .with::<gin_tools::fuzz::FuzzProgram>()
         .with::<gin_setup::Exchange>()
         .with::<gin_tools::bench::Measurement>();
+    let target = suite.targets.iter().copied().find(|it| it.name() == target);
+    let target = target.context("this worker has no such target")?;
     gin_worker::serve(black_box, &catalog, |context| load(target, context, runtime))
 }
 
 fn load(
-    target: &str,
+    target: &dyn Provider,
     WorkerContext { config, nic, job, notes }: WorkerContext,
     runtime: Option<&GpuRuntime>,
 ) -> Result<Box<dyn Target>> {
-    let target = gin_targets::named(target).context("this worker has no such target")?;
     let Assignment { library, gpu, nic: nic_kind } = serde_json::from_value(config.target)?;
     let device = match runtime.zip(gpu) {
         Some((runtime, GpuAssignment { index, architecture, compiler, edit })) => {
@@ -41,10 +50,10 @@ fn load(
     target.load(&library, WorkerHardware { device, nic_kind, nic, job })
 }
 
-/// A vendor's crate.
+/// A vendor's driver, which makes an executable the worker for its GPUs.
 pub struct GpuRuntime {
-    pub gpus: fn() -> Result<Vec<GpuInfo>>,
-    pub open: fn(usize) -> Result<Arc<dyn Driver>>,
+    gpus: fn() -> Result<Vec<GpuInfo>>,
+    open: fn(usize) -> Result<Arc<dyn Driver>>,
 }
 
 unsafe extern "C" {
@@ -52,10 +61,17 @@ unsafe extern "C" {
 }
 
 impl GpuRuntime {
-    pub fn main(&self) -> ExitCode {
+    #[cfg(feature = "cuda")]
+    pub const CUDA: Self = Self { gpus: gin_cuda::gpus, open: gin_cuda::open };
+    #[cfg(feature = "hip")]
+    pub const HIP: Self = Self { gpus: gin_hip::gpus, open: gin_hip::open };
+
+    /// It takes the same `cases` and `targets` as the [`main`](crate::main) that starts it.
+    pub fn main(&self, cases: Vec<Case>, targets: Targets) -> ExitCode {
         // SAFETY: nothing has used the stream yet. Unbuffered, the library's warnings survive a kill.
         unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IONBF, 0) };
-        let result = self.obey(&std::env::args().skip(1).collect::<Vec<_>>());
+        let arguments: Vec<_> = std::env::args().skip(1).collect();
+        let result = Suite::new(cases, targets).and_then(|suite| self.obey(suite, &arguments));
         result.map_or_else(
             |error| {
                 eprintln!("{error:#}");
@@ -65,10 +81,10 @@ impl GpuRuntime {
         )
     }
 
-    fn obey(&self, arguments: &[String]) -> Result<()> {
+    fn obey(&self, suite: Suite, arguments: &[String]) -> Result<()> {
         let answer = match arguments {
             [role, black_box, target] if role == WORKER_ARGUMENT => {
-                return serve(black_box, target, Some(self));
+                return serve(suite, black_box, target, Some(self));
             }
             [role, index] if role == copy_server::ARGUMENT => {
                 return copy_server::serve_standard_input((self.open)(index.parse()?)?);

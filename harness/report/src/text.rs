@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// UTF-8, or whichever encoding a byte-order mark announces, with plain line ends.
+/// UTF-8, or whichever encoding a byte-order mark announces.
 pub fn read_text(path: &Path) -> Result<String> {
     read_up_to(path, MAX_FILE_BYTES)
 }
@@ -21,22 +21,14 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<String> {
         file.take(limit + 1).read_to_end(&mut bytes)?;
     }
     ensure!(stated.max(bytes.len() as u64) <= limit, "it is larger than {limit} bytes");
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect::<Vec<_>>())
-    };
-    let mut text = match bytes[..] {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes)?,
-        _ => match String::from_utf8(bytes) {
-            Ok(text) => text,
-            Err(error) => {
-                let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                let line = valid.split(|&byte| byte == b'\n').count();
-                bail!("line {line} is not UTF-8; save the file in that encoding");
-            }
-        },
-    };
-    // A report can be large, so there is never more than one copy of it.
-    text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    Ok(text.replace('\r', "\n"))
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    if is_damaged {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        bail!(
+            "line {} is not {}; save the file as UTF-8",
+            before.split('\n').count(),
+            encoding.name()
+        );
+    }
+    Ok(text.into_owned())
 }

@@ -7,7 +7,3 @@ use gin_provider::Provider;
 
 /// `--target auto` takes the first that is made for the device.
 pub static TARGETS: &[&dyn Provider] = &[nccl::NCCL, nccl::RCCL, reference::REFERENCE];
-
-pub fn named(name: &str) -> Option<&'static dyn Provider> {
-    TARGETS.iter().copied().find(|target| target.name() == name)
-}

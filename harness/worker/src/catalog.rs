@@ -41,12 +41,12 @@ impl CaseName {
 type Generator = fn(Value) -> Result<Case>;
 
 pub struct Catalog {
-    listed: Vec<Case>,
+    listed: &'static [Case],
     generators: Vec<(&'static str, Generator)>,
 }
 
 impl Catalog {
-    pub fn new(listed: Vec<Case>) -> Self {
+    pub fn new(listed: &'static [Case]) -> Self {
         Self { listed, generators: Vec::new() }
     }
 
@@ -61,7 +61,7 @@ impl Catalog {
         name: CaseName,
         perform: impl FnOnce(&Case) -> Result<T>,
     ) -> Result<T> {
-        let unknown = "this worker has no such case";
+        let unknown = "this worker has no such case; build it with the executable that starts it";
         match name {
             CaseName::Listed(id) => {
                 perform(self.listed.iter().find(|case| case.id == id).context(unknown)?)

@@ -4,6 +4,7 @@
 //! Each kernel is compiled for the CPU now. For a GPU it is compiled at run time, from its text.
 
 mod signature;
+mod worker;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use anyhow::{Context, Result};
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
 use crate::signature::{Signature, rust_type, signatures};
+pub use crate::worker::{NIC_TABLES, export_nic_tables};
 
 /// How many kernels share one run of a GPU's compiler, which takes a second to read the headers. One
 /// with a barrier is slow enough to get its own.

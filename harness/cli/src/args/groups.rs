@@ -11,17 +11,19 @@ use gin_runner::plan::budget;
 use gin_runner::plan::select::{Selection, Shard};
 use gin_runner::pool::RunOptions;
 use gin_setup::{Choices, DeviceKind};
-use gin_targets::{self as targets, TARGETS};
 use strum::VariantNames;
 
 use super::gtest;
 use super::values::{AUTO, MAX_REPEATS, name, seconds, shard};
+use crate::suite::Targets;
 
 pub const DEFAULT_SEED: u64 = 24301;
 
 /// Every group. One that the command does not take is as if none of its flags were given.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Flags {
+    /// What `--target` chooses from.
+    pub targets: Targets,
     pub system: SystemFlags,
     pub workers: WorkerFlags,
     pub pool: PoolFlags,
@@ -34,7 +36,7 @@ pub struct Flags {
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct TargetFlag {
     /// The GIN implementation under test [default: auto]
-    #[arg(long, ignore_case = true, value_parser = auto_or(TARGETS.iter().map(|it| it.name())))]
+    #[arg(long, ignore_case = true)]
     target: Option<String>,
 }
 
@@ -67,7 +69,7 @@ pub struct SystemFlags {
     #[command(flatten)]
     pub device: DeviceFlag,
     /// Test the reference, with the limits or the layout of a real system
-    #[arg(long, value_name = "SYSTEM", ignore_case = true, value_parser = one_of(TARGETS.iter().flat_map(|it| it.emulations()).copied()))]
+    #[arg(long, value_name = "SYSTEM", ignore_case = true)]
     pub emulate: Option<String>,
     /// Split hosts into the nodes that each case asks for, on the system NIC too
     #[arg(long)]
@@ -181,6 +183,17 @@ fn auto_or(names: impl Iterator<Item = &'static str>) -> impl TypedValueParser<V
     one_of([AUTO].into_iter().chain(names))
 }
 
+/// Gives `arg` its values, if those depend on the targets.
+pub(super) fn with_values_of(targets: Targets, arg: clap::Arg) -> clap::Arg {
+    match arg.get_id().as_str() {
+        "target" => arg.value_parser(auto_or(targets.iter().map(|it| it.name()))),
+        "emulate" => {
+            arg.value_parser(one_of(targets.iter().flat_map(|it| it.emulations()).copied()))
+        }
+        _ => arg,
+    }
+}
+
 fn unless_auto(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|name| *name != AUTO)
 }
@@ -189,8 +202,12 @@ impl Flags {
     pub fn choices(&self) -> Choices {
         let SystemFlags { library, device, emulate, virtual_nodes } = &self.system;
         Choices {
-            targets: TARGETS,
-            target: unless_auto(&library.target.target).and_then(targets::named),
+            targets: self.targets,
+            target: self
+                .targets
+                .iter()
+                .copied()
+                .find(|it| Some(it.name()) == library.target.target.as_deref()),
             device: unless_auto(&device.device).and_then(|name| name.parse().ok()),
             nic: unless_auto(&library.nic).and_then(|name| name.parse().ok()),
             backend: unless_auto(&library.backend).map(Into::into),

@@ -16,11 +16,13 @@ use std::ffi::OsString;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use gin_provider::Variables;
 use gin_runner::process::mpi_library::mpi_name;
+use gin_setup::facts::worker_of;
 
 pub use self::commands::{Command, RunArgs};
 use self::groups::Flags;
 pub use self::gtest::shard_from_variables;
 use self::words::Words;
+use crate::suite::Targets;
 
 #[derive(Parser)]
 #[command(
@@ -41,7 +43,7 @@ struct CommandLine {
     run: RunArgs,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Args {
     pub command: Command,
     pub flags: Flags,
@@ -65,9 +67,9 @@ pub enum Reading {
 }
 
 impl Args {
-    pub fn definition() -> clap::Command {
+    pub fn definition(targets: Targets) -> clap::Command {
         let own = std::env::current_exe().unwrap_or_default();
-        let is_there = |device: &&str| own.with_file_name(format!("gin-tests-{device}")).is_file();
+        let is_there = |device: &&str| worker_of(&own, device).is_file();
         let workers: Vec<_> =
             ["host"].into_iter().chain(["cuda", "hip"].into_iter().filter(is_there)).collect();
         let version = format!(
@@ -76,16 +78,17 @@ impl Args {
             workers.join(", "),
             mpi_name()
         );
+        let complete = |arg| groups::with_values_of(targets, gtest::allow_switch_value(arg));
         CommandLine::command()
             .version(&*version.leak())
-            .mut_args(gtest::allow_switch_value)
-            .mut_subcommands(|subcommand| subcommand.mut_args(gtest::allow_switch_value))
+            .mut_args(complete)
+            .mut_subcommands(|subcommand| subcommand.mut_args(complete))
             .mut_subcommand("matrix", commands::restrict_from)
     }
 
     /// `words` are those after the executable's name.
-    pub fn read(words: Vec<OsString>, environment: &Variables) -> Reading {
-        let mut definition = Self::definition();
+    pub fn read(targets: Targets, words: Vec<OsString>, environment: &Variables) -> Reading {
+        let mut definition = Self::definition(targets);
         definition.build();
         let mut words = Words::split(&definition, words);
         let mut inherited = BTreeMap::new();
@@ -97,7 +100,11 @@ impl Args {
             let matches = definition.clone().try_get_matches_from(words.to_line())?;
             let CommandLine { subcommand, run } = CommandLine::from_arg_matches(&matches)?;
             let command = subcommand.unwrap_or(Command::Run(run));
-            Ok(Self { flags: command.flags(), command, inherited: inherited.clone() })
+            Ok(Self {
+                flags: Flags { targets, ..command.flags() },
+                command,
+                inherited: inherited.clone(),
+            })
         };
         match parse(&words) {
             Ok(args) => Reading::Understood(args),

@@ -6,7 +6,11 @@ use super::*;
 
 fn read(line: &str, environment: &[(&str, &str)]) -> Reading {
     let environment = environment.iter().map(|&(name, value)| (name.into(), value.into()));
-    Args::read(line.split_whitespace().map(Into::into).collect(), &environment.collect())
+    Args::read(
+        crate::TARGETS,
+        line.split_whitespace().map(Into::into).collect(),
+        &environment.collect(),
+    )
 }
 
 fn understood(line: &str) -> Args {

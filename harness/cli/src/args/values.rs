@@ -27,21 +27,9 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
 
 /// Such as `4096`, `64K` or `1.5GiB`.
 pub fn bytes(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_uppercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let power = ["", "K", "M", "G"]
-        .iter()
-        .position(|prefix| ["", "B", "IB"].iter().any(|end| unit == [*prefix, end].concat()));
-    let bytes = number
-        .trim()
-        .parse::<f64>()
-        .ok()
-        .zip(power)
-        .map(|(number, power)| number * (1u64 << (10 * power)) as f64);
-    let whole =
-        bytes.filter(|bytes| bytes.fract() == 0.0 && (1.0..=MAX_BYTES as f64).contains(bytes));
-    whole
-        .map(|bytes| bytes as u64)
+    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
+    bytes
+        .filter(|bytes| (1..=MAX_BYTES).contains(bytes))
         .ok_or("expected a size from 1 to 4G, such as 8, 64K or 16M".into())
 }
 

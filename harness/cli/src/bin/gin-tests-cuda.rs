@@ -1,5 +1,5 @@
 //! The worker for NVIDIA GPUs.
 
 fn main() -> std::process::ExitCode {
-    gin_tests::worker::GpuRuntime { gpus: gin_cuda::gpus, open: gin_cuda::open }.main()
+    gin_tests::GpuRuntime::CUDA.main(gin_tests::cases::all(), gin_tests::TARGETS)
 }

@@ -1,5 +1,5 @@
 //! The worker for AMD GPUs.
 
 fn main() -> std::process::ExitCode {
-    gin_tests::worker::GpuRuntime { gpus: gin_hip::gpus, open: gin_hip::open }.main()
+    gin_tests::GpuRuntime::HIP.main(gin_tests::cases::all(), gin_tests::TARGETS)
 }

@@ -1,6 +1,6 @@
 //! The verdicts of the reference at several sizes of job.
 
-use crate::job::{Job, case, cases, ids_with};
+use crate::job::{Job, assert_skips_are, case, ids_with};
 
 /// The cases that match RCCL's suite.
 pub fn core_ids() -> Vec<&'static str> {
@@ -36,13 +36,7 @@ fn four_ranks_pass_the_collectives_too() {
 
 fn assert_every_case_passes_or_skips_for_its_layout(ranks: usize) {
     let report = Job::new(ranks, "").exits(0).report();
-    assert_eq!(cases(&report).len(), gin_cases::all().len());
-    assert_eq!(report["run"]["complete"], true);
-    for id in ids_with(&report, "skip") {
-        let reason = case(&report, id)["reason"].as_str().unwrap();
-        let excuses = ["the job has", "opt-in", "GDAKI", "SDMA", "several backends"];
-        assert!(excuses.iter().any(|it| reason.contains(it)), "{id}: {reason}");
-    }
+    assert_skips_are(&format!("np{ranks}"), &report);
 }
 
 #[test]
@@ -59,6 +53,7 @@ fn every_case_passes_or_skips_in_larger_jobs() {
 fn assert_every_case_passes_under_chaos(ranks: usize, seed: u64) {
     let report = Job::new(ranks, &format!("--chaos --seed {seed}")).exits(0).report();
     assert_eq!(report["run"]["chaos"], true);
+    assert_skips_are(&format!("np{ranks}"), &report);
     let outcomes = &case(&report, "ordering::weak_signal")["outcomes"];
     assert!(outcomes["weak signal first"].as_u64().unwrap() > 0, "{outcomes}");
     assert_eq!(outcomes["strong signal first"], 0);

@@ -122,8 +122,7 @@ struct Scene {
 impl Scene {
     fn new(command: &Subcommand) -> Self {
         let stored = |name: &str| {
-            fs::read_to_string(project_file("harness/cli/tests/stored/format-1").join(name))
-                .unwrap()
+            fs::read_to_string(project_file("harness/cli/tests/stored/acf72f6").join(name)).unwrap()
         };
         let inputs = vec![
             ("known.toml", "format = 2\n".into()),

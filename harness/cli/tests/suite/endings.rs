@@ -59,7 +59,8 @@ fn a_required_case_that_skips_is_red_everywhere() {
     assert_all_say(&job, 3, "put::cross_node is required, but skipped: needs 2 hosts");
     assert_eq!(job.report()["run"]["complete"], true);
     let stdout = job.then("put::cross_node --format json").exits(3).read("stdout");
-    assert!(stdout.lines().last().unwrap().contains(r#""suite", "event": "failed""#), "{stdout}");
+    let last: Value = serde_json::from_str(stdout.lines().last().unwrap()).unwrap();
+    assert_eq!([&last["type"], &last["event"]], ["suite", "failed"]);
 }
 
 #[test]

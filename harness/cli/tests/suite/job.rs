@@ -66,6 +66,20 @@ pub fn ids_with<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
     matching.map(|case| case["id"].as_str().unwrap()).collect()
 }
 
+/// Checks that no case failed, and that those which skipped are exactly the ones in `tests/skips/NAME`.
+/// `UPDATE_DOCS=1` rewrites that file.
+#[track_caller]
+pub fn assert_skips_are(name: &str, report: &Value) {
+    assert_eq!(cases(report).len(), gin_cases::all().len());
+    assert_eq!(ids_with(report, "fail"), [""; 0]);
+    let path = project_file("harness/cli/tests/skips").join(name);
+    let skipped = ids_with(report, "skip");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, skipped.join("\n") + "\n").unwrap();
+    }
+    assert_eq!(skipped, Vec::from_iter(fs::read_to_string(path).unwrap().lines()), "{name}");
+}
+
 /// A job in a scratch directory, on a machine that seems to have no GPU and no RDMA device.
 pub struct Job {
     pub folder: TempDir,

@@ -1,5 +1,8 @@
 //! `--expect`, `--strict` and `--require`.
 
+use gin_report::known::{KnownDefects, Vocabulary};
+use serde_json::{from_value, json};
+
 use crate::job::{Job, case};
 
 const ENTRY: &str = r#"[[defect]]
@@ -20,33 +23,40 @@ fn a_known_failure_is_reported_but_fails_only_a_strict_run() {
     assert_eq!(case(&report, "put::offsets")["known"], "our driver crashes on this put");
     assert_eq!([&report["summary"]["fail"], &report["summary"]["known"]], [1, 1]);
     crashing("--strict", format!("{ENTRY}cause = 'crash'")).exits(1);
-    crashing("", format!("{ENTRY}cause = 'crash'\nnic = ['system', 'soft']")).exits(0);
-    for (nic, part) in
-        [("[]", "names no NIC"), ("['soft', 'ib']", "\"ib\""), ("3", "list of names")]
-    {
-        crashing("", format!("{ENTRY}nic = {nic}")).exits(2).complains(&["site.toml", part]);
-    }
+}
+
+/// Whether `file` excuses a crash of `put::offsets` on the reference.
+fn excuses_crash(file: impl AsRef<[u8]>) -> anyhow::Result<bool> {
+    let folder = Job::new(1, "").file("site.toml", file);
+    let (cases, targets) = (gin_cases::all(), vec!["nccl", "reference"]);
+    let vocabulary = Vocabulary { cases: &cases, targets, nics: &["system", "soft", "soft-ib"] };
+    let mut known = KnownDefects::default();
+    known.read(&folder.path("site.toml"), &vocabulary)?;
+    let run = json!({ "target": "reference", "target_version": "0.1.0", "backend": "proxy", "nic": "soft", "ranks": 2 });
+    let crash = json!({ "rank": 1, "cause": "crash", "kind": "crash", "message": "the worker died by SIGSEGV" });
+    let mut case =
+        from_value(json!({ "id": "put::offsets", "status": "fail", "findings": [crash] }))?;
+    known.judge(&from_value(run)?, &mut case);
+    Ok(case.known.is_some())
 }
 
 #[test]
 fn each_condition_narrows_an_entry() {
-    for condition in [
-        "target = 'nccl'",
-        "backend = 'gdaki'",
-        "nic = 'system'",
-        "nic = ['system', 'soft-ib']",
-        "cause = 'timeout'",
-        "finding = 'SIGBUS'",
-        "from = '99'",
-        "to = '0.0'",
-        "min_ranks = 3",
+    for (fitting, other) in [
+        ("target = 'reference'", "target = 'nccl'"),
+        ("backend = 'proxy'", "backend = 'gdaki'"),
+        ("nic = 'soft'", "nic = 'system'"),
+        ("nic = ['system', 'soft']", "nic = ['system', 'soft-ib']"),
+        ("cause = 'crash'", "cause = 'timeout'"),
+        ("from = '0.1'", "from = '99'"),
+        ("to = '0.1'", "to = '0.0'"),
+        ("min_ranks = 2", "min_ranks = 3"),
     ] {
-        let finding = if condition.starts_with("finding") { "" } else { "finding = 'SIGSEGV'" };
-        assert_eq!(
-            crashing("", format!("{ENTRY}{finding}\n{condition}")).exits(1).report()["summary"]["known"],
-            0
-        );
+        let excuses =
+            |condition| excuses_crash(format!("{ENTRY}finding = 'SIGSEGV'\n{condition}")).unwrap();
+        assert_eq!([fitting, other].map(excuses), [true, false], "{other}");
     }
+    assert!(!excuses_crash(format!("{ENTRY}finding = 'SIGBUS'")).unwrap());
 }
 
 #[test]
@@ -65,8 +75,11 @@ fn an_unexpected_pass_is_noticed() {
 #[test]
 fn byte_order_marks_and_line_ends_make_no_difference() {
     let windows = format!("\u{feff}{}", format!("{ENTRY}cause = 'crash'\n").replace('\n', "\r\n"));
-    crashing("", &windows).exits(0);
-    crashing("", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).exits(0);
+    assert!(excuses_crash(&windows).unwrap());
+    let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert!(excuses_crash(wide).unwrap());
+    let error = excuses_crash(b"\n# r\xe9glages").unwrap_err();
+    assert!(format!("{error:#}").contains("line 2 is not UTF-8"), "{error:#}");
 }
 
 #[test]
@@ -78,11 +91,17 @@ fn a_mistake_gets_its_line() {
         (format!("\u{feff}{ENTRY}\r\nbackend = 'prox'"), ["line 5", "proxy"]),
         (format!("{ENTRY}from = '2.30'\nto = '2.29.7'"), ["line 4", "after"]),
         (format!("{ENTRY}to = 'new'"), ["line 4", "not a version"]),
+        (format!("{ENTRY}nic = []"), ["line 4", "names no NIC"]),
+        (format!("{ENTRY}nic = ['soft', 'ib']"), ["line 4", "\"ib\""]),
+        (format!("{ENTRY}nic = 3"), ["line 4", "list of names"]),
         (format!("format = 3\n{ENTRY}"), ["line 1", "format 3"]),
     ] {
-        crashing("", text).exits(2).complains(&["site.toml"]).complains(&parts);
+        let error = excuses_crash(text).unwrap_err().to_string();
+        assert!(
+            error.contains("site.toml") && parts.iter().all(|it| error.contains(it)),
+            "{error}"
+        );
     }
-    Job::new(2, "--expect absent.toml").exits(2).complains(&["absent.toml"]);
 }
 
 #[test]

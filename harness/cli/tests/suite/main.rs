@@ -54,3 +54,4 @@ mod systems;
 mod trace;
 mod usage;
 mod worker_pool;
+mod writing_a_case;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::job::{Job, case, ids_with};
+use crate::job::{Job, assert_skips_are, case, ids_with};
 
 #[track_caller]
 fn assert_skips(report: &Value, id: &str, part: &str) {
@@ -14,7 +14,7 @@ fn assert_skips(report: &Value, id: &str, part: &str) {
 #[test]
 fn most_cases_run_along_rails() {
     let report = Job::new(2, "").env("NCCL_CROSS_NIC", "0").exits(0).report();
-    assert!(ids_with(&report, "pass").len() >= 140, "{:?}", ids_with(&report, "skip"));
+    assert_skips_are("rails", &report);
     assert_eq!(report["run"]["support"]["full_connection"], false);
     assert_skips(&report, "barrier::world", "NCCL_CROSS_NIC=0");
 }
@@ -26,7 +26,7 @@ fn rails_of_nodes_with_several_ranks_run_them_too() {
     let two_to_a_node = "export NCCL_HOSTID=node$((RANK / 2))";
     let job = |args| Job::new(6, args).env("NCCL_CROSS_NIC", "0").prologue(two_to_a_node);
     let report = job("").exits(0).report();
-    assert!(ids_with(&report, "pass").len() >= 135, "{:?}", ids_with(&report, "skip"));
+    assert_skips_are("rails-of-3-nodes", &report);
     assert_eq!(report["run"]["local_team"], 2);
     assert_eq!(case(&report, "barrier::hybrid")["status"], "pass");
     assert_skips(&report, "alltoall::gin", "needs a full connection");
@@ -37,7 +37,7 @@ fn rails_of_nodes_with_several_ranks_run_them_too() {
 fn most_cases_run_within_the_limits_of_efa() {
     // Chaos makes weak signals overtake, which shows a case that counts on strong ones.
     let report = Job::new(2, "--emulate efa-gda --chaos").exits(0).report();
-    assert!(ids_with(&report, "pass").len() >= 110, "{:?}", ids_with(&report, "skip"));
+    assert_skips_are("efa-gda", &report);
     let run = &report["run"];
     assert_eq!((&run["emulate"], &run["backend"]), (&"efa-gda".into(), &"efa".into()));
     assert_skips(&report, "ordering::strong_signal", "needs strong signals");
@@ -65,6 +65,7 @@ fn an_nvlink_domain_is_split_so_that_the_network_is_tested() {
 #[ignore = "slow; ci/test -- --ignored runs it"]
 fn an_nvlink_domain_that_the_user_keeps_fails_no_case() {
     let report = Job::new(4, "--emulate nvl72").env("NCCL_MNNVL_ENABLE", "1").exits(0).report();
+    assert_skips_are("nvl72", &report);
     assert_eq!(report["run"]["local_team"], 4);
     assert_eq!(case(&report, "setup::teams")["status"], "pass");
     assert_skips(&report, "barrier::gin", "needs 2 nodes");

@@ -25,13 +25,26 @@ fn unknown_flags_and_values() {
         ("--rerun-failed nowhere.json", "nowhere.json"),
         ("--dry-run bench", "bench does not take --dry-run"),
         ("bench -g 2", "start more ranks"),
-        ("bench -i 8", "the limit is 1024"),
         ("--repeat 1000001", "--repeat"),
         ("bench -e 5G", "4G"),
-        ("bench -b 1M -e 1K", "-e"),
         ("bench -n 100001", "--iters"),
-        ("bench --inert get", "--inert"),
         ("--junit j.xml bench", "subcommand"),
+    ] {
+        let (status, _, errors) = Job::new(1, "").alone(&format!("$0 {args}"));
+        assert!(status == 2 && errors.contains(named), "{args}: {errors}");
+    }
+}
+
+#[test]
+fn under_a_launcher_a_mistake_is_told_once_and_ends_every_rank() {
+    for (args, named) in [
+        ("--frobnicate", "--frobnicate"),
+        ("--rerun-failed nowhere.json", "nowhere.json"),
+        ("--target rccl", "AMD"),
+        ("bench -b 1M -e 1K", "-e"),
+        ("bench -i 8", "the limit is 1024"),
+        ("bench --inert get", "--inert"),
+        ("defects latest", "latest"),
     ] {
         Job::new(2, args).exits(2).complains(&[named]);
     }

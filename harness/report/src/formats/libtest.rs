@@ -10,7 +10,7 @@ use std::time::Instant;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::AnsiColor;
 use libtest_mimic::{Arguments, ColorSetting, FormatSetting};
-use serde_json::Value;
+use serde::Serialize;
 
 /// Each text is printable already.
 pub enum TestResult {
@@ -67,7 +67,7 @@ impl Printer {
         let tests = names.len();
         printer.print(&match printer.format {
             FormatSetting::Json => {
-                record(&format!(r#""type": "suite", "event": "started", "test_count": {tests}"#))
+                Record::Suite(SuiteEvent::Started { test_count: tests }).line()?
             }
             _ => format!("\nrunning {}\n", crate::words::count(tests, "test")),
         })?;
@@ -84,13 +84,11 @@ impl Printer {
 
     pub fn begin_test(&mut self, name: &str) -> io::Result<()> {
         self.running = Some(name.into());
-        let (width, quoted) = (self.name_width, Value::from(name));
+        let width = self.name_width;
         self.print(&match self.format {
             FormatSetting::Pretty => format!("test {name:width$} ... "),
             FormatSetting::Terse => String::new(),
-            FormatSetting::Json => {
-                record(&format!(r#""type": "test", "event": "started", "name": {quoted}"#))
-            }
+            FormatSetting::Json => Record::Test { name, event: "started", stdout: None }.line()?,
         })
     }
 
@@ -108,16 +106,15 @@ impl Printer {
         self.passed += usize::from(matches!(outcome, TestResult::Passed));
         self.ignored += usize::from(matches!(outcome, TestResult::Ignored(_)));
         self.failed += usize::from(matches!(outcome, TestResult::Failed(_)));
-        let mut fields =
-            format!(r#""type": "test", "name": {}, "event": "{event}""#, Value::from(&*name));
+        let mut stdout = None;
         if let TestResult::Failed(details) | TestResult::Unfinished(details) = outcome {
-            fields += &format!(r#", "stdout": {}"#, Value::from(format!("Error: \"{details}\"\n")));
-            self.failures.push((name, details));
+            stdout = Some(format!("Error: \"{details}\"\n"));
+            self.failures.push((name.clone(), details));
         }
         self.print(&match self.format {
             FormatSetting::Pretty => coloured(color, &word) + "\n",
             FormatSetting::Terse => coloured(color, mark),
-            FormatSetting::Json => record(&fields),
+            FormatSetting::Json => Record::Test { name: &name, event, stdout }.line()?,
         })
     }
 
@@ -129,13 +126,20 @@ impl Printer {
 
     /// Prints the failures and the result.
     pub fn close(mut self, has_passed: bool) -> io::Result<()> {
-        let (Self { passed, failed, ignored, .. }, seconds) =
-            (&self, self.start.elapsed().as_secs_f64());
+        let Self { passed, failed, ignored, .. } = self;
+        let seconds = self.start.elapsed().as_secs_f64();
         if self.format == FormatSetting::Json {
-            let event = if has_passed { "ok" } else { "failed" };
-            return self.print(&record(&format!(
-                r#""type": "suite", "event": "{event}", "passed": {passed}, "failed": {failed}, "ignored": {ignored}, "measured": 0, "filtered_out": 0, "exec_time": {seconds}"#
-            )));
+            let totals = Totals {
+                passed,
+                failed,
+                ignored,
+                measured: 0,
+                filtered_out: 0,
+                exec_time: seconds,
+            };
+            let event =
+                if has_passed { SuiteEvent::Ok(totals) } else { SuiteEvent::Failed(totals) };
+            return self.print(&Record::Suite(event).line()?);
         }
         let mut text = String::new();
         if !self.failures.is_empty() {
@@ -158,7 +162,39 @@ impl Printer {
     }
 }
 
-/// A line of the JSON format, spaced as libtest spaces it.
-fn record(fields: &str) -> String {
-    format!("{{ {fields} }}\n")
+/// A line of the JSON format.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+enum Record<'a> {
+    Suite(SuiteEvent),
+    Test {
+        name: &'a str,
+        event: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        stdout: Option<String>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+enum SuiteEvent {
+    Started { test_count: usize },
+    Ok(Totals),
+    Failed(Totals),
+}
+
+#[derive(Serialize)]
+struct Totals {
+    passed: usize,
+    failed: usize,
+    ignored: usize,
+    measured: usize,
+    filtered_out: usize,
+    exec_time: f64,
+}
+
+impl Record<'_> {
+    fn line(&self) -> io::Result<String> {
+        Ok(serde_json::to_string(self)? + "\n")
+    }
 }

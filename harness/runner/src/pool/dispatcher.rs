@@ -46,15 +46,14 @@ pub struct Dispatcher<'a> {
 
 impl<'a> Dispatcher<'a> {
     pub fn new(supervisor: &'a mut Supervisor, timeline: Option<Timeline>) -> Self {
-        let (groups, stopping) = Default::default();
         Self {
             supervisor,
             timeline,
             stops_at_first_finding: false,
             interrupted: None,
             compiler_progress: CompilerProgress::default(),
-            groups,
-            stopping,
+            groups: BTreeMap::new(),
+            stopping: BTreeSet::new(),
             most_groups: 0,
             stray_crashes: Vec::new(),
         }

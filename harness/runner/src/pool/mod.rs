@@ -1,5 +1,45 @@
-//! The worker pool, on rank 0. It runs one task at a time in a group of workers that suits it,
-//! reuses groups where that is safe, and starts ahead those that the next tasks need.
+//! The worker pool, on rank 0.
+//!
+//! A **group** is one worker on every rank, with a communicator between them. A **task** is one command
+//! to a group: a case, a measurement or an exchange. Tasks run one at a time. A group takes a second to
+//! start on a GPU, so the pool reuses groups, and starts ahead those that the next tasks will need.
+//!
+//! # The parts
+//!
+//! - A [`Demand`] says which workers a task needs. Tasks with equal keys can follow each other in a group.
+//! - The [`WorkerPool`] decides which groups to keep, start and stop.
+//! - The [`Dispatcher`] sends the orders, and hands each notice that comes back to its group.
+//! - A [`group::WorkerGroup`] folds those notices into a [`TaskResult`]. After a crash or a deadline,
+//!   `diagnosis` turns what the workers were doing into findings.
+//!
+//! # The protocol
+//!
+//! Orders go from rank 0 through each rank's supervisor to its spawner, and notices come back the same way.
+//!
+//! | order | answer |
+//! | --- | --- |
+//! | `Start`, then `Tell(Begin)` | `Done` once the communicator is made, or `Failed`. |
+//! | `Tell(Run)`, or another command | Any number of `Found`, then `Done` or `Failed`. |
+//! | `Tell(Gathered)` | None. It answers a `Gather` of every rank, which is how workers meet. |
+//! | `Inspect` | `Inspected`. The worker is frozen, so that it cannot react to the end of a peer. |
+//! | `Stop` | `Ended`, which comes once for each worker, and unasked if it dies. |
+//!
+//! # A group's states
+//!
+//! ```text
+//!  starting ──Done──▶ idle ◀──Done, no finding── running
+//!     │                │ └──────── a task ──────────▲ │
+//!     │ a failure      │ no task needs it             │ a finding, a death or the deadline
+//!     └────────────▶ stopping ◀───────────────────────┘
+//!                      └──Ended on every rank──▶ forgotten
+//! ```
+//!
+//! Any finding ends a group, because its communicator can no longer be trusted. No failure is dropped on
+//! the way: a failed start is the result of the task that wanted the group, and a crash that no task has
+//! answered for fails [`WorkerPool::stop`].
+//!
+//! There are no locks. All of this runs on one thread, which does nothing but inside a wait of the
+//! dispatcher's. While that waits for one group it keeps the others' gathers going.
 
 pub mod deadline;
 pub mod demand;
@@ -88,19 +128,18 @@ impl<'a> WorkerPool<'a> {
         options: RunOptions,
     ) -> Self {
         let spares = if options.isolate { 0 } else { source.spare_groups() };
-        let (support, idle, proven, failed_starts, breakdown, upcoming) = Default::default();
         Self {
             dispatcher,
             options,
-            support,
+            support: Support::default(),
             source,
             spares,
-            idle,
-            proven,
-            failed_starts,
-            breakdown,
+            idle: Vec::new(),
+            proven: None,
+            failed_starts: 0,
+            breakdown: None,
             breakdown_findings: Vec::new(),
-            upcoming,
+            upcoming: VecDeque::new(),
         }
     }
 

@@ -22,7 +22,7 @@ pub use evidence::{GpuEvidence, NicEvidence};
 pub use interfaces::Interface;
 pub use locality::{NumaNode, PciDevice};
 pub use machine::{Machine, Port, RdmaDevice, line_in, names_in};
-pub use toolkit::Toolkit;
+pub use toolkit::{Toolkit, worker_of};
 
 use crate::choices::Choices;
 

@@ -25,6 +25,14 @@ pub struct Toolkit {
     pub permitted: Option<Vec<String>>,
 }
 
+/// The worker for `device`, which lies beside `executable`. One with cases of its own has a worker that is
+/// named after it.
+pub fn worker_of(executable: &Path, device: &str) -> PathBuf {
+    let name = executable.file_name().unwrap_or_default().display();
+    let own = executable.with_file_name(format!("{name}-{device}"));
+    if own.is_file() { own } else { executable.with_file_name(format!("gin-tests-{device}")) }
+}
+
 impl Toolkit {
     /// The worker is looked for beside `executable`.
     pub fn find(
@@ -33,7 +41,7 @@ impl Toolkit {
         executable: &Path,
         root: &Path,
     ) -> Self {
-        let worker = executable.with_file_name(format!("gin-tests-{}", vendor.device()));
+        let worker = worker_of(executable, vendor.device());
         let text = |error: anyhow::Error| format!("{error:#}");
         let gpus = visible_gpus(vendor, evidence, &worker).map_err(text);
         Self {

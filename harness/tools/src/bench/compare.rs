@@ -120,8 +120,15 @@ struct Changes<'a> {
 impl<'a> Changes<'a> {
     fn between(old: &'a Stored, new: &'a Stored, tolerance: f64) -> Self {
         let later: HashMap<_, _> = new.rows.iter().map(|row| (label(row), row.median_us)).collect();
-        let (slower, faster, missing) = Default::default();
-        let mut changes = Self { old, new, tolerance, compared: 0, slower, faster, missing };
+        let mut changes = Self {
+            old,
+            new,
+            tolerance,
+            compared: 0,
+            slower: Vec::new(),
+            faster: Vec::new(),
+            missing: Vec::new(),
+        };
         let factor = 1.0 + tolerance / 100.0;
         for row in &old.rows {
             let (label, before) = (label(row), row.median_us);

@@ -8,7 +8,7 @@ use gin_setup::Testbed;
 use gin_worker::{CaseName, Generated};
 
 use crate::bench::measurement::{Measure, Measurement};
-use crate::bench::output::{BenchResults, HEADING, line};
+use crate::bench::output::{BenchResults, heading, line};
 use crate::bench::results::Row;
 
 pub(crate) struct Meter<'a, 'b> {
@@ -19,7 +19,7 @@ pub(crate) struct Meter<'a, 'b> {
 
 impl Meter<'_, '_> {
     pub fn show_heading(&self) {
-        self.console.say(&format!("{:10}{HEADING}", ""));
+        self.console.say(&format!("{:10}{}", "", heading()));
     }
 
     /// Gives what went wrong, if anything did. `progress` starts each row.

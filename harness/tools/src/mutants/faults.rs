@@ -35,10 +35,9 @@ pub fn run(
     let (Testbed { deployment, run, pool, .. }, start) = (testbed, Instant::now());
     let wanted =
         |fault: &Fault| run.fault.is_none_or(|only| only == *fault) && deployment.can_plant(*fault);
-    let (cases, problems) = Default::default();
     let mut mutants = Mutants {
         faults: Fault::VARIANTS.iter().copied().filter(wanted).collect(),
-        results: MutantResults { run: run.clone(), cases, problems },
+        results: MutantResults { run: run.clone(), cases: Vec::new(), problems: Vec::new() },
     };
     pool.dispatcher.stops_at_first_finding = true;
     let finished = plan.iter().try_for_each(|it| mutants.score(pool, it, known, &reporter.console));

@@ -1,8 +1,8 @@
 //! The grid as a web page.
 
 use gin_report::exit::Exit;
-use gin_report::formats::html::{page, text};
-use itertools::Itertools;
+use gin_report::formats::html::{lines, page};
+use maud::{Markup, html};
 
 use super::{LEGEND, TITLE, case_columns, configuration_remarks, configuration_table};
 use crate::matrix::grid::{Cell, Grid, Row};
@@ -10,66 +10,66 @@ use crate::matrix::grid::{Cell, Grid, Row};
 /// So many are explained above the tables, and the rest below.
 const LEADING_FAILURES: usize = 5;
 
-fn table(rows: impl Iterator<Item = String>) -> String {
-    let rows = rows.map(|row| format!("<tr>{row}</tr>")).join("\n");
-    format!(r#"<div class="scroll"><table class="grid">{rows}</table></div>"#)
+fn table(rows: Markup) -> Markup {
+    html! { div.scroll { table.grid { (rows) } } }
 }
 
-fn remarks(title: &str, remarks: &[String]) -> String {
-    format!("<p><b>{}</b></p><pre>{}</pre>", text(title), text(&remarks.join("\n")))
+fn remarks(title: &str, remarks: &[String]) -> Markup {
+    html! { p { b { (title) } } pre { (remarks.join("\n")) } }
 }
 
-fn configurations(grid: &Grid) -> String {
-    let row = |(place, cells): (usize, Vec<String>)| {
-        let tag = if place == 0 { "th" } else { "td" };
-        cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", text(cell))).collect()
-    };
-    let table = table(configuration_table(grid).into_iter().enumerate().map(row));
-    format!(r#"<div class="configurations">{table}</div>"#)
+fn explain(rows: &[&Row]) -> Markup {
+    html! { @for row in rows { (remarks(&row.id, &row.remarks)) } }
 }
 
-fn cell(cell: Cell) -> String {
+fn configurations(grid: &Grid) -> Markup {
+    let rows = configuration_table(grid);
+    table(html! {
+        tr { @for title in &rows[0] { th { (title) } } }
+        @for row in &rows[1..] { tr { @for cell in row { td { (cell) } } } }
+    })
+}
+
+fn cell(cell: Cell) -> Markup {
     let class = match cell {
         Cell::Pass => "pass",
         Cell::Fail => "hit",
         Cell::Known | Cell::UnexpectedPass => "known",
         Cell::Skip | Cell::Absent => "skip",
     };
-    format!(r#"<td class="{class}">{}</td>"#, cell.word())
+    html! { td class=(class) { (cell.word()) } }
 }
 
-fn cases(grid: &Grid) -> String {
+fn cases(grid: &Grid) -> Markup {
     let columns = case_columns(grid);
-    let title = |(_, lines): &(_, Vec<String>)| {
-        format!("<th>{}</th>", lines.iter().map(|line| text(line)).join("<br>"))
-    };
-    let row = |row: &Row| {
-        let cells = columns.iter().map(|(place, _)| cell(row.cells[*place])).join("");
-        format!("<th>{}</th>{cells}", text(&row.id))
-    };
-    let titles = format!("<th>case</th>{}", columns.iter().map(title).join(""));
-    table([titles].into_iter().chain(grid.rows.iter().map(row)))
+    table(html! {
+        tr { th { "case" } @for (_, title) in &columns { th { (lines(title)) } } }
+        @for row in &grid.rows {
+            tr { th { (row.id) } @for (place, _) in &columns { (cell(row.cells[*place])) } }
+        }
+    })
 }
 
 pub fn render(grid: &Grid) -> String {
-    let paragraph = |raw: &str| format!("<p>{}</p>", text(raw));
-    let class = if grid.exit == Exit::Passed { "pass" } else { "fail" };
-    let mut parts = vec![format!(r#"<p><b class="{class}">{}</b></p>"#, text(&grid.conclusion()))];
     let (failed, excused): (Vec<_>, Vec<_>) = grid.rows.iter().partition(|row| row.fails_the_run);
-    let explain = |rows: &[&Row]| rows.iter().map(|row| remarks(&row.id, &row.remarks)).join("\n");
     let (first, later) = failed.split_at(failed.len().min(LEADING_FAILURES));
-    parts.push(explain(first));
-    parts.extend(["<h2>Configurations</h2>".into(), configurations(grid)]);
-    parts.extend(configuration_remarks(grid).map(|(title, it)| remarks(&title, it)));
-    parts.extend(grid.notes.iter().map(|note| paragraph(note)));
-    parts.extend(["<h2>Cases</h2>".into(), paragraph(&grid.folded)]);
-    if !grid.rows.is_empty() {
-        parts.extend([cases(grid), paragraph(LEGEND)]);
-        parts.push(explain(later));
-    }
-    if !excused.is_empty() {
-        let title = "Known defects and unexpected passes, case by case";
-        parts.push(format!("<details><summary>{title}</summary>{}</details>", explain(&excused)));
-    }
-    page(TITLE, &parts.join("\n"))
+    let class = if grid.exit == Exit::Passed { "pass" } else { "fail" };
+    let body = html! {
+        p { b class=(class) { (grid.conclusion()) } }
+        (explain(first))
+        h2 { "Configurations" }
+        div.configurations { (configurations(grid)) }
+        @for (title, of_one) in configuration_remarks(grid) { (remarks(&title, of_one)) }
+        @for note in &grid.notes { p { (note) } }
+        h2 { "Cases" }
+        p { (grid.folded) }
+        @if !grid.rows.is_empty() { (cases(grid)) p { (LEGEND) } (explain(later)) }
+        @if !excused.is_empty() {
+            details {
+                summary { "Known defects and unexpected passes, case by case" }
+                (explain(&excused))
+            }
+        }
+    };
+    page(TITLE, body)
 }

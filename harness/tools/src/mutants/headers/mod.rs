@@ -49,8 +49,7 @@ pub fn run(
     reporter: &mut Reporter,
 ) -> Result<Exit> {
     let (start, run) = (Instant::now(), testbed.run.clone());
-    let (mutants, problems) = Default::default();
-    let mut results = HeaderResults { run, mutants, problems };
+    let mut results = HeaderResults { run, mutants: Vec::new(), problems: Vec::new() };
     let finished = subjects(testbed, plan, known)
         .and_then(|it| score(testbed, it, &mut results, &reporter.console));
     results.run.close(start, &finished);

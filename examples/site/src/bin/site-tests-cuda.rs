@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    gin_tests::GpuRuntime::CUDA.main(site_tests::cases(), gin_tests::TARGETS)
+}
