@@ -180,7 +180,7 @@ struct Step {
   Place records;
   AtomicOp atomic;
   bool fetch;
-  TimedLoop drill;  // Which timed loop. Targets outside this repository know it by this name.
+  TimedLoop loopKind;
 
   PointerKind pointer;
   Query query;

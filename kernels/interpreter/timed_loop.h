@@ -16,7 +16,7 @@ DEVICE Phase phaseOf(const Step& loop, int index, int ranks) {
                         : Phase::Done;
   };
   // clang-format off
-  switch (loop.drill) {
+  switch (loop.loopKind) {
     case TimedLoop::Ping: case TimedLoop::Counter: return pick(Phase::Send, Phase::Await);
     case TimedLoop::Pong: return pick(Phase::Await, Phase::Send);
     case TimedLoop::Get: return pick(Phase::Send, Phase::Flush);
@@ -29,7 +29,7 @@ DEVICE Phase phaseOf(const Step& loop, int index, int ranks) {
 
 // The ordinary step for one phase of a round. `round` counts from 1.
 DEVICE Step stepOf(Step step, Phase phase, uint64_t round, int index, ncclTeam team) {
-  const TimedLoop kind = step.drill;
+  const TimedLoop kind = step.loopKind;
   if (phase != Phase::Send) {
     step.form = Form::Plain;
     step.lanes = step.repeats = 1;

@@ -90,9 +90,3 @@ impl abi::Resources {
         Self { contexts: count, ..Self::gin() }
     }
 }
-
-impl abi::Code {
-    #[deprecated(note = "renamed to `Code::TimedLoop`")]
-    #[allow(non_upper_case_globals)]
-    pub const Drill: Self = Self::TimedLoop;
-}

@@ -59,8 +59,6 @@ pub struct Needs {
     pub own_communicator: bool,
     /// No other worker may be starting or ending meanwhile.
     pub undisturbed: bool,
-    #[deprecated(note = "cases run one at a time, so this has no effect")]
-    pub idles: bool,
     /// Runs only with `--include-ignored` or `--ignored`.
     pub opt_in: bool,
 }
@@ -181,12 +179,6 @@ impl Case {
 
     pub fn undisturbed(self) -> Self {
         self.needing(|needs| needs.undisturbed = true)
-    }
-
-    #[deprecated(note = "cases run one at a time, so this has no effect")]
-    #[allow(deprecated)]
-    pub fn idles(self) -> Self {
-        self.needing(|needs| needs.idles = true)
     }
 
     pub fn opt_in(self) -> Self {

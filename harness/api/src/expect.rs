@@ -3,7 +3,6 @@
 use crate::{Data, Finding, Span};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Expect {
     Nothing,
     Bytes(Span, Data),

@@ -64,10 +64,10 @@ impl Entry {
         use Code::*;
         let step = &self.step;
         // A timed loop of barriers makes the same call as the step alone.
-        let is_barrier = step.code == TimedLoop && step.drill == Loop::Barrier;
+        let is_barrier = step.code == TimedLoop && step.loopKind == Loop::Barrier;
         let code = if is_barrier { Barrier } else { step.code };
         let is = |codes: &[Code]| codes.contains(&code);
-        let loops = |kinds: &[Loop]| code == TimedLoop && kinds.contains(&step.drill);
+        let loops = |kinds: &[Loop]| code == TimedLoop && kinds.contains(&step.loopKind);
         let asks = |queries: &[Question]| code == Query && queries.contains(&step.query);
         let barrier = |kinds: &[BarrierKind]| code == Barrier && kinds.contains(&step.barrier);
 
@@ -168,7 +168,7 @@ fn has_form(code: Code, step: &Step) -> bool {
         Form::Plain => true,
         Form::Typed => matches!(code, Put | PutValue),
         Form::AllArguments => {
-            let loops_get = code == TimedLoop && step.drill == Loop::Get;
+            let loops_get = code == TimedLoop && step.loopKind == Loop::Get;
             SENDS.contains(&code) || COMPLETIONS.contains(&code) || code == Get || loops_get
         }
         Form::Timed => matches!(code, Wait | Flush | WaitRequest | Barrier),

@@ -20,7 +20,6 @@ use strum::{Display, EnumMessage, VariantArray};
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
 pub enum Kind {
     /// Memory holds `wrong` bytes that it should not. The first is at `offset`, and is `seen`.
     WrongBytes,
@@ -69,7 +68,6 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum FieldType {
     Number,
     Flag,

@@ -52,9 +52,6 @@ pub use cell::{counter, name_of_cell, signal};
 pub use dev_comm::DevComm;
 pub use feature::Feature;
 pub use finding::{Cause, Finding, Score, Timing};
-/// Deprecated: renamed to [`TimedLoop`].
-// A type alias could warn of that, but `use Drill::*` does not work through one.
-pub use gin_kernels::abi::TimedLoop as Drill;
 pub use gin_kernels::abi::{
     AtomicOp, BarrierKind, Cell, CommOptions, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind,
     Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,

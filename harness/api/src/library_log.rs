@@ -7,7 +7,6 @@ use crate::{Backend, Test};
 
 /// The log since the case began. Only a case that needs [`Feature::Log`](crate::Feature::Log) has one.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Log {
     /// Each backend that it names for a communicator or a devComm.
     pub backends: Vec<Backend>,

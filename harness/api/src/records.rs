@@ -117,13 +117,8 @@ impl Entry {
     /// Makes this step the body of a timed loop, with a round for each record.
     pub fn timed_loop(&mut self, kind: TimedLoop, records: Span) -> &mut Self {
         self.with(|step| {
-            (step.code, step.drill) = (Code::TimedLoop, kind);
+            (step.code, step.loopKind) = (Code::TimedLoop, kind);
             (step.records, step.value) = (records.place(), records.bytes / RECORD_BYTES);
         })
-    }
-
-    #[deprecated(note = "renamed to `timed_loop`")]
-    pub fn drilled(&mut self, kind: TimedLoop, records: Span) -> &mut Self {
-        self.timed_loop(kind, records)
     }
 }

@@ -77,7 +77,7 @@ impl Test<'_> {
             BarrierKind::Rail | BarrierKind::HybridRail => ranks / node_size,
             _ => ranks,
         };
-        let leaves_rank = |step: &Step| match (step.code, step.drill) {
+        let leaves_rank = |step: &Step| match (step.code, step.loopKind) {
             (Code::Barrier, _) | (Code::TimedLoop, TimedLoop::Barrier) => {
                 Some(barrier_size(step.barrier) > 1)
             }

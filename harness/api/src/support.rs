@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 /// The library's own answer. By default everything is supported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Support {
     /// Whether every rank can be connected to every other, and not only along its rail.
     pub full_connection: bool,

@@ -13,7 +13,6 @@ use crate::{Case, Condition, Data, Entry, Script, Test, WindowFlags};
 
 /// An allocation is named by its serial number, as in [`Data::Pattern`].
 #[derive(Debug)]
-#[non_exhaustive]
 pub enum Action {
     /// The body starts, at this point of the sweeps.
     Begin(Vec<(&'static str, u64)>),
@@ -57,7 +56,6 @@ pub enum Action {
 }
 
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Launch {
     pub dev_comm: DevCommId,
     pub threads: u32,
@@ -68,7 +66,6 @@ pub struct Launch {
 
 /// A step, and what the case expects of it.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Call {
     pub step: Step,
     pub expect: Expect,

@@ -340,7 +340,7 @@ impl Check<'_> {
 
     /// The loop's kind decides what is called, whichever step it was made from.
     fn timed_loop(&self) -> Result<()> {
-        let Step { drill: kind, value: rounds, bytes, cell, counter, .. } = *self.step;
+        let Step { loopKind: kind, value: rounds, bytes, cell, counter, .. } = *self.step;
         self.records(rounds)?;
         match kind {
             TimedLoop::Ping | TimedLoop::Pong if bytes == 0 => {

@@ -112,8 +112,7 @@ fn survey(
 ) -> Result<(Answers, GroupId)> {
     let allowed = |gin| deployment.gates.objection_to(gin).is_none();
     let has = |feature| deployment.offer.features.contains(&feature);
-    let mut support = Support::default();
-    support.full_connection = allowed(GinUse::Full);
+    let mut support = Support { full_connection: allowed(GinUse::Full), ..Support::default() };
     let is_on = support.full_connection || has(Feature::RailConnection) && allowed(GinUse::Rail);
     let hint = " on the system NIC (--nic soft tests the library without one)";
     let unavailable =

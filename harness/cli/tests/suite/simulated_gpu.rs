@@ -149,6 +149,12 @@ impl Stream for Lazy {
     fn read_clock(&self) -> Result<Duration> {
         self.synchronize().map(|()| Duration::from_micros(1))
     }
+    fn begin_capture(&self) -> Result<()> {
+        anyhow::bail!("this driver has no graphs")
+    }
+    fn end_capture(&self) -> Result<Box<dyn gin_device::Graph>> {
+        anyhow::bail!("this driver has no graphs")
+    }
     fn raw(&self) -> *mut c_void {
         std::ptr::null_mut()
     }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gin_api::target::Address;
 use serde::{Deserialize, Serialize};
 
@@ -144,14 +144,10 @@ pub trait Stream: Send {
 
     /// From now on, work that is queued is only recorded. The limits that a capture puts on other
     /// calls hold for this thread alone.
-    fn begin_capture(&self) -> Result<()> {
-        bail!("this driver has no graphs")
-    }
+    fn begin_capture(&self) -> Result<()>;
 
     /// Fails if some call has spoiled the capture.
-    fn end_capture(&self) -> Result<Box<dyn Graph>> {
-        bail!("this driver has no graphs")
-    }
+    fn end_capture(&self) -> Result<Box<dyn Graph>>;
 
     /// The driver's own handle.
     fn raw(&self) -> *mut c_void;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use gin_api::Backend;
 use gin_api::target::{Address, Notes, Program};
 use gin_kernels::abi::Outcome;
-use gin_kernels::{CpuKernel, Kernel, gin_run_script_on_cpu};
+use gin_kernels::{CpuKernel, DeviceCode, Kernel, gin_run_script_on_cpu};
 use gin_nic::core::{HostMemory, Memory};
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -75,6 +75,11 @@ impl Device for Host {
     unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { from.copy_to(address as *mut u8, bytes) };
+        Ok(())
+    }
+
+    /// Its code is compiled into the executable.
+    fn prepare(&self, _: Backend, _: &[DeviceCode]) -> Result<()> {
         Ok(())
     }
 

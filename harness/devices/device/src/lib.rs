@@ -76,9 +76,7 @@ pub trait Device {
     unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()>;
 
     /// As [`gin_api::target::Comm::prepare`].
-    fn prepare(&self, _backend: Backend, _code: &[DeviceCode]) -> Result<()> {
-        Ok(())
-    }
+    fn prepare(&self, backend: Backend, code: &[DeviceCode]) -> Result<()>;
 
     /// Runs a case's own `kernel`, or else the interpreter, to its end.
     ///

@@ -65,7 +65,7 @@ fn misfit(value: &Value, field: FieldType) -> Option<String> {
         FieldType::OneOf(names) => {
             (text.is_some_and(|it| names.contains(&it)), format!("one of {}", names.join(", ")))
         }
-        _ => (text.is_some(), "some text".into()),
+        FieldType::Text => (text.is_some(), "some text".into()),
     };
     (!fits).then_some(expected)
 }

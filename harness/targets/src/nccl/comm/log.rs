@@ -22,10 +22,10 @@ fn parse(text: &str) -> Log {
         let rest = NAMES_BACKEND.iter().find_map(|start| line.split_once(start))?.1;
         rest.split_once("type ")?.1.split([' ', ':']).next()?.parse().ok().map(Backend)
     };
-    let mut log = Log::default();
-    log.backends = text.lines().filter_map(backend).collect();
-    log.gin_collectives = ON_WINDOWS.iter().map(|mark| text.matches(mark).count()).sum();
-    log
+    Log {
+        backends: text.lines().filter_map(backend).collect(),
+        gin_collectives: ON_WINDOWS.iter().map(|mark| text.matches(mark).count()).sum(),
+    }
 }
 
 #[cfg(test)]
