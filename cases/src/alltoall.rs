@@ -90,7 +90,7 @@ fn hybrid() -> Case {
         .catches([Fault::SkewPointer, Fault::DropTail])
         .run(|t| {
             let gin = t.dev_comm(Resources { hybridBarriers: 1, ..Resources::gin() })?;
-            let node_size = t.comm()?.team(Team::Lsa).size as usize;
+            let node_size = t.gin_host()?.team(Team::Lsa).size as usize;
             let counts = FLOAT_COUNTS.map(|count| t.bytes_per_rank(4 * count) / 4);
             let largest = Matrix::new(t, 4 * counts[2])?;
             for (launches, count) in (1..).zip(counts) {

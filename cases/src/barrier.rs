@@ -46,7 +46,7 @@ fn add_rounds(
     rounds: impl Iterator<Item = usize>,
     enter: impl Fn(&mut Script) -> &mut Entry,
 ) -> Result<()> {
-    let members = t.comm()?.team(team);
+    let members = t.gin_host()?.team(team);
     let (size, me) = (members.size as usize, members.rank as usize);
     let stride = if team == Team::World { t.stride() } else { 1 };
     if size == stride {
@@ -107,7 +107,7 @@ fn stamps_are_visible(
     ways: &[Enter],
 ) -> Result<()> {
     const STAMP: u64 = 64;
-    let (node, rounds) = (t.comm()?.team(Team::Lsa), rounds_each * ways.len());
+    let (node, rounds) = (t.gin_host()?.team(Team::Lsa), rounds_each * ways.len());
     let (size, me, first) =
         (node.size as usize, node.rank as usize, node.worldRankOfFirst as usize);
     let (src, dst) =

@@ -71,7 +71,7 @@ fn within_node(id: &'static str, barrier: &str, form: Form) -> Case {
     .layout(Layout::Packed)
     .ranks(2)
     .run(move |t| {
-        let node = t.comm()?.team(Team::Lsa);
+        let node = t.gin_host()?.team(Team::Lsa);
         if node.size < 2 {
             return t.skip("needs two ranks in a node");
         }

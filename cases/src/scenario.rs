@@ -100,7 +100,7 @@ pub fn every_alignment(dst: Span, src: Span, bytes: u64) -> Vec<(Span, Span)> {
 
 /// A new devComm carries a put to the next rank of `team`.
 pub fn put_within(t: &mut Test, team: Team, resources: Resources) -> Result<()> {
-    let members = t.comm()?.team(team);
+    let members = t.gin_host()?.team(team);
     let (src, dst) = t.src_and_dst(4 * KI)?;
     let gin = t.dev_comm(resources)?;
     let before = (members.rank + members.size - 1) % members.size;

@@ -92,7 +92,7 @@ fn properties() -> Case {
     .rules([11])
     .catches([Fault::WrongTeams])
     .run(|t| {
-        let properties = t.comm()?.properties()?;
+        let properties = t.gin_host()?.properties()?;
         let gin = t.dev_comm(Resources::gin())?;
         let requested = t.requested_backend().unwrap_or(Backend(gin.granted.backend));
         let between_all = if t.support().full_connection { requested } else { Backend::NONE };
@@ -154,7 +154,7 @@ fn teams() -> Case {
             (Team::Lsa, node, rank % node, 1),
             (Team::Rail, ranks / node, rank / node, node),
         ] {
-            let (host, first) = (t.comm()?.team(team), rank - me * stride);
+            let (host, first) = (t.gin_host()?.team(team), rank - me * stride);
             let seen = [host.size, host.rank, host.stride, host.worldRankOfFirst].map(|n| n as u64);
             t.check_eq(
                 &format!("the {team:?} team's size, rank, stride and first rank"),
@@ -216,7 +216,7 @@ fn resource_buffer() -> Case {
             ..Resources::default()
         };
         let gin = t.dev_comm(Resources { lsaBarriers: 1, ..buffer })?;
-        let node = t.comm()?.team(Team::Lsa);
+        let node = t.gin_host()?.team(Team::Lsa);
         let neighbour = (node.rank + 1) % node.size;
         let stamp = |lsa_rank: i32, word: usize| {
             (node.worldRankOfFirst + lsa_rank + 1) as u64 * 1000 + word as u64
@@ -246,7 +246,7 @@ fn backend_choice() -> Case {
     .needs(Feature::BackendChoice)
     .catches([Fault::WrongBackend, Fault::DropTail])
     .run(|t| {
-        let properties = t.comm()?.properties()?;
+        let properties = t.gin_host()?.properties()?;
         t.check_eq("ginSupport for the backend in use", properties.backendListed, 1);
         let gin = t.dev_comm(Resources {
             backend: properties.railBackend,
@@ -273,7 +273,8 @@ fn custom_stride() -> Case {
     .layout(Layout::Mixed)
     .catches([Fault::DoubleStride, Fault::DropTail])
     .run(|t| {
-        let (stride, properties) = (t.comm()?.team(Team::Rail).stride, t.comm()?.properties()?);
+        let (stride, properties) =
+            (t.gin_host()?.team(Team::Rail).stride, t.gin_host()?.properties()?);
         t.check_eq("ginMinStride, where every pair can connect,", properties.minStride, 1);
         t.check(
             properties.fullyConnectable == 1,

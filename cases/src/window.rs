@@ -119,7 +119,7 @@ fn null_handle() -> Case {
     .rules([11])
     .catches([Fault::AcceptAnything])
     .run(|t| {
-        let handle = t.comm()?.register(0, 0, WindowFlags::Symmetric).unwrap_or(0);
+        let handle = t.gin_host()?.register(0, 0, WindowFlags::Symmetric).unwrap_or(0);
         t.check_eq("the handle of a window of no memory", handle, 0);
         t.abandon();
         Ok(())
@@ -162,7 +162,7 @@ fn device_pointers() -> Case {
     .run(|t| {
         let (src, dst) = t.src_and_dst(6 * 64)?;
         let gin = t.dev_comm(Resources { lsaBarriers: 1, ..Resources::default() })?;
-        let node = t.comm()?.team(Team::Lsa);
+        let node = t.gin_host()?.team(Team::Lsa);
         let (to, from) = ((node.rank + 1) % node.size, (node.rank + node.size - 1) % node.size);
         let mut k = t.script(gin);
         for (i, kind) in [Lsa, World, InTeam, SymLsa, SymWorld, SymInTeam].into_iter().enumerate() {
@@ -187,7 +187,7 @@ fn host_pointers() -> Case {
     .run(|t| {
         let place = t.window("window", KI)?.at(72, 8);
         let gin = t.dev_comm(Resources::default())?;
-        let node = t.comm()?.team(Team::Lsa);
+        let node = t.gin_host()?.team(Team::Lsa);
         let mut k = t.script(gin);
         for peer in 0..node.size as usize {
             for (kind, number) in [

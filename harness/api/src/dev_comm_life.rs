@@ -1,9 +1,9 @@
 //! Making and destroying devComms.
 
 use anyhow::{Result, ensure};
-use gin_kernels::abi::{Code, Connection, Granted, Resources, Step};
+use gin_kernels::abi::{Code, Connection, Resources, Step};
 
-use crate::target::{Comm, DevCommId};
+use crate::target::{GinHost, NewDevComm};
 use crate::transcript::Action;
 use crate::{DevComm, Test, validate};
 
@@ -11,32 +11,32 @@ impl Test<'_> {
     /// Asks only for what the library supports here: a rail connection in place of a full one, and
     /// no kind of signal that it lacks. The case skips if it gets fewer contexts than it needs.
     pub fn dev_comm(&mut self, resources: Resources) -> Result<DevComm> {
-        self.make_dev_comm(resources, |comm, asked| comm.create_dev_comm(asked))
+        self.make_dev_comm(resources, |host, asked| host.create_dev_comm(asked))
     }
 
     /// The same inside a group, with the requirements overwritten before the group ends.
     pub fn dev_comm_in_group(&mut self, resources: Resources) -> Result<DevComm> {
         self.transcribe(|| Action::Other("creates a devComm inside a group"));
-        self.make_dev_comm(resources, |comm, asked| comm.create_dev_comm_in_group(asked))
+        self.make_dev_comm(resources, |host, asked| host.create_dev_comm_in_group(asked))
     }
 
-    /// See [`Comm::try_dev_comm_of`].
+    /// See [`GinHost::try_dev_comm_of`].
     pub fn try_dev_comm_of(&mut self, version: u32, resources: Resources) -> Result<Option<u32>> {
         self.transcribe(|| Action::Other("asks for a devComm of another version"));
         let resources = self.fit(resources)?;
         self.doing("creating a devComm of another version");
-        self.comm()?.try_dev_comm_of(version, &resources)
+        self.gin_host()?.try_dev_comm_of(version, &resources)
     }
 
     fn make_dev_comm(
         &mut self,
         resources: Resources,
-        create: impl FnOnce(&mut dyn Comm, &Resources) -> Result<(DevCommId, Granted)>,
+        create: impl FnOnce(&mut dyn GinHost, &Resources) -> Result<NewDevComm>,
     ) -> Result<DevComm> {
         validate::resources(&resources)?;
         let resources = self.fit(resources)?;
         self.doing("creating a devComm");
-        let (id, granted) = create(self.comm()?, &resources)?;
+        let NewDevComm { id, granted } = create(self.gin_host()?, &resources)?;
         self.transcribe(|| Action::CreateDevComm(id, resources));
         let has_gin = resources.connection != Connection::None;
         let contexts = if has_gin { granted.contexts as usize } else { 0 };
@@ -58,7 +58,7 @@ impl Test<'_> {
         self.doing("destroying a devComm");
         self.transcribe(|| Action::DestroyDevComm(gin.id));
         self.dev_comms.retain(|live| *live != gin);
-        self.comm()?.destroy_dev_comm(gin.id)
+        self.gin_host()?.destroy_dev_comm(gin.id)
     }
 
     /// Resets every cell. Some releases hand them to the next devComm, which must not fail for it.

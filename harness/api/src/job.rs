@@ -32,22 +32,24 @@ pub trait Job: Send + Sync {
     fn record(&self, finding: Finding);
 
     /// Says that this rank is about to start a kernel.
-    fn launching(&self) {}
+    fn launching(&self);
+
+    /// Says that this rank is about to move data, or to do something else that may reach another.
+    /// That is when a fault that is planted in a whole worker strikes.
+    fn communicating(&self);
 
     /// Says that this rank has compiled `done` of `total` pieces of device code. No deadline runs
     /// until it has them all.
-    fn compiling(&self, _done: usize, _total: usize) {}
+    fn compiling(&self, done: usize, total: usize);
 
     /// Says whether the case that begins wants chaos from the soft NIC, even without `--chaos`.
-    fn ask_for_chaos(&self, _wanted: bool) {}
+    fn ask_for_chaos(&self, wanted: bool);
 
     /// How many regions the soft NIC holds, or 0 without it.
     fn nic_registrations(&self) -> usize;
 
     /// How many queue pairs the soft NIC has ever made, or 0 without it.
-    fn nic_queue_pairs_made(&self) -> usize {
-        0
-    }
+    fn nic_queue_pairs_made(&self) -> usize;
 
     /// Changes how this rank's soft NIC sends.
     fn set_nic_condition(&self, condition: Condition);

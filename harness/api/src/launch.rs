@@ -1,10 +1,9 @@
 //! Starting the kernel on one rank's script.
 
 use anyhow::{Result, ensure};
-use gin_kernels::Kernel;
 use gin_kernels::abi::{Code, Outcome};
 
-use crate::target::Program;
+use crate::target::KernelLaunch;
 use crate::transcript::device_code;
 use crate::{Backend, Script, Test};
 
@@ -19,7 +18,7 @@ impl Test<'_> {
     }
 
     /// Makes sure that `script` is safe to launch, and prepares its code.
-    pub(crate) fn admit(&mut self, script: &Script) -> Result<(Program, Option<&'static Kernel>)> {
+    pub(crate) fn admit(&mut self, script: &Script) -> Result<KernelLaunch> {
         let (program, kernel) = (script.program(), script.own_kernel()?);
         self.transcribe_launch(script, kernel);
         if !program.steps.is_empty() {
@@ -28,25 +27,22 @@ impl Test<'_> {
             self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
             self.prepare(script)?;
         }
-        Ok((program, kernel))
+        Ok(KernelLaunch { dev_comm: script.dev_comm.id, kernel, program })
     }
 
     pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
-        let (program, kernel) = self.admit(script)?;
-        if program.steps.is_empty() {
+        let launch = self.admit(script)?;
+        if launch.program.steps.is_empty() {
             return Ok(Vec::new());
         }
         self.doing("running a kernel");
         self.job.launching();
-        let (comm, gin) = (self.comm()?, script.dev_comm.id);
+        if launch.program.communicates() {
+            self.job.communicating();
+        }
         // SAFETY: `validate` has found everything that the steps name, and `own_kernel` that they are
         // the kernel's arguments.
-        let outcomes = unsafe {
-            match kernel {
-                Some(kernel) => comm.launch_kernel(gin, kernel, &program),
-                None => comm.launch(gin, &program),
-            }
-        }?;
+        let outcomes = unsafe { self.comm()?.launch(&launch) }?;
         self.doing("checking a kernel's results");
         script.check_support(&outcomes).map(|()| outcomes)
     }

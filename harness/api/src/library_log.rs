@@ -17,6 +17,6 @@ pub struct Log {
 impl Test<'_> {
     pub fn log(&mut self) -> Result<Log> {
         self.transcribe(|| Action::Other("reads the library's log"));
-        self.comm()?.log()
+        self.gin_host()?.log()
     }
 }

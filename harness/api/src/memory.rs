@@ -62,7 +62,7 @@ impl Test<'_> {
         ensure!(is_inside, "window {name} is outside its allocation");
         self.doing("registering a window");
         let bytes = range.end - range.start;
-        let handle = self.comm()?.register(allocation.address + range.start, bytes, flags)?;
+        let handle = self.gin_host()?.register(allocation.address + range.start, bytes, flags)?;
         ensure!(handle != 0, "registering window {name} succeeded but gave a null handle");
         self.transcribe(|| Action::Register {
             name,
@@ -82,7 +82,7 @@ impl Test<'_> {
         self.windows.retain(|live| live.handle != window.handle);
         self.signal_windows.retain(|live| live.handle != window.handle);
         self.cells.forget_window(window.handle);
-        self.comm()?.deregister(window.handle)
+        self.gin_host()?.deregister(window.handle)
     }
 
     /// A window between guard bands.
@@ -139,10 +139,10 @@ impl Test<'_> {
         self.comm()?.read(span.allocation.address, span.start(), &mut bytes).map(|()| bytes)
     }
 
-    /// The host API's pointer to `span` at `peer`; see [`Comm::peer_pointer`].
+    /// The host API's pointer to `span` at `peer`; see [`crate::target::GinHost::peer_pointer`].
     pub fn peer_pointer(&mut self, span: Span, kind: PointerKind, peer: usize) -> Result<u64> {
         self.transcribe(|| Action::Other("asks the host API for a pointer"));
-        self.comm()?.peer_pointer(span.handle, span.offset, kind, peer)
+        self.gin_host()?.peer_pointer(span.handle, span.offset, kind, peer)
     }
 
     /// Runs the library's reduce-scatter of floats and returns this rank's part.
@@ -155,8 +155,9 @@ impl Test<'_> {
         let [from, to] = [src, dst].map(Span::address);
         self.job.barrier();
         self.doing("running a reduce-scatter");
+        self.job.communicating();
         // SAFETY: both are whole live windows of the sizes required.
-        unsafe { self.comm()?.reduce_scatter(from, to, dst.bytes as usize / 4, op) }?;
+        unsafe { self.gin_host()?.reduce_scatter(from, to, dst.bytes as usize / 4, op) }?;
         self.job.barrier();
         let bytes = self.read(dst)?;
         self.assume(dst, Data::Anything)?;

@@ -8,7 +8,7 @@ use gin_nic::faults::Condition;
 use crate::skip::Skip;
 use crate::target::Comm;
 use crate::transcript::Action;
-use crate::{Finding, Job, Placement, Test};
+use crate::{CommOptions, Finding, Job, Placement, Test};
 
 /// The second communicator's patterns start here, so that they differ from the first's.
 const FIRST_ALLOCATION: u64 = 1 << 20;
@@ -63,7 +63,7 @@ impl Test<'_> {
         let placement = Placement { rank, ranks: members.len(), node_size, host_stride: 1 };
         let job = Arc::new(Subset { whole: self.job.clone(), members, placement });
         self.doing("splitting the communicator");
-        let comm = self.comm()?.split(colour as i32, job.clone())?;
+        let comm = self.gin_host()?.split(colour as i32, job.clone())?;
         self.beside(comm, job, body)
     }
 
@@ -73,7 +73,7 @@ impl Test<'_> {
         body: impl FnOnce(&mut Self, &mut Test) -> Result<()>,
     ) -> Result<()> {
         self.doing("creating a second communicator");
-        let comm = self.target.connect(self.job.clone())?;
+        let comm = self.target.connect(self.job.clone(), &CommOptions::default())?;
         self.beside(comm, self.job.clone(), body)
     }
 
@@ -132,6 +132,22 @@ impl Job for Subset {
 
     fn launching(&self) {
         self.whole.launching();
+    }
+
+    fn communicating(&self) {
+        self.whole.communicating();
+    }
+
+    fn compiling(&self, done: usize, total: usize) {
+        self.whole.compiling(done, total);
+    }
+
+    fn ask_for_chaos(&self, wanted: bool) {
+        self.whole.ask_for_chaos(wanted);
+    }
+
+    fn nic_queue_pairs_made(&self) -> usize {
+        self.whole.nic_queue_pairs_made()
     }
 
     fn nic_registrations(&self) -> usize {

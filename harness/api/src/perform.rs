@@ -19,7 +19,7 @@ impl Test<'_> {
             if case.options != CommOptions::default() {
                 self.transcribe(|| Action::Other("gives its communicator options"));
             }
-            let own = self.target.connect_with(self.job.clone(), &case.options)?;
+            let own = self.target.connect(self.job.clone(), &case.options)?;
             set_aside = self.comm.replace(own);
         }
         for point in case.points() {

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use gin_kernels::abi::Outcome;
 
 use crate::skip::Reach;
-use crate::stream_call::{CollectiveKind, KernelLaunch, Operation, StreamCall};
+use crate::stream_call::{CollectiveKind, Operation, StreamCall};
 use crate::stream_work::Queued;
-use crate::target::{Address, GraphId};
+use crate::target::{Address, GraphId, KernelLaunch};
 use crate::transcript::Action;
 use crate::{Script, StreamWork, Test};
 
@@ -26,7 +26,7 @@ pub struct Graph {
 impl Test<'_> {
     /// Skips the case unless this communicator takes the host-side one-sided calls. Collective.
     pub fn require_host_puts(&mut self) -> Result<()> {
-        let mine = self.comm()?.has_host_puts()?;
+        let mine = self.gin_host()?.has_host_puts()?;
         if self.all_gather(&[mine.into()]).concat().contains(&0) {
             return self.skip_unsupported(
                 "needs host-side puts, which the library does not offer on this NIC",
@@ -39,8 +39,9 @@ impl Test<'_> {
     pub fn run_streams(&mut self, work: StreamWork) -> Result<()> {
         let calls = self.begin(&work)?;
         self.doing("queuing calls on a stream");
+        self.announce(&calls);
         // SAFETY: `begin` has found everything that the calls name.
-        unsafe { self.comm()?.enqueue(&calls) }?;
+        unsafe { self.gin_host()?.enqueue(&calls) }?;
         self.finish(work)
     }
 
@@ -52,7 +53,7 @@ impl Test<'_> {
         self.host_barrier();
         self.doing("capturing a graph");
         // SAFETY: `checked_calls` has found everything that the calls name.
-        let id = unsafe { self.comm()?.capture(&calls) }?;
+        let id = unsafe { self.gin_host()?.capture(&calls) }?;
         self.graphs.push(id);
         Ok(Graph { id, calls })
     }
@@ -64,8 +65,9 @@ impl Test<'_> {
         let is_same = calls.iter().map(shape).eq(graph.calls.iter().map(shape));
         ensure!(is_same, "the case is at fault: a replay has other calls than its graph");
         self.doing("launching a graph");
+        self.announce(&calls);
         // SAFETY: as in `run_streams`, and the calls have the graph's shape.
-        unsafe { self.comm()?.launch_graph(graph.id, &calls) }?;
+        unsafe { self.gin_host()?.launch_graph(graph.id, &calls) }?;
         self.finish(work)
     }
 
@@ -76,10 +78,10 @@ impl Test<'_> {
         body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<Result<T>> {
         self.transcribe(|| Action::Other("captures a graph"));
-        self.comm()?.set_capturing(true)?;
+        self.gin_host()?.set_capturing(true)?;
         let result = body(self);
         self.doing("ending a capture");
-        let ended = self.comm()?.set_capturing(false);
+        let ended = self.gin_host()?.set_capturing(false);
         if result.is_ok() { ended.map(|()| result) } else { Ok(result) }
     }
 
@@ -91,8 +93,9 @@ impl Test<'_> {
         ensure!(is_one_sided, "the case is at fault: only one-sided calls can be offered");
         self.transcribe(|| Action::Other("makes a host-side call"));
         self.doing("making a call that should be refused");
+        self.job.communicating();
         // SAFETY: these calls reach memory only through windows, which the library looks up.
-        unsafe { self.comm()?.enqueue(&[StreamCall { stream: 0, operation }]) }
+        unsafe { self.gin_host()?.enqueue(&[StreamCall { stream: 0, operation }]) }
     }
 
     /// Aborts the communicator while `script` waits for something that never comes. The check is
@@ -101,14 +104,15 @@ impl Test<'_> {
         let mut work = StreamWork::default();
         work.kernel(script);
         let calls = self.begin(&work)?;
+        self.announce(&calls);
         // SAFETY: as in `run_streams`.
-        unsafe { self.comm()?.enqueue(&calls) }?;
+        unsafe { self.gin_host()?.enqueue(&calls) }?;
         thread::sleep(self.patience(TIME_TO_START));
         self.host_barrier();
         self.abandon();
         self.doing("aborting the communicator");
         self.job.launching();
-        self.comm()?.abort()?;
+        self.gin_host()?.abort()?;
         self.wait_for_streams("waiting for a kernel, after an abort")?;
         self.tally(None);
         Ok(())
@@ -122,10 +126,16 @@ impl Test<'_> {
         Ok(calls)
     }
 
+    fn announce(&self, calls: &[StreamCall]) {
+        if calls.iter().any(StreamCall::communicates) {
+            self.job.communicating();
+        }
+    }
+
     fn wait_for_streams(&mut self, activity: &str) -> Result<Vec<Outcome>> {
         self.doing(activity);
         self.job.launching();
-        let outcomes = self.comm()?.synchronize();
+        let outcomes = self.gin_host()?.synchronize();
         self.doing("checking a stream's results");
         outcomes
     }
@@ -153,13 +163,12 @@ impl Test<'_> {
                     self.admit_call(operation).map(|()| operation.clone())?
                 }
                 Queued::Kernel(script) => {
-                    let (program, kernel) = self.admit(script)?;
-                    ensure!(!program.steps.is_empty(), "the case is at fault: a kernel is empty");
-                    Operation::Kernel(KernelLaunch {
-                        dev_comm: script.dev_comm.id,
-                        kernel,
-                        program,
-                    })
+                    let launch = self.admit(script)?;
+                    ensure!(
+                        !launch.program.steps.is_empty(),
+                        "the case is at fault: a kernel is empty"
+                    );
+                    Operation::Kernel(launch)
                 }
             };
             Ok(StreamCall { stream: *stream, operation })

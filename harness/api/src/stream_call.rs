@@ -1,8 +1,6 @@
 //! The calls that a host queues on a stream, as a target gets them.
 
-use gin_kernels::Kernel;
-
-use crate::target::{Address, DevCommId, Program, WindowHandle};
+use crate::target::{Address, KernelLaunch, WindowHandle};
 
 /// How many streams a case can use.
 pub const STREAMS: usize = 2;
@@ -78,14 +76,6 @@ pub enum CollectiveKind {
     AllToAll,
     /// A sum.
     AllReduce,
-}
-
-#[derive(Clone)]
-pub struct KernelLaunch {
-    pub dev_comm: DevCommId,
-    /// A case's own kernel, or else the interpreter.
-    pub kernel: Option<&'static Kernel>,
-    pub program: Program,
 }
 
 impl StreamCall {

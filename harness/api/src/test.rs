@@ -5,16 +5,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use gin_nic::faults::Condition;
 
 use crate::cell_model::CellModel;
 use crate::image::Image;
 use crate::reported::Reported;
 use crate::skip::Reach;
-use crate::target::{Comm, GraphId, Target};
+use crate::target::{Comm, GinHost, GraphId, Target};
 use crate::transcript::Action;
-use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
+use crate::{
+    Backend, CommOptions, DevComm, Job, Placement, Score, Support, Timing, Window, number_in,
+};
 
 pub(crate) fn disconnected() -> anyhow::Error {
     anyhow!("there is no communicator")
@@ -134,7 +136,12 @@ impl<'a> Test<'a> {
         number.try_into().ok().filter(|&backend| backend != -1).map(Backend)
     }
 
-    /// The communicator, for its queries.
+    /// GIN's host API on the communicator, for its queries.
+    pub fn gin_host(&mut self) -> Result<&mut dyn GinHost> {
+        self.comm()?.gin().context("this target does not have GIN")
+    }
+
+    /// The communicator, for its asynchronous error.
     pub fn comm(&mut self) -> Result<&mut (dyn Comm + 'static)> {
         self.comm.as_deref_mut().ok_or_else(disconnected)
     }
@@ -181,7 +188,7 @@ impl<'a> Test<'a> {
         self.set_nic(Condition::Healthy);
         while let Some(graph) = self.graphs.pop() {
             self.doing("destroying a graph");
-            self.comm()?.destroy_graph(graph)?;
+            self.gin_host()?.destroy_graph(graph)?;
         }
         while let Some(&gin) = self.dev_comms.last() {
             self.scrub(gin)?;
@@ -205,7 +212,7 @@ impl<'a> Test<'a> {
         self.doing("destroying the communicator");
         self.comm.take().ok_or_else(disconnected)?.close()?;
         self.doing("creating a communicator");
-        *self.comm = Some(self.target.connect(self.job.clone())?);
+        *self.comm = Some(self.target.connect(self.job.clone(), &CommOptions::default())?);
         Ok(())
     }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_api::target::{Address, Comm, DevCommId, Program, Target, WindowHandle};
-use gin_api::{Case, Condition, Finding, Job, Placement, Reduction, Test, WindowFlags};
-use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+use gin_api::target::{Address, Comm, GinHost, KernelLaunch, Target};
+use gin_api::{Backend, Case, CommOptions, Condition, Finding, Job, Placement, Test};
+use gin_kernels::DeviceCode;
+use gin_kernels::abi::Outcome;
 
 /// A library that can do nothing but open and close communicators.
 #[derive(Clone, Default)]
@@ -18,7 +19,7 @@ struct Library {
 }
 
 impl Target for Library {
-    fn connect(&self, _: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+    fn connect(&self, _: Arc<dyn Job>, _: &CommOptions) -> Result<Box<dyn Comm>> {
         Ok(Box::new(self.clone()))
     }
     fn device_bytes(&self) -> Result<u64> {
@@ -36,19 +37,13 @@ impl Comm for Library {
         ensure!(!self.fails_to_close, "it does not close");
         Ok(())
     }
-    fn properties(&self) -> Result<Properties> { unreachable!() }
-    fn team(&self, _: Team) -> TeamShape { unreachable!() }
+    fn gin(&mut self) -> Option<&mut dyn GinHost> { None }
     fn allocate(&mut self, _: u64) -> Result<Address> { unreachable!() }
     fn free(&mut self, _: Address) -> Result<()> { unreachable!() }
     fn read(&self, _: Address, _: u64, _: &mut [u8]) -> Result<()> { unreachable!() }
     fn write(&mut self, _: Address, _: u64, _: &[u8]) -> Result<()> { unreachable!() }
-    fn register(&mut self, _: Address, _: u64, _: WindowFlags) -> Result<WindowHandle> { unreachable!() }
-    fn deregister(&mut self, _: WindowHandle) -> Result<()> { unreachable!() }
-    fn peer_pointer(&self, _: WindowHandle, _: u64, _: PointerKind, _: usize) -> Result<Address> { unreachable!() }
-    fn create_dev_comm(&mut self, _: &Resources) -> Result<(DevCommId, Granted)> { unreachable!() }
-    fn destroy_dev_comm(&mut self, _: DevCommId) -> Result<()> { unreachable!() }
-    unsafe fn launch(&mut self, _: DevCommId, _: &Program) -> Result<Vec<Outcome>> { unreachable!() }
-    unsafe fn reduce_scatter(&mut self, _: Address, _: Address, _: usize, _: Reduction) -> Result<()> { unreachable!() }
+    fn prepare(&mut self, _: Backend, _: &[DeviceCode]) -> Result<()> { unreachable!() }
+    unsafe fn launch(&mut self, _: &KernelLaunch) -> Result<Vec<Outcome>> { unreachable!() }
     fn async_error(&self) -> Result<Option<String>> { unreachable!() }
 }
 
@@ -62,6 +57,13 @@ impl Job for Alone {
         vec![mine.to_vec()]
     }
     fn doing(&self, _: &str) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, _: Finding) {}
     fn nic_registrations(&self) -> usize {
         0
@@ -71,7 +73,7 @@ impl Job for Alone {
 
 /// Says whether the worker has to end afterwards.
 fn perform(library: &Library, body: fn(&mut Test) -> Result<()>) -> Result<bool> {
-    let mut shared = Some(library.connect(Arc::new(Alone))?);
+    let mut shared = Some(library.connect(Arc::new(Alone), &CommOptions::default())?);
     let mut test = Test::new(library, Arc::new(Alone), &mut shared, 0);
     test.perform(&Case::new("own", "").own_communicator().run(body))?;
     Ok(test.has_abandoned())

@@ -27,6 +27,13 @@ impl Job for Alone {
         vec![mine.to_vec()]
     }
     fn doing(&self, _: &str) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, finding: Finding) {
         panic!("{finding:?}");
     }
@@ -45,7 +52,7 @@ fn among(ranks: usize, body: impl FnOnce(&mut Test) -> Result<()>) {
         panic!("{refusal}")
     });
     let target = Reference { nic, device: Rc::new(Host { notes }), emulation: None };
-    let mut comm = Some(target.connect(job(1)).unwrap());
+    let mut comm = Some(target.connect(job(1), &gin_api::CommOptions::default()).unwrap());
     body(&mut Test::new(&target, job(ranks), &mut comm, 7)).unwrap();
 }
 

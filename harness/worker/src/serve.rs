@@ -1,19 +1,18 @@
 //! The worker's main loop.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::rehearsal::Rehearsal;
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Backend, Case, Finding, Job, Placement, Score, Test};
+use gin_api::{Backend, Case, CommOptions, Finding, Job, Placement, Score, Test};
 use gin_nic::core::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::black_box::BlackBox;
 use crate::catalog::{CaseName, Catalog};
-use crate::faults;
 use crate::protocol::{Command, Config, Message};
+use crate::rehearsal::Rehearsal;
 use crate::survey::survey;
 use crate::uplink::{Rank, Uplink};
 
@@ -47,36 +46,33 @@ pub fn serve(
         gin_nic::trace::install(black_box.recorder());
     }
     let placement = config.placement.clone();
-    let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
+    let rank = placement.rank;
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
         Nic::new(address, config.token, config.behaviour, move |refusal| {
             uplink.send(&Message::Failed(Finding::of_nic_refusal(rank, refusal)));
         })
     });
-    let (times_kernels, is_in_kernel) = Default::default();
     let job = Arc::new(Rank {
         uplink,
         placement,
         black_box,
         nic: nic.clone(),
-        times_kernels,
-        is_in_kernel,
+        fault: config.behaviour.fault,
+        times_kernels: AtomicBool::new(false),
+        is_in_kernel: AtomicBool::new(false),
     });
 
     job.doing("loading the library");
-    let fault = config.behaviour.fault;
     let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
-    let target = faults::plant(
-        fault,
-        is_last,
-        target.unwrap_or_else(|error| give_up(&job, &error, String::new())),
-    );
+    let target = target.unwrap_or_else(|error| give_up(&job, &error, String::new()));
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.
     job.barrier();
     job.doing("creating a communicator");
     let mut comm = Some(
-        target.connect(job.clone()).unwrap_or_else(|error| give_up(&job, &error, String::new())),
+        target
+            .connect(job.clone(), &CommOptions::default())
+            .unwrap_or_else(|error| give_up(&job, &error, String::new())),
     );
     job.uplink.send(&Message::Done(Score::default()));
     loop {

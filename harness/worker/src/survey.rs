@@ -34,14 +34,14 @@ pub enum Grant {
 }
 
 pub(crate) fn survey(test: &mut Test, request: SurveyRequest) -> Result<Survey> {
-    let local_team = Some(test.comm()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
+    let local_team = Some(test.gin_host()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
     let grant = request.wanted.map(|wanted| ask(test, wanted)).transpose()?;
     Ok(Survey { local_team, grant, nics: crate::rdma_devices::rdma_devices_in_use() })
 }
 
 fn ask(test: &mut Test, mut support: Support) -> Result<Grant> {
     // A release that does not tell gives -1 for both.
-    let properties = test.comm()?.properties()?;
+    let properties = test.gin_host()?.properties()?;
     let has_only_rails = properties.backend == Backend::NONE.0 && properties.railBackend > 0;
     support.full_connection &= !has_only_rails;
     test.limit_to(support);

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use gin_api::{Condition, Finding, Job, Placement};
+use gin_api::{Condition, Fault, Finding, Job, Placement};
 use gin_nic::core::Nic;
 use parking_lot::Mutex;
 
 use crate::black_box::BlackBox;
+use crate::faults;
 use crate::protocol::{self, Bytes, Command, Message};
 
 pub(crate) struct Uplink {
@@ -48,6 +49,7 @@ pub(crate) struct Rank {
     pub placement: Placement,
     pub black_box: &'static BlackBox,
     pub nic: Option<Arc<Nic>>,
+    pub fault: Option<Fault>,
     /// Whether rank 0 wants to hear of this task's kernels.
     pub times_kernels: AtomicBool,
     /// Whether rank 0 has heard of a kernel's start, and not yet of its end.
@@ -83,6 +85,12 @@ impl Job for Rank {
         if self.times_kernels.load(Ordering::Relaxed) {
             self.is_in_kernel.store(true, Ordering::Relaxed);
             self.uplink.send(&Message::KernelStarted);
+        }
+    }
+
+    fn communicating(&self) {
+        if let Some(fault) = self.fault {
+            faults::before_traffic(fault, &self.placement);
         }
     }
 

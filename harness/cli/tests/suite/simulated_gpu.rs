@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::target::{Program, Target};
-use gin_api::{Backend, Condition, Finding, Job, Layout, Placement, Test};
+use gin_api::{Backend, CommOptions, Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
@@ -186,6 +186,13 @@ impl Job for Alone {
         vec![mine.to_vec()]
     }
     fn doing(&self, _: &str) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, finding: Finding) {
         self.2.lock().unwrap().push(finding);
     }
@@ -214,7 +221,7 @@ fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
 #[test]
 fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
     let (target, job) = reference_on(&Simulated::default());
-    let mut comm = Some(target.connect(job.clone()).unwrap());
+    let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
     let mut t = Test::new(&target, job.clone(), &mut comm, 7);
     let signals = t.signal_window(1, 0).unwrap();
     let address = t.peer_pointer(signals, gin_api::PointerKind::Lsa, 0).unwrap();
@@ -250,7 +257,8 @@ fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
 fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     let driver = Simulated::default();
     let (target, job) = reference_on(&driver);
-    let (mut comm, mut ran) = (Some(target.connect(job.clone()).unwrap()), 0);
+    let (mut comm, mut ran) =
+        (Some(target.connect(job.clone(), &CommOptions::default()).unwrap()), 0);
     for case in gin_cases::all() {
         let needs = &case.needs;
         let is_plain = !needs.own_worker
@@ -357,7 +365,7 @@ fn a_copy_server_reads_writes_and_adds_in_order_at_its_own_addresses() {
 fn a_scripts_timed_loops_repeat_their_step_and_time_each_round() {
     use gin_api::{BarrierKind, RECORD_BYTES, Resources, TimedLoop, counter, signal};
     let (target, job) = reference_on(&Simulated::default());
-    let mut comm = Some(target.connect(job.clone()).unwrap());
+    let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
     let mut t = Test::new(&target, job.clone(), &mut comm, 7);
     let ((src, dst), records) =
         (t.src_and_dst(6 * 64).unwrap(), t.records([[0; 2]; 6 * 3]).unwrap());

@@ -27,11 +27,7 @@ impl Nccl {
 }
 
 impl Target for Nccl {
-    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        self.connect_with(job, &CommOptions::default())
-    }
-
-    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+    fn connect(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
         let (library, gpu) = (self.library.clone(), self.gpu.clone());
         Ok(Box::new(comm::Communicator::connect(library, gpu, job, options)?))
     }

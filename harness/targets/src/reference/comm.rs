@@ -6,12 +6,14 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use gin_api::kernel::{DeviceCode, Kernel};
-use gin_api::stream_call::{KernelLaunch, Operation, StreamCall};
-use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, WindowHandle};
+use gin_api::kernel::DeviceCode;
+use gin_api::stream_call::{Operation, StreamCall};
+use gin_api::target::{
+    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+};
 use gin_api::{Backend, CommOptions, Job, Log, Reduction, WindowFlags};
 use gin_device::Buffer;
-use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+use gin_kernels::abi::{Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_nic::core::Listener;
 use gin_nic::gin::Endpoint;
 
@@ -91,25 +93,71 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`Comm::launch_kernel`], or without a kernel as for [`Comm::launch`].
-    unsafe fn run(
-        &self,
-        dev_comm: DevCommId,
-        kernel: Option<&'static Kernel>,
-        program: &Program,
-    ) -> Result<Vec<Outcome>> {
+    /// As for [`Comm::launch`].
+    unsafe fn run(&self, launch: &KernelLaunch) -> Result<Vec<Outcome>> {
+        let KernelLaunch { dev_comm, kernel, program } = launch;
         let DevComm { kernel_comm, proxy, .. } =
-            self.dev_comms.get(&dev_comm).context("no such devComm")?;
+            self.dev_comms.get(dev_comm).context("no such devComm")?;
         let kernel_comm = std::ptr::from_ref(kernel_comm).cast();
         // SAFETY: the device's kernels are built against the reference's header, from which
         // `KernelComm` comes too. The rest is the caller's promise.
         let run =
-            || unsafe { self.fabric.device.launch(kernel_comm, Backend::PROXY, kernel, program) };
+            || unsafe { self.fabric.device.launch(kernel_comm, Backend::PROXY, *kernel, program) };
         gin_device::watch_kernel(&*self.fabric.job, || proxy.error(), run).0
     }
 }
 
 impl Comm for Communicator {
+    fn allocate(&mut self, bytes: u64) -> Result<Address> {
+        let memory = self.fabric.device.allocate(bytes)?;
+        let address = memory.address();
+        self.allocations.insert(address, memory);
+        Ok(address)
+    }
+
+    fn free(&mut self, allocation: Address) -> Result<()> {
+        self.allocations.remove(&allocation).map(drop).context("no such allocation")
+    }
+
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
+        // SAFETY: `range` has found the bytes inside a live allocation.
+        unsafe { self.fabric.device.read(self.range(allocation, offset, into.len())?, into) }
+    }
+
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: as in `read`.
+        unsafe {
+            self.fabric.device.write(
+                self.range(allocation, offset, from.len())?,
+                from.as_ptr(),
+                from.len(),
+            )
+        }
+    }
+
+    fn prepare(&mut self, _: Backend, code: &[DeviceCode]) -> Result<()> {
+        self.fabric.device.prepare(Backend::PROXY, code)
+    }
+
+    unsafe fn launch(&mut self, launch: &KernelLaunch) -> Result<Vec<Outcome>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.run(launch) }
+    }
+
+    fn async_error(&self) -> Result<Option<String>> {
+        Ok(self.dev_comms.values().find_map(|dev_comm| dev_comm.proxy.error()))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    fn gin(&mut self) -> Option<&mut dyn GinHost> {
+        Some(self)
+    }
+}
+
+impl GinHost for Communicator {
     fn properties(&self) -> Result<Properties> {
         let placement = self.fabric.teams();
         let Settings { gin_enabled, cross_nic, backend, .. } = self.fabric.settings;
@@ -142,33 +190,6 @@ impl Comm for Communicator {
             stride,
             worldRankOfFirst: rank - in_team * stride,
             lsaRankOfSelf: rank % node,
-        }
-    }
-
-    fn allocate(&mut self, bytes: u64) -> Result<Address> {
-        let memory = self.fabric.device.allocate(bytes)?;
-        let address = memory.address();
-        self.allocations.insert(address, memory);
-        Ok(address)
-    }
-
-    fn free(&mut self, allocation: Address) -> Result<()> {
-        self.allocations.remove(&allocation).map(drop).context("no such allocation")
-    }
-
-    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
-        // SAFETY: `range` has found the bytes inside a live allocation.
-        unsafe { self.fabric.device.read(self.range(allocation, offset, into.len())?, into) }
-    }
-
-    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
-        // SAFETY: as in `read`.
-        unsafe {
-            self.fabric.device.write(
-                self.range(allocation, offset, from.len())?,
-                from.as_ptr(),
-                from.len(),
-            )
         }
     }
 
@@ -214,20 +235,20 @@ impl Comm for Communicator {
         Ok(base.map_or(0, |base| base + offset))
     }
 
-    fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+    fn create_dev_comm(&mut self, resources: &Resources) -> Result<NewDevComm> {
         requirements::check(&self.fabric, resources)?;
         let (id, dev_comm) = self.add_dev_comm(resources, |direct| Box::new(direct))?;
-        Ok((id, dev_comm.granted))
+        Ok(NewDevComm { id, granted: dev_comm.granted })
     }
 
     /// A set-up call takes effect at once, in a group too.
-    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<NewDevComm> {
         self.create_dev_comm(resources)
     }
 
     fn try_dev_comm_of(&mut self, version: u32, resources: &Resources) -> Result<Option<u32>> {
         let stamp = requirements::check_version(version, resources)?;
-        let (id, _) = self.create_dev_comm(resources)?;
+        let id = self.create_dev_comm(resources)?.id;
         self.destroy_dev_comm(id).map(|()| stamp)
     }
 
@@ -237,25 +258,6 @@ impl Comm for Communicator {
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
         self.remove_dev_comm(dev_comm).map(drop)
-    }
-
-    fn prepare(&mut self, _: Backend, code: &[DeviceCode]) -> Result<()> {
-        self.fabric.device.prepare(Backend::PROXY, code)
-    }
-
-    unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.run(dev_comm, None, program) }
-    }
-
-    unsafe fn launch_kernel(
-        &mut self,
-        dev_comm: DevCommId,
-        kernel: &'static Kernel,
-        program: &Program,
-    ) -> Result<Vec<Outcome>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.run(dev_comm, Some(kernel), program) }
     }
 
     unsafe fn reduce_scatter(
@@ -284,9 +286,9 @@ impl Comm for Communicator {
         let mut outcomes = Vec::new();
         for call in std::mem::take(&mut self.queued) {
             match &call.operation {
-                Operation::Kernel(KernelLaunch { dev_comm, kernel, program }) => {
+                Operation::Kernel(launch) => {
                     // SAFETY: the caller of `enqueue` has vouched for it until now.
-                    outcomes.extend(unsafe { self.run(*dev_comm, *kernel, program) }?);
+                    outcomes.extend(unsafe { self.run(launch) }?);
                 }
                 Operation::Collective(call) => {
                     collective::run(&self.fabric, &self.windows, call)?;
@@ -326,14 +328,6 @@ impl Comm for Communicator {
 
     fn abort(&mut self) -> Result<()> {
         self.dev_comms.values().for_each(|it| it.proxy.mailbox.abort(self.fabric.teams().rank));
-        Ok(())
-    }
-
-    fn async_error(&self) -> Result<Option<String>> {
-        Ok(self.dev_comms.values().find_map(|dev_comm| dev_comm.proxy.error()))
-    }
-
-    fn close(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

@@ -39,11 +39,7 @@ pub struct Reference {
 }
 
 impl Target for Reference {
-    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        self.connect_with(job, &CommOptions::default())
-    }
-
-    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+    fn connect(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
         Ok(faults::plant(comm::Communicator::connect(self, job, *options)?))
     }
 

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use gin_api::kernel::Kernel;
+use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
-use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, Target, WindowHandle};
+use gin_api::target::{
+    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target, WindowHandle,
+};
 use gin_api::{
-    CommOptions, Condition, Finding, Job, Log, Placement, PointerKind, Reduction, Resources, Team,
-    WindowFlags,
+    Backend, CommOptions, Condition, Finding, Job, Log, Placement, PointerKind, Reduction,
+    Resources, Team, WindowFlags,
 };
 use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
 
@@ -26,14 +28,24 @@ impl Job for Echo {
     fn placement(&self) -> &Placement {
         &self.0
     }
+
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec(); self.0.ranks]
     }
+
     fn doing(&self, _: &str) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, _: Finding) {}
     fn nic_registrations(&self) -> usize {
         0
     }
+
     fn set_nic_condition(&self, _: Condition) {}
 }
 
@@ -43,23 +55,27 @@ pub struct Idle {
 }
 
 impl Target for Idle {
-    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+    fn connect(&self, job: Arc<dyn Job>, _: &CommOptions) -> Result<Box<dyn Comm>> {
         Ok(IdleComm::of(&*job, &self.handles_made))
     }
-    fn connect_with(&self, job: Arc<dyn Job>, _: &CommOptions) -> Result<Box<dyn Comm>> {
-        self.connect(job)
-    }
+
     fn device_bytes(&self) -> Result<u64> {
         Ok(0)
     }
+
     fn time_copy(&self, _: u64) -> Result<Duration> {
         Ok(Duration::ZERO)
     }
 }
 
+struct Write {
+    start: u64,
+    bytes: Vec<u8>,
+}
+
 struct IdleComm {
-    /// The offset and the bytes of each write, by allocation.
-    written: HashMap<Address, Vec<(u64, Vec<u8>)>>,
+    /// By allocation, oldest first.
+    written: HashMap<Address, Vec<Write>>,
     placement: Placement,
     handles_made: Rc<Cell<u64>>,
     queued_steps: usize,
@@ -84,9 +100,59 @@ impl IdleComm {
 }
 
 impl Comm for IdleComm {
+    fn allocate(&mut self, _: u64) -> Result<Address> {
+        Ok(self.new_handle())
+    }
+
+    fn free(&mut self, allocation: Address) -> Result<()> {
+        self.written.remove(&allocation);
+        Ok(())
+    }
+
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
+        into.fill(0);
+        for Write { start, bytes } in self.written.get(&allocation).into_iter().flatten() {
+            let old = bytes.iter().skip(offset.saturating_sub(*start) as usize);
+            let new = into.iter_mut().skip(start.saturating_sub(offset) as usize);
+            new.zip(old).for_each(|(new, old)| *new = *old);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
+        self.written
+            .entry(allocation)
+            .or_default()
+            .push(Write { start: offset, bytes: from.into() });
+        Ok(())
+    }
+
+    fn prepare(&mut self, _: Backend, _: &[DeviceCode]) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn launch(&mut self, launch: &KernelLaunch) -> Result<Vec<Outcome>> {
+        Ok(vec![Outcome::default(); launch.program.steps.len()])
+    }
+
+    fn async_error(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+
+    fn gin(&mut self) -> Option<&mut dyn GinHost> {
+        Some(self)
+    }
+}
+
+impl GinHost for IdleComm {
     fn properties(&self) -> Result<Properties> {
         Ok(Properties::default())
     }
+
     fn team(&self, team: Team) -> TeamShape {
         let Placement { rank, ranks, node_size, .. } = self.placement;
         let [own, ranks, node] = [rank, ranks, node_size].map(|it| it as i32);
@@ -103,36 +169,20 @@ impl Comm for IdleComm {
             lsaRankOfSelf: own % node,
         }
     }
-    fn allocate(&mut self, _: u64) -> Result<Address> {
-        Ok(self.new_handle())
-    }
-    fn free(&mut self, allocation: Address) -> Result<()> {
-        self.written.remove(&allocation);
-        Ok(())
-    }
-    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
-        into.fill(0);
-        for (start, bytes) in self.written.get(&allocation).into_iter().flatten() {
-            let old = bytes.iter().skip(offset.saturating_sub(*start) as usize);
-            let new = into.iter_mut().skip(start.saturating_sub(offset) as usize);
-            new.zip(old).for_each(|(new, old)| *new = *old);
-        }
-        Ok(())
-    }
-    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
-        self.written.entry(allocation).or_default().push((offset, from.into()));
-        Ok(())
-    }
+
     fn register(&mut self, _: Address, _: u64, _: WindowFlags) -> Result<WindowHandle> {
         Ok(self.new_handle())
     }
+
     fn deregister(&mut self, _: WindowHandle) -> Result<()> {
         Ok(())
     }
+
     fn peer_pointer(&self, _: WindowHandle, _: u64, _: PointerKind, _: usize) -> Result<Address> {
         Ok(0)
     }
-    fn create_dev_comm(&mut self, asked: &Resources) -> Result<(DevCommId, Granted)> {
+
+    fn create_dev_comm(&mut self, asked: &Resources) -> Result<NewDevComm> {
         let granted = Granted {
             contexts: asked.contexts.max(1),
             lsaSize: self.placement.node_size as i32,
@@ -140,22 +190,13 @@ impl Comm for IdleComm {
             firstOwnSignal: FIRST_OWN_CELL,
             firstOwnCounter: FIRST_OWN_CELL,
         };
-        Ok((self.new_handle(), granted))
+        Ok(NewDevComm { id: self.new_handle(), granted })
     }
+
     fn destroy_dev_comm(&mut self, _: DevCommId) -> Result<()> {
         Ok(())
     }
-    unsafe fn launch(&mut self, _: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        Ok(vec![Outcome::default(); program.steps.len()])
-    }
-    unsafe fn launch_kernel(
-        &mut self,
-        _: DevCommId,
-        _: &Kernel,
-        program: &Program,
-    ) -> Result<Vec<Outcome>> {
-        Ok(vec![Outcome::default(); program.steps.len()])
-    }
+
     unsafe fn reduce_scatter(
         &mut self,
         _: Address,
@@ -165,46 +206,52 @@ impl Comm for IdleComm {
     ) -> Result<()> {
         Ok(())
     }
-    fn create_dev_comm_in_group(&mut self, asked: &Resources) -> Result<(DevCommId, Granted)> {
+
+    fn create_dev_comm_in_group(&mut self, asked: &Resources) -> Result<NewDevComm> {
         self.create_dev_comm(asked)
     }
+
     fn try_dev_comm_of(&mut self, version: u32, _: &Resources) -> Result<Option<u32>> {
         Ok(Some(version))
     }
+
     fn split(&mut self, _: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
         Ok(Self::of(&*job, &self.handles_made))
     }
+
     fn has_host_puts(&self) -> Result<bool> {
         Ok(true)
     }
+
     unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
         self.queue(calls)
     }
+
     fn synchronize(&mut self) -> Result<Vec<Outcome>> {
         Ok(vec![Outcome::default(); std::mem::take(&mut self.queued_steps)])
     }
+
     unsafe fn capture(&mut self, _: &[StreamCall]) -> Result<GraphId> {
         Ok(self.new_handle())
     }
+
     unsafe fn launch_graph(&mut self, _: GraphId, calls: &[StreamCall]) -> Result<()> {
         self.queue(calls)
     }
+
     fn destroy_graph(&mut self, _: GraphId) -> Result<()> {
         Ok(())
     }
+
     fn set_capturing(&mut self, _: bool) -> Result<()> {
         Ok(())
     }
+
     fn log(&self) -> Result<Log> {
         Ok(Log::default())
     }
+
     fn abort(&mut self) -> Result<()> {
-        Ok(())
-    }
-    fn async_error(&self) -> Result<Option<String>> {
-        Ok(None)
-    }
-    fn close(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use gin_api::kernel::DeviceCode;
 use gin_api::target::Target;
 use gin_api::transcript::Action;
-use gin_api::{Case, Layout, Placement, Support, Test};
+use gin_api::{Case, CommOptions, Layout, Placement, Support, Test};
 pub use idle::FIRST_OWN_CELL;
 
 use crate::rehearsal::idle::{Echo, Idle};
@@ -29,7 +29,7 @@ impl Rehearsal {
     fn with_seed(case: &Case, placement: Placement, support: Support, seed: u64) -> Result<Self> {
         let job = Arc::new(Echo(placement));
         let target = Idle::default();
-        let mut comm = Some(target.connect(job.clone())?);
+        let mut comm = Some(target.connect(job.clone(), &CommOptions::default())?);
         let mut test = Test::new(&target, job, &mut comm, seed);
         test.limit_to(support);
         let actions =

@@ -5,9 +5,9 @@ use std::ffi::c_void;
 
 use anyhow::{Context, Result};
 use gin_api::stream_call::{
-    Collective, CollectiveKind, DataType, HostPut, HostSignal, KernelLaunch, Operation, StreamCall,
+    Collective, CollectiveKind, DataType, HostPut, HostSignal, Operation, StreamCall,
 };
-use gin_api::target::GraphId;
+use gin_api::target::{GraphId, KernelLaunch};
 use gin_device::{Graph, StagedKernel};
 use gin_kernels::abi::Outcome;
 
@@ -58,7 +58,7 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`gin_api::target::Comm::enqueue`].
+    /// As for [`gin_api::target::GinHost::enqueue`].
     pub(super) unsafe fn queue_now(&mut self, calls: &[StreamCall]) -> Result<()> {
         let kernels = self.stage(calls)?;
         // SAFETY: the caller's promise, and the kernels are kept until the streams are idle.
@@ -68,7 +68,7 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`gin_api::target::Comm::capture`].
+    /// As for [`gin_api::target::GinHost::capture`].
     pub(super) unsafe fn add_graph(&mut self, calls: &[StreamCall]) -> Result<GraphId> {
         let (kernels, stream) = (self.stage(calls)?, self.gpu.stream());
         stream.begin_capture()?;
@@ -81,7 +81,7 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`gin_api::target::Comm::launch_graph`].
+    /// As for [`gin_api::target::GinHost::launch_graph`].
     pub(super) unsafe fn queue_graph(&mut self, id: GraphId, calls: &[StreamCall]) -> Result<()> {
         let Captured { graph, kernels } = self.streams.graph(id)?;
         for (staged, launch) in kernels.iter().zip(calls.iter().filter_map(StreamCall::kernel)) {
@@ -123,7 +123,7 @@ impl Communicator {
     }
 
     /// # Safety
-    /// As for [`gin_api::target::Comm::enqueue`], and `kernels` must be those of `calls`.
+    /// As for [`gin_api::target::GinHost::enqueue`], and `kernels` must be those of `calls`.
     unsafe fn queue(&self, calls: &[StreamCall], kernels: &[StagedKernel]) -> Result<()> {
         let mut kernels = kernels.iter();
         calls.iter().try_for_each(|call| {

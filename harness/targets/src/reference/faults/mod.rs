@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
-use gin_api::kernel::{DeviceCode, Kernel};
+use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
-use gin_api::target::{Address, Comm, DevCommId, GraphId, Program, WindowHandle};
+use gin_api::target::{
+    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+};
 use gin_api::{Backend, Connection, Fault, Job, Log, Reduction, Refusal, Site, WindowFlags};
 use gin_kernels::abi::{
     Defects, Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape, ncclDevComm,
@@ -91,8 +93,14 @@ impl FaultyComm {
         if fault == Fault::UnroundedContexts {
             settings.connections = 1;
         }
-        let (last_destroyed, is_capturing, launches, dropped_steps) = Default::default();
-        Self { clean, fault, last_destroyed, is_capturing, launches, dropped_steps }
+        Self {
+            clean,
+            fault,
+            last_destroyed: None,
+            is_capturing: false,
+            launches: 0,
+            dropped_steps: 0,
+        }
     }
 
     fn break_in_capture(&self, call: &'static str) -> Result<()> {
@@ -151,6 +159,46 @@ impl FaultyComm {
 }
 
 impl Comm for FaultyComm {
+    fn allocate(&mut self, bytes: u64) -> Result<Address> {
+        self.clean.allocate(bytes)
+    }
+
+    fn free(&mut self, allocation: Address) -> Result<()> {
+        self.clean.free(allocation)
+    }
+
+    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.clean.read(allocation, offset, into)
+    }
+
+    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
+        self.clean.write(allocation, offset, from)
+    }
+
+    fn prepare(&mut self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
+        self.clean.prepare(backend, code)
+    }
+
+    unsafe fn launch(&mut self, launch: &KernelLaunch) -> Result<Vec<Outcome>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.clean.launch(launch) }
+    }
+
+    fn async_error(&self) -> Result<Option<String>> {
+        self.clean.async_error()
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        DESTROYED.fetch_add(1, Ordering::Relaxed);
+        Box::new(self.clean).close()
+    }
+
+    fn gin(&mut self) -> Option<&mut dyn GinHost> {
+        Some(self)
+    }
+}
+
+impl GinHost for FaultyComm {
     fn properties(&self) -> Result<Properties> {
         Ok(Properties { lsaTeams: self.team(Team::Rail).size, ..self.clean.properties()? })
     }
@@ -179,7 +227,7 @@ impl Comm for FaultyComm {
         Ok(window)
     }
 
-    fn create_dev_comm(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+    fn create_dev_comm(&mut self, resources: &Resources) -> Result<NewDevComm> {
         let fault = self.fault;
         if fault != Fault::AcceptAnything {
             requirements::check(&self.clean.fabric, resources)?;
@@ -209,7 +257,7 @@ impl Comm for FaultyComm {
             self.plant_in_window(comm.resourceWindow as WindowHandle)?;
             self.hand_on_signals(&comm)?;
         }
-        Ok((id, granted))
+        Ok(NewDevComm { id, granted })
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {
@@ -218,7 +266,7 @@ impl Comm for FaultyComm {
         Ok(())
     }
 
-    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<(DevCommId, Granted)> {
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<NewDevComm> {
         let is_late = self.fault == Fault::LateRequirements;
         self.create_dev_comm(&if is_late { Resources::default() } else { *resources })
     }
@@ -284,11 +332,6 @@ impl Comm for FaultyComm {
         if self.fault == Fault::IgnoreAbort { Ok(()) } else { self.clean.abort() }
     }
 
-    fn close(self: Box<Self>) -> Result<()> {
-        DESTROYED.fetch_add(1, Ordering::Relaxed);
-        Box::new(self.clean).close()
-    }
-
     // The rest only forward.
 
     fn has_host_puts(&self) -> Result<bool> {
@@ -297,22 +340,6 @@ impl Comm for FaultyComm {
 
     fn destroy_graph(&mut self, graph: GraphId) -> Result<()> {
         self.clean.destroy_graph(graph)
-    }
-
-    fn allocate(&mut self, bytes: u64) -> Result<Address> {
-        self.clean.allocate(bytes)
-    }
-
-    fn free(&mut self, allocation: Address) -> Result<()> {
-        self.clean.free(allocation)
-    }
-
-    fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
-        self.clean.read(allocation, offset, into)
-    }
-
-    fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
-        self.clean.write(allocation, offset, from)
     }
 
     fn deregister(&mut self, window: WindowHandle) -> Result<()> {
@@ -329,25 +356,6 @@ impl Comm for FaultyComm {
         self.clean.peer_pointer(window, offset, kind, peer)
     }
 
-    unsafe fn launch(&mut self, dev_comm: DevCommId, program: &Program) -> Result<Vec<Outcome>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.clean.launch(dev_comm, program) }
-    }
-
-    fn prepare(&mut self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
-        self.clean.prepare(backend, code)
-    }
-
-    unsafe fn launch_kernel(
-        &mut self,
-        dev_comm: DevCommId,
-        kernel: &'static Kernel,
-        program: &Program,
-    ) -> Result<Vec<Outcome>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.clean.launch_kernel(dev_comm, kernel, program) }
-    }
-
     unsafe fn reduce_scatter(
         &mut self,
         src: Address,
@@ -357,9 +365,5 @@ impl Comm for FaultyComm {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.clean.reduce_scatter(src, dst, count, op) }
-    }
-
-    fn async_error(&self) -> Result<Option<String>> {
-        self.clean.async_error()
     }
 }

@@ -1,0 +1,122 @@
+//! GIN's host API.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
+
+use super::{Address, Comm, DevCommId};
+use crate::stream_call::StreamCall;
+use crate::{Job, Log};
+
+/// An `ncclWindow_t`, as kernels take it.
+pub type WindowHandle = u64;
+pub type GraphId = u64;
+
+/// The calls that a GIN program makes on the host: teams, windows, devComms, and the work that it
+/// queues on streams. Those that NCCL makes collective are collective here too.
+pub trait GinHost {
+    fn properties(&self) -> Result<Properties>;
+    fn team(&self, team: Team) -> TeamShape;
+
+    /// The library's answer as it stands, a null handle included.
+    fn register(
+        &mut self,
+        address: Address,
+        bytes: u64,
+        flags: WindowFlags,
+    ) -> Result<WindowHandle>;
+    fn deregister(&mut self, window: WindowHandle) -> Result<()>;
+
+    /// The host API's pointer into the window of a rank on this node, or 0 for another rank.
+    /// `kind` is `Lsa` or `World`, and says how `peer` is counted.
+    fn peer_pointer(
+        &self,
+        window: WindowHandle,
+        offset: u64,
+        kind: PointerKind,
+        peer: usize,
+    ) -> Result<Address>;
+
+    fn create_dev_comm(&mut self, resources: &Resources) -> Result<NewDevComm>;
+    fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()>;
+
+    /// Creates a devComm inside a group, and overwrites its requirements before the group ends.
+    fn create_dev_comm_in_group(&mut self, resources: &Resources) -> Result<NewDevComm>;
+
+    /// Creates a devComm as a program that was built with release `version` would, and destroys it.
+    /// Gives the version that it was stamped with, if it had a stamp.
+    fn try_dev_comm_of(&mut self, version: u32, resources: &Resources) -> Result<Option<u32>>;
+
+    /// A communicator of the ranks that give the same `colour`, placed as in `job`.
+    fn split(&mut self, colour: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>>;
+
+    /// Reduces `count` floats per rank of every rank's `src` into `dst`.
+    ///
+    /// # Safety
+    /// `src` must be the start of a window of `count` floats for each rank, `dst` of `count`.
+    unsafe fn reduce_scatter(
+        &mut self,
+        src: Address,
+        dst: Address,
+        count: usize,
+        op: Reduction,
+    ) -> Result<()>;
+
+    /// Whether it takes `ncclPutSignal` and its kin.
+    fn has_host_puts(&self) -> Result<bool>;
+
+    /// Queues `calls`, and does not wait for them.
+    ///
+    /// # Safety
+    /// As for [`Comm::launch`] for each kernel, and a collective must stay inside its windows.
+    /// All of that must last until [`GinHost::synchronize`].
+    unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()>;
+
+    /// Waits for everything queued, and gives the outcomes of its kernels, one after another.
+    fn synchronize(&mut self) -> Result<Vec<Outcome>>;
+
+    /// Makes a graph of `calls`, which are all on stream 0.
+    ///
+    /// # Safety
+    /// As for [`GinHost::enqueue`].
+    unsafe fn capture(&mut self, calls: &[StreamCall]) -> Result<GraphId>;
+
+    /// Queues a graph, whose kernels get the steps that they have in `calls`.
+    ///
+    /// # Safety
+    /// As for [`GinHost::enqueue`], and `calls` may differ from the captured ones only in those steps.
+    unsafe fn launch_graph(&mut self, graph: GraphId, calls: &[StreamCall]) -> Result<()>;
+
+    fn destroy_graph(&mut self, graph: GraphId) -> Result<()>;
+
+    /// Begins a capture of stream 0, or ends it and drops the graph. Ending a spoiled one fails.
+    fn set_capturing(&mut self, on: bool) -> Result<()>;
+
+    fn log(&self) -> Result<Log>;
+
+    /// `ncclCommAbort`. Only [`GinHost::synchronize`] may follow.
+    fn abort(&mut self) -> Result<()>;
+}
+
+/// The library's answer to a request for a devComm.
+#[derive(Clone, Copy, Debug)]
+pub struct NewDevComm {
+    pub id: DevCommId,
+    pub granted: Granted,
+}
+
+/// The `NCCL_WIN_*` bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WindowFlags {
+    Default = 0,
+    Symmetric = 1,
+    StrictOrdering = 2,
+    GinOnly = 4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    Average,
+}
