@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use crate::expect::Verdict;
 use crate::transcript::Action;
-use crate::{Cause, Finding, Kind, Test};
+use crate::{Finding, Kind, Test};
 
 const RESOURCES: [&str; 4] =
     ["threads", "file descriptors", "bytes of device memory", "NIC registrations"];
@@ -39,7 +39,7 @@ impl Test<'_> {
     /// in [`crate::Usage`] is about that resource.
     pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
         let resource = RESOURCES.into_iter().find(|name| wrong.starts_with(name));
-        let leak = Finding::new(0, Cause::Leak, wrong).of_kind(Kind::Leak);
+        let leak = Finding::new(0, Kind::Leak, wrong);
         self.tally_own((!ok).then(|| leak.with("resource", resource)));
     }
 }

@@ -39,33 +39,33 @@ pub struct Finding {
     /// The point of the case's sweep, such as `bytes=4097`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub params: String,
-    /// Reports from before there were kinds have none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kind: Option<Kind>,
+    pub kind: Kind,
     /// See [`Kind::fields`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, Value>,
 }
 
 impl Finding {
-    pub fn new(rank: usize, cause: Cause, message: impl Into<String>) -> Self {
+    pub fn new(rank: usize, kind: Kind, message: impl Into<String>) -> Self {
         Self {
             rank,
-            cause,
+            cause: kind.cause(),
             message: message.into(),
             peer: None,
             params: String::new(),
-            kind: None,
+            kind,
             fields: BTreeMap::new(),
         }
     }
 
     /// An error that ended a case: the library's [`Refusal`], or any other.
     pub fn of_error(rank: usize, error: &anyhow::Error) -> Self {
-        let finding = Self::new(rank, Cause::Error, format!("{error:#}"));
+        let message = format!("{error:#}");
         match error.downcast_ref::<Refusal>() {
-            Some(it) => finding.of_kind(Kind::Refusal).with("call", it.call).with("code", it.code),
-            None => finding.of_kind(Kind::Error),
+            Some(it) => {
+                Self::new(rank, Kind::Refusal, message).with("call", it.call).with("code", it.code)
+            }
+            None => Self::new(rank, Kind::Error, message),
         }
     }
 
@@ -73,16 +73,12 @@ impl Finding {
     pub fn of_nic_refusal(rank: usize, account: String) -> Self {
         let names = |part: &&str| account.contains(&format!(": its {part}: "));
         let part = ["source", "destination"].into_iter().find(names);
-        Self::new(rank, Cause::Error, account).of_kind(Kind::NicRefusal).with("part", part)
+        Self::new(rank, Kind::NicRefusal, account).with("part", part)
     }
 
     /// A failed check, whose rank is filled in when it is recorded.
     pub(crate) fn mismatch(kind: Kind, message: impl Into<String>) -> Self {
-        Self::new(0, Cause::Mismatch, message).of_kind(kind)
-    }
-
-    pub fn of_kind(self, kind: Kind) -> Self {
-        Self { kind: Some(kind), ..self }
+        Self::new(0, kind, message)
     }
 
     /// Sets one of its kind's fields, unless `value` is `None`.
@@ -111,7 +107,7 @@ impl Finding {
 
     /// See [`Kind::is_incidental`].
     pub fn is_incidental(&self) -> bool {
-        self.kind.is_some_and(Kind::is_incidental)
+        self.kind.is_incidental()
     }
 }
 

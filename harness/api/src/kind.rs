@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumMessage, VariantArray};
 
+use crate::Cause;
+
 /// What sort of thing was found. `docs/known-defects.md` quotes these comments.
 #[derive(
     Clone,
@@ -62,6 +64,8 @@ pub enum Kind {
     NicState,
     /// The rank found more than it may report.
     Unlisted,
+    /// It comes from a report that was written before findings had kinds.
+    Unrecorded,
     /// A kind from a later release.
     #[serde(other)]
     Unknown,
@@ -76,6 +80,29 @@ pub enum FieldType {
 }
 
 impl Kind {
+    /// Why a case fails that has such a finding. The kinds that stand for others do not tell, so
+    /// their findings bring a cause of their own.
+    pub fn cause(self) -> Cause {
+        match self {
+            Self::WrongBytes
+            | Self::StaleBytes
+            | Self::WrongCell
+            | Self::EarlyReturn
+            | Self::WrongFollow
+            | Self::WrongValue
+            | Self::WrongTimeout
+            | Self::DescriptorOverrun
+            | Self::Check => Cause::Mismatch,
+            Self::Leak => Cause::Leak,
+            Self::Refusal | Self::NicRefusal | Self::Error => Cause::Error,
+            Self::Crash => Cause::Crash,
+            Self::Hang | Self::Stuck | Self::OutOfTime | Self::LeftWaiting | Self::NicState => {
+                Cause::Timeout
+            }
+            Self::Unlisted | Self::Unrecorded | Self::Unknown => Cause::default(),
+        }
+    }
+
     /// A finding leaves out the fields that do not apply to it.
     pub fn fields(self) -> &'static [(&'static str, FieldType)] {
         use FieldType::*;
@@ -124,9 +151,12 @@ impl Kind {
             }
             Self::Stuck => &[ACTIVITY, ("stopped", Flag)],
             Self::OutOfTime => &[ACTIVITY],
-            Self::Error | Self::LeftWaiting | Self::NicState | Self::Unlisted | Self::Unknown => {
-                &[]
-            }
+            Self::Error
+            | Self::LeftWaiting
+            | Self::NicState
+            | Self::Unlisted
+            | Self::Unrecorded
+            | Self::Unknown => &[],
         }
     }
 

@@ -13,7 +13,7 @@ pub(crate) struct Reported(Vec<Finding>);
 /// A race that is lost shows other bytes in each round, but is the same thing each time.
 fn repeats(old: &Finding, new: &Finding) -> bool {
     (old.kind, &old.fields) == (new.kind, &new.fields)
-        && (old.message == new.message || new.kind == Some(Kind::StaleBytes))
+        && (old.message == new.message || new.kind == Kind::StaleBytes)
 }
 
 impl Reported {
@@ -29,9 +29,9 @@ impl Reported {
         }
         let report = if self.0.len() < DISTINCT || !has(found.kind) {
             found
-        } else if !has(Some(Kind::Unlisted)) {
-            Finding::new(0, found.cause, "more checks failed than are listed")
-                .of_kind(Kind::Unlisted)
+        } else if !has(Kind::Unlisted) {
+            let message = "more checks failed than are listed";
+            Finding { cause: found.cause, ..Finding::new(0, Kind::Unlisted, message) }
         } else {
             return None;
         };
@@ -47,7 +47,7 @@ mod tests {
     fn kinds_reported(found: impl Iterator<Item = (Kind, u64)>) -> Vec<Kind> {
         let mut reported = Reported::default();
         let found = found.map(|(kind, at)| Finding::mismatch(kind, "").with("index", at));
-        found.filter_map(|it| reported.admit(it)?.kind).collect()
+        found.filter_map(|it| Some(reported.admit(it)?.kind)).collect()
     }
 
     #[test]

@@ -70,7 +70,7 @@ impl Test<'_> {
     /// Corrupt data tells nothing about which way a race went, so it is counted apart.
     fn count_outcome(&mut self, names: [&str; 2], verdicts: &[Verdict]) {
         let found = || verdicts.iter().flatten();
-        let is_corrupt = found().any(|it| it.kind == Some(Kind::WrongBytes));
+        let is_corrupt = found().any(|it| it.kind == Kind::WrongBytes);
         let seen =
             if is_corrupt { "corrupt data" } else { names[usize::from(found().count() > 0)] };
         for name in names {

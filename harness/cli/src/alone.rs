@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gin_report::compare::{Changes, conclude};
+use gin_report::compare::{Changes, Named, conclude};
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_report::load::load_verdicts;
@@ -64,7 +64,9 @@ fn compare(
         let (text, ending) = gin_tools::bench::compare(reports, tolerance, markdown, strict)?;
         return print(&text).map(|_| ending);
     }
-    let load = |path: &PathBuf| Ok((path.display().to_string(), load_verdicts(path)?));
+    let load = |path: &PathBuf| {
+        Ok(Named { name: path.display().to_string(), report: load_verdicts(path)? })
+    };
     let reports = reports.iter().map(load).collect::<Result<Vec<_>>>()?;
     let steps: Vec<_> =
         reports.windows(2).map(|pair| Changes::between(&pair[0], &pair[1])).collect();

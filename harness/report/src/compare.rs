@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use gin_api::Kind;
+
 use crate::describe::why;
 use crate::ending::Ending;
 use crate::events::{CaseResult, Run, Status};
@@ -11,7 +13,10 @@ use crate::words::{count, escape_markdown, printable};
 const NOTHING_COMPARED: &str = "no case has a verdict in both reports";
 
 /// A report, and what to call it.
-pub type Named = (String, Report);
+pub struct Named {
+    pub name: String,
+    pub report: Report,
+}
 
 pub struct Changes<'a> {
     old: &'a Named,
@@ -30,15 +35,17 @@ fn fails_anew(old: &CaseResult, new: &CaseResult) -> bool {
     if old.known.is_some() && new.known.is_none() {
         return true;
     }
-    let kinds = |case: &CaseResult| -> Option<BTreeSet<_>> {
+    let kinds = |case: &CaseResult| -> BTreeSet<_> {
         case.findings.iter().filter(|it| !it.is_incidental()).map(|it| it.kind).collect()
     };
-    // The findings of older reports have no kinds.
-    let has_new_kind = kinds(old).zip(kinds(new)).is_some_and(|(old, new)| !new.is_subset(&old));
+    let (old_kinds, new_kinds) = (kinds(old), kinds(new));
+    // A kind that was not recorded may have been any.
+    let are_known = !old_kinds.union(&new_kinds).any(|kind| *kind == Kind::Unrecorded);
+    let has_new_kind = are_known && !new_kinds.is_subset(&old_kinds);
     old.cause != new.cause || has_new_kind
 }
 
-fn has_verdict((_, report): &Named) -> bool {
+fn has_verdict(Named { report, .. }: &Named) -> bool {
     report.cases.iter().any(|case| case.status != Status::Skip)
 }
 
@@ -72,10 +79,18 @@ pub fn other_target(old: &Run, new: &Run) -> Option<String> {
 
 impl<'a> Changes<'a> {
     pub fn between(old: &'a Named, new: &'a Named) -> Self {
-        let mut before: HashMap<_, _> = old.1.cases.iter().map(|case| (&case.id, case)).collect();
-        let (failures, foreseen, fixes, skips, missing) = Default::default();
-        let mut changes = Self { old, new, failures, foreseen, fixes, skips, missing };
-        for case in &new.1.cases {
+        let mut before: HashMap<_, _> =
+            old.report.cases.iter().map(|case| (&case.id, case)).collect();
+        let mut changes = Self {
+            old,
+            new,
+            failures: Vec::new(),
+            foreseen: Vec::new(),
+            fixes: Vec::new(),
+            skips: Vec::new(),
+            missing: Vec::new(),
+        };
+        for case in &new.report.cases {
             let was = before.remove(&case.id);
             let is_same_failure = was.is_some_and(|was| !fails_anew(was, case));
             match (was.map_or(Status::Skip, |was| was.status), case.status) {
@@ -89,24 +104,24 @@ impl<'a> Changes<'a> {
                 _ => {}
             }
         }
-        let ran = old.1.cases.iter().filter(|case| case.status != Status::Skip);
+        let ran = old.report.cases.iter().filter(|case| case.status != Status::Skip);
         changes.missing = ran.filter(|case| before.contains_key(&case.id)).collect();
         changes
     }
 
     /// Why finding no new failure would prove nothing.
     fn objections(&self) -> Vec<String> {
-        let of_report = |named @ (name, report): &Named| {
+        let of_report = |named @ Named { name, report }: &Named| {
             let is_idle = report.run.complete && !has_verdict(named);
             is_idle.then(|| format!("no case ran in {name}")).or(objection_to(name, &report.run))
         };
         let of_reports = [self.old, self.new].into_iter().filter_map(of_report);
-        let objections = of_reports.chain(other_target(&self.old.1.run, &self.new.1.run));
+        let objections = of_reports.chain(other_target(&self.old.report.run, &self.new.report.run));
         objections.chain(self.share_no_verdict().then(|| NOTHING_COMPARED.into())).collect()
     }
 
     fn share_no_verdict(&self) -> bool {
-        let decided = |(_, report): &'a Named| {
+        let decided = |Named { report, .. }: &'a Named| {
             report.cases.iter().filter(|case| case.status != Status::Skip).map(|case| &case.id)
         };
         let before: BTreeSet<_> = decided(self.old).collect();
@@ -116,7 +131,7 @@ impl<'a> Changes<'a> {
     /// What makes the comparison say less than it seems to.
     fn caveats(&self) -> Vec<String> {
         let mut caveats = self.objections();
-        let (old, new) = (&self.old.1.run, &self.new.1.run);
+        let (old, new) = (&self.old.report.run, &self.new.report.run);
         let backend = |run: &Run| run.backend.clone().unwrap_or("none".into());
         for (what, old, new) in
             [("backends", &backend(old), &backend(new)), ("NICs", &old.nic, &new.nic)]
@@ -131,7 +146,7 @@ impl<'a> Changes<'a> {
             let line = printable(text.lines().next().unwrap_or_default());
             if markdown { escape_markdown(&line) } else { line }
         };
-        let describe = |(name, report): &Named| {
+        let describe = |Named { name, report }: &Named| {
             let run = &report.run;
             let cut = if run.complete { "" } else { ", cut short" };
             plain(&format!(
@@ -164,7 +179,7 @@ impl<'a> Changes<'a> {
                 format!("\n{title} ({}):\n", cases.len())
             };
             for case in *cases {
-                let why = why(case, &self.new.1.run)
+                let why = why(case, &self.new.report.run)
                     .filter(|_| *explained)
                     .map_or(String::new(), |why| format!(": {}", plain(&why)));
                 text +=
@@ -175,5 +190,29 @@ impl<'a> Changes<'a> {
             text += "\nNo new failures, fixes or skips.\n";
         }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn failure(finding: Value) -> CaseResult {
+        let summary = json!({"pass": 0, "fail": 1, "skip": 0, "known": 0});
+        let case = json!({"id": "a", "status": "fail", "cause": "mismatch", "findings": [finding]});
+        let report = json!({"schema": 1, "run": {}, "summary": summary, "cases": [case]});
+        crate::load::parse(&report.to_string()).unwrap().cases.remove(0)
+    }
+
+    #[test]
+    fn another_kind_is_news_only_if_both_reports_recorded_kinds() {
+        let of_kind = |kind: &str| failure(json!({"rank": 0, "message": "wrong", "kind": kind}));
+        let kindless = failure(json!({"rank": 0, "message": "wrong"}));
+        assert_eq!(kindless.findings[0].kind, Kind::Unrecorded);
+        assert!(fails_anew(&of_kind("wrong_bytes"), &of_kind("wrong_cell")));
+        assert!(!fails_anew(&kindless, &of_kind("wrong_cell")));
+        assert!(!fails_anew(&of_kind("wrong_cell"), &kindless));
     }
 }

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use gin_api::{Cause, Finding, Score};
+use gin_api::{Finding, Kind, Score};
 use gin_report::describe::{Detail, describe_failure};
 use gin_report::ending::Ending;
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
@@ -26,7 +26,7 @@ fn merge(id: &str, fails: bool) -> CaseResult {
     let mut group = WorkerGroup::new(RANKS);
     for rank in 0..RANKS {
         if fails {
-            let found = Finding::new(rank, Cause::Mismatch, "signal 1 is 2, expected 1");
+            let found = Finding::new(rank, Kind::WrongCell, "signal 1 is 2, expected 1");
             let peer = Some((rank + RANKS - 1) % RANKS);
             group.note(rank, Notice::Said(Message::Found(Finding { peer, ..found })));
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use gin_api::target::NOTES_BYTES;
-use gin_api::{Cause, Finding, Kind, name_of_cell};
+use gin_api::{Finding, Kind, name_of_cell};
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
 use gin_nic::trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;
@@ -140,7 +140,7 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         line => format!("{doing}, after line {line} of the case's own kernel"),
     };
     let (waiting, on_cell) = (wait != "none", matches!(wait, "cell" | "follow"));
-    let hang = Finding::new(0, Cause::Timeout, doing).of_kind(Kind::Hang);
+    let hang = Finding::new(0, Kind::Hang, doing);
     let hang = hang.with("wait", wait).involving(peer.filter(|_| waiting));
     let hang = if on_cell {
         hang.at_cell(kind, index, context).with("wanted", wanted).with("seen", seen)

@@ -1,6 +1,6 @@
 //! The built-in list excuses what NCCL was seen to do, and nothing else.
 
-use gin_api::{Cause, Finding, Kind};
+use gin_api::{Finding, Kind};
 use gin_provider::{NicKind, Provider};
 use gin_report::events::{CaseResult, Run, Status};
 use gin_report::known::{Defect, KnownDefects, Severity, Vocabulary};
@@ -46,11 +46,11 @@ fn on_the_reference(cases: &str, fault: &str, exit: i32) -> Report {
     let job = Job::new(2, &args).file("all.toml", list).exits(exit);
     let report: Report = serde_json::from_value(job.report()).unwrap();
     for found in report.cases.iter().flat_map(|case| &case.findings) {
-        let declared = found.kind.unwrap().fields();
+        let declared = found.kind.fields();
         assert!(found.fields.keys().all(|key| declared.iter().any(|it| it.0 == key)), "{found:?}");
         if let Some((kind, fields)) = read_message(&found.message) {
             let agrees = fields.iter().all(|(key, value)| found.fields.get(key) == Some(value));
-            assert!(found.kind == Some(kind) && agrees, "{found:?} is read as {kind} {fields:?}");
+            assert!(found.kind == kind && agrees, "{found:?} is read as {kind} {fields:?}");
         }
     }
     report
@@ -80,8 +80,7 @@ pub fn excuses(known: &KnownDefects, run: &Run, id: &str, finding: &Value) -> bo
     let mut fields = finding.as_object().unwrap().clone();
     let (kind, message) = (fields.remove("kind").unwrap(), fields.remove("message"));
     let message = message.as_ref().and_then(Value::as_str).unwrap_or_default();
-    let mut found = Finding::new(0, Cause::Mismatch, message);
-    found.kind = Some(serde_json::from_value(kind).unwrap());
+    let mut found = Finding::new(0, serde_json::from_value(kind).unwrap(), message);
     found.fields = fields.into_iter().collect();
     let (id, findings) = (id.into(), vec![found]);
     let case = CaseResult { id, status: Status::Fail, findings, ..CaseResult::default() };
@@ -190,7 +189,7 @@ fn an_entry_applies_on_the_backends_and_releases_that_have_its_code() {
 fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
     let (known, mut failures) = (built_in(), 0);
     let is_the_soft_nics = |found: &Finding| {
-        matches!(found.kind, Some(Kind::NicRefusal | Kind::NicState))
+        matches!(found.kind, Kind::NicRefusal | Kind::NicState)
             || found.fields.get("resource") == Some(&json!("NIC registrations"))
     };
     for (name, Report { run, cases, .. }) in recorded_runs() {

@@ -146,7 +146,7 @@ fn every_finding_needs_an_entry_and_two_entries_may_share_a_case() {
     let one = exact("put::offsets", "{ kind = 'wrong_cell' }");
     let partly = judge(&one, &[cell.clone(), leak.clone()]);
     assert!(partly.known.is_none() && partly.warning.unwrap().contains("does not explain"));
-    assert_eq!(partly.findings[0].kind, Some(Kind::Leak));
+    assert_eq!(partly.findings[0].kind, Kind::Leak);
     assert_eq!(judge(&one, &[waiting]).known, None);
     assert_eq!(judge(&one, &[cell.clone(), more]).known, None);
 

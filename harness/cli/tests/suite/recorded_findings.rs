@@ -87,7 +87,7 @@ pub fn read_message(message: &str) -> Option<(Kind, BTreeMap<String, Value>)> {
 
 fn restore(found: &mut Finding, nic_is_idle: bool) {
     let Some((kind, fields)) = read_message(&found.message) else { return };
-    (found.kind, found.fields) = (Some(kind), fields);
+    (found.kind, found.fields) = (kind, fields);
     if kind == Kind::Hang && nic_is_idle {
         found.fields.insert("unfinished".into(), 0.into());
     }
@@ -99,13 +99,13 @@ fn restore(found: &mut Finding, nic_is_idle: bool) {
 
 /// The recorded runs that had no fault planted, by name.
 pub fn recorded_runs() -> BTreeMap<String, Report> {
-    let open = |(name, text): (String, String)| (name, serde_json::from_str(&text).unwrap());
+    let open = |(name, text): (String, String)| (name, gin_report::load::parse(&text).unwrap());
     let mut runs: BTreeMap<String, Report> = recorded_reports().map(open).collect();
     runs.retain(|_, report| report.run.fault.is_none());
     for case in runs.values_mut().flat_map(|report| &mut report.cases) {
         let is_idle = |it: &&Finding| it.message.contains("NIC had 0 unfinished");
         let idle: Vec<_> = case.findings.iter().filter(is_idle).map(|it| it.rank).collect();
-        for found in case.findings.iter_mut().filter(|found| found.kind.is_none()) {
+        for found in case.findings.iter_mut().filter(|found| found.kind == Kind::Unrecorded) {
             restore(found, idle.contains(&found.rank));
         }
     }

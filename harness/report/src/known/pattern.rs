@@ -17,8 +17,9 @@ pub(super) struct Pattern(Spanned<BTreeMap<String, Spanned<Value>>>);
 
 /// The kinds that an entry may name.
 pub fn excusable_kinds() -> impl Iterator<Item = Kind> {
-    let is_excusable =
-        |kind: &Kind| !kind.is_incidental() && !matches!(kind, Kind::Unlisted | Kind::Unknown);
+    let is_excusable = |kind: &Kind| {
+        !kind.is_incidental() && !matches!(kind, Kind::Unlisted | Kind::Unrecorded | Kind::Unknown)
+    };
     Kind::VARIANTS.iter().copied().filter(is_excusable)
 }
 
@@ -132,8 +133,7 @@ impl Pattern {
             }
             (value, _) => value == Some(wanted),
         };
-        found.kind.is_some()
-            && found.kind == self.kind()
+        Some(found.kind) == self.kind()
             && self.conditions().all(|(key, condition)| {
                 alternatives(condition.get_ref()).iter().any(|wanted| holds(key, wanted))
             })

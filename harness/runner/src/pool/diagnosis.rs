@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use gin_api::{Cause, Finding, Kind};
+use gin_api::{Finding, Kind};
 use gin_nic::trace::TraceEvent;
 use gin_worker::{BlockState, Snapshot};
 
@@ -35,8 +35,7 @@ pub(crate) fn explain_deaths(members: &[Member]) -> Vec<Finding> {
     let explain = |(rank, _, ending): (usize, _, &WorkerState)| {
         let death = ending.death.as_ref()?;
         let message = format!("the worker {death}{}", during(ending));
-        let crash = Finding::new(rank, Cause::Crash, message)
-            .of_kind(Kind::Crash)
+        let crash = Finding::new(rank, Kind::Crash, message)
             .with("signal", ending.signal.as_deref())
             .with("activity", activity(ending))
             .with("in_kernel", !ending.snapshot.blocks.is_empty());
@@ -110,7 +109,7 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
     let held_up = HeldUp::among(&ranked);
     let mut findings = Vec::new();
     for (suspicion, rank, ending) in ranked {
-        let say = |kind, message| Finding::new(rank, Cause::Timeout, message).of_kind(kind);
+        let say = |kind, message| Finding::new(rank, kind, message);
         let awaited = Some(suspicion) == worst && suspects.len() < members.len();
         let awaited = if awaited { "; the other ranks were waiting for it" } else { "" };
         let (late, during) = (format!("timed out after {} s", limit.as_secs_f64()), during(ending));
@@ -147,8 +146,7 @@ pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Findin
         }));
     }
     findings.extend(endings(members).filter_map(|(rank, _, ending)| {
-        let state = Finding::new(rank, Cause::Timeout, nic_state(&ending.snapshot)?);
-        Some(state.of_kind(Kind::NicState))
+        Some(Finding::new(rank, Kind::NicState, nic_state(&ending.snapshot)?))
     }));
     findings
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use gin_api::{Cause, Finding};
+use gin_api::{Finding, Kind};
 use gin_report::describe::describe_findings;
 use gin_report::events::{RankDevices, Run, Suspect};
 use gin_report::formats::{annotations, html, junit};
@@ -44,7 +44,7 @@ fn hosts_and_devices_go_with_ranks_and_suspects_come_first() {
     let suspect = Suspect { host: "n2".into(), ranks: vec![3], why: "it <loses>\n::data".into() };
     let (rank_devices, suspects) = ((0..4).map(used).collect(), vec![suspect]);
     let run = Run { ranks: 4, rank_hosts: hosts(2), rank_devices, suspects, ..Run::default() };
-    let found = |rank, text| Finding::new(rank, Cause::Timeout, text);
+    let found = |rank, text| Finding::new(rank, Kind::Hang, text);
     let findings = [found(0, "a").involving(Some(3)), found(1, "b"), found(2, "b")];
     assert_eq!(
         describe_findings(&findings, &run),

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use gin_api::{Cause, Finding, Score};
+use gin_api::{Finding, Kind, Score};
 use gin_report::describe::describe_findings;
 use gin_report::events::Run;
 use gin_runner::pool::group::WorkerGroup;
@@ -19,7 +19,7 @@ fn message() -> impl Strategy<Value = Message> {
         (number(), proptest::option::of(number()), ".{0,20}").prop_map(|(rank, peer, text)| {
             Finding {
                 peer: peer.map(|peer| peer as usize),
-                ..Finding::new(rank as usize, Cause::Mismatch, text)
+                ..Finding::new(rank as usize, Kind::Check, text)
             }
         })
     };

@@ -11,7 +11,7 @@ use crate::suspects::hosts::Hosts;
 /// The findings of one task that are no mere effect of another rank's failure.
 fn causes(findings: &[Finding]) -> Vec<&Finding> {
     let having = |cause| findings.iter().filter(move |it| it.cause == cause);
-    let stuck = findings.iter().filter(|it| it.kind == Some(Kind::Stuck));
+    let stuck = findings.iter().filter(|it| it.kind == Kind::Stuck);
     let kinds =
         [having(Cause::Crash).collect_vec(), having(Cause::Error).collect(), stuck.collect()];
     kinds.into_iter().find(|found| !found.is_empty()).unwrap_or_default()

@@ -62,8 +62,7 @@ pub fn investigate(
 
 /// Slowness explains a missed deadline, and data or signals that a case gave up waiting for.
 fn may_be_lateness(finding: &Finding) -> bool {
-    finding.cause == Cause::Timeout
-        || matches!(finding.kind, Some(Kind::StaleBytes | Kind::WrongCell))
+    finding.cause == Cause::Timeout || matches!(finding.kind, Kind::StaleBytes | Kind::WrongCell)
 }
 
 struct Inquiry<'a> {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use gin_api::{Cause, Finding};
+use gin_api::{Finding, Kind};
 use gin_report::events::Suspect;
 use gin_setup::suspects::Arrival::{Arrived, Corrupt, LargeLost, Lost};
 use gin_setup::suspects::{Round, investigate};
@@ -11,7 +11,7 @@ use gin_setup::suspects::{Round, investigate};
 use crate::cluster::{Cluster, FOUR_HOSTS, Network, both_ways, names};
 
 fn timeout(rank: usize, peer: usize) -> Finding {
-    Finding::new(rank, Cause::Timeout, "timed out").involving(Some(peer))
+    Finding::new(rank, Kind::Hang, "timed out").involving(Some(peer))
 }
 
 /// The suspects after a case in which each rank sends to the next, and how many rounds that took.
@@ -87,7 +87,7 @@ fn a_slow_host_is_named_after_a_timeout() {
     let (suspects, _) = after_ring(FOUR_HOSTS, &network);
     assert_eq!(names(&suspects), "n3");
     assert!(suspects[0].why.contains("20.0 times the usual"));
-    let mismatch = Finding::new(0, Cause::Mismatch, "wrong");
+    let mismatch = Finding::new(0, Kind::Check, "wrong");
     assert_eq!(names(&after(FOUR_HOSTS, &[mismatch], &network).0), "");
 }
 
@@ -129,7 +129,7 @@ fn on_rails_no_exchange_leaves_its_rail() {
 #[test]
 fn workers_that_keep_dying_on_one_host_name_it() {
     let after_crashes = |rounds: [&[usize]; 2]| {
-        let crash = |&rank: &usize| Finding::new(rank, Cause::Crash, "the worker died");
+        let crash = |&rank: &usize| Finding::new(rank, Kind::Crash, "the worker died");
         let mut rounds = rounds.into_iter();
         names(&investigate(&FOUR_HOSTS.describe(), &[crash(&4)], true, &mut |_| {
             Round::Broken(rounds.next().unwrap().iter().map(crash).collect())
@@ -144,7 +144,7 @@ fn workers_that_keep_dying_on_one_host_name_it() {
 fn failed_connections_name_the_host_that_they_share() {
     let after_errors = |errors: &[(usize, &str)]| {
         let error = |&(rank, address): &(usize, &str)| {
-            Finding::new(rank, Cause::Error, format!("cannot reach {address}:4000"))
+            Finding::new(rank, Kind::Error, format!("cannot reach {address}:4000"))
         };
         let findings: Vec<_> = errors.iter().map(error).collect();
         names(&investigate(&FOUR_HOSTS.describe(), &findings, true, &mut |_| Round::Impossible))
@@ -159,7 +159,7 @@ fn failed_connections_name_the_host_that_they_share() {
 fn ranks_that_gave_up_do_not_shift_the_blame() {
     let after_errors = |errors: &[(usize, &str, &str)]| {
         let error = |&(rank, address, why): &(usize, &str, &str)| {
-            Finding::new(rank, Cause::Error, format!("cannot reach {address}:4000: {why}"))
+            Finding::new(rank, Kind::Error, format!("cannot reach {address}:4000: {why}"))
         };
         let findings: Vec<_> = errors.iter().map(error).collect();
         names(&investigate(&FOUR_HOSTS.describe(), &findings, true, &mut |_| Round::Impossible))

@@ -1,6 +1,6 @@
 //! The grid and its exit code, for outcomes that need hardware to come about.
 
-use gin_api::{Cause, Fault, Finding};
+use gin_api::{Fault, Finding, Kind};
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
 use gin_report::exit::Exit;
 use gin_report::report::Report;
@@ -136,7 +136,7 @@ fn a_planted_fault_is_not_blamed_on_the_library() {
 #[test]
 fn users_text_stays_text() {
     let odd = "<script>|*x*\u{1b}[2J\n#";
-    let findings = vec![Finding::new(0, Cause::Error, odd)];
+    let findings = vec![Finding::new(0, Kind::Error, odd)];
     let columns = [
         ran(&format!("{odd} {odd} {odd}"), &[CaseResult { findings, ..case(odd, Status::Fail) }]),
         column("a soft proxy", ColumnState::NotStarted(odd.into())),
