@@ -1,6 +1,6 @@
 //! Setting up and tearing down.
 
-use gin_api::{Case, Fault, Resources, Result, Setting, Test};
+use gin_api::{Case, Fault, Resource, Resources, Result, Setting, Test};
 
 use crate::scenario::{DONE, MI, SENT, carries_a_put, exchange, rail_case};
 
@@ -32,11 +32,11 @@ fn leaks_nothing(t: &mut Test, cycle: fn(&mut Test) -> Result<()>) -> Result<()>
         cycle(t)?;
         levels.push(t.usage()?);
     }
-    for (kind, (name, warm)) in levels[0].into_iter().enumerate() {
-        let history: Vec<_> = levels.iter().map(|usage| usage[kind].1).collect();
+    for resource in Resource::ALL {
+        let history: Vec<_> = levels.iter().map(|usage| usage.of(resource)).collect();
         let rises = history.windows(2).filter(|pair| pair[1] > pair[0]).count();
-        let leaks = history[CYCLES] > warm && rises > 1;
-        t.check_no_leak(!leaks, format!("{name} grow with each cycle: {history:?}"));
+        let leaks = history[CYCLES] > history[0] && rises > 1;
+        t.check_no_leak(resource, !leaks, format!("{resource} grow with each cycle: {history:?}"));
     }
     Ok(())
 }

@@ -4,10 +4,7 @@ use std::fmt::Debug;
 
 use crate::expect::Verdict;
 use crate::transcript::Action;
-use crate::{Finding, Kind, Test};
-
-const RESOURCES: [&str; 4] =
-    ["threads", "file descriptors", "bytes of device memory", "NIC registrations"];
+use crate::{Finding, Kind, Resource, Test};
 
 impl Test<'_> {
     pub(crate) fn tally(&mut self, verdict: Verdict) {
@@ -35,11 +32,9 @@ impl Test<'_> {
         }));
     }
 
-    /// As [`Test::check`], with a leak as the cause. A message that starts with a resource's name
-    /// in [`crate::Usage`] is about that resource.
-    pub fn check_no_leak(&mut self, ok: bool, wrong: String) {
-        let resource = RESOURCES.into_iter().find(|name| wrong.starts_with(name));
-        let leak = Finding::new(0, Kind::Leak, wrong);
-        self.tally_own((!ok).then(|| leak.with("resource", resource)));
+    /// As [`Test::check`], with a leak of `resource` as the cause.
+    pub fn check_no_leak(&mut self, resource: Resource, ok: bool, wrong: String) {
+        let leak = Finding::new(0, Kind::Leak, wrong).with("resource", resource.to_string());
+        self.tally_own((!ok).then_some(leak));
     }
 }

@@ -72,5 +72,5 @@ pub use stream_work::StreamWork;
 pub use support::Support;
 pub use target::{Backend, Reduction, Refusal, WindowFlags};
 pub use test::Test;
-pub use usage::Usage;
+pub use usage::{Resource, Usage};
 pub use window::{Allocation, Span, Window};

@@ -6,8 +6,43 @@ use anyhow::Result;
 
 use crate::Test;
 
-/// Each kind of resource by name, with how much of it is held.
-pub type Usage = [(&'static str, u64); 4];
+/// Something that a library may fail to give back. It is shown as a finding's `resource`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Resource {
+    #[strum(to_string = "threads")]
+    Threads,
+    #[strum(to_string = "file descriptors")]
+    FileDescriptors,
+    #[strum(to_string = "bytes of device memory")]
+    DeviceBytes,
+    #[strum(to_string = "NIC registrations")]
+    NicRegistrations,
+}
+
+impl Resource {
+    pub const ALL: [Self; 4] =
+        [Self::Threads, Self::FileDescriptors, Self::DeviceBytes, Self::NicRegistrations];
+}
+
+/// How much of each resource a rank holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    threads: u64,
+    file_descriptors: u64,
+    device_bytes: u64,
+    nic_registrations: u64,
+}
+
+impl Usage {
+    pub fn of(&self, resource: Resource) -> u64 {
+        match resource {
+            Resource::Threads => self.threads,
+            Resource::FileDescriptors => self.file_descriptors,
+            Resource::DeviceBytes => self.device_bytes,
+            Resource::NicRegistrations => self.nic_registrations,
+        }
+    }
+}
 
 impl Test<'_> {
     /// How many queue pairs this rank's soft NIC has ever made.
@@ -19,12 +54,12 @@ impl Test<'_> {
     pub fn usage(&self) -> Result<Usage> {
         let entries = |folder| anyhow::Ok(fs::read_dir(folder)?.count() as u64);
         self.job.barrier();
-        let usage = [
-            ("threads", entries("/proc/self/task")?),
-            ("file descriptors", entries("/proc/self/fd")?),
-            ("bytes of device memory", self.target.device_bytes()?),
-            ("NIC registrations", self.job.nic_registrations() as u64),
-        ];
+        let usage = Usage {
+            threads: entries("/proc/self/task")?,
+            file_descriptors: entries("/proc/self/fd")?,
+            device_bytes: self.target.device_bytes()?,
+            nic_registrations: self.job.nic_registrations() as u64,
+        };
         self.job.barrier();
         Ok(usage)
     }
