@@ -1,5 +1,7 @@
 //! A rank's view of the other ranks and of its supervisor.
 
+use std::fmt;
+
 use gin_nic::faults::Condition;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,41 @@ pub struct Placement {
     pub host_stride: usize,
 }
 
+/// What a rank is doing on the host. A report of a hang or a crash quotes it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Activity {
+    /// Such as `running a kernel`. It is empty until a worker has begun.
+    pub what: String,
+    /// The point of the case's sweep, such as `bytes=4097`.
+    pub params: String,
+    pub is_on_split: bool,
+}
+
+impl Activity {
+    pub fn new(what: &str) -> Self {
+        Self { what: what.into(), ..Self::default() }
+    }
+
+    /// A finding's `activity`: all that is shown before the point of the sweep.
+    pub fn name(&self) -> String {
+        if self.params.is_empty() { self.to_string() } else { self.what.clone() }
+    }
+}
+
+impl fmt::Display for Activity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)?;
+        if !self.params.is_empty() {
+            write!(f, " [{}]", self.params)?;
+        }
+        if self.is_on_split {
+            f.write_str(", on the split communicator")?;
+        }
+        Ok(())
+    }
+}
+
+/// What the engine needs of the process that it runs in.
 pub trait Job: Send + Sync {
     fn placement(&self) -> &Placement;
 
@@ -27,7 +64,7 @@ pub trait Job: Send + Sync {
     }
 
     /// Says what this rank is about to do, for the report of a hang.
-    fn doing(&self, activity: &str);
+    fn doing(&self, activity: Activity);
 
     fn record(&self, finding: Finding);
 

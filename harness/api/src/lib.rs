@@ -57,7 +57,7 @@ pub use gin_kernels::abi::{
     Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
 pub use gin_nic::faults::{Condition, Fault, Site};
-pub use job::{Job, Placement};
+pub use job::{Activity, Job, Placement};
 pub use kind::{FieldType, Kind};
 pub use library_log::Log;
 pub use modifiers::Entry;

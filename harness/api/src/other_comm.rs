@@ -8,7 +8,7 @@ use gin_nic::faults::Condition;
 use crate::skip::Skip;
 use crate::target::Comm;
 use crate::transcript::Action;
-use crate::{CommOptions, Finding, Job, Placement, Test};
+use crate::{Activity, CommOptions, Finding, Job, Placement, Test};
 
 /// The second communicator's patterns start here, so that they differ from the first's.
 const FIRST_ALLOCATION: u64 = 1 << 20;
@@ -126,8 +126,8 @@ impl Job for Subset {
         });
     }
 
-    fn doing(&self, activity: &str) {
-        self.whole.doing(&format!("{activity}, on the split communicator"));
+    fn doing(&self, activity: Activity) {
+        self.whole.doing(Activity { is_on_split: true, ..activity });
     }
 
     fn launching(&self) {

@@ -15,7 +15,8 @@ use crate::skip::Reach;
 use crate::target::{Comm, GinHost, GraphId, Target};
 use crate::transcript::Action;
 use crate::{
-    Backend, CommOptions, DevComm, Job, Placement, Score, Support, Timing, Window, number_in,
+    Activity, Backend, CommOptions, DevComm, Job, Placement, Score, Support, Timing, Window,
+    number_in,
 };
 
 pub(crate) fn disconnected() -> anyhow::Error {
@@ -175,11 +176,8 @@ impl<'a> Test<'a> {
         self.job.set_nic_condition(condition);
     }
 
-    pub(crate) fn doing(&self, activity: &str) {
-        match self.params().as_str() {
-            "" => self.job.doing(activity),
-            params => self.job.doing(&format!("{activity} [{params}]")),
-        }
+    pub(crate) fn doing(&self, what: &str) {
+        self.job.doing(Activity { params: self.params(), ..Activity::new(what) });
     }
 
     /// Releases every graph, devComm, window and allocation.

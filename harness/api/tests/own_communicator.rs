@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::target::{Address, Comm, GinHost, KernelLaunch, Target};
-use gin_api::{Backend, Case, CommOptions, Condition, Finding, Job, Placement, Test};
+use gin_api::{Activity, Backend, Case, CommOptions, Condition, Finding, Job, Placement, Test};
 use gin_kernels::DeviceCode;
 use gin_kernels::abi::Outcome;
 
@@ -56,7 +56,7 @@ impl Job for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec()]
     }
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
     fn launching(&self) {}
     fn communicating(&self) {}
     fn compiling(&self, _: usize, _: usize) {}

@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicU64;
 
 use gin_api::target::Target;
 use gin_api::{
-    AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, Job,
-    NO_BLOCK, Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop,
-    ValueType, counter, signal,
+    Activity, AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding,
+    Job, NO_BLOCK, Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test,
+    TimedLoop, ValueType, counter, signal,
 };
 use gin_device::Host;
 use gin_nic::core::{Behaviour, Nic};
@@ -26,7 +26,7 @@ impl Job for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec()]
     }
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
     fn launching(&self) {}
     fn communicating(&self) {}
     fn compiling(&self, _: usize, _: usize) {}

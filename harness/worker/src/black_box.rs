@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
 use gin_api::target::NOTES_BYTES;
-use gin_api::{Finding, Kind, name_of_cell};
+use gin_api::{Activity, Finding, Kind, name_of_cell};
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
 use gin_nic::trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;
@@ -20,9 +20,28 @@ const SHOWN_REQUESTS: usize = 4;
 #[repr(C)]
 struct Contents {
     notes: [AtomicU64; NOTES_BYTES / 8],
-    /// Text up to the first zero.
-    activity: [AtomicU8; 256],
+    /// These three are the fields of an [`Activity`].
+    what: Text,
+    params: Text,
+    is_on_split: AtomicU8,
     recorder: Recorder,
+}
+
+/// It ends at the first zero.
+#[repr(transparent)]
+struct Text([AtomicU8; 256]);
+
+impl Text {
+    fn store(&self, text: &str) {
+        for (cell, byte) in self.0.iter().zip(text.bytes().chain([0])) {
+            cell.store(byte, Relaxed);
+        }
+    }
+
+    fn load(&self) -> String {
+        let bytes = self.0.iter().map(|cell| cell.load(Relaxed)).take_while(|&byte| byte != 0);
+        String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
+    }
 }
 
 /// What a block of a running kernel is doing.
@@ -39,10 +58,11 @@ pub struct BlockState {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
-    pub activity: String,
+    pub activity: Activity,
     pub blocks: Vec<BlockState>,
-    /// How many requests the soft NIC has not finished, and the oldest of them.
-    pub unfinished: (u64, Vec<TraceEvent>),
+    /// How many requests the soft NIC has not finished.
+    pub unfinished: u64,
+    pub oldest_unfinished: Vec<TraceEvent>,
     pub last_events: Vec<TraceEvent>,
 }
 
@@ -84,22 +104,32 @@ impl BlackBox {
         &self.contents().recorder
     }
 
-    pub(crate) fn set_activity(&self, text: &str) {
-        for (cell, byte) in self.contents().activity.iter().zip(text.bytes().chain([0])) {
-            cell.store(byte, Relaxed);
+    pub(crate) fn set_activity(&self, activity: &Activity) {
+        let contents = self.contents();
+        contents.what.store(&activity.what);
+        contents.params.store(&activity.params);
+        contents.is_on_split.store(activity.is_on_split.into(), Relaxed);
+    }
+
+    fn activity(&self) -> Activity {
+        let Contents { what, params, is_on_split, .. } = self.contents();
+        Activity {
+            what: what.load(),
+            params: params.load(),
+            is_on_split: is_on_split.load(Relaxed) != 0,
         }
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let text = self.contents().activity.iter().map(|cell| cell.load(Relaxed));
-        let text: Vec<u8> = text.take_while(|&byte| byte != 0).collect();
         let notes = self.notes().chunks_exact(size_of::<Note>() / 8).take(MAX_BLOCKS as usize);
         let blocks = notes.enumerate().filter_map(|(block, words)| read_note(block, words));
         let (recorder, recorded) = (self.recorder(), self.recorder().recorded());
+        let (unfinished, oldest_unfinished) = recorder.unfinished(SHOWN_REQUESTS);
         Snapshot {
-            activity: String::from_utf8_lossy(&text).into_owned(),
+            activity: self.activity(),
             blocks: blocks.collect(),
-            unfinished: recorder.unfinished(SHOWN_REQUESTS),
+            unfinished,
+            oldest_unfinished,
             last_events: recorder.between(recorded.saturating_sub(SHOWN_EVENTS), recorded),
         }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Backend, Case, CommOptions, Finding, Job, Placement, Score, Test};
+use gin_api::{Activity, Backend, Case, CommOptions, Finding, Job, Placement, Score, Test};
 use gin_nic::core::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -63,12 +63,12 @@ pub fn serve(
         is_in_kernel: AtomicBool::new(false),
     });
 
-    job.doing("loading the library");
+    job.doing(Activity::new("loading the library"));
     let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
     let target = target.unwrap_or_else(|error| give_up(&job, &error, String::new()));
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.
     job.barrier();
-    job.doing("creating a communicator");
+    job.doing(Activity::new("creating a communicator"));
     let mut comm = Some(
         target
             .connect(job.clone(), &CommOptions::default())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use gin_api::{Condition, Fault, Finding, Job, Placement};
+use gin_api::{Activity, Condition, Fault, Finding, Job, Placement};
 use gin_nic::core::Nic;
 use parking_lot::Mutex;
 
@@ -73,8 +73,8 @@ impl Job for Rank {
         }
     }
 
-    fn doing(&self, activity: &str) {
-        self.black_box.set_activity(activity);
+    fn doing(&self, activity: Activity) {
+        self.black_box.set_activity(&activity);
         // A rank goes on to something else only when its kernel has returned.
         if self.is_in_kernel.swap(false, Ordering::Relaxed) {
             self.uplink.send(&Message::KernelEnded);

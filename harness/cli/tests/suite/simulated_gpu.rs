@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::target::{Program, Target};
-use gin_api::{Backend, CommOptions, Condition, Finding, Job, Layout, Placement, Test};
+use gin_api::{Activity, Backend, CommOptions, Condition, Finding, Job, Layout, Placement, Test};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
@@ -185,7 +185,7 @@ impl Job for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec()]
     }
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
     fn launching(&self) {}
     fn communicating(&self) {}
     fn compiling(&self, _: usize, _: usize) {}

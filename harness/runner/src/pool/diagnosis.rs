@@ -1,47 +1,36 @@
 //! Turning the last state of killed workers into findings.
+//!
+//! When one rank hangs, the others soon wait for it, and all look alike at the deadline. So the
+//! workers are put in order of [`Suspicion`], and a kernel that only waits for a rank which is
+//! [`HeldUp`] gets a finding that is incidental.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::time::Duration;
 
 use gin_api::{Finding, Kind};
 use gin_nic::trace::TraceEvent;
+use gin_report::words::{count, name_ranks};
 use gin_worker::{BlockState, Snapshot};
 
 use crate::pool::member::Member;
 use crate::process::orders::WorkerState;
-use gin_report::words::{count, name_ranks};
 
-fn endings(members: &[Member]) -> impl Iterator<Item = (usize, &Member, &WorkerState)> {
-    members
-        .iter()
-        .enumerate()
-        .filter_map(|(rank, member)| Some((rank, member, member.ending.as_ref()?)))
+/// Why a command was given up, and how long it had run.
+#[derive(Clone, Copy)]
+pub(crate) enum Cutoff {
+    Deadline(Duration),
+    /// The job was halted.
+    Interruption(Duration),
 }
 
-fn during(ending: &WorkerState) -> String {
-    match ending.snapshot.activity.as_str() {
-        "" => String::new(),
-        activity => format!(" while {activity}"),
+impl fmt::Display for Cutoff {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Deadline(time) => write!(f, "timed out after {} s", time.as_secs_f64()),
+            Self::Interruption(time) => write!(f, "interrupted after {} s", time.as_secs_f64()),
+        }
     }
-}
-
-/// What the worker was doing, less the point of the sweep.
-fn activity(ending: &WorkerState) -> Option<&str> {
-    ending.snapshot.activity.split(" [").next()
-}
-
-/// A finding for each worker that died by itself.
-pub(crate) fn explain_deaths(members: &[Member]) -> Vec<Finding> {
-    let explain = |(rank, _, ending): (usize, _, &WorkerState)| {
-        let death = ending.death.as_ref()?;
-        let message = format!("the worker {death}{}", during(ending));
-        let crash = Finding::new(rank, Kind::Crash, message)
-            .with("signal", ending.signal.as_deref())
-            .with("activity", activity(ending))
-            .with("in_kernel", !ending.snapshot.blocks.is_empty());
-        Some(crash)
-    };
-    endings(members).filter_map(explain).collect()
 }
 
 /// Who is to blame, most likely first.
@@ -54,17 +43,58 @@ enum Suspicion {
     WaitingOnHost,
 }
 
-fn suspicion(member: &Member, ending: &WorkerState) -> Suspicion {
-    let blocks = &ending.snapshot.blocks;
-    if ending.was_stopped {
-        Suspicion::Stopped
-    } else if member.done || member.gathering.is_some() {
-        Suspicion::WaitingOnHost
-    } else if !blocks.is_empty() && blocks.iter().all(|block| block.waiting) {
-        Suspicion::WaitingInKernel
-    } else {
-        Suspicion::Stuck
+/// A worker whose last state is known.
+struct Ended<'a> {
+    rank: usize,
+    member: &'a Member,
+    state: &'a WorkerState,
+}
+
+impl<'a> Ended<'a> {
+    fn among(members: &'a [Member]) -> impl Iterator<Item = Self> {
+        let ended = |(rank, member): (usize, &'a Member)| {
+            Some(Self { rank, member, state: member.ending.as_ref()? })
+        };
+        members.iter().enumerate().filter_map(ended)
     }
+
+    /// Such as ` while running a kernel`.
+    fn during(&self) -> String {
+        let activity = &self.state.snapshot.activity;
+        if activity.what.is_empty() { String::new() } else { format!(" while {activity}") }
+    }
+
+    fn with_activity(&self, kind: Kind, message: String) -> Finding {
+        Finding::new(self.rank, kind, message).with("activity", self.state.snapshot.activity.name())
+    }
+
+    fn stuck(&self, message: String) -> Finding {
+        self.with_activity(Kind::Stuck, message).with("stopped", self.state.was_stopped)
+    }
+
+    fn suspicion(&self) -> Suspicion {
+        let blocks = &self.state.snapshot.blocks;
+        if self.state.was_stopped {
+            Suspicion::Stopped
+        } else if self.member.done || self.member.gathering.is_some() {
+            Suspicion::WaitingOnHost
+        } else if !blocks.is_empty() && blocks.iter().all(|block| block.waiting) {
+            Suspicion::WaitingInKernel
+        } else {
+            Suspicion::Stuck
+        }
+    }
+}
+
+/// A finding for each worker that died by itself.
+pub(crate) fn explain_deaths(members: &[Member]) -> Vec<Finding> {
+    let explain = |worker: Ended| {
+        let WorkerState { death, signal, snapshot, .. } = worker.state;
+        let message = format!("the worker {}{}", death.as_ref()?, worker.during());
+        let crash = worker.with_activity(Kind::Crash, message);
+        Some(crash.with("signal", signal.as_deref()).with("in_kernel", !snapshot.blocks.is_empty()))
+    };
+    Ended::among(members).filter_map(explain).collect()
 }
 
 /// The ranks that are held up by themselves, and those that wait for one of them, directly or not.
@@ -72,14 +102,16 @@ fn suspicion(member: &Member, ending: &WorkerState) -> Suspicion {
 struct HeldUp(BTreeSet<usize>);
 
 impl HeldUp {
-    fn among(ranked: &[(Suspicion, usize, &WorkerState)]) -> Self {
-        let (mut found, mut waiters) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
-        for &(suspicion, rank, ending) in ranked {
-            let blocks = &ending.snapshot.blocks;
-            if suspicion <= Suspicion::Stuck || blocks.iter().any(|block| !block.needs_peers) {
-                found.push(rank);
+    fn among(workers: &[Ended]) -> Self {
+        let mut found = Vec::new();
+        // By the rank that they wait for. Under `None` are those that may be waiting for any.
+        let mut waiters = BTreeMap::<Option<usize>, Vec<usize>>::new();
+        for worker in workers {
+            let blocks = &worker.state.snapshot.blocks;
+            if worker.suspicion() <= Suspicion::Stuck || blocks.iter().any(|it| !it.needs_peers) {
+                found.push(worker.rank);
             }
-            blocks.iter().for_each(|it| waiters.entry(it.hang.peer).or_default().push(rank));
+            blocks.iter().for_each(|it| waiters.entry(it.hang.peer).or_default().push(worker.rank));
         }
         let mut held_up = BTreeSet::new();
         while let Some(rank) = found.pop() {
@@ -94,59 +126,52 @@ impl HeldUp {
     }
 }
 
-/// What every rank was doing at the deadline, starting with those that the rest were waiting for.
-pub(crate) fn explain_timeout(members: &[Member], limit: Duration) -> Vec<Finding> {
-    let mut ranked: Vec<_> = endings(members)
-        .map(|(rank, member, ending)| (suspicion(member, ending), rank, ending))
-        .collect();
-    ranked.sort_by_key(|(suspicion, rank, _)| (*suspicion, *rank));
-    let worst = ranked.first().map(|(suspicion, ..)| *suspicion);
-    let suspects: Vec<_> = ranked
-        .iter()
-        .filter(|(suspicion, ..)| Some(*suspicion) == worst)
-        .map(|(_, rank, _)| *rank)
-        .collect();
-    let held_up = HeldUp::among(&ranked);
+/// What every rank was doing at the cutoff, starting with those that the rest were waiting for.
+pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding> {
+    let mut workers = Vec::from_iter(Ended::among(members));
+    workers.sort_by_key(|worker| (worker.suspicion(), worker.rank));
+    let worst = workers.first().map(Ended::suspicion);
+    let is_suspect = |worker: &Ended| Some(worker.suspicion()) == worst;
+    let suspects = Vec::from_iter(workers.iter().filter(|it| is_suspect(it)).map(|it| it.rank));
+    let are_all_suspects = suspects.len() == members.len();
+    let held_up = HeldUp::among(&workers);
     let mut findings = Vec::new();
-    for (suspicion, rank, ending) in ranked {
-        let say = |kind, message| Finding::new(rank, kind, message);
-        let awaited = Some(suspicion) == worst && suspects.len() < members.len();
-        let awaited = if awaited { "; the other ranks were waiting for it" } else { "" };
-        let (late, during) = (format!("timed out after {} s", limit.as_secs_f64()), during(ending));
-        let stuck = |message| {
-            let stuck = say(Kind::Stuck, message).with("activity", activity(ending));
-            stuck.with("stopped", ending.was_stopped)
-        };
-        findings.extend(match suspicion {
-            Suspicion::Stopped => {
-                Some(stuck(format!("{late}: the worker stopped{during}{awaited}")))
+    for worker in &workers {
+        let (rank, during) = (worker.rank, worker.during());
+        let is_awaited = is_suspect(worker) && !are_all_suspects;
+        let awaited = if is_awaited { "; the other ranks were waiting for it" } else { "" };
+        findings.extend(match worker.suspicion() {
+            Suspicion::Stopped if worker.member.is_silent => {
+                let message = "no answer came; it may have been killed, frozen or cut off";
+                Some(Finding::new(rank, Kind::Stuck, message))
             }
-            Suspicion::Stuck => Some(stuck(format!("{late}{during}{awaited}"))),
+            Suspicion::Stopped => {
+                Some(worker.stuck(format!("{cutoff}: the worker stopped{during}{awaited}")))
+            }
+            Suspicion::Stuck => Some(worker.stuck(format!("{cutoff}{during}{awaited}"))),
             Suspicion::WaitingInKernel => None,
-            Suspicion::WaitingOnHost if awaited.is_empty() && Some(suspicion) == worst => {
-                let message =
-                    format!("{late}{during}: the case needs longer, or its ranks are out of step");
-                Some(say(Kind::OutOfTime, message).with("activity", activity(ending)))
+            Suspicion::WaitingOnHost if are_all_suspects => {
+                let advice = "the case needs longer, or its ranks are out of step";
+                Some(worker.with_activity(Kind::OutOfTime, format!("{cutoff}{during}: {advice}")))
             }
             Suspicion::WaitingOnHost => {
                 let message = format!("was waiting on the host for {}", name_ranks(&suspects));
-                Some(say(Kind::LeftWaiting, message))
+                Some(Finding::new(rank, Kind::LeftWaiting, message))
             }
         });
-        let Snapshot { blocks, unfinished, last_events, .. } = &ending.snapshot;
+        let Snapshot { blocks, unfinished, last_events, .. } = &worker.state.snapshot;
         findings.extend(blocks.iter().map(|state @ BlockState { block, hang, .. }| {
-            let message = format!("{late}{during}: block {block} was {}{awaited}", hang.message);
-            let finding = if held_up.explains(state) {
-                say(Kind::LeftWaiting, message)
+            let message = format!("{cutoff}{during}: block {block} was {}{awaited}", hang.message);
+            if held_up.explains(state) {
+                Finding::new(rank, Kind::LeftWaiting, message).involving(hang.peer)
             } else {
-                Finding { fields: hang.fields.clone(), ..say(Kind::Hang, message) }
-                    .with("unfinished", (!last_events.is_empty()).then_some(unfinished.0))
-            };
-            finding.involving(hang.peer)
+                Finding { rank, message, ..hang.clone() }
+                    .with("unfinished", (!last_events.is_empty()).then_some(*unfinished))
+            }
         }));
     }
-    findings.extend(endings(members).filter_map(|(rank, _, ending)| {
-        Some(Finding::new(rank, Kind::NicState, nic_state(&ending.snapshot)?))
+    findings.extend(Ended::among(members).filter_map(|worker| {
+        Some(Finding::new(worker.rank, Kind::NicState, nic_state(&worker.state.snapshot)?))
     }));
     findings
 }
@@ -155,10 +180,10 @@ fn nic_state(snapshot: &Snapshot) -> Option<String> {
     let list = |events: &[TraceEvent]| {
         events.iter().map(|event| format!("\n      {event}")).collect::<String>()
     };
-    let (open, oldest) = &snapshot.unfinished;
-    let unfinished =
-        format!("the soft NIC had {}{}", count(*open as usize, "unfinished request"), list(oldest));
-    (!snapshot.last_events.is_empty()).then(|| {
-        format!("{unfinished}\n    and its last events were{}", list(&snapshot.last_events))
+    let Snapshot { unfinished, oldest_unfinished, last_events, .. } = snapshot;
+    let requests = count(*unfinished as usize, "unfinished request");
+    (!last_events.is_empty()).then(|| {
+        let (oldest, last) = (list(oldest_unfinished), list(last_events));
+        format!("the soft NIC had {requests}{oldest}\n    and its last events were{last}")
     })
 }

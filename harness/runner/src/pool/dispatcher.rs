@@ -221,7 +221,7 @@ impl<'a> Dispatcher<'a> {
     /// Handles one notice, if one comes before `deadline`.
     fn handle_next(&mut self, deadline: Instant) -> Result<()> {
         let Some((rank, id, notice)) = self.supervisor.receive(deadline)? else { return Ok(()) };
-        if let (Notice::Traced(events, lost), Some(timeline)) = (&notice, &mut self.timeline) {
+        if let (Notice::Traced { events, lost }, Some(timeline)) = (&notice, &mut self.timeline) {
             timeline.events(rank, events, *lost)?;
         }
         if let (Notice::Said(Message::Compiling { done, total }), 0) = (&notice, rank) {

@@ -1,17 +1,16 @@
 //! A group: one worker on every rank, which share a communicator.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use gin_api::{Cause, Finding, Score, Skip};
+use gin_report::events::Output;
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
 use crate::pool::deadline::Deadline;
-use crate::pool::diagnosis::{explain_deaths, explain_timeout};
+use crate::pool::diagnosis::{Cutoff, explain_cutoff, explain_deaths};
 use crate::pool::member::Member;
 use crate::process::orders::{Notice, WorkerState};
-use gin_report::events::Output;
 
 /// For one run of the compiler.
 const COMPILER_LIMIT: Duration = Duration::from_secs(1800);
@@ -61,10 +60,9 @@ pub struct WorkerGroup {
 
 impl WorkerGroup {
     pub fn new(ranks: usize) -> Self {
-        let (members, result) = (vec![Member::default(); ranks], TaskResult::default());
         Self {
-            members,
-            result,
+            members: vec![Member::default(); ranks],
+            result: TaskResult::default(),
             broken: false,
             latest_launch: None,
             in_kernel: 0,
@@ -155,7 +153,7 @@ impl WorkerGroup {
                 result.output.push(Output { rank, text })
             }
             Notice::Inspected(state) => member.inspection = Some(state),
-            Notice::Printed(_) | Notice::Traced(..) | Notice::Present => {}
+            Notice::Printed(_) | Notice::Traced { .. } | Notice::Present => {}
         }
         (self.gathering == self.members.len() && !self.broken).then(|| {
             self.gathering = 0;
@@ -171,34 +169,28 @@ impl WorkerGroup {
     /// What the workers were doing when the job was halted, `elapsed` into the command. Killing a worker
     /// can take longer than the launcher waits, so this needs only their inspections.
     pub(crate) fn conclude_interrupted(mut self, elapsed: Duration) -> TaskResult {
-        let mut silent = BTreeSet::new();
-        for (rank, member) in self.members.iter_mut().enumerate() {
+        for member in &mut self.members {
             let state = member.ending.take().or(member.inspection.take());
-            silent.extend(state.is_none().then_some(rank));
+            member.is_silent = state.is_none();
             // Like a stopped worker, a silent one is what the others were waiting for.
             member.ending =
                 state.or(Some(WorkerState { was_stopped: true, ..WorkerState::default() }));
         }
-        let mut result = self.conclude(Some(Duration::from_millis(elapsed.as_millis() as u64)));
-        for finding in result.findings.iter_mut().filter(|it| it.cause == Cause::Timeout) {
-            if silent.contains(&finding.rank) {
-                finding.message =
-                    "no answer came; it may have been killed, frozen or cut off".into();
-                finding.fields.clear();
-            } else {
-                finding.message = finding.message.replacen("timed out", "interrupted", 1);
-            }
-        }
-        result
+        let elapsed = Duration::from_millis(elapsed.as_millis() as u64);
+        self.conclude_after(Some(Cutoff::Interruption(elapsed)))
     }
 
     /// The result of the command. `timed_out` is the deadline, if that passed.
     pub fn conclude(&mut self, timed_out: Option<Duration>) -> TaskResult {
+        self.conclude_after(timed_out.map(Cutoff::Deadline))
+    }
+
+    fn conclude_after(&mut self, cutoff: Option<Cutoff>) -> TaskResult {
         let mut result = std::mem::take(&mut self.result);
         result.findings.sort_by_key(|finding| (std::cmp::Reverse(finding.cause), finding.rank));
         let mut first = explain_deaths(&self.members);
-        if let Some(limit) = timed_out.filter(|_| first.is_empty()) {
-            first = explain_timeout(&self.members, limit);
+        if let Some(cutoff) = cutoff.filter(|_| first.is_empty()) {
+            first = explain_cutoff(&self.members, cutoff);
         }
         result.findings.splice(0..0, first);
         result.output.sort_by_key(|output| output.rank);

@@ -11,6 +11,8 @@ pub(crate) struct Member {
     pub done: bool,
     pub is_in_kernel: bool,
     pub is_compiling: bool,
+    /// The job was halted, and nothing is known of what it was doing.
+    pub is_silent: bool,
     /// What it was doing when it was frozen.
     pub inspection: Option<WorkerState>,
     pub ending: Option<WorkerState>,

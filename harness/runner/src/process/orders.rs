@@ -42,7 +42,10 @@ pub enum Notice {
     /// The end of what the worker has printed since the last such notice.
     Printed(String),
     /// The worker's events since the last such notice, and how many before them were lost.
-    Traced(Vec<gin_nic::trace::TraceEvent>, u64),
+    Traced {
+        events: Vec<gin_nic::trace::TraceEvent>,
+        lost: u64,
+    },
     /// What the worker is doing. It is frozen, and still has to be killed.
     Inspected(WorkerState),
     Ended(WorkerState),

@@ -53,7 +53,7 @@ impl Worker {
         let mut notices = vec![Notice::Printed(self.take_output()?)];
         if let Some(traced) = &mut self.traced {
             let (events, lost) = self.black_box.recorder().since(traced);
-            notices.push(Notice::Traced(events, lost));
+            notices.push(Notice::Traced { events, lost });
         }
         Ok(notices)
     }

@@ -13,8 +13,8 @@ use gin_api::target::{
     Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target, WindowHandle,
 };
 use gin_api::{
-    Backend, CommOptions, Condition, Finding, Job, Log, Placement, PointerKind, Reduction,
-    Resources, Team, WindowFlags,
+    Activity, Backend, CommOptions, Condition, Finding, Job, Log, Placement, PointerKind,
+    Reduction, Resources, Team, WindowFlags,
 };
 use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
 
@@ -33,7 +33,7 @@ impl Job for Echo {
         vec![mine.to_vec(); self.0.ranks]
     }
 
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
     fn launching(&self) {}
     fn communicating(&self) {}
     fn compiling(&self, _: usize, _: usize) {}
