@@ -5,10 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::suspects::{Arrival, Pair, Round, Transfer};
 use anyhow::Result;
 use gin_api::{
-    Case, Cause, DevComm, GinUse, RECORD_BYTES, Resources, Span, Test, TimedLoop, Timing, signal,
+    Case, Cause, Cell, DevComm, Finding, GinUse, Kind, RECORD_BYTES, Resources, Span, Test,
+    TimedLoop, Timing, signal,
 };
 use gin_runner::plan::WorkerSpec;
 use gin_runner::pool::demand::Demand;
@@ -16,16 +16,14 @@ use gin_runner::pool::group::TaskResult;
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 
+use crate::suspects::{Arrival, Pair, Round, Transfer};
 use crate::testbed::Testbed;
 
 /// It fits in one packet on any network.
 const SMALL_BYTES: u64 = 8;
-/// What each kind of finding starts with, from the worst.
-const FAILURES: [(&str, Arrival); 3] = [
-    ("a small put was lost", Arrival::Lost),
-    ("a large put was lost", Arrival::LargeLost),
-    ("a put was corrupted", Arrival::Corrupt),
-];
+/// The signals that come with the small put and with the large one.
+const SMALL_DONE: Cell = signal(0);
+const LARGE_DONE: Cell = signal(1);
 /// The large put is timed for about this long, in at least 2 rounds and at most this many.
 const TIMING: Duration = Duration::from_secs(1);
 const MOST_ROUNDS: u64 = 8;
@@ -70,18 +68,20 @@ impl Exchange {
 
         let mut start = Instant::now();
         let mut failed = vec![false; t.ranks()];
-        for (index, Buffers { src, dst }) in [small, large].into_iter().enumerate() {
+        for (Buffers { src, dst }, done, if_lost) in [
+            (small, SMALL_DONE, "a small put was lost"),
+            (large, LARGE_DONE, "a large put was lost"),
+        ] {
             let mut k = t.script(gin);
             if let Some(partner) = partner {
-                let done = signal(index as u64);
                 // Each side goes on in the direction that has worked so far.
                 if !failed[partner] {
                     k.put(partner, dst, src).signal(done);
                 }
                 if !failed[rank] {
                     k.poll(done, 1);
-                    k.read(done, 1).else_means(FAILURES[index].0);
-                    k.expect(dst, src.of(partner)).else_means(FAILURES[2].0);
+                    k.read(done, 1).else_means(if_lost);
+                    k.expect(dst, src.of(partner)).else_means("a put was corrupted");
                 }
             }
             start = Instant::now();
@@ -111,19 +111,33 @@ impl Exchange {
             return Round::Broken(result.findings);
         }
         let transfer = |(from, to): Pair| {
-            let found = |text: &str| {
-                result.findings.iter().any(|it| it.rank == to && it.message.contains(text))
-            };
-            let failure = FAILURES.iter().find(|(text, _)| found(text));
             let timing = result.score.timings.iter().find(|timing| timing.rank == from);
             Transfer {
                 from,
                 to,
-                outcome: failure.map_or(Arrival::Arrived, |(_, outcome)| *outcome),
+                outcome: arrival(&result.findings, to),
                 seconds: timing.map(|timing| timing.median as f64 / 1e9),
             }
         };
         Round::Finished(self.directions().map(transfer).collect())
+    }
+}
+
+/// The worst that `receiver` has found. A put that is lost also leaves wrong bytes.
+fn arrival(findings: &[Finding], receiver: usize) -> Arrival {
+    let found = || findings.iter().filter(|it| it.rank == receiver);
+    let lacks = |done: Cell| {
+        let index = Some(done.index.into());
+        found().any(|it| it.kind == Kind::WrongCell && it.fields.get("index") == index.as_ref())
+    };
+    if lacks(SMALL_DONE) {
+        Arrival::Lost
+    } else if lacks(LARGE_DONE) {
+        Arrival::LargeLost
+    } else if found().any(|it| matches!(it.kind, Kind::WrongBytes | Kind::StaleBytes)) {
+        Arrival::Corrupt
+    } else {
+        Arrival::Arrived
     }
 }
 
@@ -181,5 +195,20 @@ impl Testbed<'_> {
         let limit = self.pool.options.timeout.max(LEAST_DEADLINE);
         let (result, _) = self.pool.run(case, self.run.seed, demand, limit)?;
         Ok(if result.skipped.is_some() { Round::Impossible } else { exchange.judge(result) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_signal_outweighs_the_wrong_bytes_that_go_with_it() {
+        let bytes = Finding::new(1, Kind::StaleBytes, "");
+        let missing = |it: Cell| Finding::new(1, Kind::WrongCell, "").at_cell(it.kind, it.index, 0);
+        assert_eq!(arrival(&[bytes.clone(), missing(SMALL_DONE)], 1), Arrival::Lost);
+        assert_eq!(arrival(&[bytes.clone(), missing(LARGE_DONE)], 1), Arrival::LargeLost);
+        assert_eq!(arrival(&[missing(SMALL_DONE)], 0), Arrival::Arrived);
+        assert_eq!(arrival(&[bytes], 1), Arrival::Corrupt);
     }
 }
