@@ -123,11 +123,23 @@ fn same_token(given: &[u8], token: &Token) -> bool {
     given.iter().zip(token).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
 }
 
+/// The context of the `io::Error` with which a call to a peer failed.
+#[derive(Clone, Copy, Debug)]
+pub struct Unreachable {
+    pub address: SocketAddr,
+}
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the soft NIC cannot reach {}", self.address)
+    }
+}
+
 impl Contact {
     pub fn dial(&self, caller: Caller) -> Result<TcpStream> {
         let address = self.address;
-        let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
-            .with_context(|| format!("the soft NIC cannot reach {address}"))?;
+        let mut socket =
+            TcpStream::connect_timeout(&address, DIAL_TIMEOUT).context(Unreachable { address })?;
         socket.set_nodelay(true)?;
         let words = [caller.address, caller.rank, caller.connection, caller.rail].map(u64::from);
         let words = words.into_iter().chain(caller.offer).flat_map(u64::to_le_bytes);

@@ -40,7 +40,7 @@ pub use activity::{Activity, Observer};
 pub use adapter::Adapter;
 pub use atomic::{Atomic, Change};
 pub use completion::{Alarm, Completion, CompletionQueue, Failure, Work};
-pub use connect::{Admission, Caller, Contact, Listener};
+pub use connect::{Admission, Caller, Contact, Listener, Unreachable};
 pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
