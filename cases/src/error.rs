@@ -73,7 +73,7 @@ fn nic_failure() -> Case {
     .run(|t| {
         let (src, dst) = t.src_and_dst(64)?;
         let gin = t.dev_comm(Resources::gin())?;
-        let before = t.comm()?.async_error()?;
+        let before = t.comm()?.async_error()?.map(|error| error.reason);
         t.check_eq("the asynchronous error before any failure", before, None);
         t.set_nic(Condition::Broken);
         let mut k = t.script(gin);

@@ -126,7 +126,7 @@ fn global_exit() -> Case {
         }
         t.run_without_audit(k)?;
         let expected = format!("rank {last} asked for a global exit with status 42");
-        let error = t.comm()?.async_error()?;
+        let error = t.comm()?.async_error()?.map(|error| error.reason);
         t.check_eq("the communicator's error", error, Some(expected));
         Ok(())
     })

@@ -6,7 +6,7 @@ use gin_kernels::abi::CellKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Kind, Refusal};
+use crate::{FailedConnection, Kind, Refusal};
 
 /// Why a case failed. Of several, the greatest is reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +43,9 @@ pub struct Finding {
     /// See [`Kind::fields`].
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, Value>,
+    /// The connection that an error is about. It serves the run that found it, and no report has it.
+    #[serde(skip)]
+    pub connection: Option<FailedConnection>,
 }
 
 impl Finding {
@@ -55,18 +58,20 @@ impl Finding {
             params: String::new(),
             kind,
             fields: BTreeMap::new(),
+            connection: None,
         }
     }
 
     /// An error that ended a case: the library's [`Refusal`], or any other.
     pub fn of_error(rank: usize, error: &anyhow::Error) -> Self {
         let message = format!("{error:#}");
-        match error.downcast_ref::<Refusal>() {
+        let finding = match error.downcast_ref::<Refusal>() {
             Some(it) => {
                 Self::new(rank, Kind::Refusal, message).with("call", it.call).with("code", it.code)
             }
             None => Self::new(rank, Kind::Error, message),
-        }
+        };
+        Self { connection: FailedConnection::of_error(error), ..finding }
     }
 
     /// The soft NIC's account of a request that it refused.

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use gin_kernels::abi::Outcome;
 
 use crate::expect::Verdict;
@@ -33,7 +33,7 @@ impl Test<'_> {
     pub(crate) fn audit(&mut self, dev_comms: &[DevComm], patience: Duration) -> Result<()> {
         self.host_barrier();
         if let Some(error) = self.comm()?.async_error()? {
-            bail!("the communicator has an asynchronous error: {error}");
+            return Err(error).context("the communicator has an asynchronous error");
         }
         dev_comms.iter().try_for_each(|&gin| self.audit_cells(gin))?;
         self.check_memory(patience)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_api::target::{Address, Comm, GinHost, KernelLaunch, Target};
+use gin_api::target::{Address, AsyncError, Comm, GinHost, KernelLaunch, Target};
 use gin_api::{Activity, Backend, Case, CommOptions, Condition, Finding, Job, Placement, Test};
 use gin_kernels::DeviceCode;
 use gin_kernels::abi::Outcome;
@@ -44,7 +44,7 @@ impl Comm for Library {
     fn write(&mut self, _: Address, _: u64, _: &[u8]) -> Result<()> { unreachable!() }
     fn prepare(&mut self, _: Backend, _: &[DeviceCode]) -> Result<()> { unreachable!() }
     unsafe fn launch(&mut self, _: &KernelLaunch) -> Result<Vec<Outcome>> { unreachable!() }
-    fn async_error(&self) -> Result<Option<String>> { unreachable!() }
+    fn async_error(&self) -> Result<Option<AsyncError>> { unreachable!() }
 }
 
 struct Alone;

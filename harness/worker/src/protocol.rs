@@ -55,7 +55,7 @@ pub enum Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
     Gather(Bytes),
-    Found(Finding),
+    Found(#[serde(with = "whole_finding")] Finding),
     /// The answer to a survey.
     Surveyed(Survey),
     /// Why the case cannot run here, which only the library's answers could tell.
@@ -74,7 +74,22 @@ pub enum Message {
     /// The command is over.
     Done(Score),
     /// The command cannot go on, and this worker is past use.
-    Failed(Finding),
+    Failed(#[serde(with = "whole_finding")] Finding),
+}
+
+/// A finding's own form is that of a report, which leaves out its connection. Rank 0 needs that too.
+mod whole_finding {
+    use gin_api::Finding;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(finding: &Finding, to: S) -> Result<S::Ok, S::Error> {
+        (finding, &finding.connection).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Finding, D::Error> {
+        let (finding, connection) = Deserialize::deserialize(from)?;
+        Ok(Finding { connection, ..finding })
+    }
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {
@@ -94,4 +109,23 @@ pub fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Result<Option<T>
         "a message is cut short or longer than {MAX_MESSAGE_BYTES} bytes"
     );
     Ok(Some(serde_json::from_slice(&line)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use gin_api::{FailedConnection, Kind};
+
+    use super::*;
+
+    #[test]
+    fn a_failed_connection_reaches_rank_0_and_no_report() {
+        let addresses = vec![[10, 0, 0, 3].into()];
+        let connection = Some(FailedConnection { addresses, was_answered: true });
+        let sent = Finding { connection, ..Finding::new(1, Kind::Error, "it failed") };
+        let mut line = Vec::new();
+        send(&mut line, &Message::Failed(sent.clone())).unwrap();
+        let received = receive(&mut &line[..]).unwrap();
+        assert!(matches!(received, Some(Message::Failed(finding)) if finding == sent));
+        assert!(serde_json::to_value(&sent).unwrap().get("connection").is_none());
+    }
 }

@@ -14,7 +14,7 @@ use gin_kernels::abi::{Code, CommOptions, Launch, MAX_BLOCKS, Note, Outcome, Ste
 use gin_kernels::{DeviceCode, Kernel};
 
 pub use self::gin::{GinHost, GraphId, NewDevComm, Reduction, WindowFlags, WindowHandle};
-use crate::Job;
+use crate::{FailedConnection, Job};
 
 /// A device address.
 pub type Address = u64;
@@ -52,7 +52,7 @@ pub trait Comm {
     unsafe fn launch(&mut self, launch: &KernelLaunch) -> Result<Vec<Outcome>>;
 
     /// The communicator's asynchronous error, if it has one.
-    fn async_error(&self) -> Result<Option<String>>;
+    fn async_error(&self) -> Result<Option<AsyncError>>;
 
     /// Collective.
     fn close(self: Box<Self>) -> Result<()>;
@@ -92,6 +92,7 @@ pub struct Refusal {
     /// An `ncclResult_t`.
     pub code: i32,
     pub reason: String,
+    pub connection: Option<FailedConnection>,
 }
 
 impl Refusal {
@@ -112,6 +113,22 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
+
+/// An error that befell a communicator outside any call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AsyncError {
+    /// In the library's own words.
+    pub reason: String,
+    pub connection: Option<FailedConnection>,
+}
+
+impl fmt::Display for AsyncError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for AsyncError {}
 
 /// A kernel, and all that it is launched with.
 #[derive(Clone)]

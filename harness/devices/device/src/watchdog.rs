@@ -5,7 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use gin_api::target::AsyncError;
 use gin_api::{Finding, Job};
 
 /// Most kernels end sooner, so the library is never asked while they run.
@@ -17,13 +17,12 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Gives any error that was seen too, because some libraries tell of an error only once.
 pub fn watch_kernel<T>(
     job: &dyn Job,
-    ask: impl Fn() -> Option<String> + Send,
+    ask: impl Fn() -> Option<AsyncError> + Send,
     kernel: impl FnOnce() -> T,
-) -> (T, Option<String>) {
-    let record = |error: &str| {
-        let error = anyhow!(
-            "the communicator has an asynchronous error, and a kernel has not ended: {error}"
-        );
+) -> (T, Option<AsyncError>) {
+    let record = |error: &AsyncError| {
+        let error = anyhow::Error::new(error.clone())
+            .context("the communicator has an asynchronous error, and a kernel has not ended");
         job.record(Finding::of_error(job.placement().rank, &error));
     };
     watch([POLL_INTERVAL, GRACE], ask, record, kernel)
@@ -31,10 +30,10 @@ pub fn watch_kernel<T>(
 
 fn watch<T>(
     [interval, grace]: [Duration; 2],
-    ask: impl Fn() -> Option<String> + Send,
-    record: impl FnOnce(&str) + Send,
+    ask: impl Fn() -> Option<AsyncError> + Send,
+    record: impl FnOnce(&AsyncError) + Send,
     kernel: impl FnOnce() -> T,
-) -> (T, Option<String>) {
+) -> (T, Option<AsyncError>) {
     thread::scope(|scope| {
         let (running, ended) = channel::<()>();
         let watchdog = scope.spawn(move || {
@@ -60,21 +59,25 @@ mod tests {
     const SOON: Duration = Duration::from_millis(1);
     const NEVER: Duration = Duration::from_secs(3600);
 
+    fn failure() -> AsyncError {
+        AsyncError { reason: "failed".into(), connection: None }
+    }
+
     #[test]
     fn an_error_that_comes_late_and_only_once_is_recorded() {
         let ((found, finding), asked) = (channel(), AtomicU32::new(0));
-        let ask = || (asked.fetch_add(1, Ordering::Relaxed) == 3).then(|| "failed".into());
-        let record = |error: &str| found.send(error.to_owned()).unwrap();
+        let ask = || (asked.fetch_add(1, Ordering::Relaxed) == 3).then(failure);
+        let record = |error: &AsyncError| found.send(error.clone()).unwrap();
         let (recorded, seen) = watch([SOON; 2], ask, record, || finding.recv().unwrap());
-        assert_eq!((&*recorded, seen.as_deref()), ("failed", Some("failed")));
+        assert_eq!((recorded, seen), (failure(), Some(failure())));
     }
 
     #[test]
     fn the_error_of_a_kernel_that_ends_is_handed_back_and_not_recorded() {
         let (asked, question) = channel();
-        let ask = || asked.send(()).ok().map(|()| "failed".into());
+        let ask = || asked.send(()).ok().map(|()| failure());
         let (_, seen) = watch([SOON, NEVER], ask, |_| panic!("recorded"), || question.recv());
-        assert_eq!(seen.as_deref(), Some("failed"));
+        assert_eq!(seen, Some(failure()));
     }
 
     #[test]

@@ -1,8 +1,6 @@
 //! What the findings of failed tasks say about hosts, where no transfer can be judged.
 
-use std::net::Ipv4Addr;
-
-use gin_api::{Cause, Finding, Kind};
+use gin_api::{Cause, FailedConnection, Finding, Kind};
 use gin_report::events::Suspect;
 use itertools::Itertools;
 
@@ -27,19 +25,12 @@ pub(crate) fn sole_breaker(hosts: &Hosts, tasks: &[Vec<Finding>]) -> Option<Susp
     Some(hosts.suspect(host, all().map(|it| it.rank), why))
 }
 
-/// One host's error that has another's address in it, as when a connection fails.
+/// One host's error about a connection to another.
 struct Complaint<'a> {
     by: usize,
     about: usize,
+    was_answered: bool,
     finding: &'a Finding,
-}
-
-impl Complaint<'_> {
-    /// Whether the other host answered, so that packets got there and back.
-    fn was_answered(&self) -> bool {
-        let answers = ["Connection refused", "Connection reset", "Broken pipe"];
-        answers.iter().any(|answer| self.finding.message.contains(answer))
-    }
 }
 
 /// The host that every failed connection has at one end, or both if they all have the same ends.
@@ -49,13 +40,12 @@ pub(crate) fn unreachable<'a>(
 ) -> Vec<Suspect> {
     let complaint = |finding: &'a Finding| {
         let by = hosts.of(finding.rank);
-        let about =
-            addresses(&finding.message).filter_map(|it| hosts.at(it)).find(|it| *it != by)?;
-        Some(Complaint { by, about, finding })
+        let FailedConnection { addresses, was_answered } = finding.connection.as_ref()?;
+        let about = addresses.iter().filter_map(|it| hosts.at(*it)).find(|it| *it != by)?;
+        Some(Complaint { by, about, was_answered: *was_answered, finding })
     };
-    let errors = findings.filter(|it| it.cause == Cause::Error);
     let (answered, unanswered): (Vec<_>, Vec<_>) =
-        errors.filter_map(complaint).partition(Complaint::was_answered);
+        findings.filter_map(complaint).partition(|it| it.was_answered);
     // A rank that gives up closes its sockets, so healthy hosts then refuse each other. Refusals
     // count only where nothing else failed, as behind a firewall that rejects.
     let complaints = if unanswered.is_empty() { answered } else { unanswered };
@@ -78,11 +68,6 @@ pub(crate) fn unreachable<'a>(
         hosts.suspect(host, hosts.ranks(host).iter().copied(), why)
     };
     common.into_iter().map(suspect).collect()
-}
-
-fn addresses(text: &str) -> impl Iterator<Item = Ipv4Addr> {
-    let words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-    words.filter_map(|word| word.trim_matches('.').parse().ok())
 }
 
 fn first_line(finding: &Finding) -> &str {

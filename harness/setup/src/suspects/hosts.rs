@@ -9,9 +9,13 @@ use itertools::Itertools;
 
 const NAMES_SHOWN: usize = 4;
 
+struct Host {
+    name: String,
+    ranks: Vec<usize>,
+}
+
 pub struct Hosts {
-    /// Each host's name and ranks.
-    hosts: Vec<(String, Vec<usize>)>,
+    hosts: Vec<Host>,
     by_rank: Vec<usize>,
     by_address: HashMap<Ipv4Addr, usize>,
 }
@@ -19,15 +23,16 @@ pub struct Hosts {
 impl Hosts {
     /// `rank_hosts` has the name of each rank's host.
     pub fn new(rank_hosts: &[String]) -> Self {
-        let hosts = group_ranks(rank_hosts.iter().cloned().enumerate());
+        let groups = group_ranks(rank_hosts.iter().cloned().enumerate());
+        let hosts = groups.into_iter().map(|(name, ranks)| Host { name, ranks }).collect_vec();
         let mut by_rank = vec![0; rank_hosts.len()];
-        for (host, (_, ranks)) in hosts.iter().enumerate() {
+        for (host, Host { ranks, .. }) in hosts.iter().enumerate() {
             ranks.iter().for_each(|&rank| by_rank[rank] = host);
         }
         Self { hosts, by_rank, by_address: HashMap::new() }
     }
 
-    /// Adds each rank's addresses, so that one in an error message leads to its host. An address
+    /// Adds each rank's addresses, so that that of a failed connection leads to its host. An address
     /// that several hosts have, such as a container bridge's, leads to none.
     pub fn with_addresses(self, addresses: impl Iterator<Item = (usize, Ipv4Addr)>) -> Self {
         let owners = addresses.map(|(rank, address)| (address, self.of(rank))).into_group_map();
@@ -54,11 +59,11 @@ impl Hosts {
     }
 
     pub(crate) fn name(&self, host: usize) -> &str {
-        &self.hosts[host].0
+        &self.hosts[host].name
     }
 
     pub(crate) fn ranks(&self, host: usize) -> &[usize] {
-        &self.hosts[host].1
+        &self.hosts[host].ranks
     }
 
     /// Such as `n1, n2 and n4`.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use gin_api::{Finding, Kind};
+use gin_api::{FailedConnection, Finding, Kind};
 use gin_report::events::Suspect;
 use gin_setup::suspects::Arrival::{Arrived, Corrupt, LargeLost, Lost};
 use gin_setup::suspects::{Round, investigate};
@@ -12,6 +12,12 @@ use crate::cluster::{Cluster, FOUR_HOSTS, Network, both_ways, names};
 
 fn timeout(rank: usize, peer: usize) -> Finding {
     Finding::new(rank, Kind::Hang, "timed out").involving(Some(peer))
+}
+
+fn cannot_reach(rank: usize, address: &str, was_answered: bool) -> Finding {
+    let addresses = vec![address.parse().unwrap()];
+    let connection = Some(FailedConnection { addresses, was_answered });
+    Finding { connection, ..Finding::new(rank, Kind::Error, "it cannot connect") }
 }
 
 /// The suspects after a case in which each rank sends to the next, and how many rounds that took.
@@ -143,9 +149,7 @@ fn workers_that_keep_dying_on_one_host_name_it() {
 #[test]
 fn failed_connections_name_the_host_that_they_share() {
     let after_errors = |errors: &[(usize, &str)]| {
-        let error = |&(rank, address): &(usize, &str)| {
-            Finding::new(rank, Kind::Error, format!("cannot reach {address}:4000"))
-        };
+        let error = |&(rank, address): &(usize, &str)| cannot_reach(rank, address, false);
         let findings: Vec<_> = errors.iter().map(error).collect();
         names(&investigate(&FOUR_HOSTS.describe(), &findings, true, &mut |_| Round::Impossible))
     };
@@ -157,17 +161,12 @@ fn failed_connections_name_the_host_that_they_share() {
 
 #[test]
 fn ranks_that_gave_up_do_not_shift_the_blame() {
-    let after_errors = |errors: &[(usize, &str, &str)]| {
-        let error = |&(rank, address, why): &(usize, &str, &str)| {
-            Finding::new(rank, Kind::Error, format!("cannot reach {address}:4000: {why}"))
-        };
-        let findings: Vec<_> = errors.iter().map(error).collect();
-        names(&investigate(&FOUR_HOSTS.describe(), &findings, true, &mut |_| Round::Impossible))
+    let after_errors = |findings: &[Finding]| {
+        names(&investigate(&FOUR_HOSTS.describe(), findings, true, &mut |_| Round::Impossible))
     };
-    let cut_off = (5, "10.0.0.4", "Network is unreachable (os error 101)");
-    for answer in ["Connection refused", "Connection reset by peer", "Broken pipe"] {
-        assert_eq!(after_errors(&[cut_off, (6, "10.0.0.1", answer)]), "n3 n4");
-        assert_eq!(after_errors(&[(0, "10.0.0.2", answer), cut_off]), "n3 n4");
-        assert_eq!(after_errors(&[(0, "10.0.0.3", answer), (2, "10.0.0.3", answer)]), "n3");
-    }
+    let cut_off = || cannot_reach(5, "10.0.0.4", false);
+    let refused = |rank, address| cannot_reach(rank, address, true);
+    assert_eq!(after_errors(&[cut_off(), refused(6, "10.0.0.1")]), "n3 n4");
+    assert_eq!(after_errors(&[refused(0, "10.0.0.2"), cut_off()]), "n3 n4");
+    assert_eq!(after_errors(&[refused(0, "10.0.0.3"), refused(2, "10.0.0.3")]), "n3");
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::kernel::DeviceCode;
-use gin_api::target::{Address, Comm, DevCommId, GinHost, KernelLaunch};
+use gin_api::target::{Address, AsyncError, Comm, DevCommId, GinHost, KernelLaunch};
 use gin_api::{Backend, CommOptions, Job};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::Outcome;
@@ -28,7 +28,7 @@ pub(crate) struct Communicator {
     options: CommOptions,
     streams: Streams,
     /// An error that the library told of while a kernel ran, and that no case has had yet.
-    overheard: Cell<Option<String>>,
+    overheard: Cell<Option<AsyncError>>,
     allocation_sizes: HashMap<Address, u64>,
     kernel_comms: HashMap<DevCommId, KernelComm>,
     kernel_comms_made: u64,
@@ -101,7 +101,9 @@ impl Communicator {
         let ask = move || {
             // SAFETY: the communicator outlives the watch, during which nothing else uses it.
             let answer = unsafe { library.error_of(handle as CommHandle) };
-            answer.unwrap_or_else(|refusal| Some(refusal.to_string()))
+            answer.unwrap_or_else(|refusal| {
+                Some(AsyncError { reason: refusal.to_string(), connection: refusal.connection })
+            })
         };
         let (result, error) = watch_kernel(&*self.job, ask, kernel);
         self.overheard.set(self.overheard.take().or(error));
@@ -170,7 +172,7 @@ impl Comm for Communicator {
         self.watched(|| unsafe { self.gpu.launch(kernel_comm, backend, *kernel, program) })
     }
 
-    fn async_error(&self) -> Result<Option<String>> {
+    fn async_error(&self) -> Result<Option<AsyncError>> {
         if let Some(error) = self.overheard.take() {
             return Ok(Some(error));
         }

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gin_api::Refusal;
 use gin_api::stream_call::HostWait;
-use gin_api::target::{Address, WindowHandle};
+use gin_api::target::{Address, AsyncError, WindowHandle};
+use gin_api::{FailedConnection, Refusal};
 use gin_kernels::abi::{CommOptions, Granted, Properties, Resources, Team, TeamShape};
 use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_NOW};
 
@@ -159,12 +159,13 @@ impl Library {
     ///
     /// # Safety
     /// `comm` must be live, and no devComm of it may be made or destroyed meanwhile.
-    pub unsafe fn error_of(&self, comm: CommHandle) -> Result<Option<String>, Refusal> {
+    pub unsafe fn error_of(&self, comm: CommHandle) -> Result<Option<AsyncError>, Refusal> {
         const CALL: &str = "ncclCommGetAsyncError";
         let mut error = 0;
         // SAFETY: the caller's promise.
         self.check(CALL, unsafe { (self.async_error)(comm, &mut error) })?;
-        Ok(self.check(CALL, error).err().map(|error| error.reason))
+        let refusal = self.check(CALL, error).err();
+        Ok(refusal.map(|Refusal { reason, connection, .. }| AsyncError { reason, connection }))
     }
 
     /// Turns the result of `call` into an error in the library's own words.
@@ -180,6 +181,38 @@ impl Library {
             "" => kind.to_owned(),
             warning => format!("{kind} (last warning: {warning})"),
         };
-        Err(Refusal { call, code, reason })
+        Err(Refusal { call, code, reason, connection: connection_in(&warning) })
+    }
+}
+
+/// The connection that one of the library's warnings is about. No call of its API tells that, so
+/// its words are read here, where they enter the suite.
+fn connection_in(warning: &str) -> Option<FailedConnection> {
+    const ANSWERS: [&str; 3] = ["Connection refused", "Connection reset", "Broken pipe"];
+    let words = warning.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let addresses: Vec<_> = words.filter_map(|word| word.trim_matches('.').parse().ok()).collect();
+    let was_answered = ANSWERS.iter().any(|answer| warning.contains(answer));
+    (!addresses.is_empty()).then_some(FailedConnection { addresses, was_answered })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    #[test]
+    fn a_warning_tells_the_address_and_whether_it_answered() {
+        for (why, was_answered) in [
+            ("Connection refused", true),
+            ("Connection reset by peer", true),
+            ("Broken pipe", true),
+            ("Network is unreachable", false),
+        ] {
+            let warning = format!("socketStartConnect: Connect to 10.0.0.3<4000> failed : {why}");
+            let addresses = vec![Ipv4Addr::new(10, 0, 0, 3)];
+            assert_eq!(connection_in(&warning), Some(FailedConnection { addresses, was_answered }));
+        }
+        assert_eq!(connection_in("this needs NCCL 2.29.7."), None);
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::{Operation, StreamCall};
 use gin_api::target::{
-    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };
 use gin_api::{Backend, CommOptions, Job, Log, Reduction, WindowFlags};
 use gin_device::Buffer;
@@ -20,6 +20,7 @@ use gin_nic::gin::Endpoint;
 use crate::reference::dev_comm::DevComm;
 use crate::reference::fabric::{Fabric, exchange, invalid, unsupported};
 use crate::reference::host_puts::HostPuts;
+use crate::reference::proxy::Proxy;
 use crate::reference::relay::{Direct, Relay};
 use crate::reference::settings::Settings;
 use crate::reference::window::{Window, Windows};
@@ -103,8 +104,13 @@ impl Communicator {
         // `KernelComm` comes too. The rest is the caller's promise.
         let run =
             || unsafe { self.fabric.device.launch(kernel_comm, Backend::PROXY, *kernel, program) };
-        gin_device::watch_kernel(&*self.fabric.job, || proxy.error(), run).0
+        gin_device::watch_kernel(&*self.fabric.job, || error_of(proxy), run).0
     }
+}
+
+/// The proxy has no connections of its own: the NIC reports those.
+fn error_of(proxy: &Proxy) -> Option<AsyncError> {
+    proxy.error().map(|reason| AsyncError { reason, connection: None })
 }
 
 impl Comm for Communicator {
@@ -144,8 +150,8 @@ impl Comm for Communicator {
         unsafe { self.run(launch) }
     }
 
-    fn async_error(&self) -> Result<Option<String>> {
-        Ok(self.dev_comms.values().find_map(|dev_comm| dev_comm.proxy.error()))
+    fn async_error(&self) -> Result<Option<AsyncError>> {
+        Ok(self.dev_comms.values().find_map(|dev_comm| error_of(&dev_comm.proxy)))
     }
 
     fn close(self: Box<Self>) -> Result<()> {

@@ -44,11 +44,12 @@ pub(crate) fn wait_until(is_met: impl Fn() -> bool) {
 
 /// How NCCL refuses what the backend cannot do.
 pub(crate) fn unsupported(call: &'static str, reason: &str) -> anyhow::Error {
-    Refusal { call, code: Refusal::INVALID_USAGE, reason: reason.into() }.into()
+    Refusal { call, code: Refusal::INVALID_USAGE, reason: reason.into(), connection: None }.into()
 }
 
 pub(crate) fn invalid(call: &'static str, reason: impl Into<String>) -> anyhow::Error {
-    Refusal { call, code: Refusal::INVALID_ARGUMENT, reason: reason.into() }.into()
+    Refusal { call, code: Refusal::INVALID_ARGUMENT, reason: reason.into(), connection: None }
+        .into()
 }
 
 /// Every rank's `mine`, by rank.

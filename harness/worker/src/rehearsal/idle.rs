@@ -10,7 +10,8 @@ use anyhow::Result;
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
 use gin_api::target::{
-    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target, WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target,
+    WindowHandle,
 };
 use gin_api::{
     Activity, Backend, CommOptions, Condition, Finding, Job, Log, Placement, PointerKind,
@@ -135,7 +136,7 @@ impl Comm for IdleComm {
         Ok(vec![Outcome::default(); launch.program.steps.len()])
     }
 
-    fn async_error(&self) -> Result<Option<String>> {
+    fn async_error(&self) -> Result<Option<AsyncError>> {
         Ok(None)
     }
 

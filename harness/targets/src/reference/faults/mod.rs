@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
 use gin_api::target::{
-    Address, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };
 use gin_api::{Backend, Connection, Fault, Job, Log, Reduction, Refusal, Site, WindowFlags};
 use gin_kernels::abi::{
@@ -106,7 +106,7 @@ impl FaultyComm {
     fn break_in_capture(&self, call: &'static str) -> Result<()> {
         let (code, reason) = (Refusal::INTERNAL_ERROR, "internal error".into());
         let breaks = self.fault == Fault::BreakCapture && self.is_capturing;
-        if breaks { Err(Refusal { call, code, reason }.into()) } else { Ok(()) }
+        if breaks { Err(Refusal { call, code, reason, connection: None }.into()) } else { Ok(()) }
     }
 
     /// Connects to every rank as many more times as the variable says.
@@ -184,7 +184,7 @@ impl Comm for FaultyComm {
         unsafe { self.clean.launch(launch) }
     }
 
-    fn async_error(&self) -> Result<Option<String>> {
+    fn async_error(&self) -> Result<Option<AsyncError>> {
         self.clean.async_error()
     }
 

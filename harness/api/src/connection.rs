@@ -1,0 +1,57 @@
+//! The other end of a connection that has failed, which the search for a broken host goes by.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr};
+
+use gin_nic::core::Unreachable;
+use serde::{Deserialize, Serialize};
+
+use crate::target::{AsyncError, Refusal};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FailedConnection {
+    /// A library may name both ends, so one of these may be the rank's own.
+    pub addresses: Vec<Ipv4Addr>,
+    /// The other end refused or closed it, so packets got there and back.
+    pub was_answered: bool,
+}
+
+impl FailedConnection {
+    /// The one that `error` is about, if the library or the soft NIC has named one.
+    pub fn of_error(error: &anyhow::Error) -> Option<Self> {
+        if let Some(Refusal { connection, .. }) = error.downcast_ref() {
+            return connection.clone();
+        }
+        if let Some(AsyncError { connection, .. }) = error.downcast_ref() {
+            return connection.clone();
+        }
+        let IpAddr::V4(address) = error.downcast_ref::<Unreachable>()?.address.ip() else {
+            return None;
+        };
+        let was_answered = matches!(
+            error.downcast_ref().map(io::Error::kind),
+            Some(ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+        );
+        Some(Self { addresses: vec![address], was_answered })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_soft_nic_tells_whom_it_called_and_whether_an_answer_came() {
+        let peer = Ipv4Addr::new(10, 0, 0, 3);
+        for (kind, was_answered) in
+            [(ErrorKind::ConnectionRefused, true), (ErrorKind::TimedOut, false)]
+        {
+            let error = anyhow::Error::new(io::Error::from(kind))
+                .context(Unreachable { address: (peer, 4000).into() })
+                .context("while connecting");
+            let expected = FailedConnection { addresses: vec![peer], was_answered };
+            assert_eq!(FailedConnection::of_error(&error), Some(expected));
+        }
+        assert_eq!(FailedConnection::of_error(&anyhow::anyhow!("cannot reach {peer}")), None);
+    }
+}
