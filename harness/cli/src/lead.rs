@@ -113,7 +113,10 @@ fn on_testbed(
     let started = Testbed::start(&deployment, dispatcher, work.options(facts.len()));
     let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
         (false, NicKind::System) => {
-            anyhow!("{error:#}{}", gin_tools::doctor::blockers(examinations))
+            let mut blockers = gin_tools::doctor::blockers(examinations);
+            blockers.ranks.extend(gin_runner::process::halt::ranks_named_in(&error));
+            blockers.message.insert_str(0, &format!("{error:#}"));
+            anyhow!(blockers)
         }
         _ => error,
     })?;

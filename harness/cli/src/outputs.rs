@@ -20,7 +20,7 @@ use gin_report::rerun::Rerun;
 use gin_report::secrets;
 use gin_report::store::{Store, events_path, is_standard_output, remove_earlier};
 use gin_report::words::printable;
-use gin_runner::process::halt::ending_after;
+use gin_runner::process::halt::{ending_after, ranks_named_in};
 use libtest_mimic::ColorSetting;
 
 use crate::args::{Args, Command};
@@ -153,12 +153,13 @@ impl Outputs {
         if let (Err(error), Some(trace)) = (&result, &self.trace) {
             timeline::make_room(trace, error);
         }
+        let ranks = result.as_ref().err().map_or(Vec::new(), ranks_named_in);
         let mut ending = result.unwrap_or_else(|error| ending_after(&error));
         for message in [&mut ending.error, &mut ending.cut_short].into_iter().flatten() {
             *message = secrets::hide(message);
         }
         if let Some(error) = &mut ending.error {
-            error.extend(legend(error, hosts).map(|legend| format!("\n  ({legend})")));
+            error.extend(legend(&ranks, hosts).map(|legend| format!("\n  ({legend})")));
         }
         if let Some(reporter) = self.reporter {
             ending = reporter.finish(ending);

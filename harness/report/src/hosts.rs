@@ -1,5 +1,7 @@
 //! Saying where ranks are: their hosts, and the GPU and NIC that each used.
 
+use std::fmt;
+
 use crate::events::Run;
 use crate::words::{group_ranks, name_ranks, one_line};
 
@@ -42,20 +44,25 @@ pub fn suspects(run: &Run) -> Vec<String> {
     shortened(lines.collect())
 }
 
-/// Which hosts have the ranks that `message` speaks of, unless it says so itself or there is only one.
-pub fn legend(message: &str, rank_hosts: &[String]) -> Option<String> {
-    let is_spread = rank_hosts.iter().any(|host| *host != rank_hosts[0]);
-    let mut ranks = Vec::new();
-    for rest in message.split("rank").skip(1).map(|rest| rest.trim_start_matches('s')) {
-        let end = rest.find(|c: char| !c.is_ascii_digit() && !" ,-".contains(c));
-        let (list, after) = rest.split_at(end.unwrap_or(rest.len()));
-        for span in list.split(',').map(str::trim).filter(|_| !after.starts_with('(')) {
-            let (first, last) = span.split_once('-').unwrap_or((span, span));
-            if let (Ok(first), Ok(last)) = (first.parse::<usize>(), last.parse::<usize>()) {
-                ranks.extend(first..last.saturating_add(1).min(rank_hosts.len()));
-            }
-        }
+/// An error that names ranks without their hosts, to which a [`legend`] can be added.
+#[derive(Debug)]
+pub struct AboutRanks {
+    pub ranks: Vec<usize>,
+    pub message: String,
+}
+
+impl fmt::Display for AboutRanks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
+}
+
+impl std::error::Error for AboutRanks {}
+
+/// Which hosts have `ranks`, unless there is only one host.
+pub fn legend(ranks: &[usize], rank_hosts: &[String]) -> Option<String> {
+    let is_spread = rank_hosts.iter().any(|host| *host != rank_hosts[0]);
+    let mut ranks = Vec::from_iter(ranks.iter().copied().filter(|&rank| rank < rank_hosts.len()));
     ranks.sort_unstable();
     let hosts = group_ranks(ranks.iter().map(|&rank| (rank, &rank_hosts[rank])));
     let each = hosts.iter().map(|(host, ranks)| format!("{host} has {}", name_ranks(ranks)));

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use crate::hosts::AboutRanks;
+
 /// `rank 3`, or `ranks 0-2, 5` for sorted `ranks`.
 pub fn name_ranks(ranks: &[usize]) -> String {
     let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
@@ -45,7 +47,11 @@ pub fn agree(what: &str, values: impl Iterator<Item = String>) -> anyhow::Result
     let groups = group_ranks(values.enumerate());
     let sides: Vec<_> =
         groups.iter().map(|(value, ranks)| format!("{value} on {}", name_ranks(ranks))).collect();
-    anyhow::ensure!(groups.len() == 1, "ranks disagree on {what}: {}", sides.join("; "));
+    if groups.len() != 1 {
+        let ranks = groups.into_iter().flat_map(|(_, ranks)| ranks).collect();
+        let message = format!("ranks disagree on {what}: {}", sides.join("; "));
+        return Err(AboutRanks { ranks, message }.into());
+    }
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use gin_device::GpuInfo;
+use gin_report::hosts::AboutRanks;
 use gin_report::words::group_ranks;
 use gin_runner::plan::topology::Topology;
 
@@ -83,17 +84,20 @@ pub(crate) fn part_hidden_peers(
         let is_hidden =
             permitted.contains(bus_id(rank)?) && !permitted.contains(theirs) && !is_listed;
         let host = &facts[rank].host;
-        is_hidden.then(|| format!("on {host}, rank {rank} may not open rank {peer}'s GPU {theirs}"))
+        is_hidden.then(|| AboutRanks {
+            ranks: vec![rank, peer],
+            message: format!("on {host}, rank {rank} may not open rank {peer}'s GPU {theirs}"),
+        })
     };
     let hidden =
         group_ranks(topology.natural_nodes.iter().enumerate()).iter().find_map(|(_, ranks)| {
             ranks.iter().find_map(|&rank| ranks.iter().find_map(|&peer| hidden_from(rank, peer)))
         });
     let Some(hidden) = hidden else { return Ok(topology) };
-    ensure!(
-        topology.virtual_nodes,
+    let message = format!(
         "{hidden}, whose memory it has to map. Slurm's --gpus-per-task and --gpu-bind do that: use --gpus-per-node with --gpu-bind=none, or pass --virtual-nodes to test only the network"
     );
+    ensure!(topology.virtual_nodes, AboutRanks { message, ..hidden });
     topology.cannot_share_node =
         Some(format!("needs ranks that can map each other's memory; {hidden}"));
     Ok(topology)

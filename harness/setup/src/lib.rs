@@ -25,5 +25,6 @@ pub use choices::{Choices, DeviceKind};
 pub use deployment::{Deployment, cpus_to_spin, forbids_shared_memory};
 pub use exchange::Exchange;
 pub use facts::RankFacts;
+pub use gin_runner::process::halt::Crashed;
 pub use settle::has_network;
-pub use testbed::{Crashed, Testbed};
+pub use testbed::Testbed;

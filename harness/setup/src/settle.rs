@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use gin_device::{Compiler, GpuInfo, Vendor};
 use gin_provider::{Library, NicKind, Provider};
+use gin_report::hosts::AboutRanks;
 use gin_report::words::{agree, group_ranks, name_ranks};
 use gin_runner::plan::gates::GATES;
 
@@ -50,7 +51,9 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
     if !lacks.is_empty() {
         let instead = format!("\n  {} runs the suite on the CPU instead", choices.cpu_flag());
         let instead = if target.vendor().is_some() { &instead } else { "" };
-        bail!("{} cannot be tested here:{lacks}{instead}", target.title());
+        let ranks = (0..found.len()).filter(|&rank| found[rank].is_err()).collect();
+        let message = format!("{} cannot be tested here:{lacks}{instead}", target.title());
+        bail!(AboutRanks { ranks, message });
     }
     let nic = nic?;
     check_host_names(facts, nic)?;
@@ -69,13 +72,13 @@ fn check_host_names(facts: &[RankFacts], nic: NicKind) -> Result<()> {
         };
         let hosts = group_ranks(ranks.iter().map(identity));
         let places: Vec<_> = hosts.iter().map(|(_, ranks)| name_ranks(ranks)).collect();
-        ensure!(
-            hosts.len() == 1,
+        let message = format!(
             "{} hosts are all named {name:?} (those of {}); give each host or container a name of \
              its own",
             hosts.len(),
             places.join(" and of ")
         );
+        ensure!(hosts.len() == 1, AboutRanks { ranks, message });
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use gin_api::{Backend, Feature, GinUse, Layout, Support};
 use gin_report::describe::quote_end;
 use gin_report::events::Run;
+use gin_report::hosts::AboutRanks;
 use gin_report::words::agree;
 use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, Planned, WorkerSpec};
@@ -15,6 +16,7 @@ use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
+use gin_runner::process::halt::Crashed;
 use gin_runner::process::orders::GroupId;
 use gin_worker::protocol::Command;
 use gin_worker::{Grant, Survey, SurveyRequest};
@@ -181,18 +183,6 @@ fn succeeded(result: &TaskResult) -> Result<()> {
     let output = result.output.iter().find(|output| output.rank == first.rank);
     let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
     let message = format!("rank {}: {}{output}", first.rank, first.message);
-    Err(if result.has_crashed() { Crashed(message).into() } else { anyhow!(message) })
+    let error = AboutRanks { ranks: vec![first.rank], message };
+    Err(if result.has_crashed() { Crashed(error).into() } else { error.into() })
 }
-
-/// The error when a worker dies by a signal during the set-up. Unlike a refusal, that is never a way
-/// of saying that something is not available.
-#[derive(Debug)]
-pub struct Crashed(String);
-
-impl std::fmt::Display for Crashed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Crashed {}

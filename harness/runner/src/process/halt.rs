@@ -1,9 +1,9 @@
-//! What ends a job from outside its cases: a signal, or the loss of a process or a host.
+//! What ends a job from outside its cases: a signal, a crash, or the loss of a process or a host.
 
 use gin_report::ending::Ending;
 use gin_report::events::{Run, Suspect};
 use gin_report::exit::Exit;
-use gin_report::hosts::locate;
+use gin_report::hosts::{AboutRanks, locate};
 use gin_report::words::{group_ranks, name_ranks};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -109,4 +109,23 @@ pub fn exit_after(error: &anyhow::Error) -> Exit {
 pub fn ending_after(error: &anyhow::Error) -> Ending {
     let other = || Ending::stopped(Exit::SetUp, format!("{error:#}"));
     error.downcast_ref().map_or_else(other, |Halted(ending)| ending.clone())
+}
+
+/// The error when a worker dies by a signal during the set-up. Unlike a refusal, that is never a way
+/// of saying that something is not available.
+#[derive(Debug)]
+pub struct Crashed(pub AboutRanks);
+
+impl std::fmt::Display for Crashed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Crashed {}
+
+/// The ranks that `error` names without their hosts.
+pub fn ranks_named_in(error: &anyhow::Error) -> Vec<usize> {
+    let crash = error.downcast_ref().map(|Crashed(about)| about);
+    crash.or(error.downcast_ref()).map_or(Vec::new(), |about| about.ranks.clone())
 }

@@ -7,12 +7,12 @@ use gin_api::{Finding, Kind};
 use gin_report::describe::describe_findings;
 use gin_report::events::{RankDevices, Run, Suspect};
 use gin_report::formats::{annotations, html, junit};
-use gin_report::hosts::legend;
+use gin_report::hosts::{AboutRanks, legend};
 use gin_report::report::Report;
 use gin_report::view::View;
 use gin_runner::pool::deadline::Deadline;
 use gin_runner::pool::group::WorkerGroup;
-use gin_runner::process::halt::{Halt, ending_after};
+use gin_runner::process::halt::{Crashed, Halt, ending_after, ranks_named_in};
 use gin_runner::process::orders::Notice;
 use gin_runner::process::relaunch;
 use gin_worker::protocol::Message;
@@ -50,8 +50,11 @@ fn hosts_and_devices_go_with_ranks_and_suspects_come_first() {
         describe_findings(&findings, &run),
         "  rank 0 (n1, GPU 0000:07:00.0, NIC mlx5_0), from rank 3 (n2, GPU 0000:37:00.0, NIC mlx5_3): a\n  ranks 1-2 (n1, n2): b\n"
     );
-    assert_eq!(legend("ranks 1-2, 99: no GPU", &hosts(3)).unwrap(), "n1 has rank 1; n2 has rank 2");
-    assert_eq!(legend("rank 2 (n2) is lost", &hosts(3)), None);
+    let error = AboutRanks { ranks: vec![2, 99, 1], message: "no GPU".into() };
+    let named = ranks_named_in(&anyhow::Error::new(Crashed(error)).context("it does not start"));
+    assert_eq!(legend(&named, &hosts(3)).unwrap(), "n1 has rank 1; n2 has rank 2");
+    let located = Halt::SpawnerDied(2).error(&hosts(3));
+    assert_eq!(legend(&ranks_named_in(&located), &hosts(3)), None);
 
     let (report, rerun) = (&Report { run, ..Report::default() }, &Default::default());
     let view = View { report, rerun, strict: false, caveat: None };

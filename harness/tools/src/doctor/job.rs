@@ -7,6 +7,7 @@ use gin_api::number_in;
 use gin_device::Vendor;
 use gin_provider::{NicKind, Provider};
 use gin_report::exit::Exit;
+use gin_report::hosts::AboutRanks;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::supervisor::Supervisor;
@@ -141,13 +142,14 @@ fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage
 }
 
 /// The lines to add when the library has found no GIN on the system NIC.
-pub fn blockers(examinations: &[Examination]) -> String {
+pub fn blockers(examinations: &[Examination]) -> AboutRanks {
     let by_rank = examinations.iter().enumerate();
     let all = by_rank.flat_map(|(rank, it)| it.checks.iter().map(move |check| (rank, check)));
     let line = |(Check { name, finding, remedy, .. }, ranks): &(&Check, Vec<usize>)| {
         format!("\n  blocker on {}: {name}: {finding}; {remedy}", name_ranks(ranks))
     };
     let blockers = group_ranks(all.filter(|(_, check)| check.status == Level::Blocker));
-    blockers.iter().map(line).collect::<String>()
-        + "\n  `gin-tests doctor` checks every precondition"
+    let message = blockers.iter().map(line).collect::<String>()
+        + "\n  `gin-tests doctor` checks every precondition";
+    AboutRanks { ranks: blockers.into_iter().flat_map(|(_, ranks)| ranks).collect(), message }
 }
