@@ -1,5 +1,7 @@
 //! A case: its name, what it needs, and its body.
 
+use std::fmt;
+
 use anyhow::Result;
 
 use crate::{CommOptions, Fault, Feature, Test};
@@ -63,6 +65,24 @@ pub struct Needs {
     pub opt_in: bool,
 }
 
+struct Sweep {
+    name: &'static str,
+    values: Vec<u64>,
+}
+
+/// The value of one sweep, in one run of a case's body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Param {
+    pub name: &'static str,
+    pub value: u64,
+}
+
+impl fmt::Display for Param {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}={}", self.name, self.value)
+    }
+}
+
 type Body = dyn Fn(&mut Test) -> Result<()> + Send + Sync;
 
 pub struct Case {
@@ -75,7 +95,7 @@ pub struct Case {
     pub needs: Needs,
     /// The faults that must make it fail.
     pub catches: Vec<Fault>,
-    sweeps: Vec<(&'static str, Vec<u64>)>,
+    sweeps: Vec<Sweep>,
     other_names: Vec<&'static str>,
     pub(crate) options: CommOptions,
     pub(crate) is_about_own_rank: bool,
@@ -86,20 +106,19 @@ pub struct Case {
 impl Case {
     /// A case that checks nothing, and so fails, until [`Case::run`] gives it a body.
     pub fn new(id: &'static str, summary: &'static str) -> Self {
-        let (needs, body) = (Needs::default(), Box::new(|_: &mut Test| Ok(())));
         Self {
             id,
             summary,
             alias: None,
             rules: Vec::new(),
             catches: Vec::new(),
-            needs,
+            needs: Needs::default(),
             sweeps: Vec::new(),
             other_names: Vec::new(),
             options: CommOptions::default(),
             is_about_own_rank: false,
             is_chaotic: false,
-            body,
+            body: Box::new(|_| Ok(())),
         }
     }
 
@@ -202,7 +221,7 @@ impl Case {
 
     /// Runs the body for each value, and for each combination with other sweeps.
     pub fn sweep(mut self, name: &'static str, values: impl IntoIterator<Item = u64>) -> Self {
-        self.sweeps.push((name, values.into_iter().collect()));
+        self.sweeps.push(Sweep { name, values: values.into_iter().collect() });
         self
     }
 
@@ -211,10 +230,13 @@ impl Case {
     }
 
     /// Every combination of the sweeps' values.
-    pub(crate) fn points(&self) -> Vec<Vec<(&'static str, u64)>> {
-        self.sweeps.iter().fold(vec![Vec::new()], |points, (name, values)| {
+    pub(crate) fn points(&self) -> Vec<Vec<Param>> {
+        self.sweeps.iter().fold(vec![Vec::new()], |points, Sweep { name, values }| {
             let extend = |point: &Vec<_>| -> Vec<Vec<_>> {
-                values.iter().map(|&value| [&point[..], &[(*name, value)]].concat()).collect()
+                values
+                    .iter()
+                    .map(|&value| [&point[..], &[Param { name, value }]].concat())
+                    .collect()
             };
             points.iter().flat_map(extend).collect()
         })

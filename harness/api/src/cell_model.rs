@@ -6,19 +6,25 @@ use std::ops::Range;
 use gin_kernels::abi::{Cell, CellKind, Code, Step};
 
 use crate::Script;
-use crate::target::DevCommId;
+use crate::target::{DevCommId, WindowHandle};
 
-/// Which cells one context of one devComm has of one kind, or one window has.
-type Row = (u64, u32, u32);
+/// Cells that are numbered together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Row {
+    Signals { dev_comm: DevCommId, context: u32 },
+    Counters { dev_comm: DevCommId, context: u32 },
+    VaSignals { window: WindowHandle },
+}
 
-/// The cells that are not expected to be 0.
+/// The cells that are not expected to be 0, by row and index.
 #[derive(Default)]
 pub(crate) struct CellModel(BTreeMap<(Row, u64), u64>);
 
 fn row_of(dev_comm: DevCommId, context: u32, cell: Cell) -> Row {
     match cell.kind {
-        CellKind::VaSignal => (cell.window, 0, cell.kind as u32),
-        _ => (dev_comm, context, cell.kind as u32),
+        CellKind::VaSignal => Row::VaSignals { window: cell.window },
+        CellKind::Counter => Row::Counters { dev_comm, context },
+        CellKind::Signal | CellKind::None => Row::Signals { dev_comm, context },
     }
 }
 
@@ -33,8 +39,8 @@ impl CellModel {
     }
 
     /// A later window may get the same handle.
-    pub fn forget_window(&mut self, handle: u64) {
-        self.0.retain(|(row, _), _| *row != (handle, 0, CellKind::VaSignal as u32));
+    pub fn forget_window(&mut self, window: WindowHandle) {
+        self.0.retain(|(row, _), _| *row != Row::VaSignals { window });
     }
 
     /// Adds a read of each known cell among `indices`, and an audit of each run between them.

@@ -25,12 +25,19 @@ pub(crate) struct Difference {
     pub leftover: Option<Leftover>,
 }
 
+/// Where a byte is. One in the guard band before a window has a negative offset.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub window: &'static str,
+    pub offset: i64,
+}
+
 impl Difference {
-    /// `place` is a window, and the offset of `first` from its start.
+    /// `place` is that of `first`.
     pub fn finding(
         &self,
         checker: &str,
-        place: Option<(&str, i64)>,
+        place: Option<Place>,
         in_guard: bool,
         message: String,
     ) -> Finding {
@@ -40,37 +47,51 @@ impl Difference {
                 Finding::mismatch(Kind::StaleBytes, message).with("holds", <&str>::from(leftover))
             }
             None => Finding::mismatch(Kind::WrongBytes, message)
-                .with("offset", place.map(|(_, offset)| offset))
+                .with("offset", place.map(|it| it.offset))
                 .with("in_guard", in_guard)
                 .with("seen", self.seen)
                 .with("wrong", self.count),
         };
-        let window = place.map(|(window, _)| window);
+        let window = place.map(|it| it.window);
         finding.with("checker", checker).with("window", window).involving(self.author)
     }
+}
+
+/// A range of an allocation, and what it should hold.
+#[derive(Clone, Debug)]
+pub struct Layer {
+    pub range: Range<u64>,
+    pub data: Data,
+}
+
+/// The layer that no later one hides at some offset, and where it stops showing.
+#[derive(Clone, Copy)]
+struct Showing<'a> {
+    layer: &'a Layer,
+    end: u64,
 }
 
 pub(crate) struct Image {
     pub allocation: Allocation,
     /// Later layers hide earlier ones.
-    pub layers: Vec<(Range<u64>, Data)>,
+    pub layers: Vec<Layer>,
 }
 
 impl Image {
     pub fn new(allocation: Allocation, background: Data) -> Self {
-        Self { allocation, layers: vec![(0..allocation.bytes, background)] }
+        Self { allocation, layers: vec![Layer { range: 0..allocation.bytes, data: background }] }
     }
 
     pub fn paint(&mut self, range: Range<u64>, data: Data) {
-        self.layers.retain(|(old, _)| old.start < range.start || range.end < old.end);
-        self.layers.push((range, data));
+        self.layers.retain(|old| old.range.start < range.start || range.end < old.range.end);
+        self.layers.push(Layer { range, data });
     }
 
     pub fn compare(&self, comm: &dyn Comm, seed: u64) -> Result<Option<Difference>> {
         let mut difference: Option<Difference> = None;
         let (mut seen, mut expected) = (Vec::new(), Vec::new());
         for chunk in chunks(0..self.allocation.bytes) {
-            let is_judged = |(range, data): &(Range<u64>, Data)| {
+            let is_judged = |Layer { range, data }: &Layer| {
                 *data != Data::Anything && range.start < chunk.end && chunk.start < range.end
             };
             if !self.layers.iter().any(is_judged) {
@@ -85,11 +106,12 @@ impl Image {
             }
             let pairs = chunk.zip(seen.iter().zip(&expected));
             let mut wrong = pairs.filter(|(_, (a, b))| a != b);
-            let mut layer = None;
+            let mut showing: Option<Showing> = None;
             for (first, (&seen, &expected)) in wrong.by_ref() {
-                layer = layer.filter(|&(_, _, end)| first < end).or_else(|| self.layer_at(first));
+                showing = showing.filter(|it| first < it.end).or_else(|| self.showing_at(first));
+                let layer = showing.map(|it| it.layer);
                 let all = difference.get_or_insert_with(|| {
-                    let author = layer.and_then(|(_, data, _)| data.author());
+                    let author = layer.and_then(|it| it.data.author());
                     let leftover = Some(Leftover::EarlierRound);
                     Difference { first, seen, expected, count: 0, author, leftover }
                 });
@@ -98,7 +120,7 @@ impl Image {
                     break;
                 }
                 let here =
-                    layer.and_then(|(start, data, _)| data.leftover(seed, first - start, seen));
+                    layer.and_then(|it| it.data.leftover(seed, first - it.range.start, seen));
                 all.leftover = all.leftover.zip(here).map(|(so_far, here)| so_far.max(here));
             }
             if let Some(all) = &mut difference {
@@ -108,16 +130,16 @@ impl Image {
         Ok(difference)
     }
 
-    /// The layer that shows at `offset`: its start, its data, and where it stops showing.
-    fn layer_at(&self, offset: u64) -> Option<(u64, &Data, u64)> {
-        let top = self.layers.iter().rposition(|(range, _)| range.contains(&offset))?;
-        let (range, data) = &self.layers[top];
-        let above = self.layers[top..].iter().map(|(range, _)| range.start);
-        Some((range.start, data, above.filter(|&start| start > offset).fold(range.end, u64::min)))
+    fn showing_at(&self, offset: u64) -> Option<Showing<'_>> {
+        let top = self.layers.iter().rposition(|layer| layer.range.contains(&offset))?;
+        let layer = &self.layers[top];
+        let above = self.layers[top..].iter().map(|layer| layer.range.start);
+        let end = above.filter(|&start| start > offset).fold(layer.range.end, u64::min);
+        Some(Showing { layer, end })
     }
 
     fn render(&self, chunk: &Range<u64>, seed: u64, seen: &[u8], into: &mut [u8]) {
-        for (range, data) in &self.layers {
+        for Layer { range, data } in &self.layers {
             let (start, end) = (range.start.max(chunk.start), range.end.min(chunk.end));
             if start >= end {
                 continue;
@@ -175,8 +197,8 @@ mod tests {
         for range in [0..100, 40..60, 10..50] {
             image.paint(range, Data::Anything);
         }
-        let shown =
-            [0, 10, 45, 50, 60].map(|at| image.layer_at(at).map(|it| (it.0, it.2)).unwrap());
+        let shown = [0, 10, 45, 50, 60]
+            .map(|at| image.showing_at(at).map(|it| (it.layer.range.start, it.end)).unwrap());
         assert_eq!(shown, [(0, 10), (10, 50), (10, 50), (40, 60), (0, 100)]);
     }
 }

@@ -3,7 +3,7 @@
 use gin_kernels::abi::{CellKind, Code, Form, Outcome, Step};
 
 use crate::expect::{Expect, Verdict};
-use crate::image::Difference;
+use crate::image::{Difference, Place};
 use crate::{Data, Entry, Finding, Kind, Span, name_of_cell};
 
 impl Entry {
@@ -153,5 +153,10 @@ fn wrong_bytes(span: Span, data: &Data, outcome: &Outcome, seed: u64) -> Finding
     );
     let (author, leftover) = (data.author(), data.leftover(seed, at, seen));
     let difference = Difference { first, seen, expected, count, author, leftover };
-    difference.finding("kernel", Some((span.name, first as i64)), false, message)
+    difference.finding(
+        "kernel",
+        Some(Place { window: span.name, offset: first as i64 }),
+        false,
+        message,
+    )
 }

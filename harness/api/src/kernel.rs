@@ -10,6 +10,7 @@ pub use gin_kernels::{DeviceCode, Kernel};
 
 use crate::expect::Expect;
 use crate::modifiers::peer_number;
+use crate::script::OwnKernelCall;
 use crate::{Data, Script};
 pub use crate::{Form, Span};
 
@@ -160,20 +161,22 @@ impl Script {
     /// Makes the current block run a case's own kernel, in place of steps. Other blocks may run the
     /// same kernel with other arguments.
     pub fn kernel<K: KernelCall>(&mut self, arguments: K) -> &mut Self {
-        self.kernel_calls.push((self.block, K::KERNEL));
+        self.kernel_calls.push(OwnKernelCall { block: self.block, kernel: K::KERNEL });
         arguments.declare(self);
         self
     }
 
     /// The case's own kernel, if the script calls one.
     pub(crate) fn own_kernel(&self) -> Result<Option<&'static Kernel>> {
-        let Some(&(_, kernel)) = self.kernel_calls.first() else { return Ok(None) };
+        let Some(&OwnKernelCall { kernel, .. }) = self.kernel_calls.first() else {
+            return Ok(None);
+        };
         let is_one_call = |(block, steps): (usize, &Vec<_>)| {
-            let calls = self.kernel_calls.iter().filter(|call| call.0 == block).count();
+            let calls = self.kernel_calls.iter().filter(|call| call.block == block).count();
             calls <= 1 && steps.len() == calls * kernel.parameters.len()
         };
         ensure!(
-            self.kernel_calls.iter().all(|call| call.1 == kernel)
+            self.kernel_calls.iter().all(|call| call.kernel == kernel)
                 && self.blocks.iter().enumerate().all(is_one_call),
             "the case is at fault: a script that calls {} can have no other kernel and no steps, and one call in a block",
             kernel.name

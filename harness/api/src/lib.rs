@@ -48,7 +48,7 @@ mod validate;
 mod window;
 
 pub use anyhow::Result;
-pub use case::{Case, GinUse, Layout, Needs, Setting};
+pub use case::{Case, GinUse, Layout, Needs, Param, Setting};
 pub use cell::{counter, name_of_cell, signal};
 pub use connection::FailedConnection;
 pub use dev_comm::DevComm;

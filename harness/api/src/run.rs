@@ -124,12 +124,16 @@ impl Test<'_> {
         let Difference { first, seen, expected, count, .. } = wrong;
         let windows = || self.windows.iter().filter(|window| window.allocation == allocation);
         let nearest = windows().rfind(|window| window.start() <= first).or(windows().next());
-        let place = nearest.map(|window| (window.name, first as i64 - window.start() as i64));
+        let place = nearest.map(|window| Place {
+            window: window.name,
+            offset: first as i64 - window.start() as i64,
+        });
         let in_guard =
             nearest.is_some_and(|it| !(it.start()..it.start() + it.bytes).contains(&first));
-        let byte = place.map_or(format!("byte {first} of an allocation"), |(window, offset)| {
-            format!("{window}[{offset}]{}", if in_guard { ", in a guard band," } else { "" })
-        });
+        let byte =
+            place.map_or(format!("byte {first} of an allocation"), |Place { window, offset }| {
+                format!("{window}[{offset}]{}", if in_guard { ", in a guard band," } else { "" })
+            });
         let message = format!(
             "from the host: {byte} is {seen:#04x}, expected {expected:#04x}; {count} {} wrong",
             if count == 1 { "byte" } else { "bytes" }

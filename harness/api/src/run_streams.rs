@@ -9,7 +9,7 @@ use gin_kernels::abi::Outcome;
 
 use crate::skip::Reach;
 use crate::stream_call::{CollectiveKind, Operation, StreamCall};
-use crate::stream_work::Queued;
+use crate::stream_work::{Queued, Work};
 use crate::target::{Address, GraphId, KernelLaunch};
 use crate::transcript::Action;
 use crate::{Script, StreamWork, Test};
@@ -143,8 +143,8 @@ impl Test<'_> {
     fn finish(&mut self, work: StreamWork) -> Result<()> {
         let mut outcomes = self.wait_for_streams("waiting for a stream")?.into_iter();
         let mut dev_comms = Vec::new();
-        for (_, queued) in work.queued {
-            let Queued::Kernel(script) = queued else { continue };
+        for queued in work.queued {
+            let Work::Kernel(script) = queued.work else { continue };
             let own = Vec::from_iter(outcomes.by_ref().take(script.entries().count()));
             script.check_support(&own)?;
             dev_comms.extend(Some(script.dev_comm).filter(|it| !dev_comms.contains(it)));
@@ -157,12 +157,12 @@ impl Test<'_> {
     /// The calls as a target takes them, once it is sure that they stay inside their memory.
     fn checked_calls(&mut self, work: &StreamWork) -> Result<Vec<StreamCall>> {
         self.transcribe(|| Action::Other("queues work on a stream"));
-        let checked = |(stream, queued): &(usize, Queued)| {
-            let operation = match queued {
-                Queued::Library(operation) => {
+        let checked = |queued: &Queued| {
+            let operation = match &queued.work {
+                Work::Library(operation) => {
                     self.admit_call(operation).map(|()| operation.clone())?
                 }
-                Queued::Kernel(script) => {
+                Work::Kernel(script) => {
                     let launch = self.admit(script)?;
                     ensure!(
                         !launch.program.steps.is_empty(),
@@ -171,7 +171,7 @@ impl Test<'_> {
                     Operation::Kernel(launch)
                 }
             };
-            Ok(StreamCall { stream: *stream, operation })
+            Ok(StreamCall { stream: queued.stream, operation })
         };
         work.queued.iter().map(checked).collect()
     }

@@ -24,6 +24,12 @@ pub(crate) struct Write {
     pub arrives: bool,
 }
 
+/// A block that runs a case's own kernel.
+pub(crate) struct OwnKernelCall {
+    pub block: usize,
+    pub kernel: &'static Kernel,
+}
+
 /// One rank's part in a launch. Each block runs its steps in order, and its threads meet between
 /// one step and the next.
 pub struct Script {
@@ -37,8 +43,7 @@ pub struct Script {
     prev: usize,
     pub(crate) threads: u32,
     pub(crate) block: usize,
-    /// Each call of a case's own kernel, with its block.
-    pub(crate) kernel_calls: Vec<(usize, &'static Kernel)>,
+    pub(crate) kernel_calls: Vec<OwnKernelCall>,
     context: u32,
 }
 

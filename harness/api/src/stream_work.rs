@@ -6,7 +6,12 @@ use crate::stream_call::{
 };
 use crate::{Data, Script, Span};
 
-pub(crate) enum Queued {
+pub(crate) struct Queued {
+    pub stream: usize,
+    pub work: Work,
+}
+
+pub(crate) enum Work {
     Library(Operation),
     Kernel(Script),
 }
@@ -15,7 +20,7 @@ pub(crate) enum Queued {
 /// [`StreamWork::stream`] names another.
 #[derive(Default)]
 pub struct StreamWork {
-    pub(crate) queued: Vec<(usize, Queued)>,
+    pub(crate) queued: Vec<Queued>,
     /// Those that no kernel's script tells of.
     pub(crate) writes: Vec<Write>,
     stream: usize,
@@ -31,7 +36,7 @@ impl StreamWork {
     /// A call with these arguments exactly.
     pub fn call(&mut self, operation: Operation) {
         assert!(!matches!(operation, Operation::Kernel(_)), "a kernel is queued as a script");
-        self.queued.push((self.stream, Queued::Library(operation)));
+        self.queued.push(Queued { stream: self.stream, work: Work::Library(operation) });
     }
 
     /// A put of bytes, which raises the default signal.
@@ -68,7 +73,7 @@ impl StreamWork {
     }
 
     pub fn kernel(&mut self, script: Script) {
-        self.queued.push((self.stream, Queued::Kernel(script)));
+        self.queued.push(Queued { stream: self.stream, work: Work::Kernel(script) });
     }
 
     /// `data` has arrived in `span` once the streams are idle. Only the host checks.
@@ -77,9 +82,9 @@ impl StreamWork {
     }
 
     pub(crate) fn scripts(&self) -> impl Iterator<Item = &Script> {
-        self.queued.iter().filter_map(|(_, queued)| match queued {
-            Queued::Kernel(script) => Some(script),
-            Queued::Library(_) => None,
+        self.queued.iter().filter_map(|queued| match &queued.work {
+            Work::Kernel(script) => Some(script),
+            Work::Library(_) => None,
         })
     }
 }

@@ -15,7 +15,7 @@ use crate::skip::Reach;
 use crate::target::{Comm, GinHost, GraphId, Target};
 use crate::transcript::Action;
 use crate::{
-    Activity, Backend, CommOptions, DevComm, Job, Placement, Score, Support, Timing, Window,
+    Activity, Backend, CommOptions, DevComm, Job, Param, Placement, Score, Support, Timing, Window,
     number_in,
 };
 
@@ -36,7 +36,7 @@ pub struct Test<'a> {
     pub(crate) dev_comms: Vec<DevComm>,
     pub(crate) graphs: Vec<GraphId>,
     pub(crate) cells: CellModel,
-    pub(crate) point: Vec<(&'static str, u64)>,
+    pub(crate) point: Vec<Param>,
     pub(crate) allocations_made: u64,
     pub(crate) abandoned: bool,
     pub(crate) score: Score,
@@ -118,17 +118,13 @@ impl<'a> Test<'a> {
     /// # Panics
     /// If the case has no sweep of that name.
     pub fn param(&self, name: &str) -> u64 {
-        let found = self.point.iter().find(|(swept, _)| *swept == name);
-        found.unwrap_or_else(|| panic!("the case has no sweep named {name}")).1
+        let found = self.point.iter().find(|param| param.name == name);
+        found.unwrap_or_else(|| panic!("the case has no sweep named {name}")).value
     }
 
     /// The current point of the sweeps, such as `bytes=4097`.
     pub fn params(&self) -> String {
-        self.point
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect::<Vec<_>>()
-            .join(" ")
+        self.point.iter().map(Param::to_string).collect::<Vec<_>>().join(" ")
     }
 
     /// The backend that `NCCL_GIN_TYPE` asks for.

@@ -8,14 +8,15 @@ use gin_kernels::abi::{Resources, Step};
 use gin_kernels::{DeviceCode, Family, Kernel};
 
 pub use crate::expect::Expect;
+pub use crate::image::Layer;
 use crate::target::{DevCommId, WindowHandle};
-use crate::{Case, Condition, Data, Entry, Script, Test, WindowFlags};
+use crate::{Case, Condition, Data, Entry, Param, Script, Test, WindowFlags};
 
 /// An allocation is named by its serial number, as in [`Data::Pattern`].
 #[derive(Debug)]
 pub enum Action {
     /// The body starts, at this point of the sweeps.
-    Begin(Vec<(&'static str, u64)>),
+    Begin(Vec<Param>),
     Allocate {
         allocation: u64,
         bytes: u64,
@@ -31,7 +32,7 @@ pub enum Action {
     /// is `patient`, the data may still be on its way.
     Compare {
         allocation: u64,
-        layers: Vec<(Range<u64>, Data)>,
+        layers: Vec<Layer>,
         patient: bool,
     },
     Free(u64),

@@ -33,6 +33,7 @@ pub struct GpuSlot {
 
 impl GpuSlot {
     pub fn open(&self, job: &Arc<dyn Job>) -> Result<Gpu> {
-        Gpu::open(self.driver.clone(), Box::new((self.builder.clone(), job.clone())), self.notes)
+        let images = gin_device::BuiltImages { builder: self.builder.clone(), job: job.clone() };
+        Gpu::open(self.driver.clone(), Box::new(images), self.notes)
     }
 }

@@ -18,7 +18,7 @@ use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
 use gin_runner::process::halt::Crashed;
 use gin_runner::process::orders::GroupId;
-use gin_worker::protocol::Command;
+use gin_worker::protocol::{Command, PlannedCase};
 use gin_worker::{Grant, Survey, SurveyRequest};
 
 use crate::abilities::Answers;
@@ -91,7 +91,12 @@ impl<'a> Testbed<'a> {
         if !self.deployment.is_on_gpus() || self.pool.options.dry_run {
             return Ok(());
         }
-        let sized = |it: &Planned| Some((it.case.id.into(), it.worker.as_ref().ok()?.node_size));
+        let sized = |it: &Planned| {
+            Some(PlannedCase {
+                id: it.case.id.into(),
+                node_size: it.worker.as_ref().ok()?.node_size,
+            })
+        };
         let (cases, support) = (plan.iter().filter_map(sized).collect(), self.pool.support);
         succeeded(&self.pool.ask_first_group(Command::Compile {
             cases,

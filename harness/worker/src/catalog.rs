@@ -38,11 +38,15 @@ impl CaseName {
     }
 }
 
-type Generator = fn(Value) -> Result<Case>;
+/// How one tool's descriptions become cases.
+struct Generator {
+    tool: &'static str,
+    make: fn(Value) -> Result<Case>,
+}
 
 pub struct Catalog {
     listed: Vec<Case>,
-    generators: Vec<(&'static str, Generator)>,
+    generators: Vec<Generator>,
 }
 
 impl Catalog {
@@ -52,7 +56,8 @@ impl Catalog {
 
     /// Adds the cases of one more tool.
     pub fn with<G: Generated>(mut self) -> Self {
-        self.generators.push((G::TOOL, |it| Ok(serde_json::from_value::<G>(it)?.into_case())));
+        let make = |description| Ok(serde_json::from_value::<G>(description)?.into_case());
+        self.generators.push(Generator { tool: G::TOOL, make });
         self
     }
 
@@ -67,8 +72,8 @@ impl Catalog {
                 perform(self.listed.iter().find(|case| case.id == id).context(unknown)?)
             }
             CaseName::Generated { tool, description } => {
-                let generator = self.generators.iter().find(|(known, _)| *known == tool);
-                perform(&generator.context(unknown)?.1(description)?)
+                let generator = self.generators.iter().find(|it| it.tool == tool);
+                perform(&(generator.context(unknown)?.make)(description)?)
             }
         }
     }

@@ -29,14 +29,21 @@ pub struct Config {
 pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlannedCase {
+    pub id: String,
+    /// How many ranks each node will have.
+    pub node_size: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Load the target and make a communicator. Always first.
     Begin(Config),
     /// Ask the library what it can do here.
     Survey(SurveyRequest),
-    /// Compile, side by side, what these cases will need. Each comes with the size of its nodes.
+    /// Compile, side by side, what these cases will need.
     Compile {
-        cases: Vec<(String, usize)>,
+        cases: Vec<PlannedCase>,
         support: Support,
         /// An `ncclGinType_t`.
         backend: i32,

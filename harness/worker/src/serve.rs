@@ -11,7 +11,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::black_box::BlackBox;
 use crate::catalog::{CaseName, Catalog};
-use crate::protocol::{Command, Config, Message};
+use crate::protocol::{Command, Config, Message, PlannedCase};
 use crate::rehearsal::Rehearsal;
 use crate::survey::survey;
 use crate::uplink::{Rank, Uplink};
@@ -105,7 +105,7 @@ fn obey(
         }),
         Command::Compile { cases, support, backend } => {
             let mut code = Vec::new();
-            let rehearsed = cases.into_iter().try_for_each(|(id, node_size)| {
+            let rehearsed = cases.into_iter().try_for_each(|PlannedCase { id, node_size }| {
                 let placement = Placement { node_size, ..job.placement.clone() };
                 let rehearse = |case: &Case| Rehearsal::of(case, placement, support);
                 catalog.perform(CaseName::Listed(id), rehearse).map(|it| it.add_code_to(&mut code))

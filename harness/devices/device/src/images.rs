@@ -19,15 +19,19 @@ pub trait Images {
     fn image(&self, backend: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)>;
 }
 
-/// The job hears of the compiler's progress.
-impl Images for (Builder, Arc<dyn Job>) {
+/// Code that is compiled when it is asked for. The job hears of the compiler's progress.
+pub struct BuiltImages {
+    pub builder: Builder,
+    pub job: Arc<dyn Job>,
+}
+
+impl Images for BuiltImages {
     fn compile(&self, backend: Backend, code: &[DeviceCode]) -> Result<()> {
-        let job = &self.1;
-        self.0.compile(backend, code, &|done, total| job.compiling(done, total))
+        self.builder.compile(backend, code, &|done, total| self.job.compiling(done, total))
     }
 
     fn image(&self, backend: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)> {
-        let (path, holds) = self.0.image(backend, code)?;
+        let (path, holds) = self.builder.image(backend, code)?;
         Ok((std::fs::read(path)?, holds))
     }
 }

@@ -32,7 +32,7 @@ pub use driver::{Driver, GpuInfo, Graph, IpcHandle, PeerLink, Stream};
 pub use gpu::{Gpu, StagedKernel};
 pub use headers::{BackendHeaders, Edit, Headers};
 pub use host::Host;
-pub use images::Images;
+pub use images::{BuiltImages, Images};
 pub use parallel::in_parallel;
 pub use watchdog::watch_kernel;
 

@@ -126,8 +126,10 @@ fn keep_points(actions: &mut Vec<Action>, at: &[(String, u64)]) -> Result<()> {
     let (mut is_kept, mut points) = (true, Vec::new());
     actions.retain(|action| {
         if let Action::Begin(point) = action {
-            is_kept = at.iter().all(|(name, value)| point.contains(&(name, *value)));
-            points.extend(point.iter().map(|(name, value)| format!("{name}={value}")));
+            is_kept = at
+                .iter()
+                .all(|(name, value)| point.iter().any(|it| it.name == name && it.value == *value));
+            points.extend(point.iter().map(ToString::to_string));
         }
         is_kept
     });

@@ -7,7 +7,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use gin_api::kernel::Kernel;
 use gin_api::target::{DevCommId, WindowHandle};
-use gin_api::transcript::{Action, Launch};
+use gin_api::transcript::{Action, Launch, Layer};
 use gin_api::{Condition, Data, WindowFlags};
 use gin_kernels::abi::Code;
 use itertools::Itertools;
@@ -108,7 +108,7 @@ impl Program {
     fn collective(&mut self, of_ranks: &[&Action], makes_another: bool) -> Result<Vec<String>> {
         Ok(match of_ranks[0] {
             Action::Begin(point) => {
-                let point = point.iter().map(|(name, value)| format!("{name}={value}")).join(" ");
+                let point = point.iter().join(" ");
                 self.points.push((
                     if point.is_empty() { point } else { format!("// {point}\n") },
                     Vec::new(),
@@ -267,10 +267,12 @@ fn local_lines(action: &Action, names: Names) -> Result<Vec<String>> {
 }
 
 /// Each range in which one layer shows, with that layer's start and data.
-fn visible_parts(layers: &[(Range<u64>, Data)]) -> impl Iterator<Item = (Range<u64>, u64, &Data)> {
-    let edges = layers.iter().flat_map(|(range, _)| [range.start, range.end]).sorted().dedup();
+fn visible_parts(layers: &[Layer]) -> impl Iterator<Item = (Range<u64>, u64, &Data)> {
+    let edges =
+        layers.iter().flat_map(|Layer { range, .. }| [range.start, range.end]).sorted().dedup();
     edges.tuple_windows().filter_map(|(start, end)| {
-        let (range, data) = layers.iter().rfind(|(range, _)| range.contains(&start))?;
+        let Layer { range, data } =
+            layers.iter().rfind(|Layer { range, .. }| range.contains(&start))?;
         Some((start..end, range.start, data))
     })
 }
