@@ -2,19 +2,11 @@
 
 use std::fmt::Debug;
 
-use crate::expect::Verdict;
-use crate::transcript::Action;
+use crate::engine::expect::Verdict;
+use crate::engine::transcript::Action;
 use crate::{Finding, Kind, Resource, Test};
 
 impl Test<'_> {
-    pub(crate) fn tally(&mut self, verdict: Verdict) {
-        self.score.checks += 1;
-        if let Some(mut finding) = verdict.and_then(|it| self.findings.admit(it)) {
-            (finding.rank, finding.params) = (self.rank(), self.params());
-            self.job.record(finding);
-        }
-    }
-
     fn tally_own(&mut self, verdict: Verdict) {
         self.transcribe(|| Action::Other("makes checks of its own on the host"));
         self.tally(verdict);

@@ -1,11 +1,12 @@
 //! Making and destroying devComms.
 
 use anyhow::{Result, ensure};
-use gin_kernels::abi::{Code, Connection, Resources, Step};
+use gin_kernels::abi::{BarrierKind, Code, Connection, Resources, Step};
 
+use crate::engine::transcript::Action;
+use crate::engine::validate;
 use crate::target::{GinHost, NewDevComm};
-use crate::transcript::Action;
-use crate::{DevComm, Test, validate};
+use crate::{DevComm, Test, budget};
 
 impl Test<'_> {
     /// Asks only for what the library supports here: a rail connection in place of a full one, and
@@ -68,5 +69,27 @@ impl Test<'_> {
             script.context(context).push(Code::ResetAll, Step::default());
         }
         self.launch(&script).map(drop)
+    }
+
+    /// Adds `count` barriers of all ranks to `resources`, and says which kind they are. For a case
+    /// of [`GinUse::Full`](crate::GinUse::Full), which on a fabric of rails has only one rail.
+    pub fn with_barriers_of_all(
+        &self,
+        count: i32,
+        resources: Resources,
+    ) -> (Resources, BarrierKind) {
+        if self.support.full_connection {
+            (Resources { worldBarriers: count, ..resources }, BarrierKind::World)
+        } else {
+            (Resources { railBarriers: count, ..resources }, BarrierKind::Rail)
+        }
+    }
+
+    /// Whether a devComm can have all the contexts of `resources` within the budget.
+    pub fn can_afford(&self, resources: &Resources) -> bool {
+        let peers = self.peers(resources).min(self.ranks() / self.stride() - 1);
+        let most =
+            budget::most_contexts(peers, resources.counters > 0 || resources.ownCounters > 0);
+        resources.contexts as usize <= most
     }
 }

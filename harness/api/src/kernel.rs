@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use gin_kernels::abi::{BarrierKind, Cell, Code, Step};
 pub use gin_kernels::{DeviceCode, Kernel};
 
-use crate::expect::Expect;
+use crate::engine::expect::Expect;
 use crate::modifiers::peer_number;
 use crate::script::OwnKernelCall;
 use crate::{Data, Script};

@@ -2,37 +2,26 @@
 //! [`Script`]s: lists of device API calls and checks that the interpreter carries out, or
 //! calls of the case's own [`kernel`]. [`StreamWork`] puts scripts among the library's host-side calls.
 //!
-//! Targets implement the traits in [`target`], and the worker implements [`Job`].
+//! That is all that writing a case takes. The other modules are for those who run cases: the
+//! [`engine`] carries one out, on a [`target`], and reports each [`finding`].
 
-mod audit;
 pub mod budget;
 mod case;
 mod cell;
-mod cell_model;
 mod checks;
-mod connection;
 mod dev_comm;
 mod dev_comm_life;
-mod expect;
+pub mod engine;
 mod feature;
-mod finding;
-mod fitting;
-mod ignored;
-mod image;
-mod job;
-mod judge;
+pub mod finding;
 pub mod kernel;
-mod kind;
-mod launch;
 mod library_log;
 mod memory;
 mod modifiers;
 mod number;
 mod other_comm;
 mod pattern;
-mod perform;
 mod records;
-mod reported;
 mod run;
 mod run_streams;
 mod script;
@@ -42,25 +31,22 @@ mod stream_work;
 mod support;
 pub mod target;
 mod test;
-pub mod transcript;
 mod usage;
-mod validate;
 mod window;
 
 pub use anyhow::Result;
 pub use case::{Case, GinUse, Layout, Needs, Param, Setting};
 pub use cell::{counter, name_of_cell, signal};
-pub use connection::FailedConnection;
 pub use dev_comm::DevComm;
+pub use engine::Placement;
 pub use feature::Feature;
-pub use finding::{Cause, Finding, Score, Timing};
+#[doc(no_inline)]
+pub use finding::{Cause, FailedConnection, FieldType, Finding, Kind, Score, Timing};
 pub use gin_kernels::abi::{
     AtomicOp, BarrierKind, Cell, CommOptions, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind,
     Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,
 };
 pub use gin_nic::faults::{Condition, Fault, Site};
-pub use job::{Activity, Job, Placement};
-pub use kind::{FieldType, Kind};
 pub use library_log::Log;
 pub use modifiers::Entry;
 pub use number::number_in;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::transcript::Action;
+use crate::engine::transcript::Action;
 use crate::{Backend, Test};
 
 /// The log since the case began. Only a case that needs [`Feature::Log`](crate::Feature::Log) has one.

@@ -6,8 +6,8 @@ use gin_kernels::abi::{
     Cell, CellKind, Coop, Fence, Form, PointerKind, Sharing, Step, Strength, Team,
 };
 
-use crate::expect::Expect;
-use crate::ignored::Modifier;
+use crate::engine::expect::Expect;
+use crate::engine::ignored::Modifier;
 use crate::{Data, Span};
 
 /// About 20 ms at a GPU's clock rate, and on the CPU.

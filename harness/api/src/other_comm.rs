@@ -5,10 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_nic::faults::Condition;
 
+use crate::engine::transcript::Action;
+use crate::engine::{Activity, Job};
 use crate::skip::Skip;
 use crate::target::Comm;
-use crate::transcript::Action;
-use crate::{Activity, CommOptions, Finding, Job, Placement, Test};
+use crate::{CommOptions, Finding, Placement, Test};
 
 /// The second communicator's patterns start here, so that they differ from the first's.
 const FIRST_ALLOCATION: u64 = 1 << 20;

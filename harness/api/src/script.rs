@@ -8,7 +8,7 @@ use gin_kernels::abi::{
     WIDEST_WARP,
 };
 
-use crate::expect::Expect;
+use crate::engine::expect::Expect;
 use crate::modifiers::peer_number;
 use crate::target::Program;
 use crate::{Data, DevComm, Entry, Span};

@@ -8,15 +8,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use gin_nic::faults::Condition;
 
-use crate::cell_model::CellModel;
-use crate::image::Image;
-use crate::reported::Reported;
-use crate::skip::Reach;
+use crate::engine::cell_model::CellModel;
+use crate::engine::image::Image;
+use crate::engine::reach::Reach;
+use crate::engine::reported::Reported;
+use crate::engine::transcript::Action;
+use crate::engine::{Activity, Job};
 use crate::target::{Comm, GinHost, GraphId, Target};
-use crate::transcript::Action;
 use crate::{
-    Activity, Backend, CommOptions, DevComm, Job, Param, Placement, Score, Support, Timing, Window,
-    number_in,
+    Backend, CommOptions, DevComm, Param, Placement, Score, Support, Timing, Window, number_in,
 };
 
 pub(crate) fn disconnected() -> anyhow::Error {
@@ -52,7 +52,7 @@ pub struct Test<'a> {
 }
 
 impl<'a> Test<'a> {
-    pub fn new(
+    pub(crate) fn new(
         target: &'a dyn Target,
         job: Arc<dyn Job>,
         comm: &'a mut Option<Box<dyn Comm>>,
@@ -153,6 +153,11 @@ impl<'a> Test<'a> {
         self.job.barrier();
     }
 
+    /// How long a case should wait on the host for something: `wanted`, or in a rehearsal not at all.
+    pub fn patience(&self, wanted: Duration) -> Duration {
+        if self.transcript.borrow().is_some() { Duration::ZERO } else { wanted }
+    }
+
     /// Every rank's bytes, by rank.
     pub fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         self.job.all_gather(mine)
@@ -216,28 +221,8 @@ impl<'a> Test<'a> {
         self.abandoned = true;
     }
 
-    /// Whether the case has called [`Test::abandon`].
-    pub fn has_abandoned(&self) -> bool {
-        self.abandoned
-    }
-
-    /// Makes the case's devComms ask for no more than `support`.
-    pub fn limit_to(&mut self, support: Support) {
-        self.support = support;
-    }
-
     /// What the library supports here.
     pub fn support(&self) -> Support {
         self.support
-    }
-
-    /// Why the case found that it cannot run here, if it did.
-    pub fn skipped(&self) -> Option<&crate::Skip> {
-        self.skipped.as_ref()
-    }
-
-    /// The most contexts that one of the case's devComms was granted.
-    pub fn most_contexts(&self) -> Option<usize> {
-        self.most_contexts
     }
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::{Address, AsyncError, Comm, GinHost, KernelLaunch, Target};
-use gin_api::{Activity, Backend, Case, CommOptions, Condition, Finding, Job, Placement, Test};
+use gin_api::{Backend, Case, CommOptions, Condition, Finding, Placement, Test};
 use gin_kernels::DeviceCode;
 use gin_kernels::abi::Outcome;
 
@@ -74,9 +75,9 @@ impl Job for Alone {
 /// Says whether the worker has to end afterwards.
 fn perform(library: &Library, body: fn(&mut Test) -> Result<()>) -> Result<bool> {
     let mut shared = Some(library.connect(Arc::new(Alone), &CommOptions::default())?);
-    let mut test = Test::new(library, Arc::new(Alone), &mut shared, 0);
-    test.perform(&Case::new("own", "").own_communicator().run(body))?;
-    Ok(test.has_abandoned())
+    let mut engine = Engine::new(library, Arc::new(Alone), &mut shared, 0);
+    engine.perform(&Case::new("own", "").own_communicator().run(body))?;
+    Ok(engine.has_abandoned())
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use gin_api::Job;
+use gin_api::engine::Job;
 use gin_api::target::Notes;
 use gin_device::{Builder, Driver, Gpu, Host};
 use gin_nic::core::Nic;

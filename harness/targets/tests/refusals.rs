@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::Target;
 use gin_api::{
-    Activity, AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding,
-    Job, NO_BLOCK, Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test,
-    TimedLoop, ValueType, counter, signal,
+    AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, NO_BLOCK,
+    Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop, ValueType,
+    counter, signal,
 };
 use gin_device::Host;
 use gin_nic::core::{Behaviour, Nic};
@@ -53,7 +54,7 @@ fn among(ranks: usize, body: impl FnOnce(&mut Test) -> Result<()>) {
     });
     let target = Reference { nic, device: Rc::new(Host { notes }), emulation: None };
     let mut comm = Some(target.connect(job(1), &gin_api::CommOptions::default()).unwrap());
-    body(&mut Test::new(&target, job(ranks), &mut comm, 7)).unwrap();
+    body(Engine::new(&target, job(ranks), &mut comm, 7).test()).unwrap();
 }
 
 #[track_caller]

@@ -6,8 +6,9 @@ use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use anyhow::Result;
+use gin_api::engine::Activity;
 use gin_api::target::NOTES_BYTES;
-use gin_api::{Activity, Finding, Kind, name_of_cell};
+use gin_api::{Finding, Kind, name_of_cell};
 use gin_kernels::abi::{CellKind, Code, MAX_BLOCKS, Note, Progress};
 use gin_nic::trace::{Recorder, TraceEvent};
 use memmap2::MmapRaw;

@@ -69,7 +69,7 @@ pub enum Message {
     Skipped(Skip),
     /// The most contexts that one of the case's devComms was granted.
     Contexts(usize),
-    /// See [`gin_api::Job::compiling`].
+    /// See [`gin_api::engine::Job::compiling`].
     Compiling {
         done: usize,
         total: usize,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Activity, Backend, Case, CommOptions, Finding, Job, Placement, Score, Test};
+use gin_api::{Backend, Case, CommOptions, Finding, Placement, Score};
 use gin_nic::core::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
@@ -92,14 +93,14 @@ fn obey(
     if let Some(nic) = &job.nic {
         nic.seed(seed ^ (job.placement.rank as u64) << 32);
     }
-    let mut test = Test::new(target, job.clone(), comm, seed);
+    let mut engine = Engine::new(target, job.clone(), comm, seed);
     let done = match command {
         Command::Run { case, support, times_kernels, .. } => {
             job.times_kernels.store(times_kernels, Ordering::Relaxed);
-            test.limit_to(support);
-            catalog.perform(case, |case| test.perform(case))
+            engine.limit_to(support);
+            catalog.perform(case, |case| engine.perform(case))
         }
-        Command::Survey(request) => survey(&mut test, request).map(|survey| {
+        Command::Survey(request) => survey(&mut engine, request).map(|survey| {
             job.uplink.send(&Message::Surveyed(survey));
             Score::default()
         }),
@@ -111,21 +112,21 @@ fn obey(
                 catalog.perform(CaseName::Listed(id), rehearse).map(|it| it.add_code_to(&mut code))
             });
             rehearsed
-                .and_then(|()| test.comm()?.prepare(Backend(backend), &code))
+                .and_then(|()| engine.test().comm()?.prepare(Backend(backend), &code))
                 .map(|()| Score::default())
         }
         other => panic!("{other:?} where a task belongs"),
     };
-    if let Some(skip) = test.skipped() {
+    if let Some(skip) = engine.skipped() {
         job.uplink.send(&Message::Skipped(skip.clone()));
     }
-    if let Some(granted) = test.most_contexts() {
+    if let Some(granted) = engine.most_contexts() {
         job.uplink.send(&Message::Contexts(granted));
     }
-    if test.has_abandoned() {
+    if engine.has_abandoned() {
         job.uplink.send(&Message::Abandoned);
     }
-    done.unwrap_or_else(|error| give_up(job, &error, test.params()))
+    done.unwrap_or_else(|error| give_up(job, &error, engine.test().params()))
 }
 
 /// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.

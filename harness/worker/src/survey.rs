@@ -1,7 +1,8 @@
 //! Asking the library what it can do here.
 
 use anyhow::Result;
-use gin_api::{Backend, Refusal, Resources, Support, Team, Test};
+use gin_api::engine::Engine;
+use gin_api::{Backend, Refusal, Resources, Support, Team};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -33,19 +34,20 @@ pub enum Grant {
     Unsupported(String),
 }
 
-pub(crate) fn survey(test: &mut Test, request: SurveyRequest) -> Result<Survey> {
-    let local_team = Some(test.gin_host()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
-    let grant = request.wanted.map(|wanted| ask(test, wanted)).transpose()?;
+pub(crate) fn survey(engine: &mut Engine, request: SurveyRequest) -> Result<Survey> {
+    let local_team =
+        Some(engine.test().gin_host()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
+    let grant = request.wanted.map(|wanted| ask(engine, wanted)).transpose()?;
     Ok(Survey { local_team, grant, nics: crate::rdma_devices::rdma_devices_in_use() })
 }
 
-fn ask(test: &mut Test, mut support: Support) -> Result<Grant> {
+fn ask(engine: &mut Engine, mut support: Support) -> Result<Grant> {
     // A release that does not tell gives -1 for both.
-    let properties = test.gin_host()?.properties()?;
+    let properties = engine.test().gin_host()?.properties()?;
     let has_only_rails = properties.backend == Backend::NONE.0 && properties.railBackend > 0;
     support.full_connection &= !has_only_rails;
-    test.limit_to(support);
-    let gin = match test.dev_comm(Resources::gin()) {
+    engine.limit_to(support);
+    let gin = match engine.test().dev_comm(Resources::gin()) {
         Ok(gin) => gin,
         Err(error) => {
             return match error.downcast_ref::<Refusal>() {
@@ -56,6 +58,6 @@ fn ask(test: &mut Test, mut support: Support) -> Result<Grant> {
             };
         }
     };
-    test.destroy(gin)?;
+    engine.test().destroy(gin)?;
     Ok(Grant::Granted { backend: gin.granted.backend, support })
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use gin_api::{Activity, Condition, Fault, Finding, Job, Placement};
+use gin_api::engine::{Activity, Job};
+use gin_api::{Condition, Fault, Finding, Placement};
 use gin_nic::core::Nic;
 use parking_lot::Mutex;
 

@@ -6,8 +6,9 @@ use anyhow::Result;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
 use super::{Address, Comm, DevCommId};
+use crate::Log;
+use crate::engine::Job;
 use crate::stream_call::StreamCall;
-use crate::{Job, Log};
 
 /// An `ncclWindow_t`, as kernels take it.
 pub type WindowHandle = u64;

@@ -14,7 +14,8 @@ use gin_kernels::abi::{Code, CommOptions, Launch, MAX_BLOCKS, Note, Outcome, Ste
 use gin_kernels::{DeviceCode, Kernel};
 
 pub use self::gin::{GinHost, GraphId, NewDevComm, Reduction, WindowFlags, WindowHandle};
-use crate::{FailedConnection, Job};
+use crate::FailedConnection;
+use crate::engine::Job;
 
 /// A device address.
 pub type Address = u64;

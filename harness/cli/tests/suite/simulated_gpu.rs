@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::{Program, Target};
-use gin_api::{Activity, Backend, CommOptions, Condition, Finding, Job, Layout, Placement, Test};
+use gin_api::{Backend, CommOptions, Condition, Finding, Layout, Placement};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
@@ -222,7 +223,8 @@ fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
 fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
     let (target, job) = reference_on(&Simulated::default());
     let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
-    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let mut engine = Engine::new(&target, job.clone(), &mut comm, 7);
+    let t = engine.test();
     let signals = t.signal_window(1, 0).unwrap();
     let address = t.peer_pointer(signals, gin_api::PointerKind::Lsa, 0).unwrap();
     let gin = t.dev_comm(gin_api::Resources::gin()).unwrap();
@@ -269,7 +271,7 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
             && needs.ranks.max(needs.nodes).max(needs.hosts) < 2
             && needs.layout == Layout::Spread
         {
-            let score = Test::new(&target, job.clone(), &mut comm, 7).perform(&case).unwrap();
+            let score = Engine::new(&target, job.clone(), &mut comm, 7).perform(&case).unwrap();
             assert_eq!(*job.2.lock().unwrap(), [], "{}", case.id);
             ran += usize::from(score.checks > 0);
         }
@@ -366,7 +368,8 @@ fn a_scripts_timed_loops_repeat_their_step_and_time_each_round() {
     use gin_api::{BarrierKind, RECORD_BYTES, Resources, TimedLoop, counter, signal};
     let (target, job) = reference_on(&Simulated::default());
     let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
-    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let mut engine = Engine::new(&target, job.clone(), &mut comm, 7);
+    let t = engine.test();
     let ((src, dst), records) =
         (t.src_and_dst(6 * 64).unwrap(), t.records([[0; 2]; 6 * 3]).unwrap());
     let gin = t.dev_comm(Resources { railBarriers: 1, ..Resources::gin() }).unwrap();

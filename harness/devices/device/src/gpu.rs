@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::Backend;
+use gin_api::engine::transcript::device_code;
 use gin_api::target::{Address, NOTES_BYTES, Notes, Program};
-use gin_api::transcript::device_code;
 use gin_kernels::abi::{Launch, Outcome, Step};
 use gin_kernels::{DeviceCode, Kernel};
 use gin_nic::core::Memory;

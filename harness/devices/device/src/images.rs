@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use gin_api::{Backend, Job};
+use gin_api::Backend;
+use gin_api::engine::Job;
 use gin_kernels::{DeviceCode, KERNEL_NAME};
 
 use crate::{Builder, Driver};

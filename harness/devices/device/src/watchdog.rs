@@ -5,8 +5,9 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
+use gin_api::Finding;
+use gin_api::engine::Job;
 use gin_api::target::AsyncError;
-use gin_api::{Finding, Job};
 
 /// Most kernels end sooner, so the library is never asked while they run.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use gin_api::budget::{MEMORY_BYTES, QUEUE_PAIRS};
-use gin_api::transcript::Action;
+use gin_api::engine::transcript::Action;
 use gin_api::{Connection, Feature, Placement, Support};
 use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::select::Selection;

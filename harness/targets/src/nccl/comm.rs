@@ -10,9 +10,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::{Address, AsyncError, Comm, DevCommId, GinHost, KernelLaunch};
-use gin_api::{Backend, CommOptions, Job};
+use gin_api::{Backend, CommOptions};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::Outcome;
 

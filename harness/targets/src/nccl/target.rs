@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::CommOptions;
+use gin_api::engine::Job;
 use gin_api::target::{Comm, Target};
-use gin_api::{CommOptions, Job};
 use gin_device::{Device, Gpu};
 
 use crate::nccl::install::Install;

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::{Operation, StreamCall};
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };
-use gin_api::{Backend, CommOptions, Job, Log, Reduction, WindowFlags};
+use gin_api::{Backend, CommOptions, Log, Reduction, WindowFlags};
 use gin_device::Buffer;
 use gin_kernels::abi::{Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_nic::core::Listener;

@@ -6,7 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_api::{Job, Placement, Refusal};
+use gin_api::engine::Job;
+use gin_api::{Placement, Refusal};
 use gin_device::Device;
 use gin_nic::core::Status;
 use gin_nic::gin::{Endpoint, Operation};

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fuzz::FuzzProgram;
 use anyhow::{Context, Result, bail, ensure};
-use gin_api::transcript::Action;
+use gin_api::engine::transcript::Action;
 use gin_api::{Case, Layout, Setting};
 use gin_report::case_names::{names, suggest};
 use gin_report::store::Store;

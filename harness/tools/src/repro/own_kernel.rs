@@ -1,8 +1,8 @@
 //! A case's own kernel: its text, and a call of it.
 
 use anyhow::{Context, Result};
+use gin_api::engine::transcript::{Call, Expect};
 use gin_api::kernel::Kernel;
-use gin_api::transcript::{Call, Expect};
 use gin_kernels::SOURCES;
 use gin_kernels::abi::{CellKind, Code};
 use itertools::Itertools;

@@ -5,9 +5,9 @@ use std::mem::discriminant;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+use gin_api::engine::transcript::{Action, Launch, Layer};
 use gin_api::kernel::Kernel;
 use gin_api::target::{DevCommId, WindowHandle};
-use gin_api::transcript::{Action, Launch, Layer};
 use gin_api::{Condition, Data, WindowFlags};
 use gin_kernels::abi::Code;
 use itertools::Itertools;

@@ -1,8 +1,8 @@
 //! One block's steps as straight-line CUDA.
 
 use anyhow::{Context, Result, bail};
+use gin_api::engine::transcript::{Call, Expect};
 use gin_api::name_of_cell;
-use gin_api::transcript::{Call, Expect};
 use gin_kernels::abi::{Cell, CellKind, Code, Coop, Form, PointerKind, Sharing, Step};
 use gin_worker::rehearsal::FIRST_OWN_CELL;
 use itertools::Itertools;

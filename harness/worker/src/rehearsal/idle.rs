@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::engine::{Activity, Job};
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
 use gin_api::target::{
@@ -14,8 +15,8 @@ use gin_api::target::{
     WindowHandle,
 };
 use gin_api::{
-    Activity, Backend, CommOptions, Condition, Finding, Job, Log, Placement, PointerKind,
-    Reduction, Resources, Team, WindowFlags,
+    Backend, CommOptions, Condition, Finding, Log, Placement, PointerKind, Reduction, Resources,
+    Team, WindowFlags,
 };
 use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
 

@@ -6,10 +6,11 @@ mod idle;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use gin_api::engine::Engine;
+use gin_api::engine::transcript::Action;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::Target;
-use gin_api::transcript::Action;
-use gin_api::{Case, CommOptions, Layout, Placement, Support, Test};
+use gin_api::{Case, CommOptions, Layout, Placement, Support};
 pub use idle::FIRST_OWN_CELL;
 
 use crate::rehearsal::idle::{Echo, Idle};
@@ -30,11 +31,11 @@ impl Rehearsal {
         let job = Arc::new(Echo(placement));
         let target = Idle::default();
         let mut comm = Some(target.connect(job.clone(), &CommOptions::default())?);
-        let mut test = Test::new(&target, job, &mut comm, seed);
-        test.limit_to(support);
+        let mut engine = Engine::new(&target, job, &mut comm, seed);
+        engine.limit_to(support);
         let actions =
-            test.rehearse(case).with_context(|| format!("cannot rehearse {}", case.id))?;
-        Ok(Self { actions, skipped: test.skipped().map(ToString::to_string) })
+            engine.rehearse(case).with_context(|| format!("cannot rehearse {}", case.id))?;
+        Ok(Self { actions, skipped: engine.skipped().map(ToString::to_string) })
     }
 
     /// Of every rank of a job on one host, with the nodes that the case asks for.

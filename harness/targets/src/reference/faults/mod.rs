@@ -9,12 +9,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
+use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::stream_call::StreamCall;
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };
-use gin_api::{Backend, Connection, Fault, Job, Log, Reduction, Refusal, Site, WindowFlags};
+use gin_api::{Backend, Connection, Fault, Log, Reduction, Refusal, Site, WindowFlags};
 use gin_kernels::abi::{
     Defects, Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape, ncclDevComm,
     ncclWindow_vidmem,

@@ -1,12 +1,17 @@
 //! What a rank says about a case.
 
+mod connection;
+mod kind;
+
 use std::collections::BTreeMap;
 
 use gin_kernels::abi::CellKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{FailedConnection, Kind, Refusal};
+pub use self::connection::FailedConnection;
+pub use self::kind::{FieldType, Kind};
+use crate::Refusal;
 
 /// Why a case failed. Of several, the greatest is reported.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

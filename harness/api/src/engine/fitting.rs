@@ -1,7 +1,7 @@
 //! Fitting a devComm's requirements to what the library supports here, and to the budget.
 
 use anyhow::Result;
-use gin_kernels::abi::{BarrierKind, Connection, Resources};
+use gin_kernels::abi::{Connection, Resources};
 
 use crate::{Test, budget};
 
@@ -38,30 +38,8 @@ impl Test<'_> {
         }
     }
 
-    /// Adds `count` barriers of all ranks to `resources`, and says which kind they are. For a case
-    /// of [`GinUse::Full`](crate::GinUse::Full), which on a fabric of rails has only one rail.
-    pub fn with_barriers_of_all(
-        &self,
-        count: i32,
-        resources: Resources,
-    ) -> (Resources, BarrierKind) {
-        if self.support.full_connection {
-            (Resources { worldBarriers: count, ..resources }, BarrierKind::World)
-        } else {
-            (Resources { railBarriers: count, ..resources }, BarrierKind::Rail)
-        }
-    }
-
-    /// Whether a devComm can have all the contexts of `resources` within the budget.
-    pub fn can_afford(&self, resources: &Resources) -> bool {
-        let peers = self.peers(resources).min(self.ranks() / self.stride() - 1);
-        let most =
-            budget::most_contexts(peers, resources.counters > 0 || resources.ownCounters > 0);
-        resources.contexts as usize <= most
-    }
-
     /// How many other ranks this one is connected to.
-    fn peers(&self, resources: &Resources) -> usize {
+    pub(crate) fn peers(&self, resources: &Resources) -> usize {
         let connected = match resources.connection {
             Connection::None => 1,
             Connection::Full | Connection::Forced => self.ranks(),

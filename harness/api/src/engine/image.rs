@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use crate::engine::transcript::Action;
 use crate::pattern::Leftover;
 use crate::target::Comm;
-use crate::transcript::Action;
 use crate::{Allocation, Data, Finding, Kind, Test};
 
 const CHUNK_BYTES: u64 = 1 << 20;

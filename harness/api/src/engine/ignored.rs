@@ -8,7 +8,7 @@ use gin_kernels::abi::{
 };
 
 use crate::Entry;
-use crate::expect::Expect;
+use crate::engine::expect::Expect;
 
 /// A method of [`Entry`].
 #[derive(Clone, Copy, strum::IntoStaticStr)]

@@ -1,16 +1,14 @@
 //! What a case does on one rank, written down in place of being done.
 
 use std::ops::Range;
-use std::time::Duration;
 
-use anyhow::Result;
 use gin_kernels::abi::{Resources, Step};
 use gin_kernels::{DeviceCode, Family, Kernel};
 
-pub use crate::expect::Expect;
-pub use crate::image::Layer;
+pub use crate::engine::expect::Expect;
+pub use crate::engine::image::Layer;
 use crate::target::{DevCommId, WindowHandle};
-use crate::{Case, Condition, Data, Entry, Param, Script, Test, WindowFlags};
+use crate::{Condition, Data, Entry, Param, Script, Test, WindowFlags};
 
 /// An allocation is named by its serial number, as in [`Data::Pattern`].
 #[derive(Debug)]
@@ -96,19 +94,6 @@ pub fn device_code(kernel: Option<&'static Kernel>, steps: &[Step]) -> Vec<Devic
 }
 
 impl Test<'_> {
-    /// Runs `case` without moving or checking any data, and gives what it would have done. The
-    /// target should be one that does nothing.
-    pub fn rehearse(&mut self, case: &Case) -> Result<Vec<Action>> {
-        self.transcript.replace(Some(Vec::new()));
-        self.perform(case)?;
-        Ok(self.transcript.take().unwrap_or_default())
-    }
-
-    /// How long a case should wait on the host for something: `wanted`, or in a rehearsal not at all.
-    pub fn patience(&self, wanted: Duration) -> Duration {
-        if self.transcript.borrow().is_some() { Duration::ZERO } else { wanted }
-    }
-
     /// Says whether this is a rehearsal, in which case the action has been written down.
     pub(crate) fn transcribe(&self, action: impl FnOnce() -> Action) -> bool {
         self.transcript.borrow_mut().as_mut().map(|actions| actions.push(action())).is_some()

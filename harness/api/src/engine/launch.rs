@@ -3,11 +3,30 @@
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{Code, Outcome};
 
+use crate::engine::transcript::device_code;
+use crate::script::Write;
 use crate::target::KernelLaunch;
-use crate::transcript::device_code;
 use crate::{Backend, Script, Test};
 
 impl Test<'_> {
+    /// Makes each destination the complement of the first thing that should arrive there.
+    pub(crate) fn poison_destinations<'w>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'w Write>,
+    ) -> Result<()> {
+        let mut first: Vec<&Write> = Vec::new();
+        for write in writes {
+            if !first.iter().any(|earlier| earlier.span.covers(write.span)) {
+                first.push(write);
+            }
+        }
+        for write in first.iter().rev().filter(|write| write.arrives) {
+            let range = write.span.start()..write.span.start() + write.span.bytes;
+            self.upload(write.span.allocation, range, &write.data, true)?;
+        }
+        Ok(())
+    }
+
     /// Has the code that `script` runs compiled and loaded.
     pub(crate) fn prepare(&mut self, script: &Script) -> Result<()> {
         let (steps, gin) = (script.program().steps, script.dev_comm);

@@ -1,10 +1,52 @@
 //! Comparing what a step reported with what the script expected of it.
 
+use anyhow::Result;
 use gin_kernels::abi::{CellKind, Code, Form, Outcome, Step};
 
-use crate::expect::{Expect, Verdict};
-use crate::image::{Difference, Place};
-use crate::{Data, Entry, Finding, Kind, Span, name_of_cell};
+use crate::engine::expect::{Expect, Verdict};
+use crate::engine::image::{Difference, Place};
+use crate::{Data, Entry, Finding, Kind, Script, Span, Test, name_of_cell};
+
+impl Test<'_> {
+    /// Counts one check, and reports what it found.
+    pub(crate) fn tally(&mut self, verdict: Verdict) {
+        self.score.checks += 1;
+        if let Some(mut finding) = verdict.and_then(|it| self.findings.admit(it)) {
+            (finding.rank, finding.params) = (self.rank(), self.params());
+            self.job.record(finding);
+        }
+    }
+
+    /// Makes the checks that `script` states, and notes what it has changed.
+    pub(crate) fn judge(&mut self, script: Script, outcomes: &[Outcome]) -> Result<()> {
+        for (entry, outcome) in script.entries().zip(outcomes) {
+            let verdicts = entry.judge(outcome, self.seed);
+            if let Some(names) = entry.outcomes {
+                self.count_outcome(names, &verdicts);
+            }
+            if !entry.optional {
+                verdicts.into_iter().for_each(|verdict| self.tally(verdict));
+            }
+        }
+        self.cells.learn(&script);
+        for write in script.writes {
+            self.assume(write.span, write.data)?;
+        }
+        Ok(())
+    }
+
+    /// Corrupt data tells nothing about which way a race went, so it is counted apart.
+    fn count_outcome(&mut self, names: [&str; 2], verdicts: &[Verdict]) {
+        let found = || verdicts.iter().flatten();
+        let is_corrupt = found().any(|it| it.kind == Kind::WrongBytes);
+        let seen =
+            if is_corrupt { "corrupt data" } else { names[usize::from(found().count() > 0)] };
+        for name in names {
+            self.score.outcomes.entry(name.into()).or_default();
+        }
+        *self.score.outcomes.entry(seen.into()).or_default() += 1;
+    }
+}
 
 impl Entry {
     pub(crate) fn is_timed(&self) -> bool {
