@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 
-use crate::transcript::Action;
+use crate::engine::transcript::Action;
 use crate::{Backend, Test};
 
 /// The log since the case began. Only a case that needs [`Feature::Log`](crate::Feature::Log) has one.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Log {
     /// Each backend that it names for a communicator or a devComm.
     pub backends: Vec<Backend>,
@@ -18,6 +17,6 @@ pub struct Log {
 impl Test<'_> {
     pub fn log(&mut self) -> Result<Log> {
         self.transcribe(|| Action::Other("reads the library's log"));
-        self.comm()?.log()
+        self.gin_host()?.log()
     }
 }

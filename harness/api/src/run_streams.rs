@@ -5,13 +5,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gin_kernels::abi::Outcome;
 
-use crate::skip::Reach;
-use crate::stream_call::{CollectiveKind, KernelLaunch, Operation, StreamCall};
-use crate::stream_work::Queued;
-use crate::target::{Address, GraphId};
-use crate::transcript::Action;
+use crate::engine::transcript::Action;
+use crate::stream_call::{Operation, StreamCall};
+use crate::target::{GraphId, KernelLaunch};
 use crate::{Script, StreamWork, Test};
 
 /// Long enough for a kernel to have reached its wait, even on a GPU that ranks share.
@@ -26,7 +23,7 @@ pub struct Graph {
 impl Test<'_> {
     /// Skips the case unless this communicator takes the host-side one-sided calls. Collective.
     pub fn require_host_puts(&mut self) -> Result<()> {
-        let mine = self.comm()?.has_host_puts()?;
+        let mine = self.gin_host()?.has_host_puts()?;
         if self.all_gather(&[mine.into()]).concat().contains(&0) {
             return self.skip_unsupported(
                 "needs host-side puts, which the library does not offer on this NIC",
@@ -39,8 +36,9 @@ impl Test<'_> {
     pub fn run_streams(&mut self, work: StreamWork) -> Result<()> {
         let calls = self.begin(&work)?;
         self.doing("queuing calls on a stream");
+        self.announce(&calls);
         // SAFETY: `begin` has found everything that the calls name.
-        unsafe { self.comm()?.enqueue(&calls) }?;
+        unsafe { self.gin_host()?.enqueue(&calls) }?;
         self.finish(work)
     }
 
@@ -52,7 +50,7 @@ impl Test<'_> {
         self.host_barrier();
         self.doing("capturing a graph");
         // SAFETY: `checked_calls` has found everything that the calls name.
-        let id = unsafe { self.comm()?.capture(&calls) }?;
+        let id = unsafe { self.gin_host()?.capture(&calls) }?;
         self.graphs.push(id);
         Ok(Graph { id, calls })
     }
@@ -64,8 +62,9 @@ impl Test<'_> {
         let is_same = calls.iter().map(shape).eq(graph.calls.iter().map(shape));
         ensure!(is_same, "the case is at fault: a replay has other calls than its graph");
         self.doing("launching a graph");
+        self.announce(&calls);
         // SAFETY: as in `run_streams`, and the calls have the graph's shape.
-        unsafe { self.comm()?.launch_graph(graph.id, &calls) }?;
+        unsafe { self.gin_host()?.launch_graph(graph.id, &calls) }?;
         self.finish(work)
     }
 
@@ -76,10 +75,10 @@ impl Test<'_> {
         body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<Result<T>> {
         self.transcribe(|| Action::Other("captures a graph"));
-        self.comm()?.set_capturing(true)?;
+        self.gin_host()?.set_capturing(true)?;
         let result = body(self);
         self.doing("ending a capture");
-        let ended = self.comm()?.set_capturing(false);
+        let ended = self.gin_host()?.set_capturing(false);
         if result.is_ok() { ended.map(|()| result) } else { Ok(result) }
     }
 
@@ -91,8 +90,9 @@ impl Test<'_> {
         ensure!(is_one_sided, "the case is at fault: only one-sided calls can be offered");
         self.transcribe(|| Action::Other("makes a host-side call"));
         self.doing("making a call that should be refused");
+        self.job.communicating();
         // SAFETY: these calls reach memory only through windows, which the library looks up.
-        unsafe { self.comm()?.enqueue(&[StreamCall { stream: 0, operation }]) }
+        unsafe { self.gin_host()?.enqueue(&[StreamCall { stream: 0, operation }]) }
     }
 
     /// Aborts the communicator while `script` waits for something that never comes. The check is
@@ -101,102 +101,17 @@ impl Test<'_> {
         let mut work = StreamWork::default();
         work.kernel(script);
         let calls = self.begin(&work)?;
+        self.announce(&calls);
         // SAFETY: as in `run_streams`.
-        unsafe { self.comm()?.enqueue(&calls) }?;
+        unsafe { self.gin_host()?.enqueue(&calls) }?;
         thread::sleep(self.patience(TIME_TO_START));
         self.host_barrier();
         self.abandon();
         self.doing("aborting the communicator");
         self.job.launching();
-        self.comm()?.abort()?;
+        self.gin_host()?.abort()?;
         self.wait_for_streams("waiting for a kernel, after an abort")?;
         self.tally(None);
-        Ok(())
-    }
-
-    /// Brings every rank to the point at which it may queue `work`.
-    fn begin(&mut self, work: &StreamWork) -> Result<Vec<StreamCall>> {
-        let calls = self.checked_calls(work)?;
-        self.poison_destinations(work.scripts().flat_map(|it| &it.writes).chain(&work.writes))?;
-        self.host_barrier();
-        Ok(calls)
-    }
-
-    fn wait_for_streams(&mut self, activity: &str) -> Result<Vec<Outcome>> {
-        self.doing(activity);
-        self.job.launching();
-        let outcomes = self.comm()?.synchronize();
-        self.doing("checking a stream's results");
-        outcomes
-    }
-
-    fn finish(&mut self, work: StreamWork) -> Result<()> {
-        let mut outcomes = self.wait_for_streams("waiting for a stream")?.into_iter();
-        let mut dev_comms = Vec::new();
-        for (_, queued) in work.queued {
-            let Queued::Kernel(script) = queued else { continue };
-            let own = Vec::from_iter(outcomes.by_ref().take(script.entries().count()));
-            script.check_support(&own)?;
-            dev_comms.extend(Some(script.dev_comm).filter(|it| !dev_comms.contains(it)));
-            self.judge(script, &own)?;
-        }
-        work.writes.into_iter().try_for_each(|write| self.assume(write.span, write.data))?;
-        self.audit(&dev_comms, Duration::ZERO)
-    }
-
-    /// The calls as a target takes them, once it is sure that they stay inside their memory.
-    fn checked_calls(&mut self, work: &StreamWork) -> Result<Vec<StreamCall>> {
-        self.transcribe(|| Action::Other("queues work on a stream"));
-        let checked = |(stream, queued): &(usize, Queued)| {
-            let operation = match queued {
-                Queued::Library(operation) => {
-                    self.admit_call(operation).map(|()| operation.clone())?
-                }
-                Queued::Kernel(script) => {
-                    let (program, kernel) = self.admit(script)?;
-                    ensure!(!program.steps.is_empty(), "the case is at fault: a kernel is empty");
-                    Operation::Kernel(KernelLaunch {
-                        dev_comm: script.dev_comm.id,
-                        kernel,
-                        program,
-                    })
-                }
-            };
-            Ok(StreamCall { stream: *stream, operation })
-        };
-        work.queued.iter().map(checked).collect()
-    }
-
-    fn admit_call(&mut self, operation: &Operation) -> Result<()> {
-        let is_in_window = |address: Address, bytes: u64| {
-            let holds = |start, size| start <= address && address - start + bytes <= size;
-            self.windows.iter().any(|window| holds(window.address(), window.bytes))
-        };
-        let (is_inside, peer) = match operation {
-            Operation::Put(put) => {
-                let bytes = put.count * put.data_type.bytes().unwrap_or(0);
-                let window = self.windows.iter().find(|window| window.handle == put.window);
-                let fits = window.is_some_and(|window| put.offset + bytes <= window.bytes);
-                (fits && is_in_window(put.src, bytes), put.signal.peer)
-            }
-            Operation::Signal(signal, _) => (true, signal.peer),
-            Operation::Collective(call) => {
-                let (part, all) = (4 * call.count, 4 * call.count * self.ranks() as u64);
-                let (read, written) = match call.kind {
-                    CollectiveKind::AllGather => (part, all),
-                    CollectiveKind::AllToAll => (all, all),
-                    CollectiveKind::AllReduce => (part, part),
-                };
-                (
-                    is_in_window(call.src, read) && is_in_window(call.dst, written),
-                    self.next() as i32,
-                )
-            }
-            _ => return Ok(()),
-        };
-        ensure!(is_inside, "the case is at fault: a host-side call reaches outside its windows");
-        let reach = if peer == self.rank() as i32 { Reach::OwnRank } else { Reach::OtherRank };
-        self.reach = self.reach.max(reach);
         Ok(())
     }
 }

@@ -5,16 +5,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use gin_nic::faults::Condition;
 
-use crate::cell_model::CellModel;
-use crate::image::Image;
-use crate::reported::Reported;
-use crate::skip::Reach;
-use crate::target::{Comm, GraphId, Target};
-use crate::transcript::Action;
-use crate::{Backend, DevComm, Job, Placement, Score, Support, Timing, Window, number_in};
+use crate::engine::cell_model::CellModel;
+use crate::engine::image::Image;
+use crate::engine::reach::Reach;
+use crate::engine::reported::Reported;
+use crate::engine::transcript::Action;
+use crate::engine::{Activity, Job};
+use crate::target::{Comm, GinHost, GraphId, Target};
+use crate::{
+    Backend, CommOptions, DevComm, Param, Placement, Score, Support, Timing, Window, number_in,
+};
 
 pub(crate) fn disconnected() -> anyhow::Error {
     anyhow!("there is no communicator")
@@ -33,7 +36,7 @@ pub struct Test<'a> {
     pub(crate) dev_comms: Vec<DevComm>,
     pub(crate) graphs: Vec<GraphId>,
     pub(crate) cells: CellModel,
-    pub(crate) point: Vec<(&'static str, u64)>,
+    pub(crate) point: Vec<Param>,
     pub(crate) allocations_made: u64,
     pub(crate) abandoned: bool,
     pub(crate) score: Score,
@@ -49,7 +52,7 @@ pub struct Test<'a> {
 }
 
 impl<'a> Test<'a> {
-    pub fn new(
+    pub(crate) fn new(
         target: &'a dyn Target,
         job: Arc<dyn Job>,
         comm: &'a mut Option<Box<dyn Comm>>,
@@ -115,17 +118,13 @@ impl<'a> Test<'a> {
     /// # Panics
     /// If the case has no sweep of that name.
     pub fn param(&self, name: &str) -> u64 {
-        let found = self.point.iter().find(|(swept, _)| *swept == name);
-        found.unwrap_or_else(|| panic!("the case has no sweep named {name}")).1
+        let found = self.point.iter().find(|param| param.name == name);
+        found.unwrap_or_else(|| panic!("the case has no sweep named {name}")).value
     }
 
     /// The current point of the sweeps, such as `bytes=4097`.
     pub fn params(&self) -> String {
-        self.point
-            .iter()
-            .map(|(name, value)| format!("{name}={value}"))
-            .collect::<Vec<_>>()
-            .join(" ")
+        self.point.iter().map(Param::to_string).collect::<Vec<_>>().join(" ")
     }
 
     /// The backend that `NCCL_GIN_TYPE` asks for.
@@ -134,7 +133,12 @@ impl<'a> Test<'a> {
         number.try_into().ok().filter(|&backend| backend != -1).map(Backend)
     }
 
-    /// The communicator, for its queries.
+    /// GIN's host API on the communicator, for its queries.
+    pub fn gin_host(&mut self) -> Result<&mut dyn GinHost> {
+        self.comm()?.gin().context("this target does not have GIN")
+    }
+
+    /// The communicator, for its asynchronous error.
     pub fn comm(&mut self) -> Result<&mut (dyn Comm + 'static)> {
         self.comm.as_deref_mut().ok_or_else(disconnected)
     }
@@ -147,6 +151,11 @@ impl<'a> Test<'a> {
     pub fn host_barrier(&self) {
         self.transcribe(|| Action::Meet);
         self.job.barrier();
+    }
+
+    /// How long a case should wait on the host for something: `wanted`, or in a rehearsal not at all.
+    pub fn patience(&self, wanted: Duration) -> Duration {
+        if self.transcript.borrow().is_some() { Duration::ZERO } else { wanted }
     }
 
     /// Every rank's bytes, by rank.
@@ -168,11 +177,8 @@ impl<'a> Test<'a> {
         self.job.set_nic_condition(condition);
     }
 
-    pub(crate) fn doing(&self, activity: &str) {
-        match self.params().as_str() {
-            "" => self.job.doing(activity),
-            params => self.job.doing(&format!("{activity} [{params}]")),
-        }
+    pub(crate) fn doing(&self, what: &str) {
+        self.job.doing(Activity { params: self.params(), ..Activity::new(what) });
     }
 
     /// Releases every graph, devComm, window and allocation.
@@ -181,7 +187,7 @@ impl<'a> Test<'a> {
         self.set_nic(Condition::Healthy);
         while let Some(graph) = self.graphs.pop() {
             self.doing("destroying a graph");
-            self.comm()?.destroy_graph(graph)?;
+            self.gin_host()?.destroy_graph(graph)?;
         }
         while let Some(&gin) = self.dev_comms.last() {
             self.scrub(gin)?;
@@ -205,7 +211,7 @@ impl<'a> Test<'a> {
         self.doing("destroying the communicator");
         self.comm.take().ok_or_else(disconnected)?.close()?;
         self.doing("creating a communicator");
-        *self.comm = Some(self.target.connect(self.job.clone())?);
+        *self.comm = Some(self.target.connect(self.job.clone(), &CommOptions::default())?);
         Ok(())
     }
 
@@ -215,28 +221,8 @@ impl<'a> Test<'a> {
         self.abandoned = true;
     }
 
-    /// Whether the case has called [`Test::abandon`].
-    pub fn has_abandoned(&self) -> bool {
-        self.abandoned
-    }
-
-    /// Makes the case's devComms ask for no more than `support`.
-    pub fn limit_to(&mut self, support: Support) {
-        self.support = support;
-    }
-
     /// What the library supports here.
     pub fn support(&self) -> Support {
         self.support
-    }
-
-    /// Why the case found that it cannot run here, if it did.
-    pub fn skipped(&self) -> Option<&crate::Skip> {
-        self.skipped.as_ref()
-    }
-
-    /// The most contexts that one of the case's devComms was granted.
-    pub fn most_contexts(&self) -> Option<usize> {
-        self.most_contexts
     }
 }

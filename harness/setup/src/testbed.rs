@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use gin_api::{Backend, Feature, GinUse, Layout, Support};
 use gin_report::describe::quote_end;
 use gin_report::events::Run;
+use gin_report::hosts::AboutRanks;
 use gin_report::words::agree;
 use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, Planned, WorkerSpec};
@@ -15,8 +16,9 @@ use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
+use gin_runner::process::halt::Crashed;
 use gin_runner::process::orders::GroupId;
-use gin_worker::protocol::Command;
+use gin_worker::protocol::{Command, PlannedCase};
 use gin_worker::{Grant, Survey, SurveyRequest};
 
 use crate::abilities::Answers;
@@ -89,7 +91,12 @@ impl<'a> Testbed<'a> {
         if !self.deployment.is_on_gpus() || self.pool.options.dry_run {
             return Ok(());
         }
-        let sized = |it: &Planned| Some((it.case.id.into(), it.worker.as_ref().ok()?.node_size));
+        let sized = |it: &Planned| {
+            Some(PlannedCase {
+                id: it.case.id.into(),
+                node_size: it.worker.as_ref().ok()?.node_size,
+            })
+        };
         let (cases, support) = (plan.iter().filter_map(sized).collect(), self.pool.support);
         succeeded(&self.pool.ask_first_group(Command::Compile {
             cases,
@@ -112,8 +119,7 @@ fn survey(
 ) -> Result<(Answers, GroupId)> {
     let allowed = |gin| deployment.gates.objection_to(gin).is_none();
     let has = |feature| deployment.offer.features.contains(&feature);
-    let mut support = Support::default();
-    support.full_connection = allowed(GinUse::Full);
+    let mut support = Support { full_connection: allowed(GinUse::Full), ..Support::default() };
     let is_on = support.full_connection || has(Feature::RailConnection) && allowed(GinUse::Rail);
     let hint = " on the system NIC (--nic soft tests the library without one)";
     let unavailable =
@@ -182,18 +188,6 @@ fn succeeded(result: &TaskResult) -> Result<()> {
     let output = result.output.iter().find(|output| output.rank == first.rank);
     let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
     let message = format!("rank {}: {}{output}", first.rank, first.message);
-    Err(if result.has_crashed() { Crashed(message).into() } else { anyhow!(message) })
+    let error = AboutRanks { ranks: vec![first.rank], message };
+    Err(if result.has_crashed() { Crashed(error).into() } else { error.into() })
 }
-
-/// The error when a worker dies by a signal during the set-up. Unlike a refusal, that is never a way
-/// of saying that something is not available.
-#[derive(Debug)]
-pub struct Crashed(String);
-
-impl std::fmt::Display for Crashed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Crashed {}

@@ -5,11 +5,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::Target;
 use gin_api::{
-    AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, Job,
-    NO_BLOCK, Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop,
-    ValueType, counter, signal,
+    AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, NO_BLOCK,
+    Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop, ValueType,
+    counter, signal,
 };
 use gin_device::Host;
 use gin_nic::core::{Behaviour, Nic};
@@ -26,7 +27,14 @@ impl Job for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec()]
     }
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, finding: Finding) {
         panic!("{finding:?}");
     }
@@ -45,8 +53,8 @@ fn among(ranks: usize, body: impl FnOnce(&mut Test) -> Result<()>) {
         panic!("{refusal}")
     });
     let target = Reference { nic, device: Rc::new(Host { notes }), emulation: None };
-    let mut comm = Some(target.connect(job(1)).unwrap());
-    body(&mut Test::new(&target, job(ranks), &mut comm, 7)).unwrap();
+    let mut comm = Some(target.connect(job(1), &gin_api::CommOptions::default()).unwrap());
+    body(Engine::new(&target, job(ranks), &mut comm, 7).test()).unwrap();
 }
 
 #[track_caller]

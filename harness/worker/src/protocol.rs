@@ -29,14 +29,21 @@ pub struct Config {
 pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlannedCase {
+    pub id: String,
+    /// How many ranks each node will have.
+    pub node_size: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     /// Load the target and make a communicator. Always first.
     Begin(Config),
     /// Ask the library what it can do here.
     Survey(SurveyRequest),
-    /// Compile, side by side, what these cases will need. Each comes with the size of its nodes.
+    /// Compile, side by side, what these cases will need.
     Compile {
-        cases: Vec<(String, usize)>,
+        cases: Vec<PlannedCase>,
         support: Support,
         /// An `ncclGinType_t`.
         backend: i32,
@@ -55,14 +62,14 @@ pub enum Command {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
     Gather(Bytes),
-    Found(Finding),
+    Found(#[serde(with = "whole_finding")] Finding),
     /// The answer to a survey.
     Surveyed(Survey),
     /// Why the case cannot run here, which only the library's answers could tell.
     Skipped(Skip),
     /// The most contexts that one of the case's devComms was granted.
     Contexts(usize),
-    /// See [`gin_api::Job::compiling`].
+    /// See [`gin_api::engine::Job::compiling`].
     Compiling {
         done: usize,
         total: usize,
@@ -74,7 +81,22 @@ pub enum Message {
     /// The command is over.
     Done(Score),
     /// The command cannot go on, and this worker is past use.
-    Failed(Finding),
+    Failed(#[serde(with = "whole_finding")] Finding),
+}
+
+/// A finding's own form is that of a report, which leaves out its connection. Rank 0 needs that too.
+mod whole_finding {
+    use gin_api::Finding;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(finding: &Finding, to: S) -> Result<S::Ok, S::Error> {
+        (finding, &finding.connection).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Finding, D::Error> {
+        let (finding, connection) = Deserialize::deserialize(from)?;
+        Ok(Finding { connection, ..finding })
+    }
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> Result<()> {
@@ -94,4 +116,23 @@ pub fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Result<Option<T>
         "a message is cut short or longer than {MAX_MESSAGE_BYTES} bytes"
     );
     Ok(Some(serde_json::from_slice(&line)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use gin_api::{FailedConnection, Kind};
+
+    use super::*;
+
+    #[test]
+    fn a_failed_connection_reaches_rank_0_and_no_report() {
+        let addresses = vec![[10, 0, 0, 3].into()];
+        let connection = Some(FailedConnection { addresses, was_answered: true });
+        let sent = Finding { connection, ..Finding::new(1, Kind::Error, "it failed") };
+        let mut line = Vec::new();
+        send(&mut line, &Message::Failed(sent.clone())).unwrap();
+        let received = receive(&mut &line[..]).unwrap();
+        assert!(matches!(received, Some(Message::Failed(finding)) if finding == sent));
+        assert!(serde_json::to_value(&sent).unwrap().get("connection").is_none());
+    }
 }

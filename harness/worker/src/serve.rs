@@ -1,19 +1,19 @@
 //! The worker's main loop.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::rehearsal::Rehearsal;
 use anyhow::{Result, bail};
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::{Comm, Notes, Target};
-use gin_api::{Backend, Case, Finding, Job, Placement, Score, Test};
+use gin_api::{Backend, Case, CommOptions, Finding, Placement, Score};
 use gin_nic::core::Nic;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::black_box::BlackBox;
 use crate::catalog::{CaseName, Catalog};
-use crate::faults;
-use crate::protocol::{Command, Config, Message};
+use crate::protocol::{Command, Config, Message, PlannedCase};
+use crate::rehearsal::Rehearsal;
 use crate::survey::survey;
 use crate::uplink::{Rank, Uplink};
 
@@ -47,36 +47,33 @@ pub fn serve(
         gin_nic::trace::install(black_box.recorder());
     }
     let placement = config.placement.clone();
-    let (rank, is_last) = (placement.rank, placement.rank + 1 == placement.ranks);
+    let rank = placement.rank;
     let nic = config.soft_nic.map(|address| {
         let uplink = uplink.clone();
         Nic::new(address, config.token, config.behaviour, move |refusal| {
             uplink.send(&Message::Failed(Finding::of_nic_refusal(rank, refusal)));
         })
     });
-    let (times_kernels, is_in_kernel) = Default::default();
     let job = Arc::new(Rank {
         uplink,
         placement,
         black_box,
         nic: nic.clone(),
-        times_kernels,
-        is_in_kernel,
+        fault: config.behaviour.fault,
+        times_kernels: AtomicBool::new(false),
+        is_in_kernel: AtomicBool::new(false),
     });
 
-    job.doing("loading the library");
-    let fault = config.behaviour.fault;
+    job.doing(Activity::new("loading the library"));
     let target = load(WorkerContext { config, nic, job: job.clone(), notes: black_box.notes() });
-    let target = faults::plant(
-        fault,
-        is_last,
-        target.unwrap_or_else(|error| give_up(&job, &error, String::new())),
-    );
+    let target = target.unwrap_or_else(|error| give_up(&job, &error, String::new()));
     // Ranks that had to compile come late, and the library's own rendezvous has less patience.
     job.barrier();
-    job.doing("creating a communicator");
+    job.doing(Activity::new("creating a communicator"));
     let mut comm = Some(
-        target.connect(job.clone()).unwrap_or_else(|error| give_up(&job, &error, String::new())),
+        target
+            .connect(job.clone(), &CommOptions::default())
+            .unwrap_or_else(|error| give_up(&job, &error, String::new())),
     );
     job.uplink.send(&Message::Done(Score::default()));
     loop {
@@ -96,40 +93,40 @@ fn obey(
     if let Some(nic) = &job.nic {
         nic.seed(seed ^ (job.placement.rank as u64) << 32);
     }
-    let mut test = Test::new(target, job.clone(), comm, seed);
+    let mut engine = Engine::new(target, job.clone(), comm, seed);
     let done = match command {
         Command::Run { case, support, times_kernels, .. } => {
             job.times_kernels.store(times_kernels, Ordering::Relaxed);
-            test.limit_to(support);
-            catalog.perform(case, |case| test.perform(case))
+            engine.limit_to(support);
+            catalog.perform(case, |case| engine.perform(case))
         }
-        Command::Survey(request) => survey(&mut test, request).map(|survey| {
+        Command::Survey(request) => survey(&mut engine, request).map(|survey| {
             job.uplink.send(&Message::Surveyed(survey));
             Score::default()
         }),
         Command::Compile { cases, support, backend } => {
             let mut code = Vec::new();
-            let rehearsed = cases.into_iter().try_for_each(|(id, node_size)| {
+            let rehearsed = cases.into_iter().try_for_each(|PlannedCase { id, node_size }| {
                 let placement = Placement { node_size, ..job.placement.clone() };
                 let rehearse = |case: &Case| Rehearsal::of(case, placement, support);
                 catalog.perform(CaseName::Listed(id), rehearse).map(|it| it.add_code_to(&mut code))
             });
             rehearsed
-                .and_then(|()| test.comm()?.prepare(Backend(backend), &code))
+                .and_then(|()| engine.test().comm()?.prepare(Backend(backend), &code))
                 .map(|()| Score::default())
         }
         other => panic!("{other:?} where a task belongs"),
     };
-    if let Some(skip) = test.skipped() {
+    if let Some(skip) = engine.skipped() {
         job.uplink.send(&Message::Skipped(skip.clone()));
     }
-    if let Some(granted) = test.most_contexts() {
+    if let Some(granted) = engine.most_contexts() {
         job.uplink.send(&Message::Contexts(granted));
     }
-    if test.has_abandoned() {
+    if engine.has_abandoned() {
         job.uplink.send(&Message::Abandoned);
     }
-    done.unwrap_or_else(|error| give_up(job, &error, test.params()))
+    done.unwrap_or_else(|error| give_up(job, &error, engine.test().params()))
 }
 
 /// Reports `error` and waits to be killed: tearing down alone could hang, or disturb the peers.

@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::{Program, Target};
-use gin_api::{Backend, Condition, Finding, Job, Layout, Placement, Test};
+use gin_api::{Backend, CommOptions, Condition, Finding, Layout, Placement};
 use gin_device::{Copier, Driver, Gpu, GpuInfo, Images, IpcHandle, Stream, copies};
 use gin_kernels::abi::Step;
 use gin_kernels::{CpuKernel, DeviceCode};
@@ -149,6 +150,12 @@ impl Stream for Lazy {
     fn read_clock(&self) -> Result<Duration> {
         self.synchronize().map(|()| Duration::from_micros(1))
     }
+    fn begin_capture(&self) -> Result<()> {
+        anyhow::bail!("this driver has no graphs")
+    }
+    fn end_capture(&self) -> Result<Box<dyn gin_device::Graph>> {
+        anyhow::bail!("this driver has no graphs")
+    }
     fn raw(&self) -> *mut c_void {
         std::ptr::null_mut()
     }
@@ -179,7 +186,14 @@ impl Job for Alone {
     fn all_gather(&self, mine: &[u8]) -> Vec<Vec<u8>> {
         vec![mine.to_vec()]
     }
-    fn doing(&self, _: &str) {}
+    fn doing(&self, _: Activity) {}
+    fn launching(&self) {}
+    fn communicating(&self) {}
+    fn compiling(&self, _: usize, _: usize) {}
+    fn ask_for_chaos(&self, _: bool) {}
+    fn nic_queue_pairs_made(&self) -> usize {
+        0
+    }
     fn record(&self, finding: Finding) {
         self.2.lock().unwrap().push(finding);
     }
@@ -208,8 +222,9 @@ fn reference_on(driver: &Simulated) -> (Reference, Arc<Alone>) {
 #[test]
 fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
     let (target, job) = reference_on(&Simulated::default());
-    let mut comm = Some(target.connect(job.clone()).unwrap());
-    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
+    let mut engine = Engine::new(&target, job.clone(), &mut comm, 7);
+    let t = engine.test();
     let signals = t.signal_window(1, 0).unwrap();
     let address = t.peer_pointer(signals, gin_api::PointerKind::Lsa, 0).unwrap();
     let gin = t.dev_comm(gin_api::Resources::gin()).unwrap();
@@ -244,7 +259,8 @@ fn a_failed_request_becomes_a_finding_while_its_kernel_still_waits() {
 fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
     let driver = Simulated::default();
     let (target, job) = reference_on(&driver);
-    let (mut comm, mut ran) = (Some(target.connect(job.clone()).unwrap()), 0);
+    let (mut comm, mut ran) =
+        (Some(target.connect(job.clone(), &CommOptions::default()).unwrap()), 0);
     for case in gin_cases::all() {
         let needs = &case.needs;
         let is_plain = !needs.own_worker
@@ -255,7 +271,7 @@ fn the_reference_passes_its_one_rank_cases_and_gives_everything_back() {
             && needs.ranks.max(needs.nodes).max(needs.hosts) < 2
             && needs.layout == Layout::Spread
         {
-            let score = Test::new(&target, job.clone(), &mut comm, 7).perform(&case).unwrap();
+            let score = Engine::new(&target, job.clone(), &mut comm, 7).perform(&case).unwrap();
             assert_eq!(*job.2.lock().unwrap(), [], "{}", case.id);
             ran += usize::from(score.checks > 0);
         }
@@ -351,8 +367,9 @@ fn a_copy_server_reads_writes_and_adds_in_order_at_its_own_addresses() {
 fn a_scripts_timed_loops_repeat_their_step_and_time_each_round() {
     use gin_api::{BarrierKind, RECORD_BYTES, Resources, TimedLoop, counter, signal};
     let (target, job) = reference_on(&Simulated::default());
-    let mut comm = Some(target.connect(job.clone()).unwrap());
-    let mut t = Test::new(&target, job.clone(), &mut comm, 7);
+    let mut comm = Some(target.connect(job.clone(), &CommOptions::default()).unwrap());
+    let mut engine = Engine::new(&target, job.clone(), &mut comm, 7);
+    let t = engine.test();
     let ((src, dst), records) =
         (t.src_and_dst(6 * 64).unwrap(), t.records([[0; 2]; 6 * 3]).unwrap());
     let gin = t.dev_comm(Resources { railBarriers: 1, ..Resources::gin() }).unwrap();

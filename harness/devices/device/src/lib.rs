@@ -32,7 +32,7 @@ pub use driver::{Driver, GpuInfo, Graph, IpcHandle, PeerLink, Stream};
 pub use gpu::{Gpu, StagedKernel};
 pub use headers::{BackendHeaders, Edit, Headers};
 pub use host::Host;
-pub use images::Images;
+pub use images::{BuiltImages, Images};
 pub use parallel::in_parallel;
 pub use watchdog::watch_kernel;
 
@@ -76,9 +76,7 @@ pub trait Device {
     unsafe fn write(&self, address: Address, from: *const u8, bytes: usize) -> Result<()>;
 
     /// As [`gin_api::target::Comm::prepare`].
-    fn prepare(&self, _backend: Backend, _code: &[DeviceCode]) -> Result<()> {
-        Ok(())
-    }
+    fn prepare(&self, backend: Backend, code: &[DeviceCode]) -> Result<()>;
 
     /// Runs a case's own `kernel`, or else the interpreter, to its end.
     ///

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::CommOptions;
+use gin_api::engine::Job;
 use gin_api::target::{Comm, Target};
-use gin_api::{CommOptions, Job};
 use gin_device::{Device, Gpu};
 
 use crate::nccl::install::Install;
@@ -27,11 +28,7 @@ impl Nccl {
 }
 
 impl Target for Nccl {
-    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        self.connect_with(job, &CommOptions::default())
-    }
-
-    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+    fn connect(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
         let (library, gpu) = (self.library.clone(), self.gpu.clone());
         Ok(Box::new(comm::Communicator::connect(library, gpu, job, options)?))
     }

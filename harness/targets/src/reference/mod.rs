@@ -23,8 +23,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gin_api::CommOptions;
+use gin_api::engine::Job;
 use gin_api::target::{Comm, Target};
-use gin_api::{CommOptions, Job};
 use gin_device::Device;
 use gin_nic::core::Nic;
 
@@ -39,11 +40,7 @@ pub struct Reference {
 }
 
 impl Target for Reference {
-    fn connect(&self, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        self.connect_with(job, &CommOptions::default())
-    }
-
-    fn connect_with(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
+    fn connect(&self, job: Arc<dyn Job>, options: &CommOptions) -> Result<Box<dyn Comm>> {
         Ok(faults::plant(comm::Communicator::connect(self, job, *options)?))
     }
 

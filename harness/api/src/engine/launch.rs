@@ -1,14 +1,32 @@
 //! Starting the kernel on one rank's script.
 
 use anyhow::{Result, ensure};
-use gin_kernels::Kernel;
 use gin_kernels::abi::{Code, Outcome};
 
-use crate::target::Program;
-use crate::transcript::device_code;
+use crate::engine::transcript::device_code;
+use crate::script::Write;
+use crate::target::KernelLaunch;
 use crate::{Backend, Script, Test};
 
 impl Test<'_> {
+    /// Makes each destination the complement of the first thing that should arrive there.
+    pub(crate) fn poison_destinations<'w>(
+        &mut self,
+        writes: impl IntoIterator<Item = &'w Write>,
+    ) -> Result<()> {
+        let mut first: Vec<&Write> = Vec::new();
+        for write in writes {
+            if !first.iter().any(|earlier| earlier.span.covers(write.span)) {
+                first.push(write);
+            }
+        }
+        for write in first.iter().rev().filter(|write| write.arrives) {
+            let range = write.span.start()..write.span.start() + write.span.bytes;
+            self.upload(write.span.allocation, range, &write.data, true)?;
+        }
+        Ok(())
+    }
+
     /// Has the code that `script` runs compiled and loaded.
     pub(crate) fn prepare(&mut self, script: &Script) -> Result<()> {
         let (steps, gin) = (script.program().steps, script.dev_comm);
@@ -19,7 +37,7 @@ impl Test<'_> {
     }
 
     /// Makes sure that `script` is safe to launch, and prepares its code.
-    pub(crate) fn admit(&mut self, script: &Script) -> Result<(Program, Option<&'static Kernel>)> {
+    pub(crate) fn admit(&mut self, script: &Script) -> Result<KernelLaunch> {
         let (program, kernel) = (script.program(), script.own_kernel()?);
         self.transcribe_launch(script, kernel);
         if !program.steps.is_empty() {
@@ -28,25 +46,22 @@ impl Test<'_> {
             self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);
             self.prepare(script)?;
         }
-        Ok((program, kernel))
+        Ok(KernelLaunch { dev_comm: script.dev_comm.id, kernel, program })
     }
 
     pub(crate) fn launch(&mut self, script: &Script) -> Result<Vec<Outcome>> {
-        let (program, kernel) = self.admit(script)?;
-        if program.steps.is_empty() {
+        let launch = self.admit(script)?;
+        if launch.program.steps.is_empty() {
             return Ok(Vec::new());
         }
         self.doing("running a kernel");
         self.job.launching();
-        let (comm, gin) = (self.comm()?, script.dev_comm.id);
+        if launch.program.communicates() {
+            self.job.communicating();
+        }
         // SAFETY: `validate` has found everything that the steps name, and `own_kernel` that they are
         // the kernel's arguments.
-        let outcomes = unsafe {
-            match kernel {
-                Some(kernel) => comm.launch_kernel(gin, kernel, &program),
-                None => comm.launch(gin, &program),
-            }
-        }?;
+        let outcomes = unsafe { self.comm()?.launch(&launch) }?;
         self.doing("checking a kernel's results");
         script.check_support(&outcomes).map(|()| outcomes)
     }
