@@ -34,17 +34,18 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
     let executable = std::fs::read(std::env::current_exe()?)?;
     let find = |args: &Args| {
         let choices = choices(args);
-        let facts = RankFacts::find(&choices)?;
+        let facts = gin_setup::find_facts(&choices)?;
         let copy_sizes =
             if let Command::Doctor(doctor) = &args.command { &doctor.copy[..] } else { &[] };
         let examination = Examination::make(&choices, &facts, copy_sizes);
         let is_matrix = matches!(args.command, Command::Matrix(_));
         let folders = if is_matrix { &args.flags.system.library.lib[..] } else { &[] };
-        let libraries = folders.iter().map(|folder| facts.library_in(&choices, folder)).collect();
+        let libraries =
+            folders.iter().map(|folder| gin_setup::library_in(&choices, &facts, folder)).collect();
         anyhow::Ok((facts, examination, libraries))
     };
     Ok(serde_json::to_value(Introduction {
-        host: gin_setup::facts::host_name(),
+        host: gin_provider::facts::host_name(),
         executable_digest: hex::encode(&Sha256::digest(executable)[..6]),
         command_line,
         found: args.map(find).transpose()?,

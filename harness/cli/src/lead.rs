@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use gin_provider::NicKind;
+use gin_provider::facts::environment;
 use gin_report::describe::{headline, inherited};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
@@ -16,8 +17,7 @@ use gin_runner::plan::select::Selection;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::relaunch::{self, Executable};
 use gin_runner::process::supervisor::{Supervisor, has_halted};
-use gin_setup::facts::{environment, user_variables};
-use gin_setup::{Deployment, RankFacts, Testbed};
+use gin_setup::{Deployment, RankFacts, Testbed, user_variables};
 use gin_tools::fuzz::FuzzOptions;
 use gin_tools::matrix::Releases;
 

@@ -46,7 +46,8 @@ impl Request {
     /// The error is the help or the version, if that is all that was asked for.
     pub fn read(words: Vec<OsString>) -> Result<Self, String> {
         let shown = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (args, mistake, unknown) = match Args::read(words, &gin_setup::facts::environment()) {
+        let (args, mistake, unknown) = match Args::read(words, &gin_provider::facts::environment())
+        {
             Reading::Help(text) => return Err(text),
             Reading::Understood(args) => (Some(args), None, Vec::new()),
             Reading::Mistaken { message, rest, dropped } => (rest, Some(message), dropped),

@@ -8,6 +8,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 
+pub use crate::job_size::JobSize;
 use crate::pmix;
 
 /// Innermost first.
@@ -118,12 +119,6 @@ pub struct Launcher {
     pub ranks: Option<usize>,
     pub rank_on_host: Option<usize>,
     ranks_on_host: Option<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct JobSize {
-    pub ranks: usize,
-    pub on_this_host: usize,
 }
 
 impl Launcher {

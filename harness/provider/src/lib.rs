@@ -1,21 +1,25 @@
 //! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
 //! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
 
+pub mod facts;
+mod job_size;
 pub mod launcher;
+mod library;
 mod load;
 mod offer;
 mod pmix;
+mod variables;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use gin_api::target::Target;
 use gin_device::{Builder, Compiler, Vendor};
-use serde::{Deserialize, Serialize};
 
+pub use library::{Configuration, Library};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
 pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
+pub use variables::{Sources, Variables};
 
 /// The one variable of a GPU's runtime that a target sets, unless the user has.
 pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
@@ -26,31 +30,6 @@ pub const HOST_ID: &str = "NCCL_HOSTID";
 /// The name of a virtual node.
 pub fn node_name(node: usize) -> String {
     format!("gin-tests-node-{node}")
-}
-
-/// Environment variables by name.
-pub type Variables = BTreeMap<String, String>;
-
-/// One copy of a target, as a rank has found it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Library {
-    pub version: String,
-    /// The shared library that programs link, if it has one.
-    pub file: Option<PathBuf>,
-    /// Whatever else its provider wants back later.
-    pub details: serde_json::Value,
-}
-
-/// What a target's configuration files hold.
-#[derive(Clone, Debug, Default)]
-pub struct Configuration {
-    pub variables: Variables,
-    /// The file that sets each of them.
-    pub sources: BTreeMap<String, PathBuf>,
-    /// Every file that it looks for.
-    pub files: Vec<PathBuf>,
-    /// A sentence for each thing in them that the target ignores, though it looks like a setting.
-    pub warnings: Vec<String>,
 }
 
 pub trait Provider: Sync {

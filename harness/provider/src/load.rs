@@ -8,7 +8,7 @@ use gin_api::target::Notes;
 use gin_device::{Builder, Driver, Gpu, Host};
 use gin_nic::core::Nic;
 
-use crate::NicKind;
+use crate::offer::NicKind;
 
 pub struct WorkerHardware {
     pub device: WorkerDevice,

@@ -8,7 +8,7 @@ use gin_api::{Backend, Fault, Feature, Site, number_in};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::Variables;
+use crate::variables::Variables;
 
 /// The variable in which the library is told a backend's number.
 pub const BACKEND_VARIABLE: &str = "NCCL_GIN_TYPE";

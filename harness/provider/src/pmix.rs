@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use anyhow::{Result, ensure};
 use libloading::Library;
 
-use crate::launcher::JobSize;
+use crate::job_size::JobSize;
 
 const SUCCESS: c_int = 0;
 /// `PMIX_RANK_WILDCARD`, which stands for the job as a whole.

@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Placement, Site, number_in};
 use gin_device::{Builder, GpuInfo};
 use gin_nic::core::{Behaviour, Token};
+use gin_provider::facts::RankFacts;
 use gin_provider::{
     BACKEND_VARIABLE, HOST_ID, NicKind, Offer, Provider, Situation, Variables, node_name,
 };
@@ -26,7 +27,6 @@ use gin_worker::protocol::Config;
 
 use crate::assignment::{Assignment, GpuAssignment};
 use crate::choices::Choices;
-use crate::facts::RankFacts;
 use crate::gpus::assign_gpus;
 use crate::network::soft_nic_addresses;
 use crate::rank_devices::rank_devices;

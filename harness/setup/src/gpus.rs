@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use gin_device::GpuInfo;
+use gin_provider::facts::RankFacts;
 use gin_report::words::group_ranks;
 use gin_runner::plan::topology::Topology;
 
-use crate::facts::RankFacts;
 use crate::settle::Software;
 
 /// A bus id, and which of the parts of a partitioned GPU, since those may have one bus id.

@@ -3,8 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use anyhow::{Context, Result};
-
-use crate::facts::{Interface, RankFacts};
+use gin_provider::facts::{Interface, RankFacts};
 
 /// Whether `NCCL_SOCKET_IFNAME` allows the interface: a list of prefixes, or of whole names after
 /// `=`, and the opposite after `^`.

@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
+use gin_provider::facts::RankFacts;
 use gin_report::events::RankDevices;
 
-use crate::facts::RankFacts;
 use crate::settle::Software;
 
 /// `gpus` has each rank's place among the GPUs that it sees, and `addresses` where its soft NIC

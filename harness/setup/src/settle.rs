@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use gin_device::{Compiler, GpuInfo, Vendor};
+use gin_provider::facts::{NicEvidence, RankFacts};
 use gin_provider::{Library, NicKind, Provider};
 use gin_report::words::{agree, group_ranks, name_ranks};
 use gin_runner::plan::gates::GATES;
 
 use crate::choices::Choices;
-use crate::facts::{NicEvidence, RankFacts};
 
 /// What a rank will run with.
 pub(crate) struct Software {

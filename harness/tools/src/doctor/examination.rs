@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use gin_device::copies::Copied;
+use gin_provider::facts::{environment, sysroot};
 use gin_provider::launcher::Launcher;
-use gin_setup::facts::{environment, sysroot};
 use gin_setup::{Choices, RankFacts};
 use gin_targets::nccl::{Install, Release};
 use itertools::Itertools;

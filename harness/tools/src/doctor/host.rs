@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use gin_api::{Backend, number_in};
 use gin_device::{GpuInfo, Vendor};
+use gin_provider::facts::{Interface, Machine, Port, RdmaDevice, Toolkit, line_in};
 use gin_provider::{BACKEND_VARIABLE, Variables};
-use gin_setup::facts::{Interface, Machine, Port, RdmaDevice, Toolkit, line_in};
 use gin_targets::nccl::{Install, Release};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;

@@ -1,7 +1,7 @@
 //! A host's CPUs, GPUs and NICs, their memory, and the path from each to each.
 
 use gin_device::GpuInfo;
-use gin_setup::facts::{Machine, PciDevice};
+use gin_provider::facts::{Machine, PciDevice};
 use serde::Serialize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_device::copies::{Copied, pattern};
-use gin_setup::facts::{Machine, NumaNode};
+use gin_provider::facts::{Machine, NumaNode};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 const COPIES: usize = 5;

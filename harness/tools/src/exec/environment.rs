@@ -11,8 +11,7 @@ use gin_device::Vendor;
 use gin_nic::core::say;
 use gin_nic::verbs::preload;
 use gin_provider::{NicKind, Situation, Variables};
-use gin_setup::Choices;
-use gin_setup::facts::user_variables;
+use gin_setup::{Choices, user_variables};
 
 use gin_preload::shared_file::SharedFile;
 use gin_preload::{node, plugin, profiler};

@@ -21,11 +21,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use gin_api::Site;
 use gin_nic::core::Behaviour;
+use gin_provider::facts::host_name;
 use gin_provider::launcher::{JobSize, Launcher};
 use gin_provider::{HOST_ID, NicKind, node_name};
 use gin_report::formats::timeline::Timeline;
 use gin_runner::process::cpus::widen_affinity;
-use gin_setup::facts::host_name;
 use gin_setup::{Choices, cpus_to_spin, forbids_shared_memory};
 
 use crate::exec::coverage::Coverage;

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use gin_nic::core::{Activity, say};
+use gin_provider::facts::host_name;
 use gin_report::exit::Exit;
 use gin_report::formats::timeline::Timeline;
-use gin_setup::facts::host_name;
 use rustix::process::Signal;
 use signal_hook::low_level::signal_name;
 

@@ -1,7 +1,7 @@
 //! GDAKI, the backend in which the GPU drives a ConnectX adapter itself.
 
 use gin_api::Backend;
-use gin_setup::facts::line_in;
+use gin_provider::facts::line_in;
 use gin_targets::nccl::Release;
 use itertools::Itertools;
 

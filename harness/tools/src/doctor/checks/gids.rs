@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use gin_setup::facts::names_in;
+use gin_provider::facts::names_in;
 use ipnet::IpNet;
 use itertools::Itertools;
 

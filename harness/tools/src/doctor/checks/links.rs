@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use gin_api::number_in;
-use gin_setup::facts::line_in;
+use gin_provider::facts::line_in;
 use itertools::Itertools;
 
 use super::roce::{INTERFACE_MTU_FOR_4096, interface};

@@ -1,7 +1,7 @@
 //! The partition key with which the library's queue pairs are made.
 
 use gin_api::number_in;
-use gin_setup::facts::names_in;
+use gin_provider::facts::names_in;
 use gin_targets::nccl::Release;
 use itertools::Itertools;
 

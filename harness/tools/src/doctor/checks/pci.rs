@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use gin_setup::facts::line_in;
+use gin_provider::facts::line_in;
 use itertools::Itertools;
 
 use crate::doctor::check::Check;

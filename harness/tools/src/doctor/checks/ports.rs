@@ -1,6 +1,6 @@
 //! The RDMA devices, and which of their ports the library may use.
 
-use gin_setup::facts::names_in;
+use gin_provider::facts::names_in;
 use gin_targets::nccl::{Release, named_plugins};
 use itertools::Itertools;
 

@@ -1,6 +1,6 @@
 //! RDMA over Ethernet: each port's MTU and traffic class.
 
-use gin_setup::facts::{line_in, names_in};
+use gin_provider::facts::{line_in, names_in};
 use gin_targets::nccl::Release;
 use itertools::Itertools;
 

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
-use gin_setup::facts::{Interface, names_in};
+use gin_provider::facts::{Interface, names_in};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 

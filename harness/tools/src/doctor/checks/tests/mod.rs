@@ -15,7 +15,7 @@ use std::process::Command;
 
 use gin_device::{GpuInfo, Vendor};
 use gin_provider::Variables;
-use gin_setup::facts::{Interface, Machine, Toolkit};
+use gin_provider::facts::{Interface, Locality, Machine, Toolkit};
 use gin_targets::nccl::Install;
 use itertools::Itertools;
 use tempfile::TempDir;
@@ -222,7 +222,7 @@ impl Described {
         environment.insert("PATH".into(), root.to_str().unwrap().into());
         let host = Host {
             root,
-            machine: &Machine::examine(root),
+            machine: &Machine::examine(root, Ok(Locality::default())),
             interfaces: self.interfaces.as_deref(),
             toolkit: &toolkit,
             install: &install,

@@ -1,6 +1,6 @@
 //! Settings that name something which the host may lack.
 
-use gin_setup::facts::Interface;
+use gin_provider::facts::Interface;
 
 use super::{Described, compile, library};
 

@@ -13,7 +13,7 @@ pub struct Interface {
     pub subnet: Ipv4Addr,
 }
 
-pub(crate) fn interfaces() -> Vec<Interface> {
+pub fn interfaces() -> Vec<Interface> {
     let all = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
     let describe = |interface: if_addrs::Interface| match interface.addr {
         IfAddr::V4(v4) if !v4.is_loopback() => Some(Interface {

@@ -7,35 +7,33 @@ use std::env;
 use std::path::Path;
 
 use gin_device::Vendor;
-use gin_provider::Provider;
 use serde::{Deserialize, Serialize};
 
 use super::machine::{line_in, names_in};
 
 const NVIDIA: &str = "0x10de";
 const AMD: &str = "0x1002";
-/// Each PCI vendor, with the start of the class and the device id of its RDMA adapters.
-const ADAPTERS: [(&str, &str, &str); 5] = [
+const RDMA_ADAPTERS: [Card; 5] = [
     // Mellanox, whatever its ports are.
-    ("0x15b3", "0x02", ""),
+    Card { vendor: "0x15b3", class: "0x02", device: "" },
     // Amazon's EFA.
-    ("0x1d0f", "", "0xefa"),
+    Card { vendor: "0x1d0f", class: "", device: "0xefa" },
     // Slingshot's first NIC.
-    ("0x17db", "0x02", ""),
+    Card { vendor: "0x17db", class: "0x02", device: "" },
     // InfiniBand's two classes.
-    ("", "0x0207", ""),
-    ("", "0x0c06", ""),
+    Card { vendor: "", class: "0x0207", device: "" },
+    Card { vendor: "", class: "0x0c06", device: "" },
 ];
 /// What NVIDIA's driver leaves when its GPUs have gone.
 const NVIDIA_DRIVER: [&str; 3] = ["dev/nvidiactl", "sys/module/nvidia", "proc/driver/nvidia"];
 /// The variables with which a user, a scheduler or a container hands out GPUs.
-const GPU_LISTS: [(&str, Vendor); 6] = [
-    ("CUDA_VISIBLE_DEVICES", Vendor::Nvidia),
-    ("NVIDIA_VISIBLE_DEVICES", Vendor::Nvidia),
-    ("ROCR_VISIBLE_DEVICES", Vendor::Amd),
-    ("HIP_VISIBLE_DEVICES", Vendor::Amd),
-    ("SLURM_STEP_GPUS", Vendor::Nvidia),
-    ("SLURM_JOB_GPUS", Vendor::Nvidia),
+const GPU_LISTS: [GpuVariable; 6] = [
+    GpuVariable { name: "CUDA_VISIBLE_DEVICES", vendor: Vendor::Nvidia },
+    GpuVariable { name: "NVIDIA_VISIBLE_DEVICES", vendor: Vendor::Nvidia },
+    GpuVariable { name: "ROCR_VISIBLE_DEVICES", vendor: Vendor::Amd },
+    GpuVariable { name: "HIP_VISIBLE_DEVICES", vendor: Vendor::Amd },
+    GpuVariable { name: "SLURM_STEP_GPUS", vendor: Vendor::Nvidia },
+    GpuVariable { name: "SLURM_JOB_GPUS", vendor: Vendor::Nvidia },
 ];
 /// The values with which they hand out none.
 const NO_GPUS: [&str; 5] = ["", "-1", "none", "void", "NoDevFiles"];
@@ -57,15 +55,31 @@ pub enum NicEvidence {
     Missing(String),
 }
 
-/// The bus id of a PCI device whose vendor, class and device id start with these.
-fn card(root: &Path, vendor: &str, class: &str, device: &str) -> Option<String> {
-    let bus = root.join("sys/bus/pci/devices");
-    names_in(&bus).into_iter().find(|slot| {
-        let says = |(file, start)| {
-            line_in(&bus.join(slot).join(file)).unwrap_or_default().starts_with(start)
-        };
-        [("vendor", vendor), ("class", class), ("device", device)].into_iter().all(says)
-    })
+/// Whoever sets this variable means to use a GPU of this vendor.
+#[derive(Clone, Copy)]
+pub struct GpuVariable {
+    pub name: &'static str,
+    pub vendor: Vendor,
+}
+
+/// A kind of PCI device, by how its ids start.
+struct Card {
+    vendor: &'static str,
+    class: &'static str,
+    device: &'static str,
+}
+
+impl Card {
+    /// The bus id of one that the host has.
+    fn find(&self, root: &Path) -> Option<String> {
+        let bus = root.join("sys/bus/pci/devices");
+        names_in(&bus).into_iter().find(|slot| {
+            let says = |file, start| {
+                line_in(&bus.join(slot).join(file)).unwrap_or_default().starts_with(start)
+            };
+            says("vendor", self.vendor) && says("class", self.class) && says("device", self.device)
+        })
+    }
 }
 
 fn has_numbered_device(root: &Path, name: &str) -> bool {
@@ -75,8 +89,9 @@ fn has_numbered_device(root: &Path, name: &str) -> bool {
 }
 
 impl GpuEvidence {
-    pub fn find(root: &Path, targets: &[&dyn Provider]) -> Option<Self> {
-        Self::of_hardware(root).or_else(|| Self::of_settings(targets))
+    /// `homes` say where the targets are installed.
+    pub fn find(root: &Path, homes: &[GpuVariable]) -> Option<Self> {
+        Self::of_hardware(root).or_else(|| Self::of_settings(homes))
     }
 
     pub fn vendor(&self) -> Vendor {
@@ -85,7 +100,7 @@ impl GpuEvidence {
     }
 
     fn of_hardware(root: &Path) -> Option<Self> {
-        let has_card = |vendor, class| card(root, vendor, class, "").is_some();
+        let has_card = |vendor, class| Card { vendor, class, device: "" }.find(root).is_some();
         let exists = |path: &str| root.join(path).exists();
         // A card of the display class comes last, since it may only drive another vendor's monitor.
         if has_numbered_device(root, "nvidia") || has_card(NVIDIA, "0x0302") {
@@ -100,12 +115,12 @@ impl GpuEvidence {
         }
     }
 
-    fn of_settings(targets: &[&dyn Provider]) -> Option<Self> {
-        let homes = targets.iter().filter_map(|it| it.home_variable().zip(it.vendor()));
-        let is_set = |(name, _): &(&str, Vendor)| {
-            env::var_os(name).is_some_and(|value| !NO_GPUS.iter().any(|none| value == *none))
+    fn of_settings(homes: &[GpuVariable]) -> Option<Self> {
+        let is_set = |variable: &&GpuVariable| {
+            env::var_os(variable.name)
+                .is_some_and(|value| !NO_GPUS.iter().any(|none| value == *none))
         };
-        let (name, vendor) = homes.chain(GPU_LISTS).find(is_set)?;
+        let &GpuVariable { name, vendor } = homes.iter().chain(&GPU_LISTS).find(is_set)?;
         Some(Self::Missing(vendor, format!("{name} is set")))
     }
 }
@@ -115,7 +130,7 @@ impl NicEvidence {
         if has_numbered_device(root, "cxi") {
             return Some(Self::OtherFabric);
         }
-        let adapter = ADAPTERS.iter().find_map(|(vendor, class, id)| card(root, vendor, class, id));
+        let adapter = RDMA_ADAPTERS.iter().find_map(|card| card.find(root));
         let adapter = adapter.map(|slot| format!("it has an RDMA adapter at {slot}"));
         let files = names_in(&root.join("dev/infiniband"));
         let file = files.iter().find(|name| name.starts_with("uverbs"));

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::locality::Locality;
@@ -51,9 +52,8 @@ pub fn line_in(file: &Path) -> Option<String> {
 }
 
 impl Machine {
-    /// `root` holds `dev` and `sys`, and may hold `hwloc.xml`.
-    pub fn examine(root: &Path) -> Self {
-        let locality = Locality::discover(&root.join("hwloc.xml"));
+    /// `root` holds `dev` and `sys`, and `locality` is hwloc's answer.
+    pub fn examine(root: &Path, locality: Result<Locality>) -> Self {
         let infiniband = root.join("sys/class/infiniband");
         let peer_memory =
             ["module/nvidia_peermem", "module/nv_peer_mem", "kernel/mm/memory_peers/amdkfd"];
