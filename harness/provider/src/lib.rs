@@ -1,6 +1,7 @@
 //! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
 //! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
 
+pub mod doctor;
 pub mod facts;
 mod job_size;
 pub mod launcher;
@@ -16,10 +17,12 @@ use anyhow::{Result, bail};
 use gin_api::target::Target;
 use gin_device::{Builder, Compiler, Vendor};
 
+use crate::doctor::{Assessment, Host};
+
 pub use library::{Configuration, Library};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
 pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
-pub use variables::{Sources, Variables};
+pub use variables::{Sources, Variables, note_on_sources};
 
 /// The one variable of a GPU's runtime that a target sets, unless the user has.
 pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
@@ -81,6 +84,10 @@ pub trait Provider: Sync {
 
     /// What it can do in `situation`, and the variables that it needs for that.
     fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer>;
+
+    /// Its checks for `gin-tests doctor`. Every job makes them, so that a library that does not start
+    /// can be explained; whatever takes a moment is for a host that is [`Host::thorough`].
+    fn assess(&self, host: &Host) -> Assessment;
 
     /// Its known defects, in the format of `--expect`.
     fn known_defects(&self) -> &'static str {

@@ -51,9 +51,17 @@ pub struct Choices {
     pub examines: bool,
 }
 
+/// What `--target` and `--device` come to.
+#[derive(Clone, Copy)]
+pub struct Resolved {
+    pub target: &'static dyn Provider,
+    /// That of the GPUs that it will run on. `None` for the CPU.
+    pub vendor: Option<Vendor>,
+}
+
 impl Choices {
-    /// The target, and the vendor of the GPUs that it will run on. `gpu` is the vendor found.
-    pub fn resolve(&self, gpu: Option<Vendor>) -> Result<(&'static dyn Provider, Option<Vendor>)> {
+    /// `gpu` is the vendor found.
+    pub fn resolve(&self, gpu: Option<Vendor>) -> Result<Resolved> {
         let emulates = |target: &&'static dyn Provider| {
             self.emulate.as_ref().is_some_and(|system| target.emulations().contains(&&**system))
         };
@@ -62,15 +70,17 @@ impl Choices {
             let found = gpu.or(self.lib.as_ref().map(|_| Vendor::Nvidia));
             let vendor = self.device.map_or(found, DeviceKind::vendor);
             let target = self.target_for(vendor).context("no target runs on this device")?;
-            return Ok((target, vendor));
+            return Ok(Resolved { target, vendor });
         };
-        let Some(device) = self.device else { return Ok((target, target.vendor())) };
+        let Some(device) = self.device else {
+            return Ok(Resolved { target, vendor: target.vendor() });
+        };
         ensure!(
             target.vendor().is_none_or(|vendor| device.vendor() == Some(vendor)),
             "--target {} does not run on --device {device}",
             target.name()
         );
-        Ok((target, device.vendor()))
+        Ok(Resolved { target, vendor: device.vendor() })
     }
 
     /// The first target that is made for `vendor`'s GPUs, or with `None` for the CPU.

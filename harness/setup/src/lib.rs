@@ -22,7 +22,7 @@ pub mod suspects;
 mod testbed;
 
 pub use assignment::{Assignment, GpuAssignment};
-pub use choices::{Choices, DeviceKind};
+pub use choices::{Choices, DeviceKind, Resolved};
 pub use deployment::{Deployment, cpus_to_spin, forbids_shared_memory};
 pub use exchange::Exchange;
 pub use gin_provider::facts::RankFacts;

@@ -39,8 +39,9 @@ pub fn find_facts(choices: &Choices) -> Result<RankFacts> {
     let cpus = widen_affinity();
     let expected = gpu.or(choices.examines.then_some(Vendor::Nvidia));
     // Choices that contradict each other are for rank 0 to report.
-    let (target, vendor) = choices.resolve(expected).ok().unzip();
-    let vendor = vendor.flatten().or(expected.filter(|_| choices.examines));
+    let resolved = choices.resolve(expected).ok();
+    let target = resolved.map(|it| it.target);
+    let vendor = resolved.and_then(|it| it.vendor).or(expected.filter(|_| choices.examines));
     let library = find_library(target, choices.lib.as_deref());
     let configured = target.map(|it| it.configuration(library.as_ref().ok())).unwrap_or_default();
     let variables = user_variables(configured.variables);
@@ -67,7 +68,7 @@ pub fn find_facts(choices: &Choices) -> Result<RankFacts> {
 
 /// What [`RankFacts::library`] would be on this rank, had `--lib` named `folder`.
 pub fn library_in(choices: &Choices, facts: &RankFacts, folder: &Path) -> Result<Library, String> {
-    find_library(choices.resolve(facts.gpu).ok().map(|(target, _)| target), Some(folder))
+    find_library(choices.resolve(facts.gpu).ok().map(|it| it.target), Some(folder))
 }
 
 fn find_library(target: Option<&dyn Provider>, named: Option<&Path>) -> Result<Library, String> {

@@ -10,7 +10,7 @@ use gin_provider::{Library, NicKind, Provider};
 use gin_report::words::{agree, group_ranks, name_ranks};
 use gin_runner::plan::gates::GATES;
 
-use crate::choices::Choices;
+use crate::choices::{Choices, Resolved};
 
 /// What a rank will run with.
 pub(crate) struct Software {
@@ -35,7 +35,7 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
         };
         agree(gate, facts.iter().map(value))?;
     }
-    let (target, vendor) = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
+    let Resolved { target, vendor } = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
     // What the GPU lacks is the graver news, so a complaint about the NIC waits.
     let nic = settle_nic(choices, target, facts);
     let preloads = matches!(nic, Ok(NicKind::SoftIb));

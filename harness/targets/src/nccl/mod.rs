@@ -3,6 +3,7 @@
 mod comm;
 mod compile;
 mod conf;
+pub(crate) mod doctor;
 mod install;
 mod library;
 mod provider;
@@ -14,4 +15,3 @@ mod variables;
 pub use install::Install;
 pub use provider::{NCCL, RCCL};
 pub use release::Release;
-pub use variables::named_plugins;

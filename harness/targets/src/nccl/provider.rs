@@ -9,6 +9,7 @@ use gin_api::target::Target;
 use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_nic::core::{GpuMemory, Listener};
 use gin_nic::verbs::{Setup, Subnet};
+use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{
     Configuration, Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice,
     WorkerHardware,
@@ -17,7 +18,7 @@ use gin_provider::{
 use crate::nccl::install::{Install, home_variable, library_name};
 use crate::nccl::rccl::RcclBackend;
 use crate::nccl::target::Nccl;
-use crate::nccl::{conf, variables};
+use crate::nccl::{conf, doctor, variables};
 
 pub static NCCL: &dyn Provider = &VendorLibrary {
     name: "nccl",
@@ -123,6 +124,10 @@ impl Provider for VendorLibrary {
             cannot_share_node: release.objection_to_sharing().filter(|_| situation.shares_gpus),
             fault_site: None,
         })
+    }
+
+    fn assess(&self, host: &Host) -> Assessment {
+        doctor::assess(host)
     }
 
     fn known_defects(&self) -> &'static str {

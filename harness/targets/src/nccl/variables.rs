@@ -45,7 +45,7 @@ const OF_A_SITES_NETWORK: [(&str, &str); 16] = [
 ];
 
 /// Each plugin that `variables` name, with the variable that names it.
-pub fn named_plugins(variables: &Variables) -> impl Iterator<Item = (&'static str, &str)> {
+pub(crate) fn named_plugins(variables: &Variables) -> impl Iterator<Item = (&'static str, &str)> {
     let lists = PLUGIN_VARIABLES.into_iter().filter_map(|name| Some((name, variables.get(name)?)));
     let all = lists.flat_map(|(name, list)| list.split(',').map(move |plugin| (name, plugin)));
     all.filter(|(_, plugin)| !plugin.eq_ignore_ascii_case("none"))

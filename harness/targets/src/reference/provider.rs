@@ -7,9 +7,11 @@ use anyhow::{Context, Result, ensure};
 use gin_api::target::Target;
 use gin_api::{Backend, Feature, Site};
 use gin_device::{Builder, Compiler, Device, Vendor};
+use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware};
 use strum::VariantNames;
 
+use crate::nccl;
 use crate::reference::Reference;
 use crate::reference::emulation::{Emulation, MULTI_NODE_NVLINK};
 
@@ -116,6 +118,10 @@ impl Provider for ReferenceProvider {
             Some(Emulation::OneContext) | None => {}
         }
         Ok(offer)
+    }
+
+    fn assess(&self, host: &Host) -> Assessment {
+        nccl::doctor::assess_without_library(host)
     }
 
     fn caveat(&self) -> Option<&'static str> {

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use gin_provider::HOST_ID;
+use gin_provider::doctor::{Check, Level};
+use gin_provider::{HOST_ID, note_on_sources};
 use gin_report::words::agree;
 use gin_runner::plan::gates::GATES;
 use gin_setup::RankFacts;
 use itertools::Itertools;
 
-use crate::doctor::check::{Check, Level};
 use crate::doctor::examination::Examination;
-use crate::doctor::sources;
 
 const NAME: &str = "differences";
 
@@ -19,33 +18,28 @@ pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> 
         let values = (0..facts.len()).map(|rank| value(rank).unwrap_or("none".into()));
         let remedy = "make them the same; Open MPI passes a variable on only with -x NAME";
         let mut finding = agree(what, values).err()?.to_string();
-        finding.extend(facts.iter().map(|rank| sources::note(&rank.sources, &[what])).unique());
+        finding.extend(facts.iter().map(|rank| note_on_sources(&rank.sources, &[what])).unique());
         Some(Check::new(NAME, level, finding, remedy))
     };
     let on_gpu = |rank: usize| examinations[rank].uses_gpu.then(|| &facts[rank]);
-    let network = |rank: usize| examinations[rank].network.as_ref();
     let mut found = vec![
         compare("the library's version", Level::Blocker, &|rank| {
-            examinations[rank].release.clone()
+            examinations[rank].assessment.release.clone()
         }),
         compare("the GPU", Level::Warning, &|rank| {
             Some(on_gpu(rank)?.gpus().first()?.model.clone())
         }),
         compare("the driver", Level::Warning, &|rank| on_gpu(rank)?.machine.kernel_driver.clone()),
         compare("the count of RDMA devices", Level::Warning, &|rank| {
-            Some(network(rank)?.devices.to_string())
-        }),
-        compare("the kind of network", Level::Warning, &|rank| {
-            Some(network(rank)?.link_layers.clone()).filter(|layers| !layers.is_empty())
-        }),
-        // The library turns GIN off unless all ranks can take one backend.
-        compare("whether NCCL takes GDAKI", Level::Warning, &|rank| {
-            Some(if network(rank)?.takes_gdaki { "yes" } else { "no" }.into())
-        }),
-        compare("the plugins", Level::Warning, &|rank| {
-            Some(network(rank)?.plugins.clone()).filter(|names| !names.is_empty())
+            examinations[rank].uses_network.then(|| facts[rank].machine.rdma.len().to_string())
         }),
     ];
+    let properties = |rank: usize| &examinations[rank].assessment.properties;
+    for name in (0..facts.len()).flat_map(properties).map(|it| &it.name).unique() {
+        found.push(compare(name, Level::Warning, &|rank| {
+            properties(rank).iter().find(|it| it.name == *name)?.value.clone()
+        }));
+    }
     let names: BTreeSet<_> = facts.iter().flat_map(|rank| rank.variables.keys()).collect();
     for name in names.into_iter().filter(|name| *name != HOST_ID) {
         let level = if GATES.contains(&name.as_str()) { Level::Blocker } else { Level::Warning };

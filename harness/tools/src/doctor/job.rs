@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use gin_api::number_in;
 use gin_device::Vendor;
-use gin_provider::{NicKind, Provider};
+use gin_provider::doctor::{Check, Level};
+use gin_provider::{NicKind, Provider, note_on_sources};
 use gin_report::exit::Exit;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
@@ -13,13 +14,11 @@ use gin_runner::process::supervisor::Supervisor;
 use gin_setup::{Choices, RankFacts};
 use itertools::Itertools;
 
-use crate::doctor::check::{Check, Level};
 use crate::doctor::differences::differences;
 use crate::doctor::examination::{COPIES, Examination};
 use crate::doctor::map::Map;
 use crate::doctor::page::{Diagnosis, HostPage};
 use crate::doctor::probe::{CROSS_NIC, Probe, Prober};
-use crate::doctor::sources;
 
 const USE_RAILS: &str = "\
 A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.
@@ -27,8 +26,6 @@ Set NCCL_CROSS_NIC=0 on every rank.";
 const USE_SOFT_NIC: &str =
     "To test this library without that network: mpirun -np 2 gin-tests --nic soft";
 const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
-const USE_DIAGNOSTICS: &str = "\
-For the GPUs' health, run your program with NCCL_RUN_DIAGNOSTICS=1 and NCCL_RUN_RAS_DIAGNOSTICS=1.";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
 const ASK_FOR_LOG: &str = "Set NCCL_DEBUG=INFO for more of the library's words.";
@@ -48,9 +45,9 @@ pub fn run(
     options: RunOptions,
 ) -> Result<Diagnosis> {
     let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
-    let target = choices.resolve(vendor).ok().map(|(target, _)| target).or(choices.target);
+    let target = choices.resolve(vendor).ok().map(|it| it.target).or(choices.target);
     let has_software = |(rank, examination): (&RankFacts, &Examination)| {
-        examination.release.is_some()
+        examination.assessment.release.is_some()
             && rank.toolkit.as_ref().is_some_and(|it| it.gpus.is_ok() && it.compiler.is_ok())
     };
     let has_library = target.is_none_or(|target| target.vendor().is_some());
@@ -60,7 +57,7 @@ pub fn run(
     for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
         // A gate's objection names its file already.
         if !facts[0].sources.values().any(|file| reason.contains(&*file.to_string_lossy())) {
-            *reason += &sources::note(&facts[0].sources, &[reason]);
+            *reason += &note_on_sources(&facts[0].sources, &[reason]);
         }
     }
     let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
@@ -89,7 +86,7 @@ pub fn run(
     } else {
         Exit::NothingRan
     };
-    let see_also = examinations.iter().any(|it| it.has_diagnostics).then_some(USE_DIAGNOSTICS);
+    let see_also = examinations.iter().find_map(|it| it.assessment.see_also.clone());
     Ok(Diagnosis { hosts, checks, backends: probes, advice, see_also, exit })
 }
 
@@ -128,7 +125,7 @@ fn try_in_turn(mut prober: Prober, nics: &[NicKind]) -> Result<Vec<Probe>> {
 fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage> {
     let page = |(host, ranks): (&String, Vec<usize>)| {
         let (first, all) = (&facts[ranks[0]], || ranks.iter().map(|&rank| &examinations[rank]));
-        let checks = group_ranks(all().flat_map(|it| &it.checks).enumerate());
+        let checks = group_ranks(all().flat_map(|it| &it.assessment.checks).enumerate());
         HostPage {
             host: host.escape_debug().to_string(),
             map: Map::new(&first.machine, first.gpus()),
@@ -143,7 +140,8 @@ fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage
 /// The lines to add when the library has found no GIN on the system NIC.
 pub fn blockers(examinations: &[Examination]) -> String {
     let by_rank = examinations.iter().enumerate();
-    let all = by_rank.flat_map(|(rank, it)| it.checks.iter().map(move |check| (rank, check)));
+    let all =
+        by_rank.flat_map(|(rank, it)| it.assessment.checks.iter().map(move |check| (rank, check)));
     let line = |(Check { name, finding, remedy, .. }, ranks): &(&Check, Vec<usize>)| {
         format!("\n  blocker on {}: {name}: {finding}; {remedy}", name_ranks(ranks))
     };

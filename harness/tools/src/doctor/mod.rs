@@ -1,23 +1,17 @@
 //! `gin-tests doctor`: what a host has, who can reach whose memory, and whether each precondition
 //! of GIN holds.
 //!
-//! Every rank makes an [`Examination`] of its host. Rank 0 puts them together in [`run`], and asks
-//! the library itself to move data.
+//! Every rank makes an [`Examination`] of its host, with the checks that the target brings. Rank 0
+//! puts them together in [`run`], and asks the library itself to move data.
 
-mod check;
 mod checks;
 mod differences;
 mod examination;
-mod host;
 mod job;
-mod loader;
 mod map;
 mod memcpy;
 mod page;
 mod probe;
-mod selection;
-mod sources;
-mod version;
 
 pub use examination::Examination;
 pub use job::{blockers, options, run};

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use gin_device::copies::Copied;
+use gin_provider::doctor::{Check, Level};
 use gin_report::events::Status;
 use gin_report::exit::Exit;
 use itertools::Itertools;
@@ -10,7 +11,6 @@ use serde::Serialize;
 use tabled::builder::Builder;
 use tabled::settings::Style;
 
-use crate::doctor::check::{Check, Level};
 use crate::doctor::map::{Access, Agent, AgentKind, Map, Path};
 use crate::doctor::probe::Probe;
 
@@ -33,7 +33,7 @@ pub struct Diagnosis {
     pub backends: Vec<Probe>,
     pub advice: Option<String>,
     /// Where to turn for what the doctor does not check.
-    pub see_also: Option<&'static str>,
+    pub see_also: Option<String>,
     /// The report has it as `run.exit_status`.
     #[serde(skip)]
     pub exit: Exit,

@@ -65,7 +65,7 @@ pub(crate) fn line_up(
     facts: &[RankFacts],
     releases: Releases,
 ) -> Result<Lineup> {
-    let (target, _) = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
+    let target = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?.target;
     let (nics, left_out) = nics_at_hand(choices, target, facts)?;
     let mut lineup = Lineup {
         entries: Vec::new(),
