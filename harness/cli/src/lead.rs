@@ -1,8 +1,8 @@
 //! Rank 0's part: from the work and the ranks' facts to the command that does it.
 
 use anyhow::{Result, anyhow};
-use gin_provider::NicKind;
 use gin_provider::facts::environment;
+use gin_provider::{KnownVariables, NicKind};
 use gin_report::describe::{headline, inherited};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
@@ -42,7 +42,8 @@ pub fn lead(
     };
     outputs.check()?;
     let Some(reporter) = &mut outputs.reporter else { return alone::answer(&work) };
-    reporter.console.rerun.launch = launch_command(&found.facts, supervisor.hosts());
+    let known = work.choices().known_variables(found.facts[0].gpu);
+    reporter.console.rerun.launch = launch_command(known, &found.facts, supervisor.hosts());
     reporter.describe(Run {
         ranks: supervisor.ranks(),
         rank_hosts: supervisor.hosts().to_vec(),
@@ -170,8 +171,8 @@ fn of_tool(exit: Exit, run: &Run) -> Ending {
 }
 
 /// It repeats the library's variables that every rank has from its environment.
-fn launch_command(facts: &[RankFacts], hosts: &[String]) -> String {
-    let (shown, mut settings) = (user_variables(Default::default()), environment());
+fn launch_command(known: &KnownVariables, facts: &[RankFacts], hosts: &[String]) -> String {
+    let (shown, mut settings) = (user_variables(known, Default::default()), environment());
     settings.retain(|name, value| {
         let is_everywhere = facts.iter().all(|rank| rank.variables.get(name) == shown.get(name));
         shown.contains_key(name) && is_everywhere && !value.contains('\n')

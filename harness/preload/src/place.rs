@@ -7,6 +7,9 @@ use gin_provider::launcher::LauncherKind;
 use gin_provider::node_name;
 use serde::{Deserialize, Serialize};
 
+/// Ranks with the same value of this variable are one node to NCCL.
+pub const HOST_ID: &str = "NCCL_HOSTID";
+
 /// Where launchers say which of its host's ranks a process is, and how many those are.
 const LOCAL_RANKS: [&str; 7] = [
     "OMPI_COMM_WORLD_LOCAL_RANK",

@@ -3,6 +3,7 @@
 
 pub mod doctor;
 pub mod facts;
+mod gate;
 mod job_size;
 pub mod launcher;
 mod library;
@@ -19,16 +20,11 @@ use gin_device::{Builder, Compiler, Vendor};
 
 use crate::doctor::{Assessment, Host};
 
+pub use gate::{Effect, Gate, When};
 pub use library::{Configuration, Library};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
-pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
-pub use variables::{Sources, Variables, note_on_sources};
-
-/// The one variable of a GPU's runtime that a target sets, unless the user has.
-pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
-
-/// Ranks with the same value of this variable are one node to the library.
-pub const HOST_ID: &str = "NCCL_HOSTID";
+pub use offer::{NicKind, OffSwitch, Offer, Situation};
+pub use variables::{KnownVariables, Preset, Sources, Variables, note_on_sources};
 
 /// The name of a virtual node.
 pub fn node_name(node: usize) -> String {
@@ -60,6 +56,9 @@ pub trait Provider: Sync {
     fn emulate(&self, _library: &Library, _system: &str) -> Result<Library> {
         bail!("{} cannot emulate another system; --emulate is for the reference", self.title())
     }
+
+    /// The variables that it reads, its gates among them.
+    fn variables(&self) -> &'static KnownVariables;
 
     /// What the user has set in its configuration files. `library` is the copy that will read them.
     fn configuration(&self, _library: Option<&Library>) -> Configuration {

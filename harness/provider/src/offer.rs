@@ -10,9 +10,6 @@ use strum::{Display, EnumString, VariantNames};
 
 use crate::variables::Variables;
 
-/// The variable in which the library is told a backend's number.
-pub const BACKEND_VARIABLE: &str = "NCCL_GIN_TYPE";
-
 /// The values of `--nic`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
@@ -63,23 +60,34 @@ pub struct Offer {
     pub features: Vec<Feature>,
     /// The reason to give for such a skip, where there is more to say than the feature's name.
     pub why_not: BTreeMap<Feature, String>,
-    /// The values of `NCCL_GIN_TYPE` that work here.
+    /// The numbers of the backends that work here.
     pub backends: Vec<i64>,
-    /// The name of each value that it knows.
+    /// The name of each backend that it knows.
     pub backend_names: BTreeMap<i64, String>,
-    /// For a value that it knows, those of `features` that this backend lacks all the same.
+    /// The variables that make the library take each of those.
+    pub backend_variables: BTreeMap<i64, Variables>,
+    /// What a backend lacks, though the library has it.
     pub backend_lacks: BTreeMap<i64, Vec<Feature>>,
-    /// Why a value is not among `backends`, where the NIC is not the reason.
+    /// How many signals and counters together a backend has on one device, if it has few.
+    pub backend_cells: BTreeMap<i64, u64>,
+    /// Why a backend is not among `backends`, where the NIC is not the reason.
     pub why_not_backend: BTreeMap<i64, &'static str>,
     /// What every worker needs in its environment. It overrides the user only where the NIC
     /// leaves no choice.
     pub variables: Variables,
-    /// A variable of its own that rules GIN out here when it is 0, and how to say so.
-    pub off_switch: Option<(&'static str, &'static str)>,
+    /// A gate that rules GIN out at 0 in this situation, though not in every one.
+    pub off_switch: Option<OffSwitch>,
     /// Why no two ranks can be in one node, if they cannot.
     pub cannot_share_node: Option<String>,
     /// The faults that can be planted in the target itself.
     pub fault_site: Option<Site>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OffSwitch {
+    pub gate: &'static str,
+    /// What follows the setting in a skip's reason.
+    pub says: &'static str,
 }
 
 impl Offer {
@@ -104,13 +112,16 @@ impl Offer {
             bail!("--backend {name} cannot be tested here: {why}");
         }
         ensure!(self.backends.contains(&number), "--backend {name} does not run on --nic {nic}");
-        if let Some(set) = user.get(BACKEND_VARIABLE) {
+        let settings = self.backend_variables.get(&number).cloned().unwrap_or_default();
+        for (variable, value) in &settings {
+            let Some(set) = user.get(variable) else { continue };
+            let is_same_number = number_in(set).is_some_and(|set| number_in(value) == Some(set));
             ensure!(
-                number_in(set) == Some(number),
-                "--backend {name} means {BACKEND_VARIABLE}={number}, but that is set to {set:?}"
+                set == value || is_same_number,
+                "--backend {name} means {variable}={value}, but that is set to {set:?}"
             );
         }
-        self.variables.insert(BACKEND_VARIABLE.into(), number.to_string());
+        self.variables.extend(settings);
         Ok(number)
     }
 }

@@ -132,7 +132,7 @@ pub struct Run {
     pub virtual_nodes: bool,
     /// The gates that the user set.
     pub gates: BTreeMap<String, i64>,
-    /// All of the user's `NCCL_*` and `RCCL_*` settings on rank 0.
+    /// All of the target's variables that the user has set on rank 0.
     pub variables: BTreeMap<String, String>,
     /// The configuration file that sets each of those that the environment does not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

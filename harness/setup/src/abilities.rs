@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use gin_api::{Backend, Feature, GinUse, Skip, Support};
 use gin_provider::Offer;
 use gin_runner::plan::Capabilities;
-use gin_runner::plan::gates::{GIN_COLLECTIVES, Gates};
+use gin_runner::plan::gates::Gates;
 use strum::VariantArray;
 
 use crate::deployment::Deployment;
-
-/// What EFA-GDA has of signals and counters together, on one device.
-const EFA_CELLS: u64 = 512;
 
 /// What the library said.
 pub(crate) struct Answers {
@@ -27,14 +24,10 @@ impl Answers {
     /// With the limits that the library has no call for, and that follow from its backend.
     pub fn support_for_cases(&self, offer: &Offer) -> Support {
         let mut support = self.support;
-        support.cells = self.is_efa(offer).then_some(EFA_CELLS);
+        support.cells = self.backend.and_then(|it| offer.backend_cells.get(&it.0.into()).copied());
         support.strong_signals &= !self.backend_lacks(Feature::StrongSignals, offer);
         support.va_signals &= !self.backend_lacks(Feature::VaSignals, offer);
         support
-    }
-
-    fn is_efa(&self, offer: &Offer) -> bool {
-        self.backend.is_some_and(|it| offer.is_backend(it, Backend::EFA_GDA))
     }
 
     fn backend_lacks(&self, feature: Feature, offer: &Offer) -> bool {
@@ -45,13 +38,15 @@ impl Answers {
         let Deployment { topology, gates, offer, .. } = deployment;
         let lack = |&feature: &Feature| Some((feature, self.why_not(feature, deployment)?));
         // The library's collectives want strong signals, and it sets them up with the first window.
-        let must_forgo_collectives = !self.support_for_cases(offer).strong_signals
-            && !gates.values.contains_key(GIN_COLLECTIVES);
+        let must_forgo_collectives = !self.support_for_cases(offer).strong_signals;
+        let switch =
+            gates.free_switch_for(Feature::GinCollectives).filter(|_| must_forgo_collectives);
         Capabilities {
             topology: self.local_team.map_or(topology.clone(), |size| topology.as_surveyed(size)),
             gates: gates.clone(),
             lacks: Feature::VARIANTS.iter().filter_map(lack).collect(),
-            settings: BTreeMap::from_iter(must_forgo_collectives.then_some((GIN_COLLECTIVES, 0))),
+            settings: BTreeMap::from_iter(switch.map(|gate| (gate, 0))),
+            full_log: deployment.target.variables().full_log,
         }
     }
 
@@ -67,13 +62,7 @@ impl Answers {
             Feature::FullConnection if !self.support.full_connection => gates
                 .objection_to(GinUse::Full)
                 .unwrap_or("the library can connect only rails here".into()),
-            Feature::GinCollectives if gates.is_zero(GIN_COLLECTIVES) => {
-                format!("{} turns them off", gates.setting(GIN_COLLECTIVES))
-            }
-            Feature::HostPuts | Feature::HostChannels | Feature::HostGraphs => {
-                gates.objection_to_host_puts()?
-            }
-            _ => return None,
+            _ => gates.objection_to_feature(feature)?,
         };
         Some(format!("needs {feature}; {why}"))
     }
@@ -94,15 +83,11 @@ impl Answers {
                 self.backend.is_some_and(|it| offer.is_backend(it, Backend::GDAKI)),
                 &format!("; this is {backend}"),
             ),
-            Feature::SdmaBackend => {
-                let is_offered = offer.backend_names.values().any(|name| name.contains("sdma"));
-                unless(is_offered && !nic.is_soft(), "")
-            }
             Feature::SeveralBackends => unless(offer.backends.len() > 1, ""),
             Feature::FullConnection => None,
             Feature::StrongSignals | Feature::GinCollectives => backend_has(strong_signals),
             Feature::AtomicAdds | Feature::FlushAsync => {
-                backend_has(!self.is_efa(offer) && !self.backend_lacks(feature, offer))
+                backend_has(!self.backend_lacks(feature, offer))
             }
             _ if !offer.features.contains(&feature) => {
                 offer.why_not.get(&feature).cloned().or(unless(false, ""))
@@ -121,14 +106,13 @@ mod tests {
     fn backend_5_has_the_limits_that_its_target_gives_it() {
         let (backend, support) = (Some(Backend(5)), Support::default());
         let answers = Answers { local_team: None, backend, support, nics: Vec::new() };
-        let naming =
-            |name: &str| Offer { backend_names: [(5, name.into())].into(), ..Offer::default() };
-        assert_eq!(answers.support_for_cases(&naming("efa")).cells, Some(EFA_CELLS));
+        let efa = Offer { backend_cells: [(5, 512), (6, 64)].into(), ..Offer::default() };
+        assert_eq!(answers.support_for_cases(&efa).cells, Some(512));
         assert_eq!(answers.support_for_cases(&Offer::default()), support);
 
-        let mut rccl = naming("rocshmem-gda");
-        rccl.backend_lacks =
+        let backend_lacks =
             [(5, vec![Feature::VaSignals]), (6, vec![Feature::StrongSignals])].into();
+        let rccl = Offer { backend_lacks, ..Offer::default() };
         let Support { cells, va_signals, strong_signals, .. } = answers.support_for_cases(&rccl);
         assert_eq!((cells, va_signals, strong_signals), (None, false, true));
     }

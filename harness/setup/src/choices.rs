@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use gin_api::Fault;
 use gin_device::Vendor;
-use gin_provider::{NicKind, Provider};
+use gin_provider::{KnownVariables, NicKind, Provider};
 use strum::{Display, EnumString, VariantNames};
 
 /// The values of `--device`.
@@ -81,6 +81,12 @@ impl Choices {
             target.name()
         );
         Ok(Resolved { target, vendor: device.vendor() })
+    }
+
+    /// Those of the target, even if it does not run on the device. `gpu` is the vendor found.
+    pub fn known_variables(&self, gpu: Option<Vendor>) -> &'static KnownVariables {
+        let target = self.resolve(gpu).ok().map(|it| it.target).or(self.target);
+        target.map_or(&KnownVariables::NONE, Provider::variables)
     }
 
     /// The first target that is made for `vendor`'s GPUs, or with `None` for the CPU.

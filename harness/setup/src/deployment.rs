@@ -7,13 +7,11 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use gin_api::{Backend, Fault, Placement, Site, number_in};
+use gin_api::{Backend, Fault, Placement, Site};
 use gin_device::{Builder, GpuInfo};
 use gin_nic::core::{Behaviour, Token};
 use gin_provider::facts::RankFacts;
-use gin_provider::{
-    BACKEND_VARIABLE, HOST_ID, NicKind, Offer, Provider, Situation, Variables, node_name,
-};
+use gin_provider::{NicKind, Offer, Provider, Situation, node_name};
 use gin_report::events::{MachineSummary, Run};
 use gin_report::words::group_ranks;
 use gin_runner::plan::gates::{self, Gates};
@@ -40,11 +38,6 @@ const MAX_SOFT_NIC_RANKS: usize = 1024;
 /// more, which watches the doorbells.
 pub fn cpus_to_spin(nic: NicKind) -> usize {
     CPUS_WANTED + usize::from(nic == NicKind::SoftIb)
-}
-
-/// The soft NIC follows the library's switch.
-pub fn forbids_shared_memory(variables: &Variables) -> bool {
-    variables.get("NCCL_SHM_DISABLE").and_then(|text| number_in(text)) == Some(1)
 }
 
 pub struct Deployment<'a> {
@@ -80,13 +73,16 @@ impl<'a> Deployment<'a> {
         let (most, what) =
             if soft { (MAX_SOFT_NIC_RANKS, "the soft NIC") } else { (MAX_RANKS, "gin-tests") };
         ensure!(ranks <= most, "{what} takes at most {most} ranks, and the job has {ranks}");
-        let mut values = gates::parse(&facts[0].variables).map_err(|error| anyhow!(error))?;
+        let known = target.variables();
+        let mut values =
+            gates::parse(known.gates, &facts[0].variables).map_err(|error| anyhow!(error))?;
         let is_set = |name: &str| facts.iter().any(|rank| rank.variables.contains_key(name));
         let hosts = number(facts.iter().map(|rank| &rank.host));
         let by_host = group_ranks(hosts.iter().enumerate());
         let host_sizes: Vec<_> = by_host.iter().map(|(_, ranks)| ranks.len()).collect();
         let (gpus, shares_gpus) = assign_gpus(&software, &hosts);
-        let virtual_nodes = (soft || choices.virtual_nodes) && !is_set(HOST_ID);
+        let virtual_nodes =
+            (soft || choices.virtual_nodes) && known.host_id.is_some_and(|name| !is_set(name));
         let situation = Situation {
             nic,
             nic_library: None,
@@ -97,20 +93,28 @@ impl<'a> Deployment<'a> {
         };
         let mut offer = target.offer(&software[0].library, &situation)?;
         if let Some(name) = &choices.backend {
-            values.insert(BACKEND_VARIABLE, offer.choose_backend(name, nic, &facts[0].variables)?);
+            let number = offer.choose_backend(name, nic, &facts[0].variables)?;
+            values.extend(known.backend_gate().map(|gate| (gate, number)));
         }
+        let shown = |(name, file): (&String, &PathBuf)| (name.clone(), file.display().to_string());
+        let gates = Gates {
+            known: known.gates,
+            values,
+            files: facts[0].sources.iter().map(shown).collect(),
+            backends: offer.backends.clone(),
+            backend_names: offer.backend_names.clone(),
+            off_switch: offer.off_switch,
+        };
+        let host_ids = facts.iter().map(|it| known.host_id.and_then(|name| it.variables.get(name)));
         let topology = Topology {
-            natural_nodes: number(facts.iter().map(|it| (&it.host, it.variables.get(HOST_ID)))),
+            natural_nodes: number(hosts.iter().zip(host_ids)),
             virtual_nodes,
             cannot_share_node: offer.cannot_share_node.clone(),
-            team_limit: values.get(gates::TEAM_SIZE).map_or(0, |it| it.unsigned_abs() as usize),
+            team_limit: gates.team_limit(),
             fixed_node_size: None,
             hosts,
         };
         let topology = crate::gpus::part_hidden_peers(topology, facts, &gpus)?;
-        let Offer { backends, backend_names, off_switch, .. } = offer.clone();
-        let shown = |(name, file): (&String, &PathBuf)| (name.clone(), file.display().to_string());
-        let files = facts[0].sources.iter().map(shown).collect();
         let deployment = Self {
             target,
             nic,
@@ -118,13 +122,13 @@ impl<'a> Deployment<'a> {
             offer,
             host_stride: topology.host_stride(),
             topology,
-            gates: Gates { values, files, backends, backend_names, off_switch },
+            gates,
             choices,
             facts,
             software,
             gpus,
             host_sizes,
-            addresses: if soft { soft_nic_addresses(facts)? } else { Vec::new() },
+            addresses: if soft { soft_nic_addresses(facts, known.interfaces)? } else { Vec::new() },
             token: gin_nic::core::new_token()?,
         };
         if let Some(fault) = choices.fault {
@@ -157,8 +161,8 @@ impl<'a> Deployment<'a> {
     /// The names of the backends that run on its NIC, less those that the user's settings rule out.
     pub fn backends(&self) -> Vec<String> {
         let Offer { backends, backend_names, .. } = &self.offer;
-        let set = self.gates.values.get(BACKEND_VARIABLE);
-        let allowed = backends.iter().filter(|number| set.is_none_or(|set| set == *number));
+        let set = self.gates.backend_setting();
+        let allowed = backends.iter().filter(|number| set.is_none_or(|set| set == **number));
         allowed.filter_map(|number| backend_names.get(number).cloned()).collect()
     }
 
@@ -218,9 +222,10 @@ impl WorkerSource for Deployment<'_> {
     fn launch(&self, GroupKey { spec, fault, edit }: &GroupKey, rank: usize) -> WorkerLaunch {
         let mut environment = self.offer.variables.clone();
         environment.extend(spec.environment());
-        if self.topology.virtual_nodes {
+        let known = self.target.variables();
+        if let Some(host_id) = known.host_id.filter(|_| self.topology.virtual_nodes) {
             let node = self.topology.virtual_node(rank, spec.node_size);
-            environment.insert(HOST_ID.into(), node_name(node));
+            environment.insert(host_id.into(), node_name(node));
         }
         let (Software { library, worker, gpus, .. }, index) =
             (&self.software[rank], self.gpus[rank]);
@@ -242,7 +247,7 @@ impl WorkerSource for Deployment<'_> {
                 fault: *fault,
                 chaos: self.choices.chaos,
                 inert: self.choices.inert,
-                sockets_only: forbids_shared_memory(&self.facts[0].variables),
+                sockets_only: known.forbids_shared_memory(&self.facts[0].variables),
                 spin: self.facts[rank].cpus
                     >= cpus_to_spin(self.nic) * self.host_sizes[self.topology.hosts[rank]],
             },

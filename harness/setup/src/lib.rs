@@ -23,7 +23,7 @@ mod testbed;
 
 pub use assignment::{Assignment, GpuAssignment};
 pub use choices::{Choices, DeviceKind, Resolved};
-pub use deployment::{Deployment, cpus_to_spin, forbids_shared_memory};
+pub use deployment::{Deployment, cpus_to_spin};
 pub use exchange::Exchange;
 pub use gin_provider::facts::RankFacts;
 pub use search::{find_facts, library_in, user_variables};

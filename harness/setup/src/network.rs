@@ -5,8 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use anyhow::{Context, Result};
 use gin_provider::facts::{Interface, RankFacts};
 
-/// Whether `NCCL_SOCKET_IFNAME` allows the interface: a list of prefixes, or of whole names after
-/// `=`, and the opposite after `^`.
+/// Whether `filter` allows the interface. [`gin_provider::KnownVariables::interfaces`] has its form.
 fn allowed(name: &str, filter: Option<&String>) -> bool {
     let Some(filter) = filter else { return true };
     let list = filter.trim_start_matches('^');
@@ -19,7 +18,8 @@ fn allowed(name: &str, filter: Option<&String>) -> bool {
 
 /// Loopback for a job on one host. Otherwise an address that no other host has too, as a
 /// container bridge's would be, in a subnet that all hosts share if there is one.
-pub fn soft_nic_addresses(facts: &[RankFacts]) -> Result<Vec<IpAddr>> {
+/// `variable` is the target's for choosing an interface.
+pub fn soft_nic_addresses(facts: &[RankFacts], variable: Option<&str>) -> Result<Vec<IpAddr>> {
     let mut hosts: Vec<&RankFacts> = facts.iter().collect();
     hosts.sort_by_key(|rank| &rank.host);
     hosts.dedup_by_key(|rank| &rank.host);
@@ -30,16 +30,14 @@ pub fn soft_nic_addresses(facts: &[RankFacts]) -> Result<Vec<IpAddr>> {
         hosts.iter().filter(|host| host.interfaces.iter().any(test)).count()
     };
     let choose = |rank: &RankFacts| {
-        let filter = rank.variables.get("NCCL_SOCKET_IFNAME");
+        let filter = variable.and_then(|name| rank.variables.get(name));
         let usable = rank.interfaces.iter().filter(|mine| allowed(&mine.name, filter));
         let unique = usable.filter(|mine| hosts_with(&|other| other.address == mine.address) == 1);
         let best = unique
             .max_by_key(|mine| (hosts_with(&|other| other.subnet == mine.subnet), mine.subnet));
         let missing = || {
-            format!(
-                "{} has no IPv4 interface for the soft NIC; NCCL_SOCKET_IFNAME chooses one",
-                rank.host
-            )
+            let hint = variable.map_or(String::new(), |name| format!("; {name} chooses one"));
+            format!("{} has no IPv4 interface for the soft NIC{hint}", rank.host)
         };
         Ok(best.with_context(missing)?.address.into())
     };

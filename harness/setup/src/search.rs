@@ -9,23 +9,20 @@ use gin_provider::facts::{
     GpuEvidence, GpuVariable, Machine, NicEvidence, RankFacts, Toolkit, environment, host_name,
     interfaces, line_in, sysroot,
 };
-use gin_provider::{Library, Provider, SCRATCH_VARIABLE, Variables};
+use gin_provider::{KnownVariables, Library, Provider, Variables};
 use gin_report::secrets::{self, Secrets};
 use gin_runner::process::cpus::widen_affinity;
 
 use crate::choices::Choices;
 use crate::hwloc;
 
-/// Those of the environment, and beneath them the `variables` of the target's configuration files.
-/// No secret is left in them.
-pub fn user_variables(mut variables: Variables) -> Variables {
+/// Those of the `known` variables that are set in the environment, or beneath that among the
+/// `variables` of the target's configuration files. No secret is left in them.
+pub fn user_variables(known: &KnownVariables, mut variables: Variables) -> Variables {
     variables.extend(environment());
     let secrets = Secrets::among(variables.clone());
     variables.retain(|name, value| {
-        let name = name.to_uppercase();
-        (name.starts_with("NCCL_") || name.starts_with("RCCL_") || name == SCRATCH_VARIABLE)
-            && !value.is_empty()
-            && !secrets::is_secret(&name)
+        known.includes(name) && !value.is_empty() && !secrets::is_secret(name)
     });
     variables.values_mut().for_each(|value| *value = secrets.hide(value));
     variables
@@ -44,7 +41,7 @@ pub fn find_facts(choices: &Choices) -> Result<RankFacts> {
     let vendor = resolved.and_then(|it| it.vendor).or(expected.filter(|_| choices.examines));
     let library = find_library(target, choices.lib.as_deref());
     let configured = target.map(|it| it.configuration(library.as_ref().ok())).unwrap_or_default();
-    let variables = user_variables(configured.variables);
+    let variables = user_variables(choices.known_variables(expected), configured.variables);
     let mut sources = configured.sources;
     sources.retain(|name, _| variables.contains_key(name) && env::var_os(name).is_none());
     Ok(RankFacts {

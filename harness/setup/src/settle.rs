@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use gin_device::{Compiler, GpuInfo, Vendor};
 use gin_provider::facts::{NicEvidence, RankFacts};
-use gin_provider::{Library, NicKind, Provider};
+use gin_provider::{Gate, Library, NicKind, Provider};
 use gin_report::words::{agree, group_ranks, name_ranks};
-use gin_runner::plan::gates::GATES;
 
 use crate::choices::{Choices, Resolved};
 
@@ -29,13 +28,14 @@ pub(crate) struct Settled {
 }
 
 pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> {
-    for gate in GATES {
+    let gpu = facts.iter().find_map(|rank| rank.gpu);
+    for &Gate { name, .. } in choices.known_variables(gpu).gates {
         let value = |rank: &RankFacts| {
-            rank.variables.get(gate).map_or("unset".into(), |value| format!("{value:?}"))
+            rank.variables.get(name).map_or("unset".into(), |value| format!("{value:?}"))
         };
-        agree(gate, facts.iter().map(value))?;
+        agree(name, facts.iter().map(value))?;
     }
-    let Resolved { target, vendor } = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?;
+    let Resolved { target, vendor } = choices.resolve(gpu)?;
     // What the GPU lacks is the graver news, so a complaint about the NIC waits.
     let nic = settle_nic(choices, target, facts);
     let preloads = matches!(nic, Ok(NicKind::SoftIb));

@@ -46,7 +46,7 @@ impl<'a> Testbed<'a> {
         let node_size =
             deployment.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
         let key = GroupKey {
-            spec: WorkerSpec { node_size, settings: BTreeMap::new(), logs: false },
+            spec: WorkerSpec { node_size, settings: BTreeMap::new(), log: &[] },
             fault: None,
             edit: None,
         };
@@ -67,7 +67,7 @@ impl<'a> Testbed<'a> {
         let mut run = Run {
             support: backend.as_ref().map(|_| pool.support),
             local_team: answers.local_team,
-            turned_off_by: closed.filter(|_| backend.is_none()).map(|(gate, _)| gate.into()),
+            turned_off_by: closed.filter(|_| backend.is_none()).map(|gate| gate.name.into()),
             backend,
             ..deployment.describe()
         };

@@ -4,10 +4,10 @@ use std::env;
 use std::ffi::{CString, c_char, c_int};
 
 use gin_provider::launcher::Launcher;
-use gin_provider::{HOST_ID, node_name};
+use gin_provider::node_name;
 
 use super::next;
-use crate::place::Place;
+use crate::place::{HOST_ID, Place};
 
 /// If a launcher has made this process another rank than its parent is, gives it that rank's place.
 ///

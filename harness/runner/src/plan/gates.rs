@@ -1,102 +1,149 @@
-//! The environment variables that rule cases in or out.
+//! What the gates that the user has set rule out. Which there are is for the target to say.
 
 use std::collections::BTreeMap;
 
-use gin_api::{GinUse, Needs, Setting, number_in};
+use gin_api::{Feature, GinUse, Needs, Setting, number_in};
+use gin_provider::{Effect, Gate, OffSwitch, Variables, When};
 
-/// Every rank must agree on these, and the report lists those that are set.
-pub const GATES: [&str; 13] = [
-    "NCCL_GIN_ENABLE",
-    "NCCL_CUMEM_ENABLE",
-    "NCCL_GIN_TYPE",
-    "RCCL_ENABLE_INTRANET",
-    "NCCL_GIN_NCONTEXTS",
-    "NCCL_CROSS_NIC",
-    "NCCL_GIN_SIGNAL_POOL_SIZE",
-    "NCCL_GIN_COUNTER_POOL_SIZE",
-    TEAM_SIZE,
-    "NCCL_MNNVL_ENABLE",
-    GIN_COLLECTIVES,
-    "NCCL_RMA_DISABLE",
-    "NCCL_NUM_RMA_CTX",
-];
-/// A local team's size must divide this.
-pub const TEAM_SIZE: &str = "NCCL_LSA_TEAM_SIZE";
-/// At 0 the library's own collectives do without GIN.
-pub const GIN_COLLECTIVES: &str = "NCCL_SYM_GIN_KERNELS_ENABLE";
-
-/// The gates that the user set.
 #[derive(Clone, Debug, Default)]
 pub struct Gates {
+    /// All of the target's.
+    pub known: &'static [Gate],
+    /// Those that the user has set.
     pub values: BTreeMap<&'static str, i64>,
     /// The configuration file that sets each variable that the environment does not.
     pub files: BTreeMap<String, String>,
-    /// The values of `NCCL_GIN_TYPE` that this target can honour on this NIC.
+    /// The numbers of the backends that this target can honour on this NIC.
     pub backends: Vec<i64>,
-    /// The name of each value that the target knows.
+    /// The name of each backend that the target knows.
     pub backend_names: BTreeMap<i64, String>,
-    /// A gate of the target's own that rules GIN out in this job when it is 0, and how to say so.
-    pub off_switch: Option<(&'static str, &'static str)>,
+    pub off_switch: Option<OffSwitch>,
 }
 
-/// The gates among `variables`, or the first that is not a number.
-pub fn parse(variables: &BTreeMap<String, String>) -> Result<BTreeMap<&'static str, i64>, String> {
-    let set = GATES.iter().filter_map(|name| Some((*name, variables.get(*name)?)));
+/// A gate that rules something out.
+pub struct ClosedGate {
+    pub name: &'static str,
+    /// Such as `turns GIN off`.
+    pub says: String,
+}
+
+/// A gate that the user has set.
+struct SetGate {
+    name: &'static str,
+    effect: Effect,
+    value: i64,
+}
+
+/// The values of the `known` gates among `variables`, or the first that is not a number.
+pub fn parse(known: &[Gate], variables: &Variables) -> Result<BTreeMap<&'static str, i64>, String> {
+    let set = known.iter().filter_map(|gate| Some((gate.name, variables.get(gate.name)?)));
     set.map(|(name, text)| {
         Ok((name, number_in(text).ok_or(format!("{name} is {text:?}, which is not a number"))?))
     })
     .collect()
 }
 
+/// Each use of GIN needs all that those of a lower extent do.
+fn extent(gin: GinUse) -> u8 {
+    match gin {
+        GinUse::Nothing => 0,
+        GinUse::WindowsOnly => 1,
+        GinUse::Rail => 2,
+        GinUse::Full => 3,
+    }
+}
+
 impl Gates {
-    pub fn is_zero(&self, name: &str) -> bool {
-        self.values.get(name) == Some(&0)
+    fn set(&self) -> impl Iterator<Item = SetGate> {
+        let with_value =
+            |&Gate { name, effect }| Some(SetGate { name, effect, value: *self.values.get(name)? });
+        self.known.iter().filter_map(with_value)
     }
 
-    /// The backend that the user asked for.
-    pub fn backend(&self) -> Option<i64> {
-        self.values.get("NCCL_GIN_TYPE").copied().filter(|&backend| backend != -1)
+    fn set_with(&self, effect: Effect) -> Option<SetGate> {
+        self.set().find(|gate| gate.effect == effect)
     }
 
-    /// A gate that is set, such as `NCCL_CUMEM_ENABLE=0 in /etc/nccl.conf`.
-    pub fn setting(&self, name: &str) -> String {
+    /// The value of the gate that chooses a backend, if that is set.
+    pub fn backend_setting(&self) -> Option<i64> {
+        self.set_with(Effect::ChoosesBackend).map(|gate| gate.value)
+    }
+
+    /// What the size of a local team must divide. 0 if the user has set no limit.
+    pub fn team_limit(&self) -> usize {
+        self.set_with(Effect::LimitsTeam).map_or(0, |gate| gate.value.unsigned_abs() as usize)
+    }
+
+    /// A gate that turns `feature` off at 0, and that the user has not set.
+    pub fn free_switch_for(&self, feature: Feature) -> Option<&'static str> {
+        let turns_off = |gate: &&Gate| match gate.effect {
+            Effect::RulesOutFeatures { when: When::Zero, features, .. } => {
+                features.contains(&feature)
+            }
+            _ => false,
+        };
+        let mut switches = self.known.iter().filter(turns_off).map(|gate| gate.name);
+        switches.find(|name| !self.values.contains_key(name))
+    }
+
+    /// Such as `NAME=0 in /etc/site.conf turns GIN off`.
+    fn objection(&self, name: &str, says: &str) -> String {
         let value = self.values.get(name).map_or(String::new(), i64::to_string);
         let place = self.files.get(name).map_or(String::new(), |file| format!(" in {file}"));
-        format!("{name}={value}{place}")
+        format!("{name}={value}{place} {says}")
     }
 
     /// Why the user's settings rule out this use of GIN, if they do.
     pub fn objection_to(&self, gin: GinUse) -> Option<String> {
-        self.closed_to(gin).map(|(name, effect)| format!("{} {effect}", self.setting(name)))
+        self.closed_to(gin).map(|gate| self.objection(gate.name, &gate.says))
     }
 
-    /// The gate that rules out this use of GIN, and how. One in the environment comes before one in
-    /// a file, since it is the user's own choice.
-    pub fn closed_to(&self, gin: GinUse) -> Option<(&'static str, String)> {
-        let connects = matches!(gin, GinUse::Rail | GinUse::Full);
-        let zero_rules_out = [
-            ("NCCL_CUMEM_ENABLE", gin != GinUse::Nothing, "turns symmetric memory off"),
-            ("NCCL_GIN_ENABLE", connects, "turns GIN off"),
-            ("NCCL_CROSS_NIC", gin == GinUse::Full, "allows only rail connections"),
-        ];
-        let own = self.off_switch.map(|(name, effect)| (name, connects, effect));
-        let at_zero = zero_rules_out.into_iter().chain(own);
-        let at_zero = at_zero.filter(|(name, applies, _)| *applies && self.is_zero(name));
-        let lacking = self.backend().filter(|it| connects && !self.backends.contains(it));
-        let lacking = lacking.map(|number| {
-            let name = self.backend_names.get(&number).map_or("a".into(), |it| format!("the {it}"));
-            ("NCCL_GIN_TYPE", format!("asks for {name} backend, which this target and NIC lack"))
-        });
-        let closed = at_zero.map(|(name, _, effect)| (name, effect.to_owned())).chain(lacking);
-        closed.min_by_key(|(name, _)| self.files.contains_key(*name))
+    /// Why the user's settings rule out `feature`, if they do.
+    pub fn objection_to_feature(&self, feature: Feature) -> Option<String> {
+        self.set().find_map(|gate| match gate.effect {
+            Effect::RulesOutFeatures { when, features, says }
+                if when.holds_for(gate.value) && features.contains(&feature) =>
+            {
+                Some(self.objection(gate.name, says))
+            }
+            _ => None,
+        })
     }
 
-    /// Why the user's settings rule out the host-side one-sided calls, if they do.
-    pub fn objection_to_host_puts(&self) -> Option<String> {
-        let is_disabled = self.values.get("NCCL_RMA_DISABLE").is_some_and(|value| *value != 0);
-        let closed = (is_disabled.then_some("NCCL_RMA_DISABLE"))
-            .or(self.is_zero("NCCL_NUM_RMA_CTX").then_some("NCCL_NUM_RMA_CTX"))?;
-        Some(format!("{} turns host-side puts off", self.setting(closed)))
+    /// The gate that rules out this use of GIN. One in the environment comes before one in a file,
+    /// since it is the user's own choice; and then the one that rules out most.
+    pub fn closed_to(&self, gin: GinUse) -> Option<ClosedGate> {
+        let mut by_extent = Vec::new();
+        for SetGate { name, effect, value } in self.set() {
+            if let Effect::RulesOutUse { from, says } = effect
+                && value == 0
+                && extent(from) <= extent(gin)
+            {
+                by_extent.push((extent(from), ClosedGate { name, says: says.into() }));
+            }
+        }
+        by_extent.sort_by_key(|(extent, _)| *extent);
+        let mut closed: Vec<_> = by_extent.into_iter().map(|(_, gate)| gate).collect();
+        if matches!(gin, GinUse::Rail | GinUse::Full) {
+            closed.extend(self.switched_off());
+            closed.extend(self.lacking_backend());
+        }
+        closed.into_iter().min_by_key(|gate| self.files.contains_key(gate.name))
+    }
+
+    fn switched_off(&self) -> Option<ClosedGate> {
+        let OffSwitch { gate, says } = self.off_switch?;
+        (self.values.get(gate) == Some(&0)).then(|| ClosedGate { name: gate, says: says.into() })
+    }
+
+    fn lacking_backend(&self) -> Option<ClosedGate> {
+        let SetGate { name, value, .. } = self.set_with(Effect::ChoosesBackend)?;
+        if value == -1 || self.backends.contains(&value) {
+            return None;
+        }
+        let backend = self.backend_names.get(&value).map_or("a".into(), |it| format!("the {it}"));
+        let says = format!("asks for {backend} backend, which this target and NIC lack");
+        Some(ClosedGate { name, says })
     }
 
     /// The variables to set in a case's worker, or why the user's settings rule the case out.
@@ -106,12 +153,11 @@ impl Gates {
         if let Some(objection) = self.objection_to(gin) {
             return Err(objection);
         }
-        let contexts = self.values.get("NCCL_GIN_NCONTEXTS");
-        if let Some(limit) = contexts.filter(|&&limit| limit > 0 && limit < needs.contexts as i64) {
-            return Err(format!(
-                "needs {} contexts; NCCL_GIN_NCONTEXTS is {limit}",
-                needs.contexts
-            ));
+        if let Some(SetGate { name, value: limit, .. }) = self.set_with(Effect::LimitsContexts)
+            && limit > 0
+            && limit < needs.contexts as i64
+        {
+            return Err(format!("needs {} contexts; {name} is {limit}", needs.contexts));
         }
         let mut settings = BTreeMap::new();
         for &setting in &needs.settings {

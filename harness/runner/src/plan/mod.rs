@@ -10,11 +10,12 @@ pub mod topology;
 use std::collections::BTreeMap;
 
 use gin_api::{Case, Feature, GinUse, Layout, Needs, Skip};
+use gin_provider::Preset;
+use gin_report::words::count;
 
 use crate::plan::gates::Gates;
 use crate::plan::select::Selection;
 use crate::plan::topology::Topology;
-use gin_report::words::count;
 
 /// What all ranks together can do.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +26,8 @@ pub struct Capabilities {
     pub lacks: BTreeMap<Feature, Skip>,
     /// Variables that every worker needs on this system, as the library's answers have shown.
     pub settings: BTreeMap<&'static str, i64>,
+    /// The variables that make the library write a full log to the worker's output.
+    pub full_log: &'static [Preset],
 }
 
 /// Cases with equal specs can follow each other in one worker.
@@ -32,17 +35,13 @@ pub struct Capabilities {
 pub struct WorkerSpec {
     pub node_size: usize,
     pub settings: BTreeMap<&'static str, i64>,
-    /// The library writes a full log to the worker's output.
-    pub logs: bool,
+    /// The variables that make the library write a full log. Empty unless the case reads one.
+    pub log: &'static [Preset],
 }
-
-/// An empty name of a file means standard output.
-const FULL_LOG: [(&str, &str); 3] =
-    [("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "INIT,NET,TUNING"), ("NCCL_DEBUG_FILE", "")];
 
 impl WorkerSpec {
     pub fn environment(&self) -> impl Iterator<Item = (String, String)> {
-        let log = FULL_LOG.iter().filter(|_| self.logs).map(|&(name, it)| (name.into(), it.into()));
+        let log = self.log.iter().map(|preset| (preset.name.into(), preset.value.into()));
         self.settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).chain(log)
     }
 }
@@ -81,7 +80,8 @@ impl Capabilities {
             return Err(lack.clone());
         }
         let node_size = self.place(needs).map_err(Skip::of_job)?;
-        Ok(WorkerSpec { node_size, settings, logs: needs.features.contains(&Feature::Log) })
+        let log = if needs.features.contains(&Feature::Log) { self.full_log } else { &[] };
+        Ok(WorkerSpec { node_size, settings, log })
     }
 
     /// The size of the nodes on which the case runs, or why the job's shape rules it out.

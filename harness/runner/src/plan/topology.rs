@@ -14,7 +14,7 @@ pub struct Topology {
     pub virtual_nodes: bool,
     /// Why no two ranks can be in one node, if they cannot.
     pub cannot_share_node: Option<String>,
-    /// The user's `NCCL_LSA_TEAM_SIZE`, which a node's size must divide. 0 if there is none.
+    /// The user's limit on a local team, which a node's size must divide. 0 if there is none.
     pub team_limit: usize,
     /// The size of the library's local team, where virtual nodes do not decide it.
     pub fixed_node_size: Option<usize>,

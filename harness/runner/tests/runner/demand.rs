@@ -6,7 +6,7 @@ use gin_runner::pool::demand::{Demand, needing_new_groups};
 #[test]
 fn a_group_outlives_other_kinds_and_lone_cases_but_not_a_predicted_failure() {
     let of = |node_size| {
-        Demand::shared(WorkerSpec { node_size, settings: Default::default(), logs: false }, None)
+        Demand::shared(WorkerSpec { node_size, settings: Default::default(), log: &[] }, None)
     };
     let (lone, failing) =
         (Demand { fresh: true, last: true, ..of(1) }, Demand { last: true, ..of(1) });

@@ -1,10 +1,12 @@
-//! Properties of `plan()` over random jobs and settings.
+//! Properties of `plan()` over random jobs, and settings of NCCL's gates.
 
 use gin_api::{Feature, GinUse, Layout, Setting, Skip};
-use gin_runner::plan::gates::{GATES, Gates};
+use gin_provider::OffSwitch;
+use gin_runner::plan::gates::Gates;
 use gin_runner::plan::select::Selection;
 use gin_runner::plan::topology::Topology;
 use gin_runner::plan::{Capabilities, plan};
+use gin_targets::nccl::NCCL;
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
@@ -17,9 +19,11 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
         Feature::RailConnection,
         Feature::FullConnection,
     ];
-    let gates = btree_map(select(&GATES[..]), 0i64..5, 0..3);
+    let known = NCCL.variables().gates;
+    let names: Vec<_> = known.iter().map(|gate| gate.name).collect();
+    let gates = btree_map(select(names), 0i64..5, 0..3);
     (vec(1usize..9, 1..4), any::<[bool; 3]>(), gates, subsequence(features, 0..4)).prop_map(
-        |(sizes, [virtual_nodes, one_gpu, needs_intranet], values, lacking)| {
+        move |(sizes, [virtual_nodes, one_gpu, needs_intranet], values, lacking)| {
             let hosts: Vec<_> =
                 sizes.iter().enumerate().flat_map(|(host, &size)| vec![host; size]).collect();
             let cannot_share_node = one_gpu.then(|| "one GPU".to_owned());
@@ -32,9 +36,13 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
                     ..Topology::default()
                 },
                 gates: Gates {
+                    known,
                     values,
                     backends: vec![2],
-                    off_switch: needs_intranet.then_some(("RCCL_ENABLE_INTRANET", "turns GIN off")),
+                    off_switch: needs_intranet.then_some(OffSwitch {
+                        gate: "RCCL_ENABLE_INTRANET",
+                        says: "turns GIN off",
+                    }),
                     ..Gates::default()
                 },
                 lacks: lacking
@@ -45,6 +53,18 @@ fn capabilities() -> impl Strategy<Value = Capabilities> {
             }
         },
     )
+}
+
+#[test]
+fn the_gate_to_blame_is_the_users_own_and_then_the_one_that_rules_out_most() {
+    let values = [("NCCL_GIN_ENABLE", 0), ("NCCL_CUMEM_ENABLE", 0), ("NCCL_CROSS_NIC", 0)].into();
+    let mut gates = Gates { known: NCCL.variables().gates, values, ..Gates::default() };
+    let blamed = |gates: &Gates, gin| gates.closed_to(gin).map(|gate| gate.name);
+    assert_eq!(blamed(&gates, GinUse::Nothing), None);
+    assert_eq!(blamed(&gates, GinUse::Full), Some("NCCL_CUMEM_ENABLE"));
+    gates.files.insert("NCCL_CUMEM_ENABLE".into(), "site.conf".into());
+    assert_eq!(blamed(&gates, GinUse::Full), Some("NCCL_GIN_ENABLE"));
+    assert_eq!(blamed(&gates, GinUse::WindowsOnly), Some("NCCL_CUMEM_ENABLE"));
 }
 
 proptest! {

@@ -6,10 +6,11 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use gin_api::{Backend, number_in};
 use gin_device::{BackendHeaders, Builder, Compiler, Headers, Vendor};
-use gin_provider::{BACKEND_VARIABLE, NicKind};
+use gin_provider::NicKind;
 
 use crate::nccl::conf;
 use crate::nccl::install::Install;
+use crate::nccl::known_variables::BACKEND_VARIABLE;
 use crate::nccl::rccl::RcclBackend;
 use crate::nccl::release::Release;
 

@@ -4,21 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use gin_api::Backend;
 use gin_api::target::Target;
+use gin_api::{Backend, Feature};
 use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_nic::core::{GpuMemory, Listener};
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{
-    Configuration, Library, NicKind, Offer, Provider, Situation, Variables, WorkerDevice,
-    WorkerHardware,
+    Configuration, KnownVariables, Library, NicKind, OffSwitch, Offer, Provider, Situation,
+    Variables, WorkerDevice, WorkerHardware,
 };
 
 use crate::nccl::install::{Install, home_variable, library_name};
+use crate::nccl::known_variables::{INTRANET, VARIABLES};
 use crate::nccl::rccl::RcclBackend;
+use crate::nccl::release::Release;
 use crate::nccl::target::Nccl;
-use crate::nccl::{conf, doctor, variables};
+use crate::nccl::{backends, conf, doctor, variables};
 
 pub static NCCL: &dyn Provider = &VendorLibrary {
     name: "nccl",
@@ -67,9 +69,13 @@ impl Provider for VendorLibrary {
         Ok(Library { version, file, details: serde_json::to_value(install)? })
     }
 
+    fn variables(&self) -> &'static KnownVariables {
+        &VARIABLES
+    }
+
     fn configuration(&self, library: Option<&Library>) -> Configuration {
         let install = library.and_then(|library| install_of(library).ok());
-        conf::read(self.vendor, install.map_or(crate::nccl::Release::NEWEST_KNOWN, |it| it.release))
+        conf::read(self.vendor, install.map_or(Release::NEWEST_KNOWN, |it| it.release))
     }
 
     fn names_own_network(&self, variables: &Variables) -> bool {
@@ -100,8 +106,10 @@ impl Provider for VendorLibrary {
         };
         let on_system = rccl_backends.iter().filter(|_| situation.nic == NicKind::System);
         let why_not_backend: BTreeMap<_, _> = on_system.filter_map(objection).collect();
-        Ok(Offer {
-            features: release.features().filter(|it| it.1.is_none()).map(|it| it.0).collect(),
+        let has_sdma = !situation.nic.is_soft() && rccl_backends.iter().any(RcclBackend::is_sdma);
+        let features = release.features().filter(|it| it.1.is_none()).map(|it| it.0);
+        let mut offer = Offer {
+            features: features.chain(has_sdma.then_some(Feature::SdmaBackend)).collect(),
             why_not: release.features().filter_map(|(it, why)| Some((it, why?))).collect(),
             backends: match situation.nic {
                 NicKind::System => backend_names
@@ -112,18 +120,16 @@ impl Provider for VendorLibrary {
                 NicKind::Soft => vec![Backend::PROXY.0.into()],
                 NicKind::SoftIb => vec![Backend::PROXY.0.into(), Backend::GDAKI.0.into()],
             },
-            backend_names,
-            backend_lacks: rccl_backends
-                .iter()
-                .map(|it| (it.number.into(), it.lacks(release)))
-                .collect(),
             why_not_backend,
             variables: variables::needed(&install, situation),
             off_switch: needs_intranet
-                .then_some((variables::INTRANET, "turns GIN off within a host")),
+                .then_some(OffSwitch { gate: INTRANET, says: "turns GIN off within a host" }),
             cannot_share_node: release.objection_to_sharing().filter(|_| situation.shares_gpus),
-            fault_site: None,
-        })
+            ..backends::offer_of(backend_names)
+        };
+        let lacks = rccl_backends.iter().map(|it| (i64::from(it.number), it.lacks(release)));
+        offer.backend_lacks.extend(lacks);
+        Ok(offer)
     }
 
     fn assess(&self, host: &Host) -> Assessment {

@@ -45,6 +45,10 @@ impl RcclBackend {
         self.identifier == "proxy"
     }
 
+    pub fn is_sdma(&self) -> bool {
+        self.identifier.contains("sdma")
+    }
+
     /// The GPU's copy engines reach only the local team.
     pub fn is_for_one_node(&self) -> bool {
         self.identifier.ends_with("_sdma")

@@ -3,14 +3,13 @@
 use std::path::Path;
 
 use gin_device::Vendor;
-use gin_provider::{NicKind, SCRATCH_VARIABLE, Situation, Variables};
+use gin_provider::{NicKind, Situation, Variables};
 
 use crate::nccl::install::Install;
+use crate::nccl::known_variables::{BACKEND_VARIABLE, INTRANET, SCRATCH_VARIABLE};
 
 /// The variables that can name a network plugin.
 const PLUGIN_VARIABLES: [&str; 3] = ["NCCL_NET_PLUGIN", "NCCL_GIN_PLUGIN", "NCCL_RMA_PLUGIN"];
-/// RCCL runs GIN within one host only if this is on.
-pub(crate) const INTRANET: &str = "RCCL_ENABLE_INTRANET";
 /// What the soft NIC's plugin calls its network.
 const PLUGINS_NETWORK: &str = "gin-tests-soft";
 
@@ -83,7 +82,7 @@ fn defaults(install: &Install, situation: &Situation) -> Variables {
         (is_rccl, SCRATCH_VARIABLE, "1"),
         // Fused ports turn its GIN off.
         (is_rccl, "NCCL_IB_MERGE_NICS", "0"),
-        (nic == NicKind::Soft, "NCCL_GIN_TYPE", "2"),
+        (nic == NicKind::Soft, BACKEND_VARIABLE, "2"),
     ];
     let applying = all.into_iter().filter(|(applies, name, _)| *applies && !is_set(name));
     applying.map(|(_, name, value)| variable(name, value)).collect()

@@ -8,7 +8,9 @@ use gin_api::target::Target;
 use gin_api::{Backend, Feature, Site};
 use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_provider::doctor::{Assessment, Host};
-use gin_provider::{Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware};
+use gin_provider::{
+    KnownVariables, Library, NicKind, Offer, Provider, Situation, WorkerDevice, WorkerHardware,
+};
 use strum::VariantNames;
 
 use crate::nccl;
@@ -49,6 +51,10 @@ impl Provider for ReferenceProvider {
         Ok(Library { version, file: None, details: serde_json::Value::Null })
     }
 
+    fn variables(&self) -> &'static KnownVariables {
+        &nccl::known_variables::VARIABLES
+    }
+
     fn emulations(&self) -> &'static [&'static str] {
         Emulation::VARIANTS
     }
@@ -61,6 +67,7 @@ impl Provider for ReferenceProvider {
     fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer> {
         use Feature::*;
         let emulation = emulation_of(library)?;
+        let backend_names = BACKEND_NUMBERS.map(|it| (it.into(), Backend(it).to_string()));
         let mut offer = Offer {
             features: vec![
                 Properties,
@@ -101,9 +108,8 @@ impl Provider for ReferenceProvider {
                 OwnQueuePairCount,
             ],
             backends: vec![Emulation::backend(emulation).0.into()],
-            backend_names: BACKEND_NUMBERS.map(|it| (it.into(), Backend(it).to_string())).into(),
             fault_site: Some(Site::Reference),
-            ..Offer::default()
+            ..nccl::backends::offer_of(backend_names.into())
         };
         match emulation {
             Some(Emulation::EfaGda) => offer.features.retain(|feature| *feature != Channel),

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use gin_api::{Backend, Placement};
 
+use crate::nccl::known_variables::{CONTEXTS, CROSS_NIC, GIN_COLLECTIVES, GIN_ENABLE, TEAM_SIZE};
+pub(crate) use crate::nccl::known_variables::{COUNTER_POOL, SIGNAL_POOL};
 use crate::reference::emulation::{Emulation, MULTI_NODE_NVLINK, domain_size};
 
-pub(crate) const SIGNAL_POOL: &str = "NCCL_GIN_SIGNAL_POOL_SIZE";
-pub(crate) const COUNTER_POOL: &str = "NCCL_GIN_COUNTER_POOL_SIZE";
 /// Any other size is replaced by the default.
 pub(crate) const POOL_SIZES: Range<i64> = 0..1 << 24;
 const MAX_CONNECTIONS: i64 = 4;
@@ -36,16 +36,16 @@ impl Settings {
     pub fn new(spin: bool, emulation: Option<Emulation>, placement: &Placement) -> Self {
         let in_domain = emulation == Some(Emulation::Nvl72) && number(MULTI_NODE_NVLINK) != Some(0);
         let node_size = if in_domain { domain_size(placement.ranks) } else { placement.node_size };
-        let limit = number("NCCL_LSA_TEAM_SIZE").unwrap_or(0).unsigned_abs() as usize;
+        let limit = number(TEAM_SIZE).unwrap_or(0).unsigned_abs() as usize;
         let divides_both = |size: &usize| [node_size, limit].iter().all(|it| it % size == 0);
         let pool = |variable| {
             number(variable).filter(|size| POOL_SIZES.contains(size)).unwrap_or(DEFAULT_POOL) as i32
         };
         Self {
             spin,
-            gin_enabled: number("NCCL_GIN_ENABLE") != Some(0),
-            cross_nic: number("NCCL_CROSS_NIC") != Some(0),
-            max_contexts: number("NCCL_GIN_NCONTEXTS")
+            gin_enabled: number(GIN_ENABLE) != Some(0),
+            cross_nic: number(CROSS_NIC) != Some(0),
+            max_contexts: number(CONTEXTS)
                 .and_then(|n| n.try_into().ok())
                 .filter(|&n| n > 0)
                 .or((emulation == Some(Emulation::OneContext)).then_some(1)),
@@ -55,7 +55,7 @@ impl Settings {
             counter_pool: pool(COUNTER_POOL),
             backend: Emulation::backend(emulation),
             lsa_size: (1..=node_size).rfind(divides_both).unwrap_or(1),
-            gin_collectives: number("NCCL_SYM_GIN_KERNELS_ENABLE") != Some(0),
+            gin_collectives: number(GIN_COLLECTIVES) != Some(0),
         }
     }
 

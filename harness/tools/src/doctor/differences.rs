@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use gin_provider::doctor::{Check, Level};
-use gin_provider::{HOST_ID, note_on_sources};
+use gin_provider::{KnownVariables, note_on_sources};
 use gin_report::words::agree;
-use gin_runner::plan::gates::GATES;
 use gin_setup::RankFacts;
 use itertools::Itertools;
 
@@ -13,7 +12,11 @@ use crate::doctor::examination::Examination;
 
 const NAME: &str = "differences";
 
-pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> Vec<Check> {
+pub(crate) fn differences(
+    known: &KnownVariables,
+    facts: &[RankFacts],
+    examinations: &[Examination],
+) -> Vec<Check> {
     let compare = |what: &str, level, value: &dyn Fn(usize) -> Option<String>| {
         let values = (0..facts.len()).map(|rank| value(rank).unwrap_or("none".into()));
         let remedy = "make them the same; Open MPI passes a variable on only with -x NAME";
@@ -41,8 +44,8 @@ pub(crate) fn differences(facts: &[RankFacts], examinations: &[Examination]) -> 
         }));
     }
     let names: BTreeSet<_> = facts.iter().flat_map(|rank| rank.variables.keys()).collect();
-    for name in names.into_iter().filter(|name| *name != HOST_ID) {
-        let level = if GATES.contains(&name.as_str()) { Level::Blocker } else { Level::Warning };
+    for name in names.into_iter().filter(|name| known.host_id != Some(name.as_str())) {
+        let level = if known.is_gate(name) { Level::Blocker } else { Level::Warning };
         found.push(compare(name, level, &|rank| {
             facts[rank].variables.get(name).map(|value| format!("{value:?}"))
         }));

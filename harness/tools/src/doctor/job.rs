@@ -6,7 +6,7 @@ use anyhow::Result;
 use gin_api::number_in;
 use gin_device::Vendor;
 use gin_provider::doctor::{Check, Level};
-use gin_provider::{NicKind, Provider, note_on_sources};
+use gin_provider::{NicKind, Preset, Provider, note_on_sources};
 use gin_report::exit::Exit;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
@@ -18,17 +18,15 @@ use crate::doctor::differences::differences;
 use crate::doctor::examination::{COPIES, Examination};
 use crate::doctor::map::Map;
 use crate::doctor::page::{Diagnosis, HostPage};
-use crate::doctor::probe::{CROSS_NIC, Probe, Prober};
+use crate::doctor::probe::{Probe, Prober};
 
-const USE_RAILS: &str = "\
-A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.
-Set NCCL_CROSS_NIC=0 on every rank.";
+const RAILS_ARE_APART: &str = "\
+A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.";
 const USE_SOFT_NIC: &str =
     "To test this library without that network: mpirun -np 2 gin-tests --nic soft";
 const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
-const ASK_FOR_LOG: &str = "Set NCCL_DEBUG=INFO for more of the library's words.";
 const USE_CPU: &str = "\
 GIN is off: the library was not started, for want of a GPU, the library or a compiler.
 To run the suite on the CPU: mpirun -np 2 gin-tests";
@@ -46,6 +44,7 @@ pub fn run(
 ) -> Result<Diagnosis> {
     let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
     let target = choices.resolve(vendor).ok().map(|it| it.target).or(choices.target);
+    let known = choices.known_variables(vendor);
     let has_software = |(rank, examination): (&RankFacts, &Examination)| {
         examination.assessment.release.is_some()
             && rank.toolkit.as_ref().is_some_and(|it| it.gpus.is_ok() && it.compiler.is_ok())
@@ -53,14 +52,16 @@ pub fn run(
     let has_library = target.is_none_or(|target| target.vendor().is_some());
     let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
     let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
-    let mut probes = try_in_turn(Prober { supervisor, choices, facts, options }, &nics)?;
+    let mut probes =
+        try_in_turn(Prober { supervisor, choices, facts, options }, &nics, known.rails_gate())?;
     for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
         // A gate's objection names its file already.
         if !facts[0].sources.values().any(|file| reason.contains(&*file.to_string_lossy())) {
             *reason += &note_on_sources(&facts[0].sources, &[reason]);
         }
     }
-    let (hosts, checks) = (host_pages(facts, examinations), differences(facts, examinations));
+    let (hosts, checks) =
+        (host_pages(facts, examinations), differences(known, facts, examinations));
     let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);
     let is_sound = probes.first().is_some_and(|probe| !probe.has_failed());
     let has_blockers = all_checks().any(|it| it.status == Level::Blocker && it.name != COPIES);
@@ -68,15 +69,19 @@ pub fn run(
         None => Some(format!("{USE_CPU} {}", choices.cpu_flag())),
         Some(_) if is_sound => has_blockers.then(|| MIND_BLOCKERS.into()),
         Some(last) if last.works() => {
-            let rails = (!last.variables.is_empty()).then_some(USE_RAILS);
+            let rails = last.variables.iter().map(|(name, value)| {
+                format!("{RAILS_ARE_APART}\nSet {name}={value} on every rank.")
+            });
             let soft_nic = (last.nic != probes[0].nic).then_some(USE_SOFT_NIC);
-            // exec serves only NCCL.
-            let is_nccl = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
-            let exec = (soft_nic.is_some() && is_nccl).then_some(USE_EXEC);
-            Some([rails, soft_nic, exec].into_iter().flatten().join("\n"))
+            // exec reaches GPU memory through CUDA.
+            let is_on_cuda = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
+            let exec = (soft_nic.is_some() && is_on_cuda).then_some(USE_EXEC);
+            Some(rails.chain([soft_nic, exec].into_iter().flatten().map(String::from)).join("\n"))
         }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
-        Some(_) => has_library.then(|| ASK_FOR_LOG.into()),
+        Some(_) => known.verbose.filter(|_| has_library).map(|Preset { name, value }| {
+            format!("Set {name}={value} for more of the library's words.")
+        }),
     };
     let copies_failed = all_checks().any(|it| it.name == COPIES);
     let exit = if !is_sound || copies_failed {
@@ -99,21 +104,26 @@ fn nics_to_try(choices: &Choices, target: Option<&dyn Provider>) -> Vec<NicKind>
     }
 }
 
-/// Goes on until one try does not fail.
-fn try_in_turn(mut prober: Prober, nics: &[NicKind]) -> Result<Vec<Probe>> {
-    let is_on_rails =
-        prober.facts[0].variables.get(CROSS_NIC).and_then(|it| number_in(it)) == Some(0);
+/// Goes on until one try does not fail. `rails_gate` at 0 makes the library connect only rails.
+fn try_in_turn(
+    mut prober: Prober,
+    nics: &[NicKind],
+    rails_gate: Option<&'static str>,
+) -> Result<Vec<Probe>> {
+    let set = &prober.facts[0].variables;
+    let untried_gate =
+        rails_gate.filter(|gate| set.get(*gate).and_then(|it| number_in(it)) != Some(0));
     let mut probes = Vec::new();
     for &nic in nics {
-        let probe = prober.probe(nic, false)?;
+        let probe = prober.probe(nic, None)?;
         if !probe.has_failed() {
             probes.push(probe);
             break;
         }
-        let may_be_rail_only = !is_on_rails && probe.could_not_connect(nic);
+        let may_be_rail_only = untried_gate.is_some() && probe.could_not_connect(nic);
         probes.push(probe);
         if may_be_rail_only {
-            probes.push(prober.probe(nic, true)?);
+            probes.push(prober.probe(nic, untried_gate)?);
             if probes.last().is_some_and(Probe::works) {
                 break;
             }

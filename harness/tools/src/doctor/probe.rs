@@ -13,7 +13,6 @@ use gin_setup::{Choices, Deployment, RankFacts, Testbed};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const CROSS_NIC: &str = "NCCL_CROSS_NIC";
 /// One that fits any packet, and one that fills many of the largest.
 const SIZES: [u64; 2] = [8, 4 << 20];
 const MOST_FINDINGS: usize = 4;
@@ -100,12 +99,12 @@ pub(crate) struct Prober<'a> {
 }
 
 impl Prober<'_> {
-    /// Fails only if the job is interrupted, or loses a host.
-    pub fn probe(&mut self, nic: NicKind, rails_only: bool) -> Result<Probe> {
-        let variables = Variables::from_iter(rails_only.then(|| (CROSS_NIC.into(), "0".into())));
+    /// Tries it with `closed_gate` at 0. Fails only if the job is interrupted, or loses a host.
+    pub fn probe(&mut self, nic: NicKind, closed_gate: Option<&'static str>) -> Result<Probe> {
+        let variables = Variables::from_iter(closed_gate.map(|gate| (gate.into(), "0".into())));
         let mut probe = Probe { nic: nic.to_string(), variables, ..Probe::default() };
         let choices = Choices { nic: Some(nic), ..self.choices.clone() };
-        match self.start(&choices, rails_only, &mut probe) {
+        match self.start(&choices, closed_gate, &mut probe) {
             Ok(()) => {}
             Err(error) if !has_halted(&error) => {
                 probe.reason = Some(error.root_cause().to_string())
@@ -115,9 +114,16 @@ impl Prober<'_> {
         Ok(probe)
     }
 
-    fn start(&mut self, choices: &Choices, rails_only: bool, probe: &mut Probe) -> Result<()> {
-        let deployment = Deployment::new(choices, self.facts)?;
-        let deployment = if rails_only { deployment.with_gate(CROSS_NIC, 0) } else { deployment };
+    fn start(
+        &mut self,
+        choices: &Choices,
+        closed_gate: Option<&'static str>,
+        probe: &mut Probe,
+    ) -> Result<()> {
+        let mut deployment = Deployment::new(choices, self.facts)?;
+        if let Some(gate) = closed_gate {
+            deployment = deployment.with_gate(gate, 0);
+        }
         let mut testbed =
             Testbed::start(&deployment, Dispatcher::new(self.supervisor, None), self.options)?;
         probe.backend = testbed.run.backend.clone();

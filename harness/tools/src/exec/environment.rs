@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use gin_device::Vendor;
 use gin_nic::core::say;
 use gin_nic::verbs::preload;
-use gin_provider::{NicKind, Situation, Variables};
+use gin_provider::{KnownVariables, NicKind, Situation, Variables};
 use gin_setup::{Choices, user_variables};
 
 use gin_preload::shared_file::SharedFile;
@@ -18,7 +18,8 @@ use gin_preload::{node, plugin, profiler};
 
 pub(crate) struct Environment {
     pub added: BTreeMap<String, OsString>,
-    /// NCCL's variables that the user has set.
+    pub known: &'static KnownVariables,
+    /// Those of them that the user has set.
     pub set: Variables,
     /// Whether the user has asked for one NCCL, and not left exec to find one.
     pub names_nccl: bool,
@@ -39,7 +40,8 @@ impl Environment {
         configured.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
         let mut environment = Self {
             added: BTreeMap::new(),
-            set: user_variables(configured.variables),
+            known: target.variables(),
+            set: user_variables(target.variables(), configured.variables),
             names_nccl: choices.lib.is_some() || env::var_os("NCCL_HOME").is_some(),
             folders: Vec::new(),
         };

@@ -23,17 +23,17 @@ use gin_api::Site;
 use gin_nic::core::Behaviour;
 use gin_provider::facts::host_name;
 use gin_provider::launcher::{JobSize, Launcher};
-use gin_provider::{HOST_ID, NicKind, node_name};
+use gin_provider::{NicKind, node_name};
 use gin_report::formats::timeline::Timeline;
 use gin_runner::process::cpus::widen_affinity;
-use gin_setup::{Choices, cpus_to_spin, forbids_shared_memory};
+use gin_setup::{Choices, cpus_to_spin};
 
 use crate::exec::coverage::Coverage;
 use crate::exec::environment::Environment;
 use crate::exec::signals::Signals;
 use crate::exec::watch::Watch;
 use gin_preload::journal::Journal;
-use gin_preload::place::Place;
+use gin_preload::place::{HOST_ID, Place};
 use gin_preload::settings::{self, Settings};
 use gin_preload::shared_file::SharedFile;
 
@@ -62,7 +62,7 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
         behaviour: Behaviour {
             fault: choices.fault,
             chaos: choices.chaos,
-            sockets_only: forbids_shared_memory(&environment.set),
+            sockets_only: environment.known.forbids_shared_memory(&environment.set),
             ..Behaviour::default()
         },
         most_spinning_ranks: widen_affinity() / cpus_to_spin(nic),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use gin_api::Site;
-use gin_provider::{BACKEND_VARIABLE, Library, NicKind, Provider};
+use gin_provider::{Library, NicKind, Provider};
 use gin_setup::{Choices, Deployment, RankFacts, has_network};
 use itertools::Itertools;
 
@@ -91,7 +91,7 @@ pub(crate) fn line_up(
                 attempt,
             }
         };
-        let offers = match backends_at_hand(&choices, &facts, &nics) {
+        let offers = match backends_at_hand(&choices, target, &facts, &nics) {
             Ok(offers) => offers,
             Err(error) => {
                 lineup.entries.push(entry(None, String::new(), Err(format!("{error:#}"))));
@@ -146,6 +146,7 @@ type NicOffer = (NicKind, Result<Vec<String>, String>);
 /// Fails if the library has nothing to try, for one reason on all NICs.
 fn backends_at_hand(
     choices: &Choices,
+    target: &dyn Provider,
     facts: &[RankFacts],
     nics: &[NicKind],
 ) -> Result<Vec<NicOffer>> {
@@ -163,9 +164,12 @@ fn backends_at_hand(
     if shared.clone().map_err(anyhow::Error::msg)?.is_empty() {
         // A plain run has the words for what is wrong with `--backend`.
         Deployment::new(&Choices { nic: nics.first().copied(), ..choices.clone() }, facts)?;
-        let set = facts[0].variables.get(BACKEND_VARIABLE).map_or("", String::as_str);
         let nics = nics.iter().join(" or ");
-        bail!("{BACKEND_VARIABLE}={set} names no backend that runs on --nic {nics}");
+        let Some(gate) = target.variables().backend_gate() else {
+            bail!("{} has no backend that runs on --nic {nics}", target.title())
+        };
+        let set = facts[0].variables.get(gate).map_or("", String::as_str);
+        bail!("{gate}={set} names no backend that runs on --nic {nics}");
     }
     Ok(offers)
 }

@@ -43,7 +43,7 @@ pub fn run(
     let Lineup { entries, notes } = line_up(choices, facts, releases)?;
     let mut folder = Folder::open(output)?;
     folder.replace_reports(entries.iter().flat_map(|it| &it.attempt).map(|it| &*it.report_name))?;
-    let rules = Rules { strict: work.options.strict, stopped: None };
+    let rules = Rules { strict: work.options.strict, stopped: None, targets: choices.targets };
     let waiting = |entry: &Entry| Column {
         configuration: entry.configuration.clone(),
         outcome: ColumnState::NotRun,

@@ -27,7 +27,8 @@ pub fn combine(
     let caveats = targets.iter().filter(was_tested).filter_map(|target| {
         Some(format!("Of each run of {}: {}", target.title(), target.caveat()?))
     });
-    let grid = Grid::new(&columns, &caveats.collect::<Vec<_>>(), Rules { strict, stopped: None });
+    let grid =
+        Grid::new(&columns, &caveats.collect::<Vec<_>>(), Rules { strict, stopped: None, targets });
     Folder::open(output)?.write(&grid)?;
     terminal::print(&terminal::last_words(&grid, output));
     Ok(grid.ending())

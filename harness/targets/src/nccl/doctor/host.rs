@@ -3,11 +3,11 @@
 use std::ops::{Deref, RangeBounds};
 
 use gin_api::Backend;
-use gin_provider::BACKEND_VARIABLE;
 use gin_provider::doctor::{Host, Level, NicPort};
 
 use super::selection::Selection;
 use crate::nccl::install::Install;
+use crate::nccl::known_variables::BACKEND_VARIABLE;
 use crate::nccl::release::Release;
 
 pub struct NcclHost<'a> {

@@ -1,10 +1,10 @@
 //! How to get a setting out of the way. One in a configuration file cannot be unset, and its user may
 //! not know that the file exists.
 
-use gin_provider::BACKEND_VARIABLE;
 use itertools::Itertools;
 
 use super::host::NcclHost;
+use crate::nccl::known_variables::BACKEND_VARIABLE;
 
 /// The value with which each variable is out of the way. A user who may not edit the file can
 /// still put that in the environment.

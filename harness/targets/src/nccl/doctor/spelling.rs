@@ -10,11 +10,12 @@ use itertools::Itertools;
 use super::host::NcclHost;
 use super::plugins;
 use crate::nccl::install::Install;
+use crate::nccl::known_variables::SCRATCH_VARIABLE;
 
 /// Read by others, and not by the library. One that ends in `_` stands for all that start so.
 const NOT_FOR_THE_LIBRARY: [&str; 23] = [
     // Build systems, container images and the GPU's runtime.
-    gin_provider::SCRATCH_VARIABLE,
+    SCRATCH_VARIABLE,
     "NCCL_HOME",
     "RCCL_HOME",
     "NCCL_ROOT",

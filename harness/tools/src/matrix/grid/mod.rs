@@ -4,6 +4,7 @@ mod headings;
 mod jobs;
 mod rows;
 
+use gin_provider::Provider;
 use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_report::report::Report;
@@ -20,6 +21,8 @@ pub struct Rules<'a> {
     pub strict: bool,
     /// Why the job could not go on, if it could not.
     pub stopped: Option<&'a str>,
+    /// They know what the reports' gates mean.
+    pub targets: &'a [&'a dyn Provider],
 }
 
 pub struct Grid {
@@ -37,7 +40,7 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(columns: &[Column], notes: &[String], rules: Rules) -> Self {
-        let jobs = jobs::tell_apart(columns);
+        let jobs = jobs::tell_apart(columns, rules.targets);
         let headings = headings::make(columns, &jobs);
         let (rows, folded) = rows::make(columns, &jobs, rules.strict);
 
