@@ -88,6 +88,12 @@ pub trait Provider: Sync {
     /// can be explained; whatever takes a moment is for a host that is [`Host::thorough`].
     fn assess(&self, host: &Host) -> Assessment;
 
+    /// Whether these words of the library, from its errors and its output, say that it has given up
+    /// waiting for a peer. A library that has no code for that can be asked in no other way.
+    fn tells_of_timeout(&self, _words: &str) -> bool {
+        false
+    }
+
     /// Its known defects, in the format of `--expect`.
     fn known_defects(&self) -> &'static str {
         ""

@@ -4,16 +4,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use gin_api::{Backend, Feature, GinUse, Layout, Support};
-use gin_report::describe::quote_end;
 use gin_report::events::Run;
 use gin_report::words::agree;
 use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, Planned, WorkerSpec};
 use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
 use gin_runner::process::orders::GroupId;
 use gin_worker::protocol::Command;
@@ -21,6 +19,7 @@ use gin_worker::{Grant, Survey, SurveyRequest};
 
 use crate::abilities::Answers;
 use crate::deployment::Deployment;
+use crate::failure::WorkerFailure;
 
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
 /// Whether to ask for strong signals, and for VA signals, until the library agrees.
@@ -91,11 +90,8 @@ impl<'a> Testbed<'a> {
         }
         let sized = |it: &Planned| Some((it.case.id.into(), it.worker.as_ref().ok()?.node_size));
         let (cases, support) = (plan.iter().filter_map(sized).collect(), self.pool.support);
-        succeeded(&self.pool.ask_first_group(Command::Compile {
-            cases,
-            support,
-            backend: self.backend.0,
-        })?)
+        let command = Command::Compile { cases, support, backend: self.backend.0 };
+        Ok(WorkerFailure::check(&self.pool.ask_first_group(command)?, self.deployment.target)?)
     }
 
     /// Ends every worker. Fails if one has crashed that no task has answered for.
@@ -128,7 +124,7 @@ fn survey(
         let group = start_library(deployment, dispatcher, key)?;
         let request = SurveyRequest { wanted: is_on.then_some(support) };
         let result = dispatcher.perform(group, Command::Survey(request), limit)?;
-        succeeded(&result).context(unavailable.clone())?;
+        WorkerFailure::check(&result, deployment.target).context(unavailable.clone())?;
         let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
         let Survey { local_team, grant, .. } = agreed(deployment, result.surveys)?;
         match grant {
@@ -145,7 +141,8 @@ fn survey(
         }
         dispatcher.stop_all()?;
     }
-    Err(anyhow!(first_refusal.unwrap_or_default()).context(unavailable))
+    Err(WorkerFailure::of_refusal(first_refusal.unwrap_or_default(), deployment.target))
+        .context(unavailable)
 }
 
 fn survey_limit(deployment: &Deployment) -> Duration {
@@ -159,7 +156,8 @@ fn start_library(
 ) -> Result<GroupId> {
     let group = dispatcher.start(|rank| deployment.launch(key, rank))?;
     let started = dispatcher.wait(group, survey_limit(deployment))?;
-    succeeded(&started).with_context(|| format!("{} does not start", deployment.target.name()))?;
+    WorkerFailure::check(&started, deployment.target)
+        .with_context(|| format!("{} does not start", deployment.target.name()))?;
     Ok(group)
 }
 
@@ -176,24 +174,3 @@ fn agreed(deployment: &Deployment, mut surveys: Vec<(usize, Survey)>) -> Result<
     agree("the backend that the library took", answers().map(backend))?;
     surveys.into_iter().next().map(|(_, survey)| survey).context("no rank answered the survey")
 }
-
-fn succeeded(result: &TaskResult) -> Result<()> {
-    let Some(first) = result.findings.first() else { return Ok(()) };
-    let output = result.output.iter().find(|output| output.rank == first.rank);
-    let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
-    let message = format!("rank {}: {}{output}", first.rank, first.message);
-    Err(if result.has_crashed() { Crashed(message).into() } else { anyhow!(message) })
-}
-
-/// The error when a worker dies by a signal during the set-up. Unlike a refusal, that is never a way
-/// of saying that something is not available.
-#[derive(Debug)]
-pub struct Crashed(String);
-
-impl std::fmt::Display for Crashed {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Crashed {}

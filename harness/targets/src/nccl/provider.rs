@@ -136,6 +136,11 @@ impl Provider for VendorLibrary {
         doctor::assess(host)
     }
 
+    fn tells_of_timeout(&self, words: &str) -> bool {
+        // It returns ncclSystemError for any errno, and prints the C library's text for ETIMEDOUT.
+        words.to_lowercase().contains("timed out")
+    }
+
     fn known_defects(&self) -> &'static str {
         self.known_defects
     }

@@ -130,6 +130,11 @@ impl Provider for ReferenceProvider {
         nccl::doctor::assess_without_library(host)
     }
 
+    fn tells_of_timeout(&self, words: &str) -> bool {
+        // Its sockets' errors have the same text as NCCL's.
+        nccl::NCCL.tells_of_timeout(words)
+    }
+
     fn caveat(&self) -> Option<&'static str> {
         Some(
             "This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.",

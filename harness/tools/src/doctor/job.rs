@@ -6,7 +6,7 @@ use anyhow::Result;
 use gin_api::number_in;
 use gin_device::Vendor;
 use gin_provider::doctor::{Check, Level};
-use gin_provider::{NicKind, Preset, Provider, note_on_sources};
+use gin_provider::{NicKind, Preset, Provider};
 use gin_report::exit::Exit;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
@@ -54,12 +54,6 @@ pub fn run(
     let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
     let mut probes =
         try_in_turn(Prober { supervisor, choices, facts, options }, &nics, known.rails_gate())?;
-    for reason in probes.iter_mut().filter_map(|probe| probe.reason.as_mut()) {
-        // A gate's objection names its file already.
-        if !facts[0].sources.values().any(|file| reason.contains(&*file.to_string_lossy())) {
-            *reason += &note_on_sources(&facts[0].sources, &[reason]);
-        }
-    }
     let (hosts, checks) =
         (host_pages(facts, examinations), differences(known, facts, examinations));
     let all_checks = || hosts.iter().flat_map(|host| &host.checks).chain(&checks);

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use gin_api::{Case, Cause, Finding, GinUse, Resources, signal};
-use gin_provider::{NicKind, Variables};
+use gin_provider::{NicKind, Variables, note_on_sources};
 use gin_report::describe::{quote_end, suspects};
 use gin_report::events::{Status, Suspect};
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::demand::Demand;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::supervisor::{Supervisor, has_halted};
-use gin_setup::{Choices, Deployment, RankFacts, Testbed};
+use gin_setup::{Choices, Deployment, RankFacts, Testbed, WorkerFailure};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,8 @@ pub struct Probe {
     pub rails_only: bool,
     /// Why there is none, in the library's words where it has any; or why no kernel could run.
     pub reason: Option<String>,
+    #[serde(skip)]
+    start_timed_out: bool,
     /// They end with the first that does not pass.
     pub puts: Vec<PutResult>,
     /// The hosts that a failed put points at, and a line to print for each.
@@ -80,14 +82,8 @@ impl Probe {
 
     /// Whether it stalled before any data had moved, as it does between rails that are not joined.
     pub fn could_not_connect(&self, nic: NicKind) -> bool {
-        self.reason.as_ref().is_some_and(|reason| reason.to_lowercase().contains("timed out"))
-            || !nic.is_soft()
-                && self
-                    .puts
-                    .iter()
-                    .take(1)
-                    .flat_map(|put| &put.evidence)
-                    .any(|it| it.cause == Cause::Timeout)
+        let mut first_put = self.puts.iter().take(1).flat_map(|put| &put.evidence);
+        self.start_timed_out || !nic.is_soft() && first_put.any(|it| it.cause == Cause::Timeout)
     }
 }
 
@@ -107,7 +103,11 @@ impl Prober<'_> {
         match self.start(&choices, closed_gate, &mut probe) {
             Ok(()) => {}
             Err(error) if !has_halted(&error) => {
-                probe.reason = Some(error.root_cause().to_string())
+                let reason = error.root_cause().to_string();
+                let note = note_on_sources(&self.facts[0].sources, &[&reason]);
+                probe.reason = Some(reason + &note);
+                probe.start_timed_out =
+                    error.downcast_ref::<WorkerFailure>().is_some_and(|it| it.has_timed_out);
             }
             Err(interruption) => return Err(interruption),
         }
@@ -130,6 +130,7 @@ impl Prober<'_> {
         probe.rails_only = testbed.run.support.is_some_and(|it| !it.full_connection);
         if probe.backend.is_none() {
             let gates = &testbed.capabilities.gates;
+            // This names its file itself.
             let objection = gates.objection_to(GinUse::Rail).or(gates.objection_to(GinUse::Full));
             probe.reason = Some(objection.unwrap_or("a setting turns it off".into()));
         } else {

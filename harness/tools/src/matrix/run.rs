@@ -14,7 +14,7 @@ use gin_runner::plan::select::Selection;
 use gin_runner::pool::RunOptions;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::supervisor::{Supervisor, ending_after, has_halted};
-use gin_setup::{Choices, Crashed, Deployment, RankFacts, Testbed};
+use gin_setup::{Choices, Deployment, RankFacts, Testbed, WorkerFailure};
 
 use crate::matrix::column::{Column, ColumnState};
 use crate::matrix::folder::Folder;
@@ -120,7 +120,8 @@ fn try_out(
         }
         (None, Err(error)) if !has_halted(error) => {
             let reason = secrets::hide(&format!("{error:#}"));
-            *outcome = match error.is::<Crashed>() {
+            *outcome = match error.downcast_ref::<WorkerFailure>().is_some_and(|it| it.has_crashed)
+            {
                 true => ColumnState::Crashed(reason),
                 false => ColumnState::NotStarted(reason),
             };
