@@ -79,7 +79,7 @@ fn doctor(
     let options =
         gin_tools::doctor::options(work.options(facts.len()), work.args.flags.workers.timeout);
     let diagnosis =
-        gin_tools::doctor::run(supervisor, &work.choices(), (facts, examinations), options)?;
+        gin_tools::doctor::run(supervisor, &work.choices(), facts, examinations, options)?;
     let (secrets, mut findings) = (Secrets::of_environment(), serde_json::to_value(&diagnosis)?);
     secrets.hide_in(&mut findings);
     reporter.keep(&findings)?;

@@ -16,8 +16,8 @@ pub(crate) struct Answers {
     /// `None` if the user's settings turn GIN off.
     pub backend: Option<Backend>,
     pub support: Support,
-    /// Each rank, with the system's RDMA devices that it uses.
-    pub nics: Vec<(usize, Vec<String>)>,
+    /// By rank, the system's RDMA devices that it uses.
+    pub nics: BTreeMap<usize, Vec<String>>,
 }
 
 impl Answers {
@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn backend_5_has_the_limits_that_its_target_gives_it() {
         let (backend, support) = (Some(Backend(5)), Support::default());
-        let answers = Answers { local_team: None, backend, support, nics: Vec::new() };
+        let answers = Answers { local_team: None, backend, support, nics: BTreeMap::new() };
         let efa = Offer { backend_cells: [(5, 512), (6, 64)].into(), ..Offer::default() };
         assert_eq!(answers.support_for_cases(&efa).cells, Some(512));
         assert_eq!(answers.support_for_cases(&Offer::default()), support);

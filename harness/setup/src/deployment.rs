@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use gin_api::{Backend, Fault, Placement, Site};
-use gin_device::{Builder, GpuInfo};
+use gin_device::Builder;
 use gin_nic::core::{Behaviour, Token};
 use gin_provider::facts::RankFacts;
 use gin_provider::{NicKind, Offer, Provider, Situation, node_name};
@@ -25,10 +25,10 @@ use gin_worker::protocol::Config;
 
 use crate::assignment::{Assignment, GpuAssignment};
 use crate::choices::Choices;
-use crate::gpus::assign_gpus;
+use crate::gpus::{GpuChoice, assign_gpus, part_hidden_peers};
 use crate::network::soft_nic_addresses;
 use crate::rank_devices::rank_devices;
-use crate::settle::{Settled, Software, settle};
+use crate::settle::{Gpus, Settled, Software, settle};
 
 const MAX_RANKS: usize = 1 << 16;
 /// It connects every rank to every other.
@@ -80,7 +80,7 @@ impl<'a> Deployment<'a> {
         let hosts = number(facts.iter().map(|rank| &rank.host));
         let by_host = group_ranks(hosts.iter().enumerate());
         let host_sizes: Vec<_> = by_host.iter().map(|(_, ranks)| ranks.len()).collect();
-        let (gpus, shares_gpus) = assign_gpus(&software, &hosts);
+        let GpuChoice { taken: gpus, is_shared: shares_gpus } = assign_gpus(&software, &hosts);
         let virtual_nodes =
             (soft || choices.virtual_nodes) && known.host_id.is_some_and(|name| !is_set(name));
         let situation = Situation {
@@ -114,7 +114,7 @@ impl<'a> Deployment<'a> {
             fixed_node_size: None,
             hosts,
         };
-        let topology = crate::gpus::part_hidden_peers(topology, facts, &gpus)?;
+        let topology = part_hidden_peers(topology, facts, &gpus)?;
         let deployment = Self {
             target,
             nic,
@@ -178,8 +178,8 @@ impl<'a> Deployment<'a> {
     /// What compiles device code for rank 0, if that has a GPU.
     pub fn builder(&self) -> Result<Option<Builder>> {
         let Software { library, gpus, .. } = &self.software[0];
-        let builder = |(gpus, compiler): &(Vec<GpuInfo>, _)| {
-            self.target.builder(library, compiler, &gpus[self.gpus[0]].architecture, self.nic)
+        let builder = |Gpus { visible, compiler }: &Gpus| {
+            self.target.builder(library, compiler, &visible[self.gpus[0]].architecture, self.nic)
         };
         gpus.as_ref().map(builder).transpose()
     }
@@ -195,8 +195,8 @@ impl<'a> Deployment<'a> {
         Run {
             target: self.target.name().into(),
             target_version: first.library.version.clone(),
-            device: first.gpus.as_ref().map_or("host", |it| it.1.vendor.device()).into(),
-            gpu: first.gpus.as_ref().map(|(gpus, _)| gpus[0].model.clone()),
+            device: first.gpus.as_ref().map_or("host", |it| it.compiler.vendor.device()).into(),
+            gpu: first.gpus.as_ref().map(|it| it.visible[0].model.clone()),
             nic: self.nic.to_string(),
             emulate: self.choices.emulate.clone(),
             ranks: self.facts.len(),
@@ -227,14 +227,14 @@ impl WorkerSource for Deployment<'_> {
             let node = self.topology.virtual_node(rank, spec.node_size);
             environment.insert(host_id.into(), node_name(node));
         }
-        let (Software { library, worker, gpus, .. }, index) =
-            (&self.software[rank], self.gpus[rank]);
-        if let Some(verbs) = &self.software[rank].preload {
+        let Software { library, worker, gpus, preload } = &self.software[rank];
+        let index = self.gpus[rank];
+        if let Some(verbs) = preload {
             environment.insert(gin_nic::verbs::preload::VARIABLE.into(), verbs.clone());
         }
-        let gpu = gpus.as_ref().map(|(gpus, compiler)| GpuAssignment {
+        let gpu = gpus.as_ref().map(|Gpus { visible, compiler }| GpuAssignment {
             index,
-            architecture: gpus[index].architecture.clone(),
+            architecture: visible[index].architecture.clone(),
             compiler: compiler.clone(),
             edit: edit.clone(),
         });

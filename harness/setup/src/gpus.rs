@@ -11,28 +11,38 @@ use gin_runner::plan::topology::Topology;
 
 use crate::settle::Software;
 
-/// A bus id, and which of the parts of a partitioned GPU, since those may have one bus id.
-type GpuId<'a> = (&'a str, usize);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct GpuId<'a> {
+    bus_id: &'a str,
+    /// Which of the parts of a partitioned GPU, since those may have one bus id.
+    part: usize,
+}
 
-/// Each rank's GPU, as a place in its own list. Says also whether any GPU is taken twice.
-pub(crate) fn assign_gpus(software: &[Software], hosts: &[usize]) -> (Vec<usize>, bool) {
-    let (mut taken, mut shared) = (vec![0; hosts.len()], false);
+pub(crate) struct GpuChoice {
+    /// Each rank's GPU, as a place in its own list.
+    pub taken: Vec<usize>,
+    /// Whether any GPU is taken twice.
+    pub is_shared: bool,
+}
+
+pub(crate) fn assign_gpus(software: &[Software], hosts: &[usize]) -> GpuChoice {
+    let mut choice = GpuChoice { taken: vec![0; hosts.len()], is_shared: false };
     let on_gpus = hosts.iter().enumerate().filter(|(rank, _)| software[*rank].gpus.is_some());
     for (_, ranks) in group_ranks(on_gpus) {
         let seen = ranks.iter().flat_map(|&rank| &software[rank].gpus);
-        let lists: Vec<_> = seen.map(|(gpus, _)| ids_of(gpus)).collect();
+        let lists: Vec<_> = seen.map(|gpus| ids_of(&gpus.visible)).collect();
         let mut in_use = HashSet::new();
         for ((&rank, list), place) in ranks.iter().zip(&lists).zip(spread(&lists)) {
-            taken[rank] = place;
-            shared |= !in_use.insert(list[place].0);
+            choice.taken[rank] = place;
+            choice.is_shared |= !in_use.insert(list[place].bus_id);
         }
     }
-    (taken, shared)
+    choice
 }
 
 fn ids_of(gpus: &[GpuInfo]) -> Vec<GpuId<'_>> {
     let part = |at: usize| gpus[..at].iter().filter(|it| it.bus_id == gpus[at].bus_id).count();
-    gpus.iter().enumerate().map(|(at, gpu)| (gpu.bus_id.as_str(), part(at))).collect()
+    gpus.iter().enumerate().map(|(at, gpu)| GpuId { bus_id: &gpu.bus_id, part: part(at) }).collect()
 }
 
 /// A place in each of one host's `lists`. As many ranks as possible get a GPU to themselves, and
@@ -108,7 +118,7 @@ mod tests {
         let gpu = |letter: char| GpuInfo { bus_id: letter.into(), ..GpuInfo::default() };
         let gpus: Vec<Vec<_>> = lists.split(' ').map(|it| it.chars().map(gpu).collect()).collect();
         let lists: Vec<_> = gpus.iter().map(|gpus| ids_of(gpus)).collect();
-        lists.iter().zip(spread(&lists)).map(|(list, place)| list[place].0).collect()
+        lists.iter().zip(spread(&lists)).map(|(list, place)| list[place].bus_id).collect()
     }
 
     #[test]

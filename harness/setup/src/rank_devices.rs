@@ -20,7 +20,7 @@ pub(crate) fn rank_devices(
             facts[rank].interfaces.iter().find(|interface| interface.address == address)
         });
         RankDevices {
-            gpu: software[rank].gpus.as_ref().map(|(seen, _)| seen[gpus[rank]].bus_id.clone()),
+            gpu: software[rank].gpus.as_ref().map(|it| it.visible[gpus[rank]].bus_id.clone()),
             nics: Vec::from_iter(carrier.map(|interface| interface.name.clone())),
         }
     };

@@ -15,9 +15,14 @@ use crate::choices::{Choices, Resolved};
 pub(crate) struct Software {
     pub library: Library,
     pub worker: PathBuf,
-    /// The GPUs that it sees and their compiler. `None` on the CPU.
-    pub gpus: Option<(Vec<GpuInfo>, Compiler)>,
+    /// `None` on the CPU.
+    pub gpus: Option<Gpus>,
     pub preload: Option<String>,
+}
+
+pub(crate) struct Gpus {
+    pub visible: Vec<GpuInfo>,
+    pub compiler: Compiler,
 }
 
 pub(crate) struct Settled {
@@ -100,7 +105,7 @@ fn software(
         (Ok(gpus), Ok(library), Ok(compiler)) => Ok(Software {
             library,
             worker: toolkit.worker.clone(),
-            gpus: Some((gpus, compiler)),
+            gpus: Some(Gpus { visible: gpus, compiler }),
             preload,
         }),
         (gpus, library, compiler) => {

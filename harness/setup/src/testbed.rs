@@ -22,9 +22,19 @@ use crate::deployment::Deployment;
 use crate::failure::WorkerFailure;
 
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
-/// Whether to ask for strong signals, and for VA signals, until the library agrees.
-const SIGNAL_KINDS: [(bool, bool); 4] =
-    [(true, true), (true, false), (false, true), (false, false)];
+
+struct SignalKinds {
+    strong: bool,
+    va: bool,
+}
+
+/// What to ask for in turn, until the library agrees.
+const SIGNAL_KINDS: [SignalKinds; 4] = [
+    SignalKinds { strong: true, va: true },
+    SignalKinds { strong: true, va: false },
+    SignalKinds { strong: false, va: true },
+    SignalKinds { strong: false, va: false },
+];
 
 /// A system that is ready for cases.
 pub struct Testbed<'a> {
@@ -49,7 +59,7 @@ impl<'a> Testbed<'a> {
             fault: None,
             edit: None,
         };
-        let (answers, group) = survey(deployment, &mut dispatcher, &key)?;
+        let Surveyed { answers, group } = survey(deployment, &mut dispatcher, &key)?;
         let backend = answers.backend.map(|it| deployment.backend_name(it));
         if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.as_ref())
             && asked != given
@@ -70,10 +80,9 @@ impl<'a> Testbed<'a> {
             backend,
             ..deployment.describe()
         };
-        answers
-            .nics
-            .iter()
-            .for_each(|(rank, nics)| run.rank_devices[*rank].nics.extend_from_slice(nics));
+        for (&rank, nics) in &answers.nics {
+            run.rank_devices[rank].nics.extend_from_slice(nics);
+        }
         Ok(Self {
             deployment,
             run,
@@ -100,12 +109,17 @@ impl<'a> Testbed<'a> {
     }
 }
 
-/// Gives also the healthy group that answered.
+struct Surveyed {
+    answers: Answers,
+    /// The healthy group that gave them.
+    group: GroupId,
+}
+
 fn survey(
     deployment: &Deployment,
     dispatcher: &mut Dispatcher,
     key: &GroupKey,
-) -> Result<(Answers, GroupId)> {
+) -> Result<Surveyed> {
     let allowed = |gin| deployment.gates.objection_to(gin).is_none();
     let has = |feature| deployment.offer.features.contains(&feature);
     let mut support = Support::default();
@@ -119,8 +133,11 @@ fn survey(
         && (!deployment.nic.is_soft() || deployment.choices.emulate.is_some());
     let limit = survey_limit(deployment);
     let mut first_refusal = None;
-    for (strong, va) in SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 }) {
-        (support.strong_signals, support.va_signals) = (strong, va);
+    for SignalKinds { strong, va } in
+        SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 })
+    {
+        support.strong_signals = strong;
+        support.va_signals = va;
         let group = start_library(deployment, dispatcher, key)?;
         let request = SurveyRequest { wanted: is_on.then_some(support) };
         let result = dispatcher.perform(group, Command::Survey(request), limit)?;
@@ -128,14 +145,22 @@ fn survey(
         let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
         let Survey { local_team, grant, .. } = agreed(deployment, result.surveys)?;
         match grant {
-            None => return Ok((Answers { local_team, backend: None, support, nics }, group)),
+            None => {
+                return Ok(Surveyed {
+                    answers: Answers { local_team, backend: None, support, nics },
+                    group,
+                });
+            }
             Some(Grant::Granted { backend, support }) => {
                 let backend = Some(Backend(backend));
                 // GDAKI has both kinds, so a refusal is no reason to skip their cases.
                 if first_refusal.is_some() && backend == Some(Backend::GDAKI) {
                     break;
                 }
-                return Ok((Answers { local_team, backend, support, nics }, group));
+                return Ok(Surveyed {
+                    answers: Answers { local_team, backend, support, nics },
+                    group,
+                });
             }
             Some(Grant::Unsupported(refusal)) => first_refusal = first_refusal.or(Some(refusal)),
         }

@@ -70,7 +70,7 @@ impl Install {
         let home = env::var_os(files.home).filter(|home| !home.is_empty()).map(PathBuf::from);
         let chosen =
             named.map(|root| ("--lib", root)).or(home.as_deref().map(|root| (files.home, root)));
-        let (library, include) = match chosen {
+        let Files { library, include } = match chosen {
             Some((how, root)) => files.under(root).with_context(|| {
                 let (root, FileNames { library, header, .. }) = (root.display(), &files);
                 format!(
@@ -132,13 +132,19 @@ impl Install {
     }
 }
 
+struct Files {
+    library: PathBuf,
+    /// The folder of its headers.
+    include: PathBuf,
+}
+
 impl FileNames {
-    /// The library and the folder of its headers. `root` may be a prefix, a source tree with its
+    /// `root` may be a prefix, a source tree with its
     /// build, the library's own directory, or the library under any of its names.
-    fn under(&self, root: &Path) -> Option<(PathBuf, PathBuf)> {
+    fn under(&self, root: &Path) -> Option<Files> {
         if root.is_file() {
             let root = std::path::absolute(root).ok()?;
-            let is_named = |it: &(PathBuf, _)| it.0.canonicalize().ok() == root.canonicalize().ok();
+            let is_named = |it: &Files| it.library.canonicalize().ok() == root.canonicalize().ok();
             // Programs load it by its soname, so that must not be another release beside it.
             return self.under(root.parent()?).filter(is_named);
         }
@@ -151,7 +157,7 @@ impl FileNames {
             .iter()
             .map(|folder| root.join(folder))
             .find(|folder| folder.join(self.header).is_file())?;
-        Some((library, include))
+        Some(Files { library, include })
     }
 }
 

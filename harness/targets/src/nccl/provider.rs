@@ -107,10 +107,9 @@ impl Provider for VendorLibrary {
         let on_system = rccl_backends.iter().filter(|_| situation.nic == NicKind::System);
         let why_not_backend: BTreeMap<_, _> = on_system.filter_map(objection).collect();
         let has_sdma = !situation.nic.is_soft() && rccl_backends.iter().any(RcclBackend::is_sdma);
-        let features = release.features().filter(|it| it.1.is_none()).map(|it| it.0);
         let mut offer = Offer {
-            features: features.chain(has_sdma.then_some(Feature::SdmaBackend)).collect(),
-            why_not: release.features().filter_map(|(it, why)| Some((it, why?))).collect(),
+            features: release.features().chain(has_sdma.then_some(Feature::SdmaBackend)).collect(),
+            why_not: release.lacks(),
             backends: match situation.nic {
                 NicKind::System => backend_names
                     .keys()

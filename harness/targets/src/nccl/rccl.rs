@@ -73,7 +73,7 @@ impl RcclBackend {
         let is_stub = |call| self.definition(call).is_none_or(|it| it.contains("__builtin_trap"));
         let denies = |call| self.definition(call).is_some_and(|it| it.contains("return false"));
         // Once the library is asked about VA signals, it is held to its answer.
-        let is_asked = release.features().any(|it| it == (Feature::Strengths, None));
+        let is_asked = release.features().any(|it| it == Feature::Strengths);
         let all = [
             (Feature::Get, is_stub("Get")),
             (Feature::FlushAsync, is_stub("FlushAsync") || is_stub("Wait")),

@@ -1,5 +1,6 @@
 //! What each release of NCCL has. `kernels/device/releases.h` is the kernel's side of this.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use gin_api::Feature;
@@ -65,14 +66,27 @@ impl Release {
         Self(code / 10000, code / 100 % 100, code % 100)
     }
 
-    /// Each feature that some release has, with the reason to give for a skip if this one lacks it.
-    pub(crate) fn features(self) -> impl Iterator<Item = (Feature, Option<String>)> {
-        ARRIVALS.into_iter().map(move |(feature, since)| {
-            let left = DEPARTURES.iter().find(|(it, release)| *it == feature && self >= *release);
-            let gone = left.map(|(_, when)| format!("needs {feature}, which NCCL {when} removed"));
-            let new = (self < since).then(|| format!("needs {feature}, new in NCCL {since}"));
-            (feature, gone.or(new))
-        })
+    pub(crate) fn features(self) -> impl Iterator<Item = Feature> {
+        ARRIVALS
+            .into_iter()
+            .map(|(feature, _)| feature)
+            .filter(move |&it| self.why_not(it).is_none())
+    }
+
+    /// Each feature that only other releases have, with the reason to give for a skip.
+    pub(crate) fn lacks(self) -> BTreeMap<Feature, String> {
+        ARRIVALS.into_iter().filter_map(|(it, _)| Some((it, self.why_not(it)?))).collect()
+    }
+
+    fn why_not(self, feature: Feature) -> Option<String> {
+        let release_in = |table: &[(Feature, Self)]| {
+            table.iter().find(|(it, _)| *it == feature).map(|&(_, release)| release)
+        };
+        if let Some(when) = release_in(&DEPARTURES).filter(|&when| self >= when) {
+            return Some(format!("needs {feature}, which NCCL {when} removed"));
+        }
+        let since = release_in(&ARRIVALS).filter(|&since| self < since)?;
+        Some(format!("needs {feature}, new in NCCL {since}"))
     }
 
     /// The `ncclGinType_t` of each backend that it has.

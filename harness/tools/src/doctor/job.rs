@@ -39,7 +39,8 @@ pub fn options(options: RunOptions, timeout: Option<Duration>) -> RunOptions {
 pub fn run(
     supervisor: &mut Supervisor,
     choices: &Choices,
-    (facts, examinations): (&[RankFacts], &[Examination]),
+    facts: &[RankFacts],
+    examinations: &[Examination],
     options: RunOptions,
 ) -> Result<Diagnosis> {
     let vendor = facts.iter().find_map(|rank| Some(rank.toolkit.as_ref()?.vendor));
@@ -52,7 +53,7 @@ pub fn run(
     let has_library = target.is_none_or(|target| target.vendor().is_some());
     let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
     let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
-    let mut probes =
+    let probes =
         try_in_turn(Prober { supervisor, choices, facts, options }, &nics, known.rails_gate())?;
     let (hosts, checks) =
         (host_pages(facts, examinations), differences(known, facts, examinations));

@@ -63,9 +63,22 @@ pub struct Map {
 /// An agent, with what decides its paths.
 struct Placed<'a> {
     agent: Agent,
-    /// The index of its NUMA node, and the bridges between that and it.
-    position: Option<(usize, &'a [u64])>,
-    gpu: Option<(usize, &'a GpuInfo)>,
+    position: Option<Position<'a>>,
+    gpu: Option<VisibleGpu<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Position<'a> {
+    /// An index into the NUMA nodes.
+    node: usize,
+    /// Those between that node and the agent.
+    bridges: &'a [u64],
+}
+
+#[derive(Clone, Copy)]
+struct VisibleGpu<'a> {
+    index: usize,
+    info: &'a GpuInfo,
 }
 
 impl Map {
@@ -95,7 +108,7 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
         let agent = Agent { name, kind, description, bus_id: bus_id.cloned(), numa_node, pools };
         Placed {
             agent,
-            position: device.map(|device| (device.node, &device.bridges[..])),
+            position: device.map(|device| Position { node: device.node, bridges: &device.bridges }),
             gpu: None,
         }
     };
@@ -108,7 +121,11 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
         let agent =
             on_bus(format!("cpu{}", node.id), AgentKind::Cpu, description, None, vec![pool]).agent;
         let agent = Agent { numa_node: Some(node.id), ..agent };
-        placed.push(Placed { agent, position: Some((index, &[])), gpu: None });
+        placed.push(Placed {
+            agent,
+            position: Some(Position { node: index, bridges: &[] }),
+            gpu: None,
+        });
     }
     for (index, gpu) in gpus.iter().enumerate() {
         let pools = [("device", Some(gpu.bytes)), ("BAR", gpu.bar_bytes)];
@@ -123,7 +140,7 @@ fn place_all<'a>(machine: &'a Machine, gpus: &'a [GpuInfo]) -> Vec<Placed<'a>> {
             Some(&gpu.bus_id),
             pools,
         );
-        placed.push(Placed { gpu: Some((index, gpu)), ..found });
+        placed.push(Placed { gpu: Some(VisibleGpu { index, info: gpu }), ..found });
     }
     let is_hidden_gpu = |device: &&PciDevice| {
         matches!(
@@ -163,8 +180,8 @@ fn reaches(machine: &Machine, from: &Placed, to: &Placed) -> bool {
         (AgentKind::Gpu, AgentKind::Cpu, gpu, _) => gpu.is_some(),
         (_, AgentKind::Cpu, ..) => true,
         (AgentKind::Cpu, _, _, Some(_)) => machine.gdrcopy,
-        (AgentKind::Gpu, _, Some((_, gpu)), Some((other, _))) => gpu.reaches.contains(&other),
-        (AgentKind::Nic, _, _, Some((_, gpu))) => {
+        (AgentKind::Gpu, _, Some(gpu), Some(other)) => gpu.info.reaches.contains(&other.index),
+        (AgentKind::Nic, _, _, Some(VisibleGpu { info: gpu, .. })) => {
             gpu.gpu_direct != Some(false)
                 && (machine.peer_memory.is_some() || gpu.dma_buf == Some(true))
         }
@@ -180,15 +197,17 @@ fn path(machine: &Machine, from: &Placed, to: &Placed) -> Path {
         (true, true) => Access::BothWays,
     };
     let ends = from.position.zip(to.position);
-    let through_tree = ends.map(|((node, above), (other_node, other_above))| {
-        let shared = above.iter().zip(other_above).take_while(|(a, b)| a == b).count();
+    let through_tree = ends.map(|(one, other)| {
+        let shared = one.bridges.iter().zip(other.bridges).take_while(|(a, b)| a == b).count();
         let on_bus = [from, to].iter().filter(|end| end.agent.kind != AgentKind::Cpu).count();
-        above.len() + other_above.len() - 2 * shared + on_bus + usize::from(node != other_node)
+        one.bridges.len() + other.bridges.len() - 2 * shared
+            + on_bus
+            + usize::from(one.node != other.node)
     });
     let direct = from
         .gpu
         .zip(to.gpu)
-        .and_then(|((_, gpu), (other, _))| gpu.links.iter().find(|link| link.to == other));
+        .and_then(|(gpu, other)| gpu.info.links.iter().find(|link| link.to == other.index));
     let plain = if (from.agent.kind, to.agent.kind) == (AgentKind::Cpu, AgentKind::Cpu) {
         "CPU"
     } else {
@@ -200,6 +219,6 @@ fn path(machine: &Machine, from: &Placed, to: &Placed) -> Path {
         access,
         link: direct.map_or(plain.into(), |link| link.kind.clone()),
         hops: direct.map(|link| link.hops as usize).or(through_tree),
-        distance: ends.map(|((node, _), (other, _))| machine.locality.nodes[node].distances[other]),
+        distance: ends.map(|(one, other)| machine.locality.nodes[one.node].distances[other.node]),
     }
 }

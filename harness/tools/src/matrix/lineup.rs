@@ -66,7 +66,7 @@ pub(crate) fn line_up(
     releases: Releases,
 ) -> Result<Lineup> {
     let target = choices.resolve(facts.iter().find_map(|rank| rank.gpu))?.target;
-    let (nics, left_out) = nics_at_hand(choices, target, facts)?;
+    let NicsAtHand { nics, left_out } = nics_at_hand(choices, target, facts)?;
     let mut lineup = Lineup {
         entries: Vec::new(),
         notes: target.caveat().map(str::to_owned).into_iter().chain(left_out).collect(),
@@ -98,7 +98,7 @@ pub(crate) fn line_up(
                 continue;
             }
         };
-        for (nic, offer) in offers {
+        for NicOffer { nic, backends } in offers {
             let attempt = |backend: &String| {
                 let backend = Some(backend.clone());
                 let choices = Choices { nic: Some(nic), backend, ..choices.clone() };
@@ -106,7 +106,7 @@ pub(crate) fn line_up(
                 let report_name = report_name(&stem, facts.len(), &choices, mark.as_deref());
                 Attempt { library, choices, report_name }
             };
-            match offer {
+            match backends {
                 Ok(backends) => lineup.entries.extend(
                     backends.iter().map(|name| entry(Some(nic), name.clone(), Ok(attempt(name)))),
                 ),
@@ -117,14 +117,19 @@ pub(crate) fn line_up(
     Ok(lineup)
 }
 
-/// Gives also the note to make if the system NIC is left out.
+struct NicsAtHand {
+    nics: Vec<NicKind>,
+    /// The note to make if the system NIC is left out.
+    left_out: Option<String>,
+}
+
 fn nics_at_hand(
     choices: &Choices,
     target: &dyn Provider,
     facts: &[RankFacts],
-) -> Result<(Vec<NicKind>, Option<String>)> {
+) -> Result<NicsAtHand> {
     if let Some(nic) = choices.nic {
-        return Ok((vec![nic], None));
+        return Ok(NicsAtHand { nics: vec![nic], left_out: None });
     }
     let needs_soft = choices.chaos || choices.fault.is_some_and(|it| it.site() == Site::SoftNic);
     let objection = if has_network(choices, target, facts)? {
@@ -135,13 +140,19 @@ fn nics_at_hand(
     let all = target.nics();
     let soft = all.iter().copied().filter(|nic| nic.is_soft()).collect_vec();
     Ok(match objection.filter(|_| !soft.is_empty() && soft.len() < all.len()) {
-        Some(objection) => (soft, Some(format!("The system NIC is left out: {objection}."))),
-        None => (all.to_vec(), None),
+        Some(objection) => NicsAtHand {
+            nics: soft,
+            left_out: Some(format!("The system NIC is left out: {objection}.")),
+        },
+        None => NicsAtHand { nics: all.to_vec(), left_out: None },
     })
 }
 
-/// The names of the backends to try on a NIC, or why it cannot be set up.
-type NicOffer = (NicKind, Result<Vec<String>, String>);
+struct NicOffer {
+    nic: NicKind,
+    /// The names of those to try on it, or why it cannot be set up.
+    backends: Result<Vec<String>, String>,
+}
 
 /// Fails if the library has nothing to try, for one reason on all NICs.
 fn backends_at_hand(
@@ -155,10 +166,10 @@ fn backends_at_hand(
         let is_wanted = |name: &String| choices.backend.as_ref().is_none_or(|it| it == name);
         let backends = Deployment::new(&open, facts)
             .map(|deployment| deployment.backends().into_iter().filter(is_wanted).collect_vec());
-        (nic, backends.map_err(|error| format!("{error:#}")))
+        NicOffer { nic, backends: backends.map_err(|error| format!("{error:#}")) }
     };
     let offers = nics.iter().map(ask).collect_vec();
-    let Ok(shared) = offers.iter().map(|(_, offer)| offer).all_equal_value() else {
+    let Ok(shared) = offers.iter().map(|offer| &offer.backends).all_equal_value() else {
         return Ok(offers);
     };
     if shared.clone().map_err(anyhow::Error::msg)?.is_empty() {

@@ -1,4 +1,5 @@
-//! The doctor's checks of GIN's preconditions, one subject to a file. `docs/doctor.md` gives their sources.
+//! The doctor's checks of GIN's preconditions, one subject to a file. `docs/doctor.md` gives their
+//! sources.
 
 mod bonds;
 mod copies;
