@@ -1,7 +1,8 @@
 //! Rank 0's part: from the work and the ranks' facts to the command that does it.
 
 use anyhow::{Result, anyhow};
-use gin_provider::NicKind;
+use gin_provider::facts::environment;
+use gin_provider::{KnownVariables, NicKind};
 use gin_report::describe::{headline, inherited};
 use gin_report::ending::Ending;
 use gin_report::events::Run;
@@ -16,8 +17,7 @@ use gin_runner::plan::select::Selection;
 use gin_runner::pool::dispatcher::Dispatcher;
 use gin_runner::process::relaunch::{self, Executable};
 use gin_runner::process::supervisor::{Supervisor, has_halted};
-use gin_setup::facts::{environment, user_variables};
-use gin_setup::{Deployment, RankFacts, Testbed};
+use gin_setup::{Deployment, RankFacts, Testbed, user_variables};
 use gin_tools::fuzz::FuzzOptions;
 use gin_tools::matrix::Releases;
 
@@ -42,7 +42,8 @@ pub fn lead(
     };
     outputs.check()?;
     let Some(reporter) = &mut outputs.reporter else { return alone::answer(&work) };
-    reporter.console.rerun.launch = launch_command(&found.facts, supervisor.hosts());
+    let known = work.choices().known_variables(found.facts[0].gpu);
+    reporter.console.rerun.launch = launch_command(known, &found.facts, supervisor.hosts());
     reporter.describe(Run {
         ranks: supervisor.ranks(),
         rank_hosts: supervisor.hosts().to_vec(),
@@ -78,7 +79,7 @@ fn doctor(
     let options =
         gin_tools::doctor::options(work.options(facts.len()), work.args.flags.workers.timeout);
     let diagnosis =
-        gin_tools::doctor::run(supervisor, &work.choices(), (facts, examinations), options)?;
+        gin_tools::doctor::run(supervisor, &work.choices(), facts, examinations, options)?;
     let (secrets, mut findings) = (Secrets::of_environment(), serde_json::to_value(&diagnosis)?);
     secrets.hide_in(&mut findings);
     reporter.keep(&findings)?;
@@ -114,7 +115,7 @@ fn on_testbed(
     let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
         (false, NicKind::System) => {
             let mut blockers = gin_tools::doctor::blockers(examinations);
-            blockers.ranks.extend(gin_runner::process::halt::ranks_named_in(&error));
+            blockers.ranks.extend(gin_setup::ranks_named_in(&error));
             blockers.message.insert_str(0, &format!("{error:#}"));
             anyhow!(blockers)
         }
@@ -173,8 +174,8 @@ fn of_tool(exit: Exit, run: &Run) -> Ending {
 }
 
 /// It repeats the library's variables that every rank has from its environment.
-fn launch_command(facts: &[RankFacts], hosts: &[String]) -> String {
-    let (shown, mut settings) = (user_variables(Default::default()), environment());
+fn launch_command(known: &KnownVariables, facts: &[RankFacts], hosts: &[String]) -> String {
+    let (shown, mut settings) = (user_variables(known, Default::default()), environment());
     settings.retain(|name, value| {
         let is_everywhere = facts.iter().all(|rank| rank.variables.get(name) == shown.get(name));
         shown.contains_key(name) && is_everywhere && !value.contains('\n')

@@ -21,7 +21,8 @@ use gin_report::rerun::Rerun;
 use gin_report::secrets;
 use gin_report::store::{Store, events_path, is_standard_output, remove_earlier};
 use gin_report::words::printable;
-use gin_runner::process::halt::{ending_after, ranks_named_in};
+use gin_runner::process::halt::ending_after;
+use gin_setup::ranks_named_in;
 use libtest_mimic::ColorSetting;
 
 use crate::args::{Args, Command};

@@ -48,7 +48,7 @@ impl Request {
     pub fn read(suite: Suite, words: Vec<OsString>) -> Result<Self, String> {
         let shown = words.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let (args, mistake, unknown) =
-            match Args::read(suite.targets, words, &gin_setup::facts::environment()) {
+            match Args::read(suite.targets, words, &gin_provider::facts::environment()) {
                 Reading::Help(text) => return Err(text),
                 Reading::Understood(args) => (Some(args), None, Vec::new()),
                 Reading::Mistaken { message, rest, dropped } => (rest, Some(message), dropped),

@@ -1,56 +1,34 @@
 //! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
 //! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
 
+pub mod doctor;
+pub mod facts;
+mod gate;
+mod job_size;
 pub mod launcher;
+mod library;
 mod load;
 mod offer;
 mod pmix;
+mod variables;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use gin_api::target::Target;
 use gin_device::{Builder, Compiler, Vendor};
-use serde::{Deserialize, Serialize};
 
+use crate::doctor::{Assessment, Host};
+
+pub use gate::{Effect, Gate, When};
+pub use library::{Configuration, Library};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
-pub use offer::{BACKEND_VARIABLE, NicKind, Offer, Situation};
-
-/// The one variable of a GPU's runtime that a target sets, unless the user has.
-pub const SCRATCH_VARIABLE: &str = "HSA_NO_SCRATCH_RECLAIM";
-
-/// Ranks with the same value of this variable are one node to the library.
-pub const HOST_ID: &str = "NCCL_HOSTID";
+pub use offer::{NicKind, OffSwitch, Offer, Situation};
+pub use variables::{KnownVariables, Preset, Sources, Variables, note_on_sources};
 
 /// The name of a virtual node.
 pub fn node_name(node: usize) -> String {
     format!("gin-tests-node-{node}")
-}
-
-/// Environment variables by name.
-pub type Variables = BTreeMap<String, String>;
-
-/// One copy of a target, as a rank has found it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Library {
-    pub version: String,
-    /// The shared library that programs link, if it has one.
-    pub file: Option<PathBuf>,
-    /// Whatever else its provider wants back later.
-    pub details: serde_json::Value,
-}
-
-/// What a target's configuration files hold.
-#[derive(Clone, Debug, Default)]
-pub struct Configuration {
-    pub variables: Variables,
-    /// The file that sets each of them.
-    pub sources: BTreeMap<String, PathBuf>,
-    /// Every file that it looks for.
-    pub files: Vec<PathBuf>,
-    /// A sentence for each thing in them that the target ignores, though it looks like a setting.
-    pub warnings: Vec<String>,
 }
 
 pub trait Provider: Sync {
@@ -79,6 +57,9 @@ pub trait Provider: Sync {
         bail!("{} cannot emulate another system; --emulate is for the reference", self.title())
     }
 
+    /// The variables that it reads, its gates among them.
+    fn variables(&self) -> &'static KnownVariables;
+
     /// What the user has set in its configuration files. `library` is the copy that will read them.
     fn configuration(&self, _library: Option<&Library>) -> Configuration {
         Configuration::default()
@@ -102,6 +83,16 @@ pub trait Provider: Sync {
 
     /// What it can do in `situation`, and the variables that it needs for that.
     fn offer(&self, library: &Library, situation: &Situation) -> Result<Offer>;
+
+    /// Its checks for `gin-tests doctor`. Every job makes them, so that a library that does not start
+    /// can be explained; whatever takes a moment is for a host that is [`Host::thorough`].
+    fn assess(&self, host: &Host) -> Assessment;
+
+    /// Whether these words of the library, from its errors and its output, say that it has given up
+    /// waiting for a peer. A library that has no code for that can be asked in no other way.
+    fn tells_of_timeout(&self, _words: &str) -> bool {
+        false
+    }
 
     /// Its known defects, in the format of `--expect`.
     fn known_defects(&self) -> &'static str {

@@ -4,9 +4,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use gin_api::{Backend, Feature, GinUse, Layout, Support};
-use gin_report::describe::quote_end;
 use gin_report::events::Run;
 use gin_report::hosts::AboutRanks;
 use gin_report::words::agree;
@@ -14,20 +13,29 @@ use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, Planned, WorkerSpec};
 use gin_runner::pool::demand::GroupKey;
 use gin_runner::pool::dispatcher::Dispatcher;
-use gin_runner::pool::group::TaskResult;
 use gin_runner::pool::{RunOptions, WorkerPool, WorkerSource};
-use gin_runner::process::halt::Crashed;
 use gin_runner::process::orders::GroupId;
 use gin_worker::protocol::{Command, PlannedCase};
 use gin_worker::{Grant, Survey, SurveyRequest};
 
 use crate::abilities::Answers;
 use crate::deployment::Deployment;
+use crate::failure::WorkerFailure;
 
 const SURVEY_LIMIT: Duration = Duration::from_secs(120);
-/// Whether to ask for strong signals, and for VA signals, until the library agrees.
-const SIGNAL_KINDS: [(bool, bool); 4] =
-    [(true, true), (true, false), (false, true), (false, false)];
+
+struct SignalKinds {
+    strong: bool,
+    va: bool,
+}
+
+/// What to ask for in turn, until the library agrees.
+const SIGNAL_KINDS: [SignalKinds; 4] = [
+    SignalKinds { strong: true, va: true },
+    SignalKinds { strong: true, va: false },
+    SignalKinds { strong: false, va: true },
+    SignalKinds { strong: false, va: false },
+];
 
 /// A system that is ready for cases.
 pub struct Testbed<'a> {
@@ -48,11 +56,11 @@ impl<'a> Testbed<'a> {
         let node_size =
             deployment.topology.node_size(Layout::Spread).map_err(anyhow::Error::msg)?;
         let key = GroupKey {
-            spec: WorkerSpec { node_size, settings: BTreeMap::new(), logs: false },
+            spec: WorkerSpec { node_size, settings: BTreeMap::new(), log: &[] },
             fault: None,
             edit: None,
         };
-        let (answers, group) = survey(deployment, &mut dispatcher, &key)?;
+        let Surveyed { answers, group } = survey(deployment, &mut dispatcher, &key)?;
         let backend = answers.backend.map(|it| deployment.backend_name(it));
         if let Some((asked, given)) = deployment.choices.backend.as_ref().zip(backend.as_ref())
             && asked != given
@@ -69,14 +77,13 @@ impl<'a> Testbed<'a> {
         let mut run = Run {
             support: backend.as_ref().map(|_| pool.support),
             local_team: answers.local_team,
-            turned_off_by: closed.filter(|_| backend.is_none()).map(|(gate, _)| gate.into()),
+            turned_off_by: closed.filter(|_| backend.is_none()).map(|gate| gate.name.into()),
             backend,
             ..deployment.describe()
         };
-        answers
-            .nics
-            .iter()
-            .for_each(|(rank, nics)| run.rank_devices[*rank].nics.extend_from_slice(nics));
+        for (&rank, nics) in &answers.nics {
+            run.rank_devices[rank].nics.extend_from_slice(nics);
+        }
         Ok(Self {
             deployment,
             run,
@@ -98,11 +105,8 @@ impl<'a> Testbed<'a> {
             })
         };
         let (cases, support) = (plan.iter().filter_map(sized).collect(), self.pool.support);
-        succeeded(&self.pool.ask_first_group(Command::Compile {
-            cases,
-            support,
-            backend: self.backend.0,
-        })?)
+        let command = Command::Compile { cases, support, backend: self.backend.0 };
+        Ok(WorkerFailure::check(&self.pool.ask_first_group(command)?, self.deployment.target)?)
     }
 
     /// Ends every worker. Fails if one has crashed that no task has answered for.
@@ -111,12 +115,17 @@ impl<'a> Testbed<'a> {
     }
 }
 
-/// Gives also the healthy group that answered.
+struct Surveyed {
+    answers: Answers,
+    /// The healthy group that gave them.
+    group: GroupId,
+}
+
 fn survey(
     deployment: &Deployment,
     dispatcher: &mut Dispatcher,
     key: &GroupKey,
-) -> Result<(Answers, GroupId)> {
+) -> Result<Surveyed> {
     let allowed = |gin| deployment.gates.objection_to(gin).is_none();
     let has = |feature| deployment.offer.features.contains(&feature);
     let mut support = Support { full_connection: allowed(GinUse::Full), ..Support::default() };
@@ -129,29 +138,41 @@ fn survey(
         && (!deployment.nic.is_soft() || deployment.choices.emulate.is_some());
     let limit = survey_limit(deployment);
     let mut first_refusal = None;
-    for (strong, va) in SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 }) {
-        (support.strong_signals, support.va_signals) = (strong, va);
+    for SignalKinds { strong, va } in
+        SIGNAL_KINDS.into_iter().take(if may_lack_signals { 4 } else { 1 })
+    {
+        support.strong_signals = strong;
+        support.va_signals = va;
         let group = start_library(deployment, dispatcher, key)?;
         let request = SurveyRequest { wanted: is_on.then_some(support) };
         let result = dispatcher.perform(group, Command::Survey(request), limit)?;
-        succeeded(&result).context(unavailable.clone())?;
+        WorkerFailure::check(&result, deployment.target).context(unavailable.clone())?;
         let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
         let Survey { local_team, grant, .. } = agreed(deployment, result.surveys)?;
         match grant {
-            None => return Ok((Answers { local_team, backend: None, support, nics }, group)),
+            None => {
+                return Ok(Surveyed {
+                    answers: Answers { local_team, backend: None, support, nics },
+                    group,
+                });
+            }
             Some(Grant::Granted { backend, support }) => {
                 let backend = Some(Backend(backend));
                 // GDAKI has both kinds, so a refusal is no reason to skip their cases.
                 if first_refusal.is_some() && backend == Some(Backend::GDAKI) {
                     break;
                 }
-                return Ok((Answers { local_team, backend, support, nics }, group));
+                return Ok(Surveyed {
+                    answers: Answers { local_team, backend, support, nics },
+                    group,
+                });
             }
             Some(Grant::Unsupported(refusal)) => first_refusal = first_refusal.or(Some(refusal)),
         }
         dispatcher.stop_all()?;
     }
-    Err(anyhow!(first_refusal.unwrap_or_default()).context(unavailable))
+    Err(WorkerFailure::of_refusal(first_refusal.unwrap_or_default(), deployment.target))
+        .context(unavailable)
 }
 
 fn survey_limit(deployment: &Deployment) -> Duration {
@@ -165,7 +186,8 @@ fn start_library(
 ) -> Result<GroupId> {
     let group = dispatcher.start(|rank| deployment.launch(key, rank))?;
     let started = dispatcher.wait(group, survey_limit(deployment))?;
-    succeeded(&started).with_context(|| format!("{} does not start", deployment.target.name()))?;
+    WorkerFailure::check(&started, deployment.target)
+        .with_context(|| format!("{} does not start", deployment.target.name()))?;
     Ok(group)
 }
 
@@ -181,13 +203,4 @@ fn agreed(deployment: &Deployment, mut surveys: Vec<(usize, Survey)>) -> Result<
     };
     agree("the backend that the library took", answers().map(backend))?;
     surveys.into_iter().next().map(|(_, survey)| survey).context("no rank answered the survey")
-}
-
-fn succeeded(result: &TaskResult) -> Result<()> {
-    let Some(first) = result.findings.first() else { return Ok(()) };
-    let output = result.output.iter().find(|output| output.rank == first.rank);
-    let output = output.map_or(String::new(), |output| format!("\n{}", quote_end(&output.text)));
-    let message = format!("rank {}: {}{output}", first.rank, first.message);
-    let error = AboutRanks { ranks: vec![first.rank], message };
-    Err(if result.has_crashed() { Crashed(error).into() } else { error.into() })
 }

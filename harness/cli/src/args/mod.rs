@@ -15,8 +15,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use gin_provider::Variables;
+use gin_provider::facts::worker_of;
 use gin_runner::process::mpi_library::mpi_name;
-use gin_setup::facts::worker_of;
 
 pub use self::commands::{Command, RunArgs};
 use self::groups::Flags;

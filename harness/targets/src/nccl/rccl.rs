@@ -45,6 +45,10 @@ impl RcclBackend {
         self.identifier == "proxy"
     }
 
+    pub fn is_sdma(&self) -> bool {
+        self.identifier.contains("sdma")
+    }
+
     /// The GPU's copy engines reach only the local team.
     pub fn is_for_one_node(&self) -> bool {
         self.identifier.ends_with("_sdma")
@@ -69,7 +73,7 @@ impl RcclBackend {
         let is_stub = |call| self.definition(call).is_none_or(|it| it.contains("__builtin_trap"));
         let denies = |call| self.definition(call).is_some_and(|it| it.contains("return false"));
         // Once the library is asked about VA signals, it is held to its answer.
-        let is_asked = release.features().any(|it| it == (Feature::Strengths, None));
+        let is_asked = release.features().any(|it| it == Feature::Strengths);
         let all = [
             (Feature::Get, is_stub("Get")),
             (Feature::FlushAsync, is_stub("FlushAsync") || is_stub("Wait")),
