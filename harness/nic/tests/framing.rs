@@ -1,8 +1,8 @@
 //! Properties of the wire format.
 
 use gin_nic::core::wire::{
-    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Part, SEGMENT_BYTES,
-    SLOT_BYTES, SLOTS, Setback, Staged,
+    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, NakCause, Part,
+    SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
 };
 use gin_nic::core::{Atomic, Change, Failure, Location};
 use proptest::collection::vec;
@@ -22,7 +22,7 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
         let atomic = Atomic { change, wide: flags[1], operand: a, expected: b };
         let outcome = match b % 3 {
             0 => Disposition::Applied,
-            1 => Disposition::Dropped(Setback::from_repr(seq as u8 % 5).unwrap()),
+            1 => Disposition::Dropped(NakCause::from_repr(seq as u8 % 5).unwrap()),
             _ => Disposition::Refused(Failure::from_repr(seq as u8 % 9).unwrap()),
         };
         let (body, payload) = match kind {

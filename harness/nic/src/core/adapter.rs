@@ -10,12 +10,12 @@ use anyhow::{Result, ensure};
 
 use crate::core::dialler::Dialler;
 use crate::core::engine::Engine;
-use crate::core::flight::Flight;
-use crate::core::mischief;
+use crate::core::injection;
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::shared::{Shared, Submission};
 use crate::core::{
-    Address, Contact, Delivery, Domain, Failure, Key, Listener, Nic, PostError, QueuePair, Ranks,
-    Region, Request, Status, Transition, WorkRequest,
+    Address, Contact, Domain, Failure, Key, Listener, Nic, PostError, QueuePair, Ranks, Region,
+    Request, Status, Transition, Transport, WorkRequest,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -101,11 +101,11 @@ impl Adapter {
         &self,
         first_number: u32,
         domain: Domain,
-        delivery: Delivery,
+        transport: Transport,
     ) -> Arc<QueuePair> {
         let number = first_number + self.pairs_made.fetch_add(1, Ordering::Relaxed);
         self.nic().pairs_made.fetch_add(1, Ordering::Relaxed);
-        let pair = Arc::new(QueuePair::new(number, domain, delivery));
+        let pair = Arc::new(QueuePair::new(number, domain, transport));
         self.shared.tables.write().pairs.insert(number, pair.clone());
         pair
     }
@@ -141,7 +141,7 @@ impl Adapter {
         let number = POSTED.fetch_add(1, Ordering::Relaxed) + 1;
         let request = if in_order { Request::ignored() } else { Request::new(number) };
         let condition = self.nic().condition();
-        let mut handling = mischief::handle(self.nic(), &mut work, in_order);
+        let mut handling = injection::handle(self.nic(), &mut work, in_order);
         if let Condition::SlowLink { peer: slow, delay } = condition
             && path.peer.is_some_and(|peer| peer.address as usize == slow)
         {
@@ -151,11 +151,12 @@ impl Adapter {
             request.end(Status::Failed);
             return Ok(request);
         }
-        let mut flight = Flight::new(work, handling, request.clone(), (number, place), in_order);
+        let mut outstanding =
+            OutstandingRequest::new(work, handling, request.clone(), (number, place), in_order);
         if condition == Condition::Broken {
-            flight.fail(Failure::RetryExceeded);
+            outstanding.fail(Failure::RetryExceeded);
         }
-        self.shared.submit(Submission::Work(pair.clone(), path, flight));
+        self.shared.submit(Submission::Work(pair.clone(), path, outstanding));
         Ok(request)
     }
 }

@@ -11,9 +11,9 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::core::arena::Arena;
-use crate::core::initiator::Initiator;
 use crate::core::link::Link;
 use crate::core::rails::Rails;
+use crate::core::requester::Requester;
 use crate::core::responder::{Arrivals, Responder};
 use crate::core::shared::{Shared, Submission, Turn};
 use crate::core::{Address, Caller, Listener, dialler};
@@ -32,7 +32,7 @@ pub(crate) struct Engine {
     has_callers: bool,
     arena: Arc<Arena>,
     device: u32,
-    initiators: BTreeMap<Address, Initiator>,
+    requesters: BTreeMap<Address, Requester>,
     responders: Vec<Responder>,
     arrivals: Arrivals,
     polled_at: Instant,
@@ -40,7 +40,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, listener: Listener, arena: Arc<Arena>, device: u32) -> Self {
-        let (initiators, responders, arrivals) = Default::default();
+        let (requesters, responders, arrivals) = Default::default();
         let (listener, has_callers, polled_at) = (Some(listener), false, Instant::now());
         Self {
             shared,
@@ -48,7 +48,7 @@ impl Engine {
             has_callers,
             arena,
             device,
-            initiators,
+            requesters,
             responders,
             arrivals,
             polled_at,
@@ -97,7 +97,7 @@ impl Engine {
 
     fn receive(&mut self, turn: &Turn) {
         let report = |result: Result<()>| result.unwrap_or_else(|error| turn.nic.report(&error));
-        self.initiators.values_mut().for_each(|initiator| report(initiator.receive(turn)));
+        self.requesters.values_mut().for_each(|requester| report(requester.receive(turn)));
         for responder in &mut self.responders {
             report(responder.receive(turn, &mut self.arrivals));
         }
@@ -114,8 +114,8 @@ impl Engine {
     /// Fails every request that has written in this turn, and says whether there was any.
     fn fail_writers(&mut self, turn: &Turn) -> bool {
         let mut has_failed = false;
-        for initiator in self.initiators.values_mut() {
-            has_failed |= initiator.fail_fetched();
+        for requester in self.requesters.values_mut() {
+            has_failed |= requester.fail_fetched();
         }
         for responder in &mut self.responders {
             has_failed |= responder.refuse_applied(turn, &mut self.arrivals);
@@ -129,17 +129,17 @@ impl Engine {
         let submitted = std::mem::take(&mut *self.shared.submitted.lock());
         for submission in submitted {
             match submission {
-                Submission::Link(peer, rails) => self.initiator(peer).relink(rails, turn),
-                Submission::Work(pair, path, flight) => {
+                Submission::Link(peer, rails) => self.requester(peer).relink(rails, turn),
+                Submission::Work(pair, path, request) => {
                     let peer = path.peer.map_or(Address::MAX, |peer| peer.address);
-                    self.initiator(peer).enqueue(pair, path, flight);
+                    self.requester(peer).enqueue(pair, path, request);
                 }
             }
         }
         if turn.nic.condition() == Condition::Stalled {
             return Some(Instant::now() + STALL_CHECK);
         }
-        let due = self.initiators.values_mut().filter_map(|it| it.advance(turn)).min();
+        let due = self.requesters.values_mut().filter_map(|it| it.advance(turn)).min();
         if turn.has_completed.get() && turn.awaits_completion.get() {
             Some(Instant::now())
         } else {
@@ -148,13 +148,13 @@ impl Engine {
     }
 
     /// One that has not been linked has no rails, and fails its requests.
-    fn initiator(&mut self, peer: Address) -> &mut Initiator {
+    fn requester(&mut self, peer: Address) -> &mut Requester {
         let route = TraceEvent { device: self.device, peer, ..TraceEvent::default() };
-        self.initiators.entry(peer).or_insert_with(|| Initiator::new(Rails::new(route, Vec::new())))
+        self.requesters.entry(peer).or_insert_with(|| Requester::new(Rails::new(route, Vec::new())))
     }
 
     fn links(&self) -> impl Iterator<Item = &Link> {
-        let rails = self.initiators.values().flat_map(|initiator| &initiator.rails.links);
+        let rails = self.requesters.values().flat_map(|requester| &requester.rails.links);
         rails.chain(self.responders.iter().map(|responder| &responder.link))
     }
 
@@ -185,7 +185,7 @@ impl Engine {
         let mut ready = self.poll(if self.has_news() { Some(Duration::ZERO) } else { left });
         self.set_asleep(false);
         self.polled_at = Instant::now();
-        let rails = self.initiators.values_mut().flat_map(|initiator| &mut initiator.rails.links);
+        let rails = self.requesters.values_mut().flat_map(|requester| &mut requester.rails.links);
         let links = rails.chain(self.responders.iter_mut().map(|responder| &mut responder.link));
         links.filter(|link| link.is_open()).zip(&mut ready).for_each(|(link, it)| link.polled = it);
         self.has_callers = ready.any(|it| it);

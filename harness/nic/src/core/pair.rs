@@ -13,7 +13,7 @@ use crate::core::{
     Access, Address, Alarm, Completion, CompletionQueue, Domain, Failure, Receive, Work,
 };
 
-pub enum Delivery {
+pub enum Transport {
     /// InfiniBand's reliable connection: requests take effect and complete in order, and the first
     /// that fails takes the queue pair with it.
     Reliable(Queues),
@@ -141,15 +141,15 @@ pub(crate) struct Connection {
 pub struct QueuePair {
     pub number: u32,
     pub(crate) domain: Domain,
-    pub(crate) delivery: Delivery,
+    pub(crate) transport: Transport,
     /// Only the engine changes it once requests can be posted.
     pub(crate) next_psn: AtomicU32,
     connection: Mutex<Connection>,
 }
 
 impl QueuePair {
-    pub(crate) fn new(number: u32, domain: Domain, delivery: Delivery) -> Self {
-        Self { number, domain, delivery, next_psn: 0.into(), connection: Mutex::default() }
+    pub(crate) fn new(number: u32, domain: Domain, transport: Transport) -> Self {
+        Self { number, domain, transport, next_psn: 0.into(), connection: Mutex::default() }
     }
 
     pub fn state(&self) -> State {
@@ -166,9 +166,9 @@ impl QueuePair {
     }
 
     pub(crate) fn queues(&self) -> Option<&Queues> {
-        match &self.delivery {
-            Delivery::Reliable(queues) => Some(queues),
-            Delivery::Relaxed => None,
+        match &self.transport {
+            Transport::Reliable(queues) => Some(queues),
+            Transport::Relaxed => None,
         }
     }
 

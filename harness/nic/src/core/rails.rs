@@ -9,15 +9,15 @@ use crate::trace::{TraceEvent, Tracepoint, What};
 use anyhow::{Result, bail};
 
 use crate::core::arena::Slot;
-use crate::core::flight::Flight;
 use crate::core::link::{Link, WRONG_BIT};
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::shared::Turn;
 use crate::core::wire::{
     Body, Class, EAGER_BYTES, Envelope, Frame, PSN_MASK, Part, SEGMENT_BYTES, SLOT_BYTES, Staged,
 };
 use crate::core::{Data, Failure, QueuePair, Signal, Verb};
 
-/// The two queue pairs that a flight goes between.
+/// The two queue pairs that a request goes between.
 #[derive(Clone, Copy)]
 pub(crate) struct Ends<'a> {
     pub requester: &'a QueuePair,
@@ -58,41 +58,49 @@ impl Rails {
         (credits[class as usize] > 0).then_some(rail)
     }
 
-    /// Spends a credit on `flight`'s next frame.
-    fn envelope(&mut self, rail: usize, class: Class, flight: &mut Flight, ends: Ends) -> Envelope {
+    /// Spends a credit on `request`'s next frame.
+    fn envelope(
+        &mut self,
+        rail: usize,
+        class: Class,
+        request: &mut OutstandingRequest,
+        ends: Ends,
+    ) -> Envelope {
         self.credits[rail][class as usize] -= 1;
-        flight.unanswered[class as usize] += 1;
+        request.unanswered[class as usize] += 1;
         let psn = ends.requester.next_psn.load(Relaxed);
         ends.requester.next_psn.store((psn + 1) & PSN_MASK, Relaxed);
-        if flight.position == Some(0) {
-            flight.first_psn = psn;
+        if request.position == Some(0) {
+            request.first_psn = psn;
         }
         let (requester, responder) = (ends.requester.number, ends.responder);
-        Envelope { seq: flight.trace.seq, class, requester, responder, psn }
+        Envelope { seq: request.trace.seq, class, requester, responder, psn }
     }
 
-    /// Sends as much of a prepared flight as credits allow, but not its signal.
-    pub fn send(&mut self, flight: &mut Flight, ends: Ends, turn: &Turn) {
-        match flight.work.verb {
-            Verb::Malformed(failure) => flight.fail(failure),
-            Verb::Nothing(_) | Verb::Wait { .. } => flight.position = None,
+    /// Sends as much of a prepared request as credits allow, but not its signal.
+    pub fn send(&mut self, request: &mut OutstandingRequest, ends: Ends, turn: &Turn) {
+        match request.work.verb {
+            Verb::Malformed(failure) => request.fail(failure),
+            Verb::Nothing(_) | Verb::Wait { .. } => request.position = None,
             _ => {
-                if !self.send_staged(flight, ends, turn) {
-                    self.send_frames(flight, ends);
+                if !self.send_staged(request, ends, turn) {
+                    self.send_frames(request, ends);
                 }
             }
         }
     }
 
     /// Sends a large message through the staging slots, so that the peer reads one while the next
-    /// is filled. Says whether that is the way for this flight.
-    fn send_staged(&mut self, flight: &mut Flight, ends: Ends, turn: &Turn) -> bool {
+    /// is filled. Says whether that is the way for this request.
+    fn send_staged(&mut self, request: &mut OutstandingRequest, ends: Ends, turn: &Turn) -> bool {
         // Smaller messages are better read in batches.
-        let is_large = flight.trace.bytes >= SEGMENT_BYTES as u64;
+        let is_large = request.trace.bytes >= SEGMENT_BYTES as u64;
         let arena = self.links.first().and_then(Link::arena).filter(|_| is_large).cloned();
         let Some(arena) = arena else { return false };
-        while let Some(position) = flight.position {
-            let Some((Data::Gather(spans), part)) = message(flight, position) else { return false };
+        while let Some(position) = request.position {
+            let Some((Data::Gather(spans), part)) = message(request, position) else {
+                return false;
+            };
             // Slots that other peers hold may be long in coming back.
             let Some(mut slot) = arena.take_slot() else { return !self.lent.is_empty() };
             let Some(rail) = self.rail_for(Class::Large, ends) else { break };
@@ -100,16 +108,16 @@ impl Rails {
             let staged = slot.bytes(bytes as usize);
             if let Err(error) = turn.regions.gather(spans, position, staged) {
                 turn.nic.report(&error.context("a transfer whose source could not be read"));
-                flight.fail(Failure::LocalProtection);
+                request.fail(Failure::LocalProtection);
                 break;
             }
-            let envelope = self.envelope(rail, Class::Large, flight, ends);
-            flight.advance(bytes);
-            if flight.handling.corrupt && flight.position.is_none() {
+            let envelope = self.envelope(rail, Class::Large, request, ends);
+            request.advance(bytes);
+            if request.handling.corrupt && request.position.is_none() {
                 staged[staged.len() - 1] ^= WRONG_BIT;
             }
             let staged = Some(Staged { slot: slot.index, bytes: bytes as u32 });
-            TraceEvent { bytes, ..flight.trace }.emit(Tracepoint::SegmentStarted);
+            TraceEvent { bytes, ..request.trace }.emit(Tracepoint::SegmentStarted);
             self.lent.push(slot);
             self.links[rail]
                 .outbox
@@ -119,18 +127,18 @@ impl Rails {
         true
     }
 
-    fn send_frames(&mut self, flight: &mut Flight, ends: Ends) {
-        let total = flight.trace.bytes;
+    fn send_frames(&mut self, request: &mut OutstandingRequest, ends: Ends) {
+        let total = request.trace.bytes;
         let class = if total <= EAGER_BYTES as u64 { Class::Small } else { Class::Large };
-        while let Some(position) = flight.position
+        while let Some(position) = request.position
             && let Some(rail) = self.rail_for(class, ends)
         {
-            let envelope = self.envelope(rail, class, flight, ends);
+            let envelope = self.envelope(rail, class, request, ends);
             let bytes = (total - position).min(SEGMENT_BYTES as u64);
-            flight.advance(bytes);
-            let event = TraceEvent { rail: rail as u16, bytes, ..flight.trace };
+            request.advance(bytes);
+            let event = TraceEvent { rail: rail as u16, bytes, ..request.trace };
             let (outbox, frame) = (&mut self.links[rail].outbox, |body| Frame { envelope, body });
-            match (&flight.work.verb, message(flight, position)) {
+            match (&request.work.verb, message(request, position)) {
                 (_, Some((data, part))) => {
                     let (frame, length) = (frame(Body::Data(part)), bytes as usize);
                     match data {
@@ -139,7 +147,7 @@ impl Rails {
                             outbox.push(frame, &all[position as usize..][..length])
                         }
                     }
-                    if flight.handling.corrupt && flight.position.is_none() && bytes > 0 {
+                    if request.handling.corrupt && request.position.is_none() && bytes > 0 {
                         outbox.corrupt_last_byte();
                     }
                     if class == Class::Large {
@@ -159,16 +167,16 @@ impl Rails {
         }
     }
 
-    pub fn send_signal(&mut self, flight: &mut Flight, ends: Ends) {
-        if let Some(Signal { cell, addend, .. }) = flight.signal_unsent
+    pub fn send_signal(&mut self, request: &mut OutstandingRequest, ends: Ends) {
+        if let Some(Signal { cell, addend, .. }) = request.signal_unsent
             && let Some(rail) = self.rail_for(Class::Small, ends)
         {
-            let envelope = self.envelope(rail, Class::Small, flight, ends);
+            let envelope = self.envelope(rail, Class::Small, request, ends);
             self.links[rail]
                 .outbox
                 .push(Frame { envelope, body: Body::Signal { cell, addend } }, &[]);
-            flight.signal_unsent = None;
-            TraceEvent { what: What::Signal, bytes: 0, ..flight.trace }
+            request.signal_unsent = None;
+            TraceEvent { what: What::Signal, bytes: 0, ..request.trace }
                 .emit(Tracepoint::ControlSent);
         }
     }
@@ -201,11 +209,11 @@ impl Rails {
 }
 
 /// The data of a write or a send, and the heading of its part at `position`.
-fn message(flight: &Flight, position: u64) -> Option<(&Data, Part)> {
-    let (data, to, immediate) = match &flight.work.verb {
+fn message(request: &OutstandingRequest, position: u64) -> Option<(&Data, Part)> {
+    let (data, to, immediate) = match &request.work.verb {
         Verb::Write { data, to, immediate } => (data, Some(*to), *immediate),
         Verb::Send { data, immediate } => (data, None, *immediate),
         _ => return None,
     };
-    Some((data, Part { to, total: flight.trace.bytes, position, immediate, staged: None }))
+    Some((data, Part { to, total: request.trace.bytes, position, immediate, staged: None }))
 }

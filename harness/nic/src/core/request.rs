@@ -1,4 +1,4 @@
-//! How the poster of a request with relaxed delivery learns that it is done.
+//! How the poster of a request on the relaxed transport learns that it is done.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};

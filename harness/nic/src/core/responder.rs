@@ -11,7 +11,7 @@ use crate::core::link::{Link, Outbox};
 use crate::core::location::total_bytes;
 use crate::core::pair::Connection;
 use crate::core::shared::Turn;
-use crate::core::wire::{Body, Class, Disposition, Envelope, Frame, PSN_MASK, Part, Setback};
+use crate::core::wire::{Body, Class, Disposition, Envelope, Frame, NakCause, PSN_MASK, Part};
 use crate::core::{
     Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work,
 };
@@ -96,12 +96,12 @@ impl Responder {
                 payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
             }
             let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
-                None => (Disposition::Dropped(Setback::NoPair), 0),
+                None => (Disposition::Dropped(NakCause::NoPair), 0),
                 Some(pair) => {
                     let connection = &mut *pair.lock();
-                    let mut delivery =
-                        Delivery { turn, requester, route, pair, connection, arrivals };
-                    let Some(answer) = delivery.take(frame, payload, outbox) else { return Ok(()) };
+                    let mut incoming =
+                        Incoming { turn, requester, route, pair, connection, arrivals };
+                    let Some(answer) = incoming.take(frame, payload, outbox) else { return Ok(()) };
                     answer
                 }
             };
@@ -135,7 +135,7 @@ impl Responder {
 type Refusal = (Failure, Error);
 
 /// One frame's way into a queue pair.
-struct Delivery<'a> {
+struct Incoming<'a> {
     turn: &'a Turn<'a>,
     requester: Address,
     route: TraceEvent,
@@ -144,7 +144,7 @@ struct Delivery<'a> {
     arrivals: &'a mut Arrivals,
 }
 
-impl Delivery<'_> {
+impl Incoming<'_> {
     /// Gives the acknowledgement's outcome and value, or `None` if it has queued a reply.
     fn take(
         &mut self,
@@ -154,9 +154,9 @@ impl Delivery<'_> {
     ) -> Option<(Disposition, u64)> {
         let is_reliable = self.pair.queues().is_some();
         if is_reliable {
-            if let Some(setback) = self.setback(frame) {
+            if let Some(nak) = self.nak(frame) {
                 return Some((
-                    Disposition::Dropped(setback),
+                    Disposition::Dropped(nak),
                     self.connection.rnr_delay.as_micros() as u64,
                 ));
             }
@@ -187,18 +187,18 @@ impl Delivery<'_> {
         Some((Disposition::Refused(failure), 0))
     }
 
-    fn setback(&self, Frame { envelope, body }: Frame) -> Option<Setback> {
+    fn nak(&self, Frame { envelope, body }: Frame) -> Option<NakCause> {
         let Connection { state, path, expected_psn, receives, .. } = &*self.connection;
         let takes_receive =
             matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
         if !matches!(state, State::ReadyToReceive | State::ReadyToSend) {
-            Some(Setback::NotReady)
+            Some(NakCause::NotReady)
         } else if path.peer != Some(Peer { address: self.requester, pair: envelope.requester }) {
-            Some(Setback::Stranger)
+            Some(NakCause::Stranger)
         } else if envelope.psn != *expected_psn {
-            Some(Setback::OutOfSequence)
+            Some(NakCause::OutOfSequence)
         } else {
-            (takes_receive && receives.is_empty()).then_some(Setback::NoReceive)
+            (takes_receive && receives.is_empty()).then_some(NakCause::NoReceive)
         }
     }
 

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
 
-use crate::core::flight::Flight;
-use crate::core::mischief::Completes;
+use crate::core::injection::Completes;
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::rails::{Ends, Rails};
 use crate::core::shared::Turn;
-use crate::core::wire::{Body, Disposition, Frame, Setback};
+use crate::core::wire::{Body, Disposition, Frame, NakCause};
 use crate::core::{Failure, QueuePair, State, Verb};
 
 /// The bounds of the pause before a dropped request is sent again.
@@ -30,8 +30,8 @@ pub(crate) struct SendQueue {
     pair: Arc<QueuePair>,
     path: Path,
     /// In the order of posting.
-    flights: VecDeque<Flight>,
-    /// With reliable delivery: how many from the front are all sent, and how many are complete.
+    requests: VecDeque<OutstandingRequest>,
+    /// On the reliable transport: how many from the front are all sent, and how many are complete.
     sent: usize,
     completed: usize,
     /// The peer has dropped a frame, and so drops all that follow it.
@@ -44,7 +44,7 @@ impl SendQueue {
         Self {
             pair,
             path,
-            flights: VecDeque::new(),
+            requests: VecDeque::new(),
             sent: 0,
             completed: 0,
             must_go_back: false,
@@ -53,27 +53,27 @@ impl SendQueue {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.flights.is_empty()
+        self.requests.is_empty()
     }
 
-    pub fn push(&mut self, path: Path, flight: Flight) {
+    pub fn push(&mut self, path: Path, request: OutstandingRequest) {
         if path.epoch != self.path.epoch {
             self.clear();
         }
         self.path = path;
-        if self.flights.is_empty() {
-            flight.trace.note_oldest();
+        if self.requests.is_empty() {
+            request.trace.note_oldest();
         }
-        self.flights.push_back(flight);
+        self.requests.push_back(request);
     }
 
     fn clear(&mut self) {
-        self.flights.drain(..).for_each(|flight| flight.end());
+        self.requests.drain(..).for_each(|request| request.end());
         (self.sent, self.completed, self.must_go_back) = (0, 0, false);
     }
 
-    fn report(&self, turn: &Turn, flight: &Flight, error: Error) {
-        let (what, peer) = (flight.trace.what, flight.trace.peer);
+    fn report(&self, turn: &Turn, request: &OutstandingRequest, error: Error) {
+        let (what, peer) = (request.trace.what, request.trace.peer);
         turn.nic.report(&error.context(match self.pair.queues() {
             Some(_) => format!("the {what} to rank {peer} on queue pair {:#x}", self.pair.number),
             None => format!("a request to rank {peer}"),
@@ -86,7 +86,7 @@ impl SendQueue {
         connection.path.epoch == self.path.epoch && connection.state != State::Error
     }
 
-    /// Sends what it can, retires what is over, and says when a flight that waits for time is due.
+    /// Sends what it can, retires what is over, and says when a request that waits for time is due.
     pub fn advance(&mut self, rails: &mut Rails, turn: &Turn) -> Option<Instant> {
         let now = Instant::now();
         if self.pair.queues().is_none() {
@@ -101,15 +101,15 @@ impl SendQueue {
         due.flatten()
     }
 
-    /// Sends the data of flight `index`, if its own side is in order and it is still due then.
+    /// Sends the data of request `index`, if its own side is in order and it is still due then.
     fn start(&mut self, index: usize, rails: &mut Rails, turn: &Turn, now: Instant) {
-        if let Err(error) = self.flights[index].prepare(turn.regions, self.pair.domain) {
-            self.report(turn, &self.flights[index], error);
-            self.flights[index].fail(Failure::LocalProtection);
+        if let Err(error) = self.requests[index].prepare(turn.regions, self.pair.domain) {
+            self.report(turn, &self.requests[index], error);
+            self.requests[index].fail(Failure::LocalProtection);
         }
-        let flight = &mut self.flights[index];
-        if flight.starts_at <= now && flight.position.is_some() {
-            rails.send(flight, ends(&self.pair, self.path), turn);
+        let request = &mut self.requests[index];
+        if request.starts_at <= now && request.position.is_some() {
+            rails.send(request, ends(&self.pair, self.path), turn);
         }
     }
 
@@ -117,73 +117,73 @@ impl SendQueue {
     /// taken another rail.
     fn advance_relaxed(&mut self, rails: &mut Rails, turn: &Turn, now: Instant) -> Option<Instant> {
         let mut held_streams = HashSet::new();
-        for index in 0..self.flights.len() {
-            if self.flights[index].is_all_sent() && self.flights[index].data_is_ahead() {
+        for index in 0..self.requests.len() {
+            if self.requests[index].is_all_sent() && self.requests[index].data_is_ahead() {
                 continue;
             }
-            if self.flights[index].starts_at <= now {
+            if self.requests[index].starts_at <= now {
                 self.start(index, rails, turn, now);
             }
-            let flight = &mut self.flights[index];
-            let is_strong = flight.signal_unsent.is_some_and(|signal| signal.strong);
-            let is_held = is_strong && held_streams.contains(&flight.work.stream);
-            if !is_held && (flight.data_is_ahead() || flight.handling.signal_overtakes) {
-                rails.send_signal(flight, ends(&self.pair, self.path));
+            let request = &mut self.requests[index];
+            let is_strong = request.signal_unsent.is_some_and(|signal| signal.strong);
+            let is_held = is_strong && held_streams.contains(&request.work.stream);
+            if !is_held && (request.data_is_ahead() || request.handling.signal_overtakes) {
+                rails.send_signal(request, ends(&self.pair, self.path));
             }
-            if flight.holds_back_strong_signals() {
-                held_streams.insert(flight.work.stream);
+            if request.holds_back_strong_signals() {
+                held_streams.insert(request.work.stream);
             }
-            flight.review();
+            request.review();
         }
-        self.flights.iter().filter(|flight| flight.is_over()).for_each(Flight::end);
-        self.flights.retain(|flight| !flight.is_over());
-        self.flights.iter().map(|flight| flight.starts_at).filter(|&due| due > now).min()
+        self.requests.iter().filter(|request| request.is_over()).for_each(OutstandingRequest::end);
+        self.requests.retain(|request| !request.is_over());
+        self.requests.iter().map(|request| request.starts_at).filter(|&due| due > now).min()
     }
 
     fn send_in_order(&mut self, rails: &mut Rails, turn: &Turn, now: Instant) -> Option<Instant> {
         let mut due = None;
-        for index in self.sent..self.flights.len() {
-            let flight = &self.flights[index];
-            if flight.starts_at > now {
-                due = due.or(Some(flight.starts_at));
+        for index in self.sent..self.requests.len() {
+            let request = &self.requests[index];
+            if request.starts_at > now {
+                due = due.or(Some(request.starts_at));
             } else if self.may_start(index, turn) {
                 self.start(index, rails, turn, now);
             }
-            let flight = &mut self.flights[index];
-            flight.review();
-            let blocks = !flight.is_all_sent() && !flight.handling.signal_overtakes;
-            if blocks || flight.failure.is_some() {
+            let request = &mut self.requests[index];
+            request.review();
+            let blocks = !request.is_all_sent() && !request.handling.signal_overtakes;
+            if blocks || request.failure.is_some() {
                 break;
             }
-            self.sent += usize::from(index == self.sent && flight.is_all_sent());
+            self.sent += usize::from(index == self.sent && request.is_all_sent());
         }
         due
     }
 
     fn may_start(&self, index: usize, turn: &Turn) -> bool {
-        let work = &self.flights[index].work;
+        let work = &self.requests[index].work;
         if matches!(&work.verb, Verb::Wait { queue, count } if queue.produced() < *count) {
             turn.awaits_completion.set(true);
             return false;
         }
-        let is_fetching = |flight: &Flight| flight.work.fetches() && !flight.is_over();
-        !(work.fenced && self.flights.range(..index).any(is_fetching))
+        let is_fetching =
+            |request: &OutstandingRequest| request.work.fetches() && !request.is_over();
+        !(work.fenced && self.requests.range(..index).any(is_fetching))
     }
 
-    /// Once all frames are answered, makes the dropped flights start again, or gives up on them.
+    /// Once all frames are answered, makes the dropped requests start again, or gives up on them.
     fn go_back(&mut self, turn: &Turn, now: Instant) {
-        if self.flights.iter().any(|flight| flight.unanswered != [0; 2]) {
+        if self.requests.iter().any(|request| request.unanswered != [0; 2]) {
             return;
         }
         self.must_go_back = false;
-        let mut setbacks =
-            self.flights.iter().enumerate().filter_map(|(i, it)| Some((i, it.setback?)));
-        let Some((first, (setback, micros))) = setbacks.next() else { return };
-        let seq = self.flights[first].trace.seq;
+        let mut naks = self.requests.iter().enumerate().filter_map(|(i, it)| Some((i, it.nak?)));
+        let Some((first, (nak, micros))) = naks.next() else { return };
+        let seq = self.requests[first].trace.seq;
         self.stuck.take_if(|stuck| stuck.seq != seq);
         let stuck = self.stuck.get_or_insert(Stuck { seq, since: now, times_without_receive: 0 });
         let (waited, retries) = (now - stuck.since, self.path.retries);
-        let (pause, failure) = if setback == Setback::NoReceive {
+        let (pause, failure) = if nak == NakCause::NoReceive {
             stuck.times_without_receive += 1;
             let is_spent =
                 retries.without_receive.is_some_and(|it| stuck.times_without_receive > it);
@@ -192,19 +192,15 @@ impl SendQueue {
             let is_spent = retries.patience.is_some_and(|patience| waited >= patience);
             ((waited / 4).min(LONGEST_PAUSE), is_spent.then_some(Failure::RetryExceeded))
         };
-        for flight in self.flights.iter_mut().filter(|flight| flight.setback.is_some()) {
-            (flight.position, flight.setback) = (Some(0), None);
+        for request in self.requests.iter_mut().filter(|request| request.nak.is_some()) {
+            (request.position, request.nak) = (Some(0), None);
         }
         self.sent = self.sent.min(first);
-        self.pair.next_psn.store(self.flights[first].first_psn, Relaxed);
-        self.flights[first].starts_at = now + pause.max(SHORTEST_PAUSE);
+        self.pair.next_psn.store(self.requests[first].first_psn, Relaxed);
+        self.requests[first].starts_at = now + pause.max(SHORTEST_PAUSE);
         if let Some(failure) = failure {
-            self.report(
-                turn,
-                &self.flights[first],
-                anyhow!("{setback}, and the retries are spent"),
-            );
-            self.flights[first].fail(failure);
+            self.report(turn, &self.requests[first], anyhow!("{nak}, and the retries are spent"));
+            self.requests[first].fail(failure);
         }
     }
 
@@ -215,11 +211,13 @@ impl SendQueue {
             return self.clear();
         }
         let mut is_flushing = false;
-        while let Some(flight) = self.flights.get(self.completed) {
-            let failure = match flight.failure {
+        while let Some(request) = self.requests.get(self.completed) {
+            let failure = match request.failure {
                 _ if is_flushing => Some(Failure::Flushed),
-                None if flight.is_over() || flight.handling.completes == Completes::AtOnce => None,
-                _ if connection.state == State::Error => flight.failure.or(Some(Failure::Flushed)),
+                None if request.is_over() || request.handling.completes == Completes::AtOnce => {
+                    None
+                }
+                _ if connection.state == State::Error => request.failure.or(Some(Failure::Flushed)),
                 None => break,
                 failure => failure,
             };
@@ -228,11 +226,11 @@ impl SendQueue {
                 connection.state = State::Error;
             }
             if let Some(cause) = failure.filter(|&it| it != Failure::Flushed) {
-                turn.nic.note_failure(flight.trace, cause);
+                turn.nic.note_failure(request.trace, cause);
             }
-            if flight.work.signalled || is_flushing {
+            if request.work.signalled || is_flushing {
                 let (names, what) =
-                    ((flight.work.id, flight.place), (flight.kind(), flight.trace.bytes));
+                    ((request.work.id, request.place), (request.kind(), request.trace.bytes));
                 pair.complete(connection, names, what, failure);
                 turn.has_completed.set(true);
             }
@@ -243,20 +241,20 @@ impl SendQueue {
             return self.clear();
         }
         while self.completed > 0
-            && let Some(flight) = self.flights.pop_front_if(|flight| flight.is_over())
+            && let Some(request) = self.requests.pop_front_if(|request| request.is_over())
         {
-            flight.end();
+            request.end();
             (self.sent, self.completed) = (self.sent.saturating_sub(1), self.completed - 1);
         }
-        self.flights.front().iter().for_each(|flight| flight.trace.note_oldest());
+        self.requests.front().iter().for_each(|request| request.trace.note_oldest());
     }
 
     /// Fails what is unfinished, because the peer cannot be reached.
     pub fn lose_peer(&mut self, turn: &Turn) {
         let mut first_lost = None;
-        for flight in self.flights.iter_mut().filter(|flight| !flight.is_over()) {
-            first_lost.get_or_insert(flight.trace);
-            flight.fail(Failure::RetryExceeded);
+        for request in self.requests.iter_mut().filter(|request| !request.is_over()) {
+            first_lost.get_or_insert(request.trace);
+            request.fail(Failure::RetryExceeded);
         }
         if self.pair.queues().is_some() {
             self.complete_in_order(turn);
@@ -268,34 +266,34 @@ impl SendQueue {
 
     /// Fails request `seq` if it has fetched something, and says whether it has.
     pub fn fail_fetch(&mut self, seq: u64) -> bool {
-        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
-        let fetch = index.map(|index| &mut self.flights[index]).filter(|it| it.work.fetches());
-        fetch.map(|flight| flight.fail(Failure::LocalProtection)).is_some()
+        let index = self.requests.binary_search_by_key(&seq, |request| request.trace.seq).ok();
+        let fetch = index.map(|index| &mut self.requests[index]).filter(|it| it.work.fetches());
+        fetch.map(|request| request.fail(Failure::LocalProtection)).is_some()
     }
 
     pub fn answer(&mut self, frame: Frame, payload: &[u8], rail: u16, turn: &Turn) -> Result<()> {
         let (seq, class) = (frame.envelope.seq, frame.envelope.class);
-        let index = self.flights.binary_search_by_key(&seq, |flight| flight.trace.seq).ok();
+        let index = self.requests.binary_search_by_key(&seq, |request| request.trace.seq).ok();
         let Some(index) = index.filter(|_| self.is_live()) else { return Ok(()) };
-        let flight = &mut self.flights[index];
-        let unanswered = &mut flight.unanswered[class as usize];
+        let request = &mut self.requests[index];
+        let unanswered = &mut request.unanswered[class as usize];
         *unanswered = unanswered.checked_sub(1).context("an answer to nothing")?;
         // Told before the poster can see it, and end. A reliable queue tells of it in its turn.
         if let Body::Ack { outcome: Disposition::Refused(failure), .. } = frame.body
             && self.pair.queues().is_none()
-            && flight.failure.is_none()
+            && request.failure.is_none()
         {
-            turn.nic.note_failure(flight.trace, failure);
+            turn.nic.note_failure(request.trace, failure);
         }
-        let landed = flight.answer(frame.body, payload, class, rail, turn.regions);
-        match flight.setback {
-            Some(_) if self.pair.queues().is_none() => flight.fail(Failure::RetryExceeded),
+        let landed = request.answer(frame.body, payload, class, rail, turn.regions);
+        match request.nak {
+            Some(_) if self.pair.queues().is_none() => request.fail(Failure::RetryExceeded),
             Some(_) => self.must_go_back = true,
             None => {}
         }
         if let Err(error) = landed {
-            self.report(turn, &self.flights[index], error.context("its destination"));
-            self.flights[index].fail(Failure::LocalProtection);
+            self.report(turn, &self.requests[index], error.context("its destination"));
+            self.requests[index].fail(Failure::LocalProtection);
         }
         Ok(())
     }

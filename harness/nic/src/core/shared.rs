@@ -10,7 +10,7 @@ use anyhow::Result;
 use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::core::flight::Flight;
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::pins::Pins;
 use crate::core::rails::Rails;
@@ -45,7 +45,7 @@ impl Tables {
 pub(crate) enum Submission {
     /// New rails to a peer.
     Link(Address, Rails),
-    Work(Arc<QueuePair>, Path, Flight),
+    Work(Arc<QueuePair>, Path, OutstandingRequest),
 }
 
 pub(crate) struct Shared {

@@ -58,7 +58,7 @@ pub struct Part {
 /// Why a frame was dropped, where sending it again may help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr)]
 #[repr(u8)]
-pub enum Setback {
+pub enum NakCause {
     #[strum(to_string = "the peer has no such queue pair")]
     NoPair,
     #[strum(to_string = "the peer's queue pair is not ready to receive")]
@@ -74,7 +74,7 @@ pub enum Setback {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {
     Applied,
-    Dropped(Setback),
+    Dropped(NakCause),
     Refused(Failure),
 }
 
@@ -147,7 +147,7 @@ impl Frame {
                 (has_slot, small) = (slot.is_some(), slot.unwrap_or(0));
                 let (sort, reason) = match outcome {
                     Disposition::Applied => (0, 0),
-                    Disposition::Dropped(setback) => (1, setback as u64),
+                    Disposition::Dropped(nak) => (1, nak as u64),
                     Disposition::Refused(failure) => (2, failure as u64),
                 };
                 wide = sort;
@@ -227,7 +227,7 @@ impl Frame {
 fn outcome(sort: u32, reason: u8) -> Option<Disposition> {
     match sort {
         0 => Some(Disposition::Applied),
-        1 => Setback::from_repr(reason).map(Disposition::Dropped),
+        1 => NakCause::from_repr(reason).map(Disposition::Dropped),
         2 => Failure::from_repr(reason).map(Disposition::Refused),
         _ => None,
     }

@@ -75,7 +75,7 @@ pub struct WorkRequest {
     pub fenced: bool,
     /// Faults spare it, because it is a library's own housekeeping.
     pub spared: bool,
-    /// Only with relaxed delivery, as is `stream`.
+    /// Only on the relaxed transport, as is `stream`.
     pub signal: Option<Signal>,
     pub stream: u64,
 }
@@ -99,7 +99,7 @@ impl WorkRequest {
         matches!(self.verb, Verb::Read { .. } | Verb::Atomic { .. })
     }
 
-    /// With relaxed delivery, a request without data is a signal, even if a fault has lost that.
+    /// On the relaxed transport, a request without data is a signal, even if a fault has lost that.
     pub(crate) fn what(&self, in_order: bool) -> What {
         match (&self.verb, self.signal) {
             (Verb::Write { .. }, None) => What::Put,

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crate::core::{
-    Access, Adapter, Contact, Delivery, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks,
-    Region, Request, Retries, Transition,
+    Access, Adapter, Contact, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks, Region,
+    Request, Retries, Transition, Transport,
 };
 use crate::faults::Fault;
 use anyhow::{Result, anyhow, ensure};
@@ -28,7 +28,7 @@ impl Endpoint {
     pub fn connect(listener: &Listener, rank: usize, peers: &[Contact]) -> Result<Self> {
         let adapter = Adapter::start(listener, rank as u32, Some(peers))?;
         let connect = |address| {
-            let pair = adapter.create_pair(0, DOMAIN, Delivery::Relaxed);
+            let pair = adapter.create_pair(0, DOMAIN, Transport::Relaxed);
             pair.allow(Access::all());
             let peer = Peer { address, pair: rank as u32 };
             let steps = [

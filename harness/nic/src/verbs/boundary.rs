@@ -10,7 +10,7 @@ use crate::verbs::handles;
 use crate::verbs::hca::Hca;
 
 /// Why a call fails.
-pub enum Refusal {
+pub enum CallError {
     /// The caller has broken a rule, which is a finding.
     Misuse(c_int, String),
     /// Hardware could do it, or might refuse it too. The user is told.
@@ -19,20 +19,20 @@ pub enum Refusal {
     Quiet(c_int),
 }
 
-pub type CallResult<T = ()> = Result<T, Refusal>;
+pub type CallResult<T = ()> = Result<T, CallError>;
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for CallError {
     fn from(error: anyhow::Error) -> Self {
         Self::Unable(libc::EIO, format!("{error:#}"))
     }
 }
 
-pub fn invalid(why: impl Display) -> Refusal {
-    Refusal::Misuse(libc::EINVAL, why.to_string())
+pub fn invalid(why: impl Display) -> CallError {
+    CallError::Misuse(libc::EINVAL, why.to_string())
 }
 
-pub fn unimplemented(what: impl Display) -> Refusal {
-    Refusal::Unable(libc::EOPNOTSUPP, format!("it does not implement {what}"))
+pub fn unimplemented(what: impl Display) -> CallError {
+    CallError::Unable(libc::EOPNOTSUPP, format!("it does not implement {what}"))
 }
 
 /// Refuses as invalid unless the condition holds.
@@ -47,16 +47,16 @@ pub(crate) use require;
 
 /// Runs the body of the entry point `name`. An error is told and left in `errno`.
 pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> Result<T, c_int> {
-    let tell = |refusal| match refusal {
-        Refusal::Misuse(code, why) => {
+    let tell = |error| match error {
+        CallError::Misuse(code, why) => {
             Hca::get().iter().for_each(|hca| hca.nic().report(&anyhow!("{name}: {why}")));
             code
         }
-        Refusal::Unable(code, why) => {
+        CallError::Unable(code, why) => {
             crate::core::say(&format!("the soft NIC cannot do {name}: {why}"));
             code
         }
-        Refusal::Quiet(code) => code,
+        CallError::Quiet(code) => code,
     };
     let run = || Hca::get().and_then(body).map_err(tell);
     catch_unwind(AssertUnwindSafe(run))
@@ -102,6 +102,6 @@ pub unsafe fn destroy<T>(
 pub fn unused<T: ?Sized>(users: &std::sync::Arc<T>) -> CallResult {
     match std::sync::Arc::strong_count(users) - 1 {
         0 => Ok(()),
-        count => Err(Refusal::Unable(libc::EBUSY, format!("{count} other objects still use it"))),
+        count => Err(CallError::Unable(libc::EBUSY, format!("{count} other objects still use it"))),
     }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-use crate::verbs::boundary::{CallResult, Refusal};
+use crate::verbs::boundary::{CallError, CallResult};
 
 /// The socket holds one byte exactly while the queue has events. Both change under the queue's lock.
 pub struct Events<T> {
@@ -42,7 +42,7 @@ impl<T> Events<T> {
         loop {
             // A peek blocks, and is interrupted, as a read of a real adapter's descriptor would be.
             recv(&self.watched, &mut [0], RecvFlags::PEEK)
-                .map_err(|error| Refusal::Quiet(error.raw_os_error()))?;
+                .map_err(|error| CallError::Quiet(error.raw_os_error()))?;
             let mut queue = self.queue.lock();
             if let Some(event) = queue.pop_front() {
                 self.silence_if_empty(&queue);

@@ -6,12 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::core::{
-    Adapter, Delivery, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Transition,
+    Adapter, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Transition, Transport,
     Verb,
 };
 use anyhow::{Context, Result, ensure};
 
-use crate::verbs::boundary::{CallResult, Refusal, invalid};
+use crate::verbs::boundary::{CallError, CallResult, invalid};
 use crate::verbs::{START, Setup};
 
 /// The limits of a ConnectX adapter, as far as this one states them.
@@ -37,7 +37,7 @@ impl Hca {
     pub fn get() -> CallResult<&'static Self> {
         static HCA: OnceLock<Result<Hca>> = OnceLock::new();
         let started = HCA.get_or_init(Self::start).as_ref();
-        started.map_err(|error| Refusal::Unable(libc::ENODEV, format!("{error:#}")))
+        started.map_err(|error| CallError::Unable(libc::ENODEV, format!("{error:#}")))
     }
 
     fn start() -> Result<Self> {
@@ -84,7 +84,7 @@ impl Hca {
         let last =
             last.ok_or_else(|| invalid(format!("{bytes} bytes at {address:#x} are no range")))?;
         let not_mapped = || {
-            Refusal::Misuse(
+            CallError::Misuse(
                 libc::EFAULT,
                 format!("{bytes} bytes at {address:#x} are not all mapped"),
             )
@@ -99,7 +99,7 @@ impl Hca {
             (true, true) => Ok(self.host_memory.clone()),
             _ => (self.setup.gpu_memory)(address).map_err(|error| {
                 let why = format!("{address:#x} is neither readable nor a GPU's: {error:#}");
-                Refusal::Unable(libc::EFAULT, why)
+                CallError::Unable(libc::EFAULT, why)
             }),
         }
     }
@@ -107,7 +107,7 @@ impl Hca {
     pub fn create_pair(&self, domain: Domain, queues: Queues) -> Arc<QueuePair> {
         // Neighbours' numbers differ too.
         let first_number = u32::from(self.lid() as u8) << 12 | 0x100;
-        self.adapter.create_pair(first_number, domain, Delivery::Reliable(queues))
+        self.adapter.create_pair(first_number, domain, Transport::Reliable(queues))
     }
 
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> CallResult {

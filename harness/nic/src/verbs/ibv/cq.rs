@@ -7,7 +7,7 @@ use crate::core::{Completion, CompletionQueue, Failure, Work};
 use anyhow::anyhow;
 
 use crate::verbs::boundary::{
-    Refusal, create, destroy, entry, require, status, unimplemented, unused,
+    CallError, create, destroy, entry, require, status, unimplemented, unused,
 };
 use crate::verbs::hca::LOG_MAX_COMPLETIONS;
 use crate::verbs::ibv::context::{Context, Subject};
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, most: c_int, out: *mut ibv_wc)
         // SAFETY: the caller's promise.
         let count = taken.map(|(index, it)| unsafe { out.add(index).write(wc_of(&it)) }).count();
         if count == 0 && queue.has_overflowed() {
-            Err(Refusal::Quiet(libc::EOVERFLOW))
+            Err(CallError::Quiet(libc::EOVERFLOW))
         } else {
             Ok(count)
         }

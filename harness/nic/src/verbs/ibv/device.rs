@@ -5,7 +5,7 @@ use std::mem::{MaybeUninit, offset_of};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::verbs::boundary::{CallResult, Refusal, create, destroy, entry, status};
+use crate::verbs::boundary::{CallError, CallResult, create, destroy, entry, status};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE, PORT_MESSAGE_BYTES};
 use crate::verbs::sys::*;
 use crate::verbs::{DEVICE_NAME, handles};
@@ -105,7 +105,7 @@ pub extern "C" fn query_device(_: *mut c_void, out: &mut MaybeUninit<ibv_device_
 
 /// Each table of the port has one entry. Programs find the end of one by asking past it.
 fn check_entry(port: u32, index: u32) -> CallResult {
-    if (port, index) == (PORT.into(), 0) { Ok(()) } else { Err(Refusal::Quiet(libc::EINVAL)) }
+    if (port, index) == (PORT.into(), 0) { Ok(()) } else { Err(CallError::Quiet(libc::EINVAL)) }
 }
 
 /// # Safety

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::core::{Access, Domain, Region};
 
-use crate::verbs::boundary::{Refusal, create, destroy, require, unimplemented, unused};
+use crate::verbs::boundary::{CallError, create, destroy, require, unimplemented, unused};
 use crate::verbs::ibv::context::Context;
 use crate::verbs::sys::*;
 
@@ -89,7 +89,7 @@ pub unsafe extern "C" fn reg_mr_iova(
         let is_written = access.contains(Access::LOCAL_WRITE) && !memory.defers();
         if is_written && (is_read_only(start) || is_read_only(start + bytes - 1)) {
             let why = format!("{bytes} bytes at {start:#x} are not writable");
-            return Err(Refusal::Misuse(libc::EFAULT, why));
+            return Err(CallError::Misuse(libc::EFAULT, why));
         }
         let key = hca.new_key(&*memory)?;
         let base = if flags & IBV_ACCESS_ZERO_BASED == 0 { iova } else { 0 };
@@ -125,14 +125,14 @@ pub unsafe extern "C" fn reg_dmabuf_mr(
     descriptor: c_int,
     flags: c_uint,
 ) -> *mut Mr {
-    let refusal = match (descriptor, iova) {
+    let code = match (descriptor, iova) {
         // This is how callers ask whether there is support.
         (..0, _) => libc::EBADF,
         (_, 0) => libc::EINVAL,
         // SAFETY: the caller's promise.
         _ => return unsafe { reg_mr_iova(pd, iova, bytes, iova, flags) },
     };
-    create("ibv_reg_dmabuf_mr", |_| Err(Refusal::Quiet(refusal)))
+    create("ibv_reg_dmabuf_mr", |_| Err(CallError::Quiet(code)))
 }
 
 /// # Safety

@@ -6,14 +6,14 @@ use crate::core::{
     Atomic, Change, Data, Failure, Location, PostError, Receive, Span, Verb, WorkRequest,
 };
 
-use crate::verbs::boundary::{CallResult, Refusal, require, status, unimplemented};
+use crate::verbs::boundary::{CallError, CallResult, require, status, unimplemented};
 use crate::verbs::hca::{Hca, PORT_MESSAGE_BYTES};
 use crate::verbs::ibv::qp::Qp;
 use crate::verbs::sys::*;
 
-fn refused(qp: &Qp, error: PostError) -> Refusal {
+fn refused(qp: &Qp, error: PostError) -> CallError {
     let code = if matches!(error, PostError::Full(_)) { libc::ENOMEM } else { libc::EINVAL };
-    Refusal::Misuse(code, format!("queue pair {:#x}: {error}", qp.pair.number))
+    CallError::Misuse(code, format!("queue pair {:#x}: {error}", qp.pair.number))
 }
 
 /// The entries that have any bytes.
@@ -124,7 +124,7 @@ unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> CallResult<Verb>
                 "{bytes} inline bytes, where the queue pair allows {}",
                 cap.max_inline_data
             );
-            return Err(Refusal::Misuse(libc::ENOMEM, why));
+            return Err(CallError::Misuse(libc::ENOMEM, why));
         }
         // SAFETY: the caller's promise.
         let read = |it: &Span| unsafe {

@@ -2,7 +2,7 @@
 
 use crate::core::{Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition};
 
-use crate::verbs::boundary::{CallResult, Refusal, invalid, require, unimplemented, unused};
+use crate::verbs::boundary::{CallError, CallResult, invalid, require, unimplemented, unused};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
 use crate::verbs::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
 use crate::verbs::mlx5::poller::{self, QUEUES};
@@ -17,7 +17,7 @@ pub enum Object {
     QueuePair(u32),
 }
 
-fn unknown(command: &[u8]) -> Refusal {
+fn unknown(command: &[u8]) -> CallError {
     unimplemented(format!("the firmware command {:#x} in this call", OPCODE.get(command)))
 }
 
@@ -73,7 +73,7 @@ pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> CallResul
         opcode::CREATE_CQ => Object::CompletionQueue(create_cq(hca, queues, command)?),
         opcode::CREATE_QP => Object::QueuePair(create_qp(hca, queues, command)?),
         // NCCL asks for statistics of its own, and does without.
-        opcode::ALLOC_Q_COUNTER => return Err(Refusal::Quiet(libc::EOPNOTSUPP)),
+        opcode::ALLOC_Q_COUNTER => return Err(CallError::Quiet(libc::EOPNOTSUPP)),
         _ => return Err(unknown(command)),
     };
     let (Object::CompletionQueue(number) | Object::QueuePair(number)) = object;
@@ -254,7 +254,7 @@ pub fn destroy(hca: &Hca, object: Object) -> CallResult {
             .for_each(|ring| hca.adapter.destroy_pair(&ring.pair)),
         Object::CompletionQueue(number) => {
             if queues.send_rings.values().any(|ring| ring.completion_ring == number) {
-                return Err(Refusal::Unable(libc::EBUSY, "a queue pair still uses it".into()));
+                return Err(CallError::Unable(libc::EBUSY, "a queue pair still uses it".into()));
             }
             queues.completion_rings.remove(&number);
         }

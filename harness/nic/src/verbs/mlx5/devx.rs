@@ -7,7 +7,7 @@ use std::sync::Arc;
 use memmap2::MmapMut;
 
 use crate::verbs::boundary::{
-    CallResult, Refusal, create, destroy, entry, require, status, unimplemented,
+    CallError, CallResult, create, destroy, entry, require, status, unimplemented,
 };
 use crate::verbs::events::Events;
 use crate::verbs::ibv::memory::Pd;
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn umem_reg_ex(
     unsafe {
         match (*given).comp_mask {
             0 => umem_reg(context, (*given).addr as u64, (*given).size as u64),
-            _ => create("mlx5dv_devx_umem_reg_ex", |_| Err(Refusal::Quiet(libc::EOPNOTSUPP))),
+            _ => create("mlx5dv_devx_umem_reg_ex", |_| Err(CallError::Quiet(libc::EOPNOTSUPP))),
         }
     }
 }

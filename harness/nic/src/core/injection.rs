@@ -46,8 +46,8 @@ pub(crate) fn handle(nic: &Nic, work: &mut WorkRequest, in_order: bool) -> Handl
     handling
 }
 
-/// Random delays make sources be read late, and let queue pairs pass each other. With relaxed
-/// delivery, they also let plain puts, gets and weak signals pass each other in every order.
+/// Random delays make sources be read late, and let queue pairs pass each other. On the relaxed
+/// transport, they also let plain puts, gets and weak signals pass each other in every order.
 fn chaos(rng: &mut Rng, work: &WorkRequest, in_order: bool) -> Handling {
     let mut sometimes = || {
         let micros = if rng.u8(..3) == 0 { rng.u64(..LONGEST_CHAOS_MICROS) } else { 0 };

@@ -5,18 +5,19 @@ use std::time::Instant;
 use crate::trace::{TraceEvent, Tracepoint, What};
 use anyhow::{Context, Result};
 
+use crate::core::injection::{Completes, Handling};
 use crate::core::link::WRONG_BIT;
-use crate::core::mischief::{Completes, Handling};
 use crate::core::regions::Regions;
-use crate::core::wire::{Body, Class, Disposition, Setback};
+use crate::core::wire::{Body, Class, Disposition, NakCause};
 use crate::core::{
     Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
 };
 
-pub(crate) struct Flight {
+pub(crate) struct OutstandingRequest {
     pub work: WorkRequest,
     pub handling: Handling,
-    pub request: Request,
+    /// The poster's view of it.
+    pub handle: Request,
     /// Its place in its send queue.
     pub place: u64,
     /// What every event about it says. Its `seq` and `bytes` are the request's.
@@ -30,21 +31,21 @@ pub(crate) struct Flight {
     pub failure: Option<Failure>,
     pub first_psn: u32,
     /// Why the peer dropped it, and the answer's value, until it is sent again.
-    pub setback: Option<(Setback, u64)>,
+    pub nak: Option<(NakCause, u64)>,
     pending: bool,
 }
 
-impl Flight {
+impl OutstandingRequest {
     /// `number` is unique in the process.
     pub fn new(
         work: WorkRequest,
         handling: Handling,
-        request: Request,
+        handle: Request,
         (number, place): (u64, u64),
         in_order: bool,
     ) -> Self {
         if handling.completes == Completes::AtOnce {
-            request.finish(Status::Done);
+            handle.finish(Status::Done);
         }
         Self {
             trace: TraceEvent {
@@ -56,14 +57,14 @@ impl Flight {
             signal_unsent: work.signal,
             work,
             handling,
-            request,
+            handle,
             place,
             starts_at: Instant::now() + handling.delay,
             position: Some(0),
             unanswered: [0; 2],
             failure: None,
             first_psn: 0,
-            setback: None,
+            nak: None,
             pending: false,
         }
     }
@@ -73,7 +74,7 @@ impl Flight {
         self.position = self.position.map(|it| it + bytes).filter(|&it| it < self.trace.bytes);
     }
 
-    /// Whether a frame sent now on the first rail would arrive after this flight's data.
+    /// Whether a frame sent now on the first rail would arrive after this request's data.
     pub fn data_is_ahead(&self) -> bool {
         self.position.is_none() && self.unanswered[Class::Large as usize] == 0
     }
@@ -88,7 +89,7 @@ impl Flight {
     }
 
     pub fn is_over(&self) -> bool {
-        self.is_all_sent() && self.unanswered == [0; 2] && self.setback.is_none()
+        self.is_all_sent() && self.unanswered == [0; 2] && self.nak.is_none()
     }
 
     /// What its completion says it was.
@@ -130,7 +131,7 @@ impl Flight {
             Verb::Atomic { into: None, .. } | Verb::Wait { .. } | Verb::Malformed(_) => {}
         }
         if let Completes::WhenRead(wait) = self.handling.completes {
-            self.request.finish(Status::Done);
+            self.handle.finish(Status::Done);
             self.starts_at = Instant::now() + wait;
             self.handling.completes = Completes::WhenApplied;
         }
@@ -150,8 +151,8 @@ impl Flight {
         let ack = TraceEvent { what: What::Ack, ..event };
         match (body, &self.work.verb) {
             (Body::Ack { outcome: Disposition::Refused(failure), .. }, _) => self.fail(failure),
-            (Body::Ack { outcome: Disposition::Dropped(setback), value, .. }, _) => {
-                self.setback.get_or_insert((setback, value));
+            (Body::Ack { outcome: Disposition::Dropped(nak), value, .. }, _) => {
+                self.nak.get_or_insert((nak, value));
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {
                 regions.scatter(into, position, payload)?;
@@ -164,7 +165,7 @@ impl Flight {
                 event.emit(Tracepoint::SegmentReceived);
             }
             (Body::Ack { value, .. }, Verb::Atomic { into, atomic, .. }) => {
-                self.request.set_fetched(value);
+                self.handle.set_fetched(value);
                 into.map_or(Ok(()), |at| {
                     regions.write(at, &value.to_le_bytes()[..atomic.bytes()])
                 })?;
@@ -178,9 +179,9 @@ impl Flight {
 
     /// Sends nothing more; what is already out is still answered. The first failure stands.
     pub fn fail(&mut self, failure: Failure) {
-        self.request.finish(Status::Failed);
+        self.handle.finish(Status::Failed);
         self.failure.get_or_insert(failure);
-        (self.position, self.signal_unsent, self.setback) = (None, None, None);
+        (self.position, self.signal_unsent, self.nak) = (None, None, None);
     }
 
     /// Traces whether it has to wait, after a round of sending.
@@ -198,6 +199,6 @@ impl Flight {
     /// Its last trace. Unless it has failed, it is done.
     pub fn end(&self) {
         self.trace.emit(Tracepoint::Completion);
-        self.request.end(Status::Done);
+        self.handle.end(Status::Done);
     }
 }

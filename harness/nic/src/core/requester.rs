@@ -8,14 +8,14 @@ use crate::trace::{TraceEvent, Tracepoint};
 use anyhow::Result;
 
 use crate::core::QueuePair;
-use crate::core::flight::Flight;
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::rails::Rails;
 use crate::core::send_queue::SendQueue;
 use crate::core::shared::Turn;
 use crate::core::wire::Envelope;
 
-pub(crate) struct Initiator {
+pub(crate) struct Requester {
     pub rails: Rails,
     /// Those that have requests, by the queue pair's number.
     queues: BTreeMap<u32, SendQueue>,
@@ -24,7 +24,7 @@ pub(crate) struct Initiator {
     answered: Vec<Envelope>,
 }
 
-impl Initiator {
+impl Requester {
     pub fn new(rails: Rails) -> Self {
         Self { rails, queues: BTreeMap::new(), next_seq: 0, answered: Vec::new() }
     }
@@ -35,19 +35,19 @@ impl Initiator {
         *self = Self::new(rails);
     }
 
-    pub fn enqueue(&mut self, pair: Arc<QueuePair>, path: Path, mut flight: Flight) {
+    pub fn enqueue(&mut self, pair: Arc<QueuePair>, path: Path, mut request: OutstandingRequest) {
         let TraceEvent { device, connection, peer, .. } = self.rails.route;
         let (seq, queue_pair) = (self.next_seq, pair.queues().map_or(0, |_| pair.number));
-        flight.trace = TraceEvent { device, connection, peer, seq, queue_pair, ..flight.trace };
-        flight.trace.emit(Tracepoint::Send);
+        request.trace = TraceEvent { device, connection, peer, seq, queue_pair, ..request.trace };
+        request.trace.emit(Tracepoint::Send);
         self.next_seq += 1;
         self.queues
             .entry(pair.number)
             .or_insert_with(|| SendQueue::new(pair, path))
-            .push(path, flight);
+            .push(path, request);
     }
 
-    /// Sends what credits and ordering allow, retires what is over, and says when the next flight
+    /// Sends what credits and ordering allow, retires what is over, and says when the next request
     /// that has not started is due.
     pub fn advance(&mut self, turn: &Turn) -> Option<Instant> {
         let rails = &mut self.rails;
