@@ -1,7 +1,7 @@
 //! Properties of the wire format.
 
 use gin_nic::core::wire::{
-    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, NakCause, Part,
+    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Nak, NakCause, Part,
     SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
 };
 use gin_nic::core::{Atomic, Change, Failure, Location};
@@ -21,8 +21,11 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
         let change = Change::from_repr(seq as u8 % 6).unwrap();
         let atomic = Atomic { change, wide: flags[1], operand: a, expected: b };
         let outcome = match b % 3 {
-            0 => Disposition::Applied,
-            1 => Disposition::Dropped(NakCause::from_repr(seq as u8 % 5).unwrap()),
+            0 => Disposition::Applied { fetched: a },
+            1 => Disposition::Dropped(Nak {
+                cause: NakCause::from_repr(seq as u8 % 5).unwrap(),
+                rnr_micros: a,
+            }),
             _ => Disposition::Refused(Failure::from_repr(seq as u8 % 9).unwrap()),
         };
         let (body, payload) = match kind {
@@ -33,7 +36,7 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
             4 => (Body::Read { from: at, bytes: a % EAGER_BYTES as u64, position: b }, vec![]),
             5 => (Body::Credit { small: a, large: b }, vec![]),
             6 => (Body::Atomic { cell: at, atomic }, vec![]),
-            _ => (Body::Ack { outcome, value: a, slot: flags[1].then_some(staged.slot) }, vec![]),
+            _ => (Body::Ack { outcome, slot: flags[1].then_some(staged.slot) }, vec![]),
         };
         (Frame { envelope: Envelope { seq, class, requester, responder, psn }, body }, payload)
     })
@@ -63,8 +66,8 @@ proptest! {
     }
 
     #[test]
-    fn any_bytes_decode_to_a_frame_that_encodes_back_or_to_an_error(kind in 0..11u8, flags in 0..16u8, length in 0..40u8, words in vec(prop_oneof![0..300u64, any::<u64>()], 12)) {
-        let first = u64::from_le_bytes([kind, flags, length / 2 * (length % 2), 0, 0, 0, 0, 0]);
+    fn any_bytes_decode_to_a_frame_that_encodes_back_or_to_an_error(kind in 0..11u8, flags in 0..16u8, slot in 0..=SLOTS, length in 0..40u8, words in vec(prop_oneof![0..300u64, any::<u64>()], 12)) {
+        let first = u64::from_le_bytes([kind, flags, slot, 0, length / 2 * (length % 2), 0, 0, 0]);
         let bytes: Vec<u8> = [first].iter().chain(&words).flat_map(|word| word.to_le_bytes()).collect();
         if let Ok(Some((frame, payload))) = Frame::decode(&bytes) {
             let again = encode(&(frame, payload.to_vec()));

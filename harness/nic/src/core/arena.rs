@@ -20,9 +20,15 @@ const POOL_BYTES: usize = SLOTS as usize * SLOT_BYTES;
 /// The cookie has the page after the slots.
 const RINGS_START: usize = POOL_BYTES + 4096;
 
-/// How a peer finds an arena: the process, its descriptor, and a cookie that proves it the right
-/// one.
-pub(crate) type ArenaKey = [u64; 3];
+/// How a peer finds an arena.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ArenaKey {
+    pub process: u32,
+    /// The owner's descriptor of it.
+    pub descriptor: u32,
+    /// Proves it the right one, and is never 0.
+    pub cookie: u64,
+}
 
 pub(crate) struct Arena {
     map: MmapRaw,
@@ -42,7 +48,7 @@ impl Arena {
     }
 
     /// Fails if the owner is in another container, or belongs to another user.
-    pub fn open([process, descriptor, cookie]: ArenaKey) -> Result<Self> {
+    pub fn open(ArenaKey { process, descriptor, cookie }: ArenaKey) -> Result<Self> {
         let path = format!("/proc/{process}/fd/{descriptor}");
         ensure!(std::fs::read_link(&path)?.to_string_lossy().contains("gin-tests-nic"), "no arena");
         let map = MmapRaw::map_raw(&File::options().read(true).write(true).open(path)?)?;
@@ -53,8 +59,11 @@ impl Arena {
     }
 
     pub fn key(&self) -> ArenaKey {
-        let descriptor = self.file.as_ref().map_or(0, |file| file.as_raw_fd() as u64);
-        [std::process::id().into(), descriptor, self.cookie().load(Ordering::Relaxed)]
+        ArenaKey {
+            process: std::process::id(),
+            descriptor: self.file.as_ref().map_or(0, |file| file.as_raw_fd() as u32),
+            cookie: self.cookie().load(Ordering::Relaxed),
+        }
     }
 
     fn cookie(&self) -> &AtomicU64 {

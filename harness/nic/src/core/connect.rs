@@ -9,19 +9,38 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags};
 use serde::{Deserialize, Serialize};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use crate::core::arena::ArenaKey;
 use crate::core::pipe::is_transient;
 use crate::core::{Address, Nic, Token};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many callers that have not identified themselves, the oldest is dropped.
 const MAX_STRANGERS: usize = 256;
-const HELLO_BYTES: usize = size_of::<Token>() + size_of::<[u64; HELLO_WORDS]>();
-const HELLO_WORDS: usize = 8;
 
+/// The first bytes on a connection: the token, and then a [`Caller`].
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Hello {
+    token: Token,
+    address: U32,
+    rank: U32,
+    connection: U32,
+    rail: U32,
+    arena_process: U32,
+    arena_descriptor: U32,
+    /// 0 if there is no offer.
+    arena_cookie: U64,
+    rings: U32,
+}
+
+/// A caller that has yet to present the token.
 struct Stranger {
     socket: TcpStream,
-    hello: [u8; HELLO_BYTES],
+    hello: Hello,
+    /// How many bytes of `hello` have come.
     filled: usize,
 }
 
@@ -32,8 +51,47 @@ pub struct Caller {
     pub rank: u32,
     pub connection: u32,
     pub rail: u32,
-    /// Where its shared memory is, and which rings there are for this call. Zeros if it offers none.
-    pub offer: [u64; 4],
+    pub offer: Option<Offer>,
+}
+
+/// Shared memory that a caller offers in place of the socket.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Offer {
+    pub arena: ArenaKey,
+    /// Which of the arena's pairs of rings is for this connection.
+    pub rings: u32,
+}
+
+impl Hello {
+    fn new(token: Token, caller: Caller) -> Self {
+        let Offer { arena, rings } = caller.offer.unwrap_or_default();
+        Self {
+            token,
+            address: caller.address.into(),
+            rank: caller.rank.into(),
+            connection: caller.connection.into(),
+            rail: caller.rail.into(),
+            arena_process: arena.process.into(),
+            arena_descriptor: arena.descriptor.into(),
+            arena_cookie: arena.cookie.into(),
+            rings: rings.into(),
+        }
+    }
+
+    fn caller(&self) -> Caller {
+        let arena = ArenaKey {
+            process: self.arena_process.get(),
+            descriptor: self.arena_descriptor.get(),
+            cookie: self.arena_cookie.get(),
+        };
+        Caller {
+            address: self.address.get(),
+            rank: self.rank.get(),
+            connection: self.connection.get(),
+            rail: self.rail.get(),
+            offer: (arena.cookie != 0).then_some(Offer { arena, rings: self.rings.get() }),
+        }
+    }
 }
 
 /// A non-blocking connection whose caller presented the token.
@@ -90,27 +148,20 @@ impl Listener {
         for _ in 0..MAX_STRANGERS {
             let Ok((socket, _)) = self.socket.accept() else { break };
             socket.set_nonblocking(true)?;
-            self.strangers.push_back(Stranger { socket, hello: [0; HELLO_BYTES], filled: 0 });
+            self.strangers.push_back(Stranger { socket, hello: Hello::new_zeroed(), filled: 0 });
         }
         for _ in 0..self.strangers.len() {
-            let Some(mut caller) = self.strangers.pop_front() else { break };
-            match caller.socket.read(&mut caller.hello[caller.filled..]) {
-                Ok(count @ 1..) => caller.filled += count,
+            let Some(mut stranger) = self.strangers.pop_front() else { break };
+            match stranger.socket.read(&mut stranger.hello.as_mut_bytes()[stranger.filled..]) {
+                Ok(count @ 1..) => stranger.filled += count,
                 Err(error) if is_transient(&error) => {}
                 _ => continue,
             }
-            let (token, words) = caller.hello.split_at(size_of::<Token>());
-            if caller.filled < HELLO_BYTES {
-                self.strangers.push_back(caller);
-            } else if same_token(token, &self.nic.token) {
-                let [address, rank, connection, rail, offer @ ..]: [u64; HELLO_WORDS] =
-                    std::array::from_fn(|i| u64::from_le_bytes(words.as_chunks().0[i]));
-                let [address, rank, connection, rail] =
-                    [address, rank, connection, rail].map(|word| word as u32);
-                return Ok(Some(Admission {
-                    socket: caller.socket,
-                    caller: Caller { address, rank, connection, rail, offer },
-                }));
+            if stranger.filled < size_of::<Hello>() {
+                self.strangers.push_back(stranger);
+            } else if same_token(&stranger.hello.token, &self.nic.token) {
+                let caller = stranger.hello.caller();
+                return Ok(Some(Admission { socket: stranger.socket, caller }));
             }
         }
         self.strangers.drain(..self.strangers.len().saturating_sub(MAX_STRANGERS));
@@ -119,7 +170,7 @@ impl Listener {
 }
 
 /// Looks at every byte, so that the time taken says nothing about the token.
-fn same_token(given: &[u8], token: &Token) -> bool {
+fn same_token(given: &Token, token: &Token) -> bool {
     given.iter().zip(token).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
 }
 
@@ -129,9 +180,7 @@ impl Contact {
         let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
             .with_context(|| format!("the soft NIC cannot reach {address}"))?;
         socket.set_nodelay(true)?;
-        let words = [caller.address, caller.rank, caller.connection, caller.rail].map(u64::from);
-        let words = words.into_iter().chain(caller.offer).flat_map(u64::to_le_bytes);
-        socket.write_all(&self.token.into_iter().chain(words).collect::<Vec<_>>())?;
+        socket.write_all(Hello::new(self.token, caller).as_bytes())?;
         Ok(socket)
     }
 }

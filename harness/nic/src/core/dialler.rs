@@ -15,13 +15,13 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use crate::core::arena::Arena;
+use crate::core::connect::Offer;
 use crate::core::link::Link;
 use crate::core::pipe::{Pipe, Shortcut};
 use crate::core::rails::Rails;
 use crate::core::{Address, Admission, Caller, Contact, Nic, Ranks};
 
 const RAILS: usize = 2;
-const NO_OFFER: [u64; 4] = [0; 4];
 
 #[derive(Default)]
 struct Dialled {
@@ -70,8 +70,7 @@ impl Dialler {
         let rings = dialled.rings_used;
         let offers = self.is_near(contact) && self.arena.rings(rings).is_some();
         dialled.rings_used += usize::from(offers);
-        let [process, descriptor, cookie] = self.arena.key();
-        let offer = if offers { [process, descriptor, cookie, rings as u64] } else { NO_OFFER };
+        let offer = offers.then(|| Offer { arena: self.arena.key(), rings: rings as u32 });
         let connection = fastrand::u32(..);
         let link = |rail| {
             let mut socket = contact.dial(Caller {
@@ -110,13 +109,13 @@ pub(crate) fn answer(
     Admission { mut socket, caller }: Admission,
     own: &Arc<Arena>,
 ) -> Result<Link> {
-    let [key @ .., rings] = caller.offer;
-    let arena = match caller.offer {
-        NO_OFFER => return Ok(Link::new(Pipe::new(socket, None)?)),
-        _ if key == own.key() => Some(own.clone()),
-        _ => Arena::open(key).ok().map(Arc::new),
+    let Some(offer) = caller.offer else { return Ok(Link::new(Pipe::new(socket, None)?)) };
+    let arena = if offer.arena == own.key() {
+        Some(own.clone())
+    } else {
+        Arena::open(offer.arena).ok().map(Arc::new)
     };
-    let connection = usize::from(u16::try_from(rings)?);
+    let connection = offer.rings as usize;
     let arena = arena.filter(|arena| arena.rings(connection).is_some());
     socket.write_all(&[arena.is_some().into()])?;
     let shortcut = arena.map(|arena| Shortcut { arena, connection, dialled: false });

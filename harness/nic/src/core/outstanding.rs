@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::core::injection::{Completes, Handling};
 use crate::core::link::WRONG_BIT;
 use crate::core::regions::Regions;
-use crate::core::wire::{Body, Class, Disposition, NakCause};
+use crate::core::wire::{Body, Class, Disposition, Nak};
 use crate::core::{
     Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
 };
@@ -30,8 +30,8 @@ pub(crate) struct OutstandingRequest {
     pub unanswered: [u32; 2],
     pub failure: Option<Failure>,
     pub first_psn: u32,
-    /// Why the peer dropped it, and the answer's value, until it is sent again.
-    pub nak: Option<(NakCause, u64)>,
+    /// Why the peer dropped it, until it is sent again.
+    pub nak: Option<Nak>,
     pending: bool,
 }
 
@@ -151,8 +151,8 @@ impl OutstandingRequest {
         let ack = TraceEvent { what: What::Ack, ..event };
         match (body, &self.work.verb) {
             (Body::Ack { outcome: Disposition::Refused(failure), .. }, _) => self.fail(failure),
-            (Body::Ack { outcome: Disposition::Dropped(nak), value, .. }, _) => {
-                self.nak.get_or_insert((nak, value));
+            (Body::Ack { outcome: Disposition::Dropped(nak), .. }, _) => {
+                self.nak.get_or_insert(nak);
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {
                 regions.scatter(into, position, payload)?;
@@ -164,10 +164,13 @@ impl OutstandingRequest {
                 }
                 event.emit(Tracepoint::SegmentReceived);
             }
-            (Body::Ack { value, .. }, Verb::Atomic { into, atomic, .. }) => {
-                self.handle.set_fetched(value);
+            (
+                Body::Ack { outcome: Disposition::Applied { fetched }, .. },
+                Verb::Atomic { into, atomic, .. },
+            ) => {
+                self.handle.set_fetched(fetched);
                 into.map_or(Ok(()), |at| {
-                    regions.write(at, &value.to_le_bytes()[..atomic.bytes()])
+                    regions.write(at, &fetched.to_le_bytes()[..atomic.bytes()])
                 })?;
                 ack.emit(Tracepoint::ControlReceived);
             }

@@ -13,7 +13,7 @@ use crate::core::link::{Link, WRONG_BIT};
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::shared::Turn;
 use crate::core::wire::{
-    Body, Class, EAGER_BYTES, Envelope, Frame, PSN_MASK, Part, SEGMENT_BYTES, SLOT_BYTES, Staged,
+    Body, Class, EAGER_BYTES, Envelope, Frame, Part, SEGMENT_BYTES, SLOT_BYTES, Staged, psn_after,
 };
 use crate::core::{Data, Failure, QueuePair, Signal, Verb};
 
@@ -69,7 +69,7 @@ impl Rails {
         self.credits[rail][class as usize] -= 1;
         request.unanswered[class as usize] += 1;
         let psn = ends.requester.next_psn.load(Relaxed);
-        ends.requester.next_psn.store((psn + 1) & PSN_MASK, Relaxed);
+        ends.requester.next_psn.store(psn_after(psn), Relaxed);
         if request.position == Some(0) {
             request.first_psn = psn;
         }

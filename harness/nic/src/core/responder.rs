@@ -11,7 +11,9 @@ use crate::core::link::{Link, Outbox};
 use crate::core::location::total_bytes;
 use crate::core::pair::Connection;
 use crate::core::shared::Turn;
-use crate::core::wire::{Body, Class, Disposition, Envelope, Frame, NakCause, PSN_MASK, Part};
+use crate::core::wire::{
+    Body, Class, Disposition, Envelope, Frame, Nak, NakCause, Part, psn_after,
+};
 use crate::core::{
     Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work,
 };
@@ -95,8 +97,8 @@ impl Responder {
                 // SAFETY: the sender leaves the slot alone until this frame is answered.
                 payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
             }
-            let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
-                None => (Disposition::Dropped(NakCause::NoPair), 0),
+            let outcome = match turn.pairs.get(&frame.envelope.responder) {
+                None => Disposition::Dropped(Nak { cause: NakCause::NoPair, rnr_micros: 0 }),
                 Some(pair) => {
                     let connection = &mut *pair.lock();
                     let mut incoming =
@@ -106,10 +108,10 @@ impl Responder {
                 }
             };
             let slot = staged.map(|staged| staged.slot);
-            if outcome == Disposition::Applied {
+            if matches!(outcome, Disposition::Applied { .. }) {
                 promises.push(Promise { position: outbox.end(), envelope: frame.envelope, slot });
             }
-            outbox.push(Frame { body: Body::Ack { outcome, value, slot }, ..frame }, &[]);
+            outbox.push(Frame { body: Body::Ack { outcome, slot }, ..frame }, &[]);
             Ok(())
         })
     }
@@ -118,7 +120,7 @@ impl Responder {
     pub fn refuse_applied(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> bool {
         let outcome = Disposition::Refused(Failure::RemoteOperation);
         for &Promise { position, envelope, slot } in &self.promises {
-            let body = Body::Ack { outcome, value: 0, slot };
+            let body = Body::Ack { outcome, slot };
             self.link.outbox.replace(position, Frame { envelope, body });
             let pair = turn.pairs.get(&envelope.responder);
             if let Some(pair) = pair.filter(|pair| pair.queues().is_some())
@@ -145,27 +147,20 @@ struct Incoming<'a> {
 }
 
 impl Incoming<'_> {
-    /// Gives the acknowledgement's outcome and value, or `None` if it has queued a reply.
-    fn take(
-        &mut self,
-        frame: Frame,
-        payload: &[u8],
-        outbox: &mut Outbox,
-    ) -> Option<(Disposition, u64)> {
+    /// Gives the acknowledgement's outcome, or `None` if it has queued a reply.
+    fn take(&mut self, frame: Frame, payload: &[u8], outbox: &mut Outbox) -> Option<Disposition> {
         let is_reliable = self.pair.queues().is_some();
         if is_reliable {
-            if let Some(nak) = self.nak(frame) {
-                return Some((
-                    Disposition::Dropped(nak),
-                    self.connection.rnr_delay.as_micros() as u64,
-                ));
+            if let Some(cause) = self.nak_cause(frame) {
+                let rnr_micros = self.connection.rnr_delay.as_micros() as u64;
+                return Some(Disposition::Dropped(Nak { cause, rnr_micros }));
             }
-            self.connection.expected_psn = (frame.envelope.psn + 1) & PSN_MASK;
+            self.connection.expected_psn = psn_after(frame.envelope.psn);
             self.route.queue_pair = self.pair.number;
         }
         self.trace(frame, payload.len() as u64);
         let (failure, error) = match self.apply(frame, payload, outbox) {
-            Ok(value) => return value.map(|value| (Disposition::Applied, value)),
+            Ok(outcome) => return outcome,
             Err(refusal) => refusal,
         };
         let (what, name) = match frame.body {
@@ -184,10 +179,10 @@ impl Incoming<'_> {
             self.arrivals.violated.push(self.pair.clone());
         }
         self.turn.nic.report(&error.context(which));
-        Some((Disposition::Refused(failure), 0))
+        Some(Disposition::Refused(failure))
     }
 
-    fn nak(&self, Frame { envelope, body }: Frame) -> Option<NakCause> {
+    fn nak_cause(&self, Frame { envelope, body }: Frame) -> Option<NakCause> {
         let Connection { state, path, expected_psn, receives, .. } = &*self.connection;
         let takes_receive =
             matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
@@ -250,7 +245,7 @@ impl Incoming<'_> {
         frame: Frame,
         payload: &[u8],
         outbox: &mut Outbox,
-    ) -> Result<Option<u64>, Refusal> {
+    ) -> Result<Option<Disposition>, Refusal> {
         let (regions, failed) = (self.turn.regions, |error| (Failure::RemoteOperation, error));
         match frame.body {
             Body::Data(part) => self.land(part, payload)?,
@@ -260,7 +255,8 @@ impl Incoming<'_> {
             }
             Body::Atomic { cell, atomic } => {
                 self.allow_atomic(cell, atomic.bytes() as u64)?;
-                return regions.modify(cell, atomic).map(Some).map_err(failed);
+                let fetched = regions.modify(cell, atomic).map_err(failed)?;
+                return Ok(Some(Disposition::Applied { fetched }));
             }
             Body::Read { from, bytes, position } => {
                 let at = from.advanced(position);
@@ -271,7 +267,7 @@ impl Incoming<'_> {
             }
             Body::Credit { .. } | Body::Ack { .. } | Body::Reply { .. } => {}
         }
-        Ok(Some(0))
+        Ok(Some(Disposition::Applied { fetched: 0 }))
     }
 
     /// No part of a message is written unless all of it fits.

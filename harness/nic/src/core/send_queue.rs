@@ -178,16 +178,16 @@ impl SendQueue {
         }
         self.must_go_back = false;
         let mut naks = self.requests.iter().enumerate().filter_map(|(i, it)| Some((i, it.nak?)));
-        let Some((first, (nak, micros))) = naks.next() else { return };
+        let Some((first, nak)) = naks.next() else { return };
         let seq = self.requests[first].trace.seq;
         self.stuck.take_if(|stuck| stuck.seq != seq);
         let stuck = self.stuck.get_or_insert(Stuck { seq, since: now, times_without_receive: 0 });
         let (waited, retries) = (now - stuck.since, self.path.retries);
-        let (pause, failure) = if nak == NakCause::NoReceive {
+        let (pause, failure) = if nak.cause == NakCause::NoReceive {
             stuck.times_without_receive += 1;
             let is_spent =
                 retries.without_receive.is_some_and(|it| stuck.times_without_receive > it);
-            (Duration::from_micros(micros), is_spent.then_some(Failure::ReceiverNotReady))
+            (Duration::from_micros(nak.rnr_micros), is_spent.then_some(Failure::ReceiverNotReady))
         } else {
             let is_spent = retries.patience.is_some_and(|patience| waited >= patience);
             ((waited / 4).min(LONGEST_PAUSE), is_spent.then_some(Failure::RetryExceeded))
@@ -199,7 +199,11 @@ impl SendQueue {
         self.pair.next_psn.store(self.requests[first].first_psn, Relaxed);
         self.requests[first].starts_at = now + pause.max(SHORTEST_PAUSE);
         if let Some(failure) = failure {
-            self.report(turn, &self.requests[first], anyhow!("{nak}, and the retries are spent"));
+            self.report(
+                turn,
+                &self.requests[first],
+                anyhow!("{}, and the retries are spent", nak.cause),
+            );
             self.requests[first].fail(failure);
         }
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr, IntoStaticStr, VariantNames};
+use zerocopy::{FromBytes, IntoBytes, transmute};
 
 #[derive(
     Clone,
@@ -91,49 +92,64 @@ pub struct TraceEvent {
     /// A number that is unique in the process.
     pub request: u64,
     /// This end's reliable queue pair.
-    #[serde(default)]
     pub queue_pair: u32,
 }
 
-pub(crate) const WORDS: usize = 7;
+/// A [`TraceEvent`] as a recorder holds it. Any bits will do, because it may be read torn.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Stored {
+    time: u64,
+    seq: u64,
+    bytes: u64,
+    request: u64,
+    device: u32,
+    connection: u32,
+    peer: u32,
+    queue_pair: u32,
+    rail: u16,
+    kind: u8,
+    what: u8,
+    padding: u32,
+}
+
+/// A recorder stores an event as this many atomic words.
+pub(crate) const WORDS: usize = size_of::<Stored>() / size_of::<u64>();
 
 impl TraceEvent {
     pub(crate) fn to_words(self) -> [u64; WORDS] {
-        let small = self.kind as u64
-            | (self.what as u64) << 8
-            | u64::from(self.rail) << 16
-            | u64::from(self.device) << 32;
-        [
-            self.time,
-            small,
-            u64::from(self.connection) | u64::from(self.peer) << 32,
-            self.seq,
-            self.bytes,
-            self.request,
-            self.queue_pair.into(),
-        ]
+        let stored = Stored {
+            time: self.time,
+            seq: self.seq,
+            bytes: self.bytes,
+            request: self.request,
+            device: self.device,
+            connection: self.connection,
+            peer: self.peer,
+            queue_pair: self.queue_pair,
+            rail: self.rail,
+            kind: self.kind as u8,
+            what: self.what as u8,
+            padding: 0,
+        };
+        transmute!(stored)
     }
 
     /// `None` for words that were never written.
-    pub(crate) fn from_words(
-        [time, small, route, seq, bytes, request, queue_pair]: [u64; WORDS],
-    ) -> Option<Self> {
-        let (kind, what) =
-            (Tracepoint::from_repr(small as u8)?, What::from_repr((small >> 8) as u8)?);
-        let (rail, device, connection, peer) =
-            ((small >> 16) as u16, (small >> 32) as u32, route as u32, (route >> 32) as u32);
-        (time > 0).then_some(Self {
-            time,
-            kind,
-            what,
-            device,
-            rail,
-            connection,
-            peer,
-            seq,
-            bytes,
-            request,
-            queue_pair: queue_pair as u32,
+    pub(crate) fn from_words(words: [u64; WORDS]) -> Option<Self> {
+        let stored: Stored = transmute!(words);
+        (stored.time > 0).then_some(Self {
+            time: stored.time,
+            kind: Tracepoint::from_repr(stored.kind)?,
+            what: What::from_repr(stored.what)?,
+            device: stored.device,
+            rail: stored.rail,
+            connection: stored.connection,
+            peer: stored.peer,
+            seq: stored.seq,
+            bytes: stored.bytes,
+            request: stored.request,
+            queue_pair: stored.queue_pair,
         })
     }
 }

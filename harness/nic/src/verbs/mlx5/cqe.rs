@@ -2,6 +2,8 @@
 
 use std::mem::offset_of;
 
+use zerocopy::{FromBytes, IntoBytes, transmute};
+
 use crate::core::{Completion, Failure};
 
 use crate::verbs::sys::*;
@@ -26,7 +28,8 @@ fn syndrome(failure: Failure) -> u32 {
 }
 
 /// What a completion's entry says of the WQE. It travels in the request's id.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[repr(C)]
 pub struct Origin {
     pub index: u16,
     pub opcode: u8,
@@ -35,11 +38,12 @@ pub struct Origin {
 
 impl Origin {
     pub fn id(self) -> u64 {
-        u64::from(self.index) | u64::from(self.opcode) << 16 | u64::from(self.blocks) << 24
+        let id: u32 = transmute!(self);
+        id.into()
     }
 
     pub fn of(id: u64) -> Self {
-        Self { index: id as u16, opcode: (id >> 16) as u8, blocks: (id >> 24) as u8 }
+        transmute!(id as u32)
     }
 }
 
