@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use gin_kernels::abi::CellKind;
+use gin_nic::core::{RequestPart, Violation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -69,11 +70,16 @@ impl Finding {
         }
     }
 
-    /// The soft NIC's account of a request that it refused.
-    pub fn of_nic_refusal(rank: usize, account: String) -> Self {
-        let names = |part: &&str| account.contains(&format!(": its {part}: "));
-        let part = ["source", "destination"].into_iter().find(names);
-        Self::new(rank, Cause::Error, account).of_kind(Kind::NicRefusal).with("part", part)
+    /// What the soft NIC has refused.
+    pub fn of_nic_refusal(rank: usize, violation: Violation) -> Self {
+        let part = match violation.part {
+            Some(RequestPart::Source) => Some("source"),
+            Some(RequestPart::Destination) => Some("destination"),
+            Some(RequestPart::Result | RequestPart::Receive) | None => None,
+        };
+        Self::new(rank, Cause::Error, violation.to_string())
+            .of_kind(Kind::NicRefusal)
+            .with("part", part)
     }
 
     /// A failed check, whose rank is filled in when it is recorded.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use gin_nic::core::{
     Atomic, Behaviour, Change, HostMemory, Key, Listener, Location, Memory, Nic, Signal, Status,
+    Violation,
 };
 use gin_nic::gin::{Endpoint, Operation, Payload, Source};
 
@@ -54,7 +55,7 @@ impl Memory for Lossy {
 /// An endpoint that leads to itself, and its findings.
 fn loopback() -> (Endpoint, mpsc::Receiver<String>) {
     let (sender, findings) = mpsc::channel();
-    let report = move |finding| _ = sender.send(finding);
+    let report = move |finding: Violation| _ = sender.send(finding.to_string());
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), report);
     let listener = Listener::new(&nic).unwrap();
     (Endpoint::connect(&listener, 0, &[listener.contact()]).unwrap(), findings)

@@ -7,9 +7,11 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use gin_nic::core::{
-    Atomic, Behaviour, Change, HostMemory, Listener, Location, Nic, Request, Signal, Status,
+    Atomic, Behaviour, Change, HostMemory, Listener, Location, Nic, Reason, Refused, Request,
+    RequestPart, Signal, Status, Violation,
 };
 use gin_nic::gin::{Endpoint, Operation, Payload, Source};
+use gin_nic::trace::What;
 
 const WORDS: usize = 1 << 20;
 const BYTES: u64 = 8 * WORDS as u64;
@@ -18,7 +20,7 @@ const INCREMENT: Atomic = Atomic { change: Change::Add, wide: false, operand: 1,
 
 struct Loopback {
     endpoint: Endpoint,
-    refusals: mpsc::Receiver<String>,
+    refusals: mpsc::Receiver<Violation>,
     /// Regions 1, 2 and 3: a source of counting words, a destination and signal cells.
     memory: [Vec<AtomicU64>; 3],
 }
@@ -126,9 +128,28 @@ fn an_access_out_of_bounds_is_a_finding_and_writes_nothing() {
                 "{operation:?}"
             );
             let refusal = loopback.refusals.recv_timeout(Duration::from_secs(30)).unwrap();
-            assert!(refusal.contains(reason), "{refusal}");
+            assert!(refusal.to_string().contains(reason), "{refusal}");
             assert!(loopback.memory[1].iter().all(|word| word.load(Ordering::Acquire) == 0));
         }
+    }
+}
+
+#[test]
+fn a_finding_says_in_its_fields_what_was_refused_and_which_part() {
+    let (own, unknown_key) = (Refused::RelaxedRequest { peer: 0 }, at(9, 0));
+    let peers = Refused::PeersRequest { what: What::Put, peer: 0, queue_pair: None };
+    let get = Operation::Get { from: at(1, 0), to: unknown_key, bytes: 8 };
+    let loopback = loopback(false, |_| vec![]);
+    for (operation, refused, part) in [
+        (put(unknown_key, at(2, 0), 8), own.clone(), Some(RequestPart::Source)),
+        (get, own, Some(RequestPart::Destination)),
+        (put(at(1, 0), unknown_key, 8), peers, None),
+    ] {
+        loopback.endpoint.post(0, 0, operation);
+        assert_eq!(
+            loopback.refusals.recv_timeout(Duration::from_secs(30)).unwrap(),
+            Violation { refused, part, reason: Reason::UnknownKey { key: 9 } }
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use gin_nic::core::Activity;
+use gin_nic::core::{Activity, Violation};
 use rustix::fs::{FallocateFlags, fallocate};
 use serde::{Deserialize, Serialize};
 
@@ -21,8 +21,8 @@ pub struct Entry {
 
 #[derive(Serialize, Deserialize)]
 pub enum Note {
-    /// The NIC's account of something that it has refused.
-    Finding(String),
+    /// Something that the NIC has refused.
+    Finding(Violation),
     Nic(Activity),
     /// The rank's events go to its place in the [`crate::recorders`].
     Recording,

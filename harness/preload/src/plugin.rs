@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, say};
+use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, Violation, say};
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::NicKind;
 use parking_lot::Mutex;
@@ -75,10 +75,10 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     let (settings, place) = (Settings::inherited()?, Place::inherited());
     let spin = place.map_or(1, |place| place.ranks) <= settings.most_spinning_ranks;
     let behaviour = Behaviour { spin, ..settings.behaviour };
-    let report = |finding: String| {
+    let report = |finding: Violation| {
         // First, because writing to a closed pipe may end the program.
         tell_exec(Note::Finding(finding.clone()));
-        say(&finding);
+        say(&finding.to_string());
     };
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), gin_nic::core::new_token()?, behaviour, report);
     nic.observe(Box::new(|activity| tell_exec(Note::Nic(activity))));

@@ -16,7 +16,7 @@ use crate::core::rails::Rails;
 use crate::core::requester::Requester;
 use crate::core::responder::{Arrivals, Responder};
 use crate::core::shared::{Shared, Submission, Turn};
-use crate::core::{Address, Caller, Listener, dialler};
+use crate::core::{Address, Caller, Listener, Refused, dialler};
 
 /// How often a stalled NIC looks whether it still is.
 const STALL_CHECK: Duration = Duration::from_millis(1);
@@ -63,7 +63,7 @@ impl Engine {
                 return;
             }
             if std::mem::take(&mut self.has_callers) {
-                self.admit().unwrap_or_else(|error| shared.nic.report(&error.context("a caller")));
+                self.admit().unwrap_or_else(|error| shared.nic.report(Refused::Caller, error));
             }
             let tables = shared.tables.read();
             let turn = tables.turn(&shared.nic);
@@ -96,7 +96,9 @@ impl Engine {
     }
 
     fn receive(&mut self, turn: &Turn) {
-        let report = |result: Result<()>| result.unwrap_or_else(|error| turn.nic.report(&error));
+        let report = |result: Result<()>| {
+            result.unwrap_or_else(|error| turn.nic.report(Refused::Frame, error))
+        };
         self.requesters.values_mut().for_each(|requester| report(requester.receive(turn)));
         for responder in &mut self.responders {
             report(responder.receive(turn, &mut self.arrivals));
@@ -105,7 +107,7 @@ impl Engine {
         if let Err(error) = turn.regions.end_writes()
             && self.fail_writers(turn)
         {
-            turn.nic.report(&error.context("requests whose data may not have reached memory"));
+            turn.nic.report(Refused::UnsettledWrites, error);
         }
         self.arrivals.deliver();
         self.responders.iter_mut().for_each(|responder| responder.link.transmit(turn));

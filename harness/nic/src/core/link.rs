@@ -12,7 +12,7 @@ use crate::core::pipe::{Pipe, is_transient};
 use crate::core::regions::Regions;
 use crate::core::shared::Turn;
 use crate::core::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
-use crate::core::{Location, Span};
+use crate::core::{Location, Reason, Refused, Span};
 
 /// The bit that a corrupted byte has wrong.
 pub(crate) const WRONG_BIT: u8 = 0x10;
@@ -57,7 +57,7 @@ impl Outbox {
         self.corrupt.push(self.bytes.len() - 1);
     }
 
-    fn read_payloads(&mut self, regions: &Regions) -> Result<()> {
+    fn read_payloads(&mut self, regions: &Regions) -> Result<(), Reason> {
         let (mut rest, mut passed, mut reads) = (&mut self.bytes[..], 0, Vec::new());
         for (from, range) in self.unread.drain(..) {
             let (payload, after) = rest[range.start - passed..].split_at_mut(range.len());
@@ -113,8 +113,8 @@ impl Link {
         if self.outbox.bytes.is_empty() {
             return;
         }
-        if let Err(error) = self.outbox.read_payloads(turn.regions) {
-            turn.nic.report(&error.context("a transfer whose source could not be read"));
+        if let Err(reason) = self.outbox.read_payloads(turn.regions) {
+            turn.nic.report(Refused::UnreadableTransfer, reason);
             self.pipe = None;
         }
         let Outbox { bytes, written, .. } = &mut self.outbox;

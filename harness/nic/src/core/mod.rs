@@ -33,6 +33,7 @@ mod rings;
 mod send_queue;
 mod shared;
 mod threads;
+mod violation;
 pub mod wire;
 mod work;
 
@@ -48,4 +49,6 @@ pub use pair::{Peer, PostError, QueuePair, Queues, Retries, State, Transition, T
 pub use regions::{Access, Domain, Region};
 pub use request::{Request, Status};
 pub use threads::{say, spawn};
+pub(crate) use violation::Flaw;
+pub use violation::{Reason, Refused, RequestPart, Violation};
 pub use work::{Data, Receive, Signal, Verb, WorkRequest};

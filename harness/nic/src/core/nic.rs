@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 
-use crate::core::{Activity, Failure, Observer};
+use crate::core::{Activity, Failure, Flaw, Observer, Refused, Violation};
 
 /// The job's secret. Only peers that present it are admitted.
 pub type Token = [u8; 16];
@@ -47,7 +47,7 @@ pub struct Nic {
     condition: Mutex<Condition>,
     /// Whether the running case has asked for chaos.
     is_asked_for_chaos: AtomicBool,
-    on_violation: Box<dyn Fn(String) + Send + Sync>,
+    on_violation: Box<dyn Fn(Violation) + Send + Sync>,
     observer: OnceLock<Observer>,
     first_connection: Once,
     first_request: Once,
@@ -59,7 +59,7 @@ impl Nic {
         address: IpAddr,
         token: Token,
         behaviour: Behaviour,
-        on_violation: impl Fn(String) + Send + Sync + 'static,
+        on_violation: impl Fn(Violation) + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
             address,
@@ -137,8 +137,9 @@ impl Nic {
         self.tell(Activity::Failed { request, failure });
     }
 
-    /// Reports a request that no NIC could carry out.
-    pub fn report(&self, violation: &anyhow::Error) {
-        (self.on_violation)(format!("the soft NIC refused {violation:#}"));
+    /// Makes a finding of something that no NIC could carry out.
+    pub(crate) fn report(&self, refused: Refused, flaw: impl Into<Flaw>) {
+        let Flaw { part, reason } = flaw.into();
+        (self.on_violation)(Violation { refused, part, reason });
     }
 }

@@ -3,14 +3,14 @@
 use std::time::Instant;
 
 use crate::trace::{TraceEvent, Tracepoint, What};
-use anyhow::{Context, Result};
 
 use crate::core::injection::{Completes, Handling};
 use crate::core::link::WRONG_BIT;
 use crate::core::regions::Regions;
 use crate::core::wire::{Body, Class, Disposition, Nak};
 use crate::core::{
-    Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
+    Access, Change, Data, Domain, Failure, Flaw, Reason, Request, RequestPart, Signal, Span,
+    Status, Verb, Work, WorkRequest,
 };
 
 pub(crate) struct OutstandingRequest {
@@ -106,13 +106,15 @@ impl OutstandingRequest {
 
     /// Checks this adapter's side of the request, and reads the source if that is to be done ahead.
     /// A region can go between turns, so each turn that sends some of it starts with this.
-    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<()> {
+    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<(), Flaw> {
         let (read, write) = (Access::empty(), Access::LOCAL_WRITE);
         match &mut self.work.verb {
             _ if self.position.is_none() => {}
             Verb::Write { data, .. } | Verb::Send { data, .. } => {
                 if let Data::Gather(spans) = data {
-                    regions.check_all(spans, domain, read).context("its source")?;
+                    regions
+                        .check_all(spans, domain, read)
+                        .map_err(|it| it.in_part(RequestPart::Source))?;
                     if matches!(self.handling.completes, Completes::WhenRead(_)) {
                         let mut copy = vec![0; self.trace.bytes as usize];
                         regions.gather(spans, 0, &mut copy)?;
@@ -120,12 +122,12 @@ impl OutstandingRequest {
                     }
                 }
             }
-            Verb::Read { into, .. } => {
-                regions.check_all(into, domain, write).context("its destination")?
-            }
+            Verb::Read { into, .. } => regions
+                .check_all(into, domain, write)
+                .map_err(|it| it.in_part(RequestPart::Destination))?,
             Verb::Atomic { into: Some(at), atomic, .. } => {
                 let span = Span { at: *at, bytes: atomic.bytes() as u64 };
-                regions.check(span, domain, write).context("the place for its result")?;
+                regions.check(span, domain, write).map_err(|it| it.in_part(RequestPart::Result))?;
             }
             Verb::Nothing(spans) => regions.check_all(spans, domain, read)?,
             Verb::Atomic { into: None, .. } | Verb::Wait { .. } | Verb::Malformed(_) => {}
@@ -146,7 +148,7 @@ impl OutstandingRequest {
         class: Class,
         rail: u16,
         regions: &Regions,
-    ) -> Result<()> {
+    ) -> Result<(), Reason> {
         let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
         let ack = TraceEvent { what: What::Ack, ..event };
         match (body, &self.work.verb) {

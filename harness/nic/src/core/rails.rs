@@ -15,7 +15,7 @@ use crate::core::shared::Turn;
 use crate::core::wire::{
     Body, Class, EAGER_BYTES, Envelope, Frame, Part, SEGMENT_BYTES, SLOT_BYTES, Staged, psn_after,
 };
-use crate::core::{Data, Failure, QueuePair, Signal, Verb};
+use crate::core::{Data, Failure, QueuePair, Refused, Signal, Verb};
 
 /// The two queue pairs that a request goes between.
 #[derive(Clone, Copy)]
@@ -106,8 +106,8 @@ impl Rails {
             let Some(rail) = self.rail_for(Class::Large, ends) else { break };
             let bytes = (part.total - position).min(SLOT_BYTES as u64);
             let staged = slot.bytes(bytes as usize);
-            if let Err(error) = turn.regions.gather(spans, position, staged) {
-                turn.nic.report(&error.context("a transfer whose source could not be read"));
+            if let Err(reason) = turn.regions.gather(spans, position, staged) {
+                turn.nic.report(Refused::UnreadableTransfer, reason);
                 request.fail(Failure::LocalProtection);
                 break;
             }

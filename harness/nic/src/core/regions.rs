@@ -3,19 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::core::location::pieces;
-use crate::core::{Atomic, Key, Location, Memory, Span};
+use crate::core::{Atomic, Key, Location, Memory, Reason, Span};
 
 /// A protection domain. A queue pair reaches only the regions of its own.
 pub type Domain = u32;
 
+/// What a region or a queue pair allows. Local reads are always allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access(u32);
+
 bitflags::bitflags! {
-    /// What a region or a queue pair allows. Local reads are always allowed.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Access: u32 {
+    impl Access: u32 {
         const LOCAL_WRITE = 1;
         const REMOTE_WRITE = 2;
         const REMOTE_READ = 4;
@@ -97,45 +100,48 @@ impl Regions {
     }
 
     /// A write that fails may take with it those that `memory` had put off.
-    fn noting_loss<T>(&self, memory: &dyn Memory, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| {
+    fn noting_loss<T>(&self, memory: &dyn Memory, result: Result<T>) -> Result<T, Reason> {
+        result.map_err(|error| {
             if memory.defers() {
                 self.loss.lock().get_or_insert_with(|| format!("{error:#}"));
             }
+            error.into()
         })
     }
 
     /// The region of `at`, and where `at` is in this process.
-    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Region, u64)> {
+    fn resolve(&self, at: Location, bytes: u64) -> Result<(&Region, u64), Reason> {
         let Location { key, address } = at;
-        let region =
-            self.by_key.get(&key).with_context(|| format!("key {key:#x} is not registered"))?;
+        let Some(region) = self.by_key.get(&key) else { return Err(Reason::UnknownKey { key }) };
         let offset = address.wrapping_sub(region.base);
-        ensure!(
-            offset.checked_add(bytes).is_some_and(|end| end <= region.bytes),
-            "{bytes} bytes at offset {} are out of bounds in a region of {} bytes",
-            match address.checked_sub(region.base) {
-                Some(offset) => format!("{offset:#x}"),
-                None => format!("-{:#x}", region.base - address),
-            },
-            region.bytes
-        );
+        if offset.checked_add(bytes).is_none_or(|end| end > region.bytes) {
+            return Err(Reason::OutOfBounds {
+                bytes,
+                offset: address.abs_diff(region.base),
+                is_before_start: address < region.base,
+                region_bytes: region.bytes,
+            });
+        }
         Ok((region, region.start + offset))
     }
 
-    /// Whether a queue pair of `domain` may do `what` to `span`.
-    pub fn check(&self, span: Span, domain: Domain, what: Access) -> Result<()> {
+    /// Whether a queue pair of `domain` may have `access` to `span`.
+    pub fn check(&self, span: Span, domain: Domain, access: Access) -> Result<(), Reason> {
         let ((region, _), key) = (self.resolve(span.at, span.bytes)?, span.at.key);
-        ensure!(region.domain == domain, "key {key:#x} belongs to another protection domain");
-        ensure!(region.access.contains(what), "key {key:#x} does not allow {}", what.in_words());
+        if region.domain != domain {
+            return Err(Reason::OtherDomain { key });
+        }
+        if !region.access.contains(access) {
+            return Err(Reason::KeyForbids { key, access });
+        }
         Ok(())
     }
 
-    pub fn check_all(&self, spans: &[Span], domain: Domain, what: Access) -> Result<()> {
-        spans.iter().try_for_each(|&span| self.check(span, domain, what))
+    pub fn check_all(&self, spans: &[Span], domain: Domain, access: Access) -> Result<(), Reason> {
+        spans.iter().try_for_each(|&span| self.check(span, domain, access))
     }
 
-    pub fn read_many(&self, reads: Vec<(Location, &mut [u8])>) -> Result<()> {
+    pub fn read_many(&self, reads: Vec<(Location, &mut [u8])>) -> Result<(), Reason> {
         let mut by_memory: Vec<(&Arc<dyn Memory>, Vec<_>)> = Vec::new();
         for (at, into) in reads {
             let (Region { memory, .. }, address) = self.resolve(at, into.len() as u64)?;
@@ -144,34 +150,37 @@ impl Regions {
                 None => by_memory.push((memory, vec![(address, into)])),
             }
         }
-        // SAFETY: the bounds are checked, and the borrow keeps the regions registered meanwhile.
-        by_memory.iter_mut().try_for_each(|(memory, reads)| unsafe { memory.read_many(reads) })
+        for (memory, mut reads) in by_memory {
+            // SAFETY: the bounds are checked, and the borrow keeps the regions registered meanwhile.
+            unsafe { memory.read_many(&mut reads) }?;
+        }
+        Ok(())
     }
 
     /// Fills `into` from `position` on of the message in `spans`.
-    pub fn gather(&self, spans: &[Span], position: u64, mut into: &mut [u8]) -> Result<()> {
+    pub fn gather(&self, spans: &[Span], position: u64, mut into: &mut [u8]) -> Result<(), Reason> {
         let parts = pieces(spans, position, into.len());
         let reads = parts.filter_map(|(at, part)| Some((at, into.split_off_mut(..part.len())?)));
         self.read_many(reads.collect())
     }
 
-    pub fn write(&self, at: Location, from: &[u8]) -> Result<()> {
+    pub fn write(&self, at: Location, from: &[u8]) -> Result<(), Reason> {
         let (region, address) = self.resolve(at, from.len() as u64)?;
         // SAFETY: the bounds are checked, and `insert` was promised that the region lasts.
         self.noting_loss(&*region.memory, unsafe { region.memory.write(address, from) })
     }
 
     /// Writes `from` at `position` of the message in `spans`.
-    pub fn scatter(&self, spans: &[Span], position: u64, from: &[u8]) -> Result<()> {
+    pub fn scatter(&self, spans: &[Span], position: u64, from: &[u8]) -> Result<(), Reason> {
         pieces(spans, position, from.len()).try_for_each(|(at, part)| self.write(at, &from[part]))
     }
 
-    pub fn add(&self, at: Location, addend: u64) -> Result<()> {
+    pub fn add(&self, at: Location, addend: u64) -> Result<(), Reason> {
         // SAFETY: as in `write`, and the cell is aligned.
         self.on_cell(at, 8, |memory, address| unsafe { memory.add(address, addend) })
     }
 
-    pub fn modify(&self, at: Location, atomic: Atomic) -> Result<u64> {
+    pub fn modify(&self, at: Location, atomic: Atomic) -> Result<u64, Reason> {
         let bytes = atomic.bytes() as u64;
         // SAFETY: as in `write`, and the cell is aligned.
         self.on_cell(at, bytes, |memory, address| unsafe { memory.modify(address, atomic) })
@@ -183,9 +192,11 @@ impl Regions {
         at: Location,
         bytes: u64,
         action: impl FnOnce(&dyn Memory, u64) -> Result<T>,
-    ) -> Result<T> {
+    ) -> Result<T, Reason> {
         let (Region { memory, .. }, address) = self.resolve(at, bytes)?;
-        ensure!(address % bytes == 0, "address {:#x} is not aligned to {bytes} bytes", at.address);
+        if !address.is_multiple_of(bytes) {
+            return Err(Reason::Misaligned { address: at.address, alignment: bytes });
+        }
         self.settle_all_but(Some(memory))?;
         self.noting_loss(&**memory, action(&**memory, address))
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::trace::{TraceEvent, Tracepoint, What};
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::core::arena::Arena;
 use crate::core::link::{Link, Outbox};
@@ -15,7 +15,8 @@ use crate::core::wire::{
     Body, Class, Disposition, Envelope, Frame, Nak, NakCause, Part, psn_after,
 };
 use crate::core::{
-    Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work,
+    Access, Address, Completion, Failure, Flaw, Location, Peer, QueuePair, Reason, Refused,
+    RequestPart, Span, State, Work,
 };
 
 /// How many frames of each class a peer may have unanswered, per rail.
@@ -133,8 +134,24 @@ impl Responder {
     }
 }
 
-/// The completion that the requester gets, and the finding.
-type Refusal = (Failure, Error);
+/// Why a peer's request is refused, and who completes with what.
+struct Rejection {
+    /// For the request's completion, at the peer.
+    failure: Failure,
+    /// For the completion of the receive that it has taken, if that is at fault.
+    receive_failure: Option<Failure>,
+    flaw: Flaw,
+}
+
+impl Rejection {
+    fn new(failure: Failure, flaw: impl Into<Flaw>) -> Self {
+        Self { failure, receive_failure: None, flaw: flaw.into() }
+    }
+
+    fn failing_receive(self, failure: Failure) -> Self {
+        Self { receive_failure: Some(failure), ..self }
+    }
+}
 
 /// One frame's way into a queue pair.
 struct Incoming<'a> {
@@ -149,8 +166,7 @@ struct Incoming<'a> {
 impl Incoming<'_> {
     /// Gives the acknowledgement's outcome, or `None` if it has queued a reply.
     fn take(&mut self, frame: Frame, payload: &[u8], outbox: &mut Outbox) -> Option<Disposition> {
-        let is_reliable = self.pair.queues().is_some();
-        if is_reliable {
+        if self.pair.queues().is_some() {
             if let Some(cause) = self.nak_cause(frame) {
                 let rnr_micros = self.connection.rnr_delay.as_micros() as u64;
                 return Some(Disposition::Dropped(Nak { cause, rnr_micros }));
@@ -159,27 +175,33 @@ impl Incoming<'_> {
             self.route.queue_pair = self.pair.number;
         }
         self.trace(frame, payload.len() as u64);
-        let (failure, error) = match self.apply(frame, payload, outbox) {
-            Ok(outcome) => return outcome,
-            Err(refusal) => refusal,
+        self.apply(frame, payload, outbox)
+            .unwrap_or_else(|it| Some(self.refuse(frame, payload, it)))
+    }
+
+    /// Makes the finding, and fails a reliable queue pair.
+    fn refuse(&mut self, frame: Frame, payload: &[u8], rejection: Rejection) -> Disposition {
+        let Rejection { failure, receive_failure, flaw } = rejection;
+        if receive_failure.is_some() {
+            self.finish_receive(receive_failure, |_| {});
+        }
+        let what = match frame.body {
+            Body::Data(Part { to: None, .. }) => What::Message,
+            Body::Data(_) => What::Put,
+            Body::Read { .. } => What::Get,
+            Body::Signal { .. } => What::Signal,
+            _ => What::Atomic,
         };
-        let (what, name) = match frame.body {
-            Body::Data(Part { to: None, .. }) => (What::Message, "a message"),
-            Body::Data(_) => (What::Put, "a put"),
-            Body::Read { .. } => (What::Get, "a get"),
-            Body::Signal { .. } => (What::Signal, "a signal"),
-            _ => (What::Atomic, "an atomic"),
-        };
-        let mut which = format!("{name} from rank {}", self.route.peer);
-        if is_reliable {
-            which += &format!(" on queue pair {:#x}", self.pair.number);
+        let queue_pair = self.pair.queues().map(|_| self.pair.number);
+        if queue_pair.is_some() {
             self.connection.state = State::Error;
             let (seq, bytes) = (frame.envelope.seq, payload.len() as u64);
             self.turn.nic.note_failure(TraceEvent { what, seq, bytes, ..self.route }, failure);
             self.arrivals.violated.push(self.pair.clone());
         }
-        self.turn.nic.report(&error.context(which));
-        Some(Disposition::Refused(failure))
+        let refused = Refused::PeersRequest { what, peer: self.route.peer, queue_pair };
+        self.turn.nic.report(refused, flaw);
+        Disposition::Refused(failure)
     }
 
     fn nak_cause(&self, Frame { envelope, body }: Frame) -> Option<NakCause> {
@@ -222,20 +244,23 @@ impl Incoming<'_> {
         }
     }
 
-    /// Whether both the queue pair and the key let the peer do `what`. No bytes need no key.
-    fn allow(&self, at: Location, bytes: u64, what: Access) -> Result<(), Refusal> {
-        if !self.connection.access.contains(what) {
-            let error = anyhow!("the queue pair does not allow {}", what.in_words());
-            return Err((Failure::RemoteInvalidRequest, error));
+    /// Whether both the queue pair and the key give the peer `access`. No bytes need no key.
+    fn allow(&self, at: Location, bytes: u64, access: Access) -> Result<(), Rejection> {
+        if !self.connection.access.contains(access) {
+            let reason = Reason::QueuePairForbids { access };
+            return Err(Rejection::new(Failure::RemoteInvalidRequest, reason));
         }
-        let check = || self.turn.regions.check(Span { at, bytes }, self.pair.domain, what);
-        if bytes == 0 { Ok(()) } else { check().map_err(|error| (Failure::RemoteAccess, error)) }
+        if bytes == 0 {
+            return Ok(());
+        }
+        let checked = self.turn.regions.check(Span { at, bytes }, self.pair.domain, access);
+        checked.map_err(|reason| Rejection::new(Failure::RemoteAccess, reason))
     }
 
-    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Refusal> {
+    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Rejection> {
         if !cell.address.is_multiple_of(bytes) {
-            let error = anyhow!("address {:#x} is not aligned to {bytes} bytes", cell.address);
-            return Err((Failure::RemoteInvalidRequest, error));
+            let reason = Reason::Misaligned { address: cell.address, alignment: bytes };
+            return Err(Rejection::new(Failure::RemoteInvalidRequest, reason));
         }
         self.allow(cell, bytes, Access::REMOTE_ATOMIC)
     }
@@ -245,8 +270,9 @@ impl Incoming<'_> {
         frame: Frame,
         payload: &[u8],
         outbox: &mut Outbox,
-    ) -> Result<Option<Disposition>, Refusal> {
-        let (regions, failed) = (self.turn.regions, |error| (Failure::RemoteOperation, error));
+    ) -> Result<Option<Disposition>, Rejection> {
+        let regions = self.turn.regions;
+        let failed = |reason| Rejection::new(Failure::RemoteOperation, reason);
         match frame.body {
             Body::Data(part) => self.land(part, payload)?,
             Body::Signal { cell, addend } => {
@@ -271,19 +297,18 @@ impl Incoming<'_> {
     }
 
     /// No part of a message is written unless all of it fits.
-    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Refusal> {
+    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Rejection> {
         let Part { to, total, position, immediate, .. } = part;
         let end = position.checked_add(payload.len() as u64).filter(|&end| end <= total);
         let end =
-            end.ok_or_else(|| (Failure::RemoteInvalidRequest, anyhow!("a part past its end")))?;
+            end.ok_or_else(|| Rejection::new(Failure::RemoteInvalidRequest, Reason::PartPastEnd))?;
         if let Some(to) = to {
             self.allow(to, total, Access::REMOTE_WRITE)?;
             let written =
                 self.turn.regions.scatter(&[Span { at: to, bytes: total }], position, payload);
-            written.map_err(|error| (Failure::RemoteOperation, error))?;
-        } else if let Err((own, refusal)) = self.fill_receive(total, position, payload) {
-            self.finish_receive(Some(own), |_| {});
-            return Err(refusal);
+            written.map_err(|reason| Rejection::new(Failure::RemoteOperation, reason))?;
+        } else {
+            self.fill_receive(total, position, payload)?;
         }
         if end == total && (to.is_none() || immediate.is_some()) {
             let work = to.map_or(Work::Receive, |_| Work::ReceiveOfWrite);
@@ -294,25 +319,21 @@ impl Incoming<'_> {
         Ok(())
     }
 
-    /// Fails with the receive's own failure too.
-    fn fill_receive(
-        &self,
-        total: u64,
-        position: u64,
-        payload: &[u8],
-    ) -> Result<(), (Failure, Refusal)> {
+    fn fill_receive(&self, total: u64, position: u64, payload: &[u8]) -> Result<(), Rejection> {
         let into = self.connection.receives.front().map_or(&[][..], |(_, receive)| &receive.into);
-        let fits = || {
-            let room = total_bytes(into);
-            ensure!(total <= room, "its {total} bytes do not fit a receive of {room}");
-            Ok(())
-        };
-        fits().map_err(|error| (Failure::LocalLength, (Failure::RemoteInvalidRequest, error)))?;
+        let room = total_bytes(into);
+        if total > room {
+            let reason = Reason::ReceiveTooSmall { bytes: total, room };
+            let rejection = Rejection::new(Failure::RemoteInvalidRequest, reason);
+            return Err(rejection.failing_receive(Failure::LocalLength));
+        }
         let regions = self.turn.regions;
         let checked = regions.check_all(into, self.pair.domain, Access::LOCAL_WRITE);
         let written = checked.and_then(|()| regions.scatter(into, position, payload));
-        let refuse = |error: Error| (Failure::RemoteOperation, error.context("its receive"));
-        written.map_err(|error| (Failure::LocalProtection, refuse(error)))
+        written.map_err(|reason| {
+            Rejection::new(Failure::RemoteOperation, reason.in_part(RequestPart::Receive))
+                .failing_receive(Failure::LocalProtection)
+        })
     }
 
     fn finish_receive(&mut self, failure: Option<Failure>, fill: impl FnOnce(&mut Completion)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Result};
 
 use crate::core::injection::Completes;
 use crate::core::outstanding::OutstandingRequest;
@@ -13,7 +13,7 @@ use crate::core::pair::Path;
 use crate::core::rails::{Ends, Rails};
 use crate::core::shared::Turn;
 use crate::core::wire::{Body, Disposition, Frame, NakCause};
-use crate::core::{Failure, QueuePair, State, Verb};
+use crate::core::{Failure, Flaw, QueuePair, Reason, Refused, RequestPart, State, Verb};
 
 /// The bounds of the pause before a dropped request is sent again.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
@@ -72,12 +72,13 @@ impl SendQueue {
         (self.sent, self.completed, self.must_go_back) = (0, 0, false);
     }
 
-    fn report(&self, turn: &Turn, request: &OutstandingRequest, error: Error) {
+    fn report(&self, turn: &Turn, request: &OutstandingRequest, flaw: Flaw) {
         let (what, peer) = (request.trace.what, request.trace.peer);
-        turn.nic.report(&error.context(match self.pair.queues() {
-            Some(_) => format!("the {what} to rank {peer} on queue pair {:#x}", self.pair.number),
-            None => format!("a request to rank {peer}"),
-        }));
+        let refused = match self.pair.queues() {
+            Some(_) => Refused::ReliableRequest { what, peer, queue_pair: self.pair.number },
+            None => Refused::RelaxedRequest { peer: peer as usize },
+        };
+        turn.nic.report(refused, flaw);
     }
 
     /// If not, the program may already have taken back the memory that its requests name.
@@ -103,8 +104,8 @@ impl SendQueue {
 
     /// Sends the data of request `index`, if its own side is in order and it is still due then.
     fn start(&mut self, index: usize, rails: &mut Rails, turn: &Turn, now: Instant) {
-        if let Err(error) = self.requests[index].prepare(turn.regions, self.pair.domain) {
-            self.report(turn, &self.requests[index], error);
+        if let Err(flaw) = self.requests[index].prepare(turn.regions, self.pair.domain) {
+            self.report(turn, &self.requests[index], flaw);
             self.requests[index].fail(Failure::LocalProtection);
         }
         let request = &mut self.requests[index];
@@ -199,11 +200,7 @@ impl SendQueue {
         self.pair.next_psn.store(self.requests[first].first_psn, Relaxed);
         self.requests[first].starts_at = now + pause.max(SHORTEST_PAUSE);
         if let Some(failure) = failure {
-            self.report(
-                turn,
-                &self.requests[first],
-                anyhow!("{}, and the retries are spent", nak.cause),
-            );
+            self.report(turn, &self.requests[first], Reason::RetriesSpent(nak.cause).into());
             self.requests[first].fail(failure);
         }
     }
@@ -295,8 +292,8 @@ impl SendQueue {
             Some(_) => self.must_go_back = true,
             None => {}
         }
-        if let Err(error) = landed {
-            self.report(turn, &self.requests[index], error.context("its destination"));
+        if let Err(reason) = landed {
+            self.report(turn, &self.requests[index], reason.in_part(RequestPart::Destination));
             self.requests[index].fail(Failure::LocalProtection);
         }
         Ok(())

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crate::core::{
-    Access, Adapter, Contact, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks, Region,
-    Request, Retries, Transition, Transport,
+    Access, Adapter, Contact, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks, Refused,
+    Region, Request, Retries, Transition, Transport,
 };
 use crate::faults::Fault;
 use anyhow::{Result, anyhow, ensure};
@@ -83,7 +83,7 @@ impl Endpoint {
             return Request::ignored();
         }
         self.launch(peer, context, operation).unwrap_or_else(|error| {
-            self.adapter.nic().report(&error.context(format!("a request to rank {peer}")));
+            self.adapter.nic().report(Refused::RelaxedRequest { peer }, error);
             Request::refused()
         })
     }

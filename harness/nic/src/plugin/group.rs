@@ -6,9 +6,11 @@ use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use crate::core::{HostMemory, Key, Listener, Location, Memory, Request, Signal, Status};
+use crate::core::{
+    HostMemory, Key, Listener, Location, Memory, Reason, Refused, Request, Signal, Status,
+};
 use crate::gin::{Endpoint, Operation, Payload, Source};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use crate::plugin::boundary::{
     Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, contact_in, entry, handle_of,
@@ -132,7 +134,8 @@ pub fn post(
     entry(|| {
         let nic = &installed()?.nic;
         let operation = operation().inspect_err(|error| {
-            nic.report(&anyhow!("a request to rank {peer}: {error:#}"));
+            let reason = Reason::Other(format!("{error:#}"));
+            nic.report(Refused::RelaxedRequest { peer: peer as usize }, reason);
         })?;
         out.write(Box::new(endpoint.post(peer as usize, context, operation)));
         Ok(())

@@ -4,8 +4,7 @@ use std::ffi::c_int;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use anyhow::anyhow;
-
+use crate::core::{Reason, Refused};
 use crate::verbs::handles;
 use crate::verbs::hca::Hca;
 
@@ -49,7 +48,9 @@ pub(crate) use require;
 pub fn entry<T>(name: &str, body: impl FnOnce(&'static Hca) -> CallResult<T>) -> Result<T, c_int> {
     let tell = |error| match error {
         CallError::Misuse(code, why) => {
-            Hca::get().iter().for_each(|hca| hca.nic().report(&anyhow!("{name}: {why}")));
+            if let Ok(hca) = Hca::get() {
+                hca.nic().report(Refused::Call { function: name.into() }, Reason::Other(why));
+            }
             code
         }
         CallError::Unable(code, why) => {

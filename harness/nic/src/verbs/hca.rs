@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::core::{
-    Adapter, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Transition, Transport,
-    Verb,
+    Adapter, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Refused, Transition,
+    Transport, Verb,
 };
 use anyhow::{Context, Result, ensure};
 
@@ -129,9 +129,7 @@ impl Hca {
         let link = |(contact, ranks)| self.adapter.link(peer.address, &contact, ranks);
         // Hardware takes any LID here, and fails the first request.
         if let Err(error) = self.setup.subnet.find(peer.address).and_then(link) {
-            let number = pair.number;
-            self.nic()
-                .report(&error.context(format!("to connect queue pair {number:#x} to LID {lid}")));
+            self.nic().report(Refused::Connection { queue_pair: pair.number, lid }, error);
         }
         Ok(())
     }

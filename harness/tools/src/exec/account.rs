@@ -1,6 +1,6 @@
 //! What one rank's NIC has refused, failed or not finished, and how that is told.
 
-use gin_nic::core::Failure;
+use gin_nic::core::{Failure, Violation};
 use gin_nic::trace::{Recorder, TraceEvent};
 use gin_report::words::count;
 
@@ -11,7 +11,7 @@ const SHOWN_REQUESTS: usize = 16;
 pub(crate) struct Account {
     findings: usize,
     /// The first that differ, and how often each has come.
-    first_findings: Vec<(String, usize)>,
+    first_findings: Vec<(Violation, usize)>,
     failures: usize,
     first_failures: Vec<(TraceEvent, Failure)>,
     /// The finding is then the peer's, and the peer may be under another exec.
@@ -22,7 +22,7 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub fn add_finding(&mut self, finding: String) {
+    pub fn add_finding(&mut self, finding: Violation) {
         self.findings += 1;
         if let Some((_, times)) = self.first_findings.iter_mut().find(|(it, _)| *it == finding) {
             *times += 1;
@@ -73,7 +73,7 @@ impl Account {
         let totals: Vec<_> = totals.map(|(number, noun)| count(number, noun)).collect();
         let mut lines = vec![format!("the soft NIC had {}", totals.join(" and "))];
         lines.extend(self.first_findings.iter().map(|(finding, times)| match times {
-            1 => finding.clone(),
+            1 => finding.to_string(),
             _ => format!("{finding} ({times} times)"),
         }));
         lines.extend(self.first_failures.iter().map(|(request, failure)| {

@@ -4,6 +4,7 @@
 
 mod header;
 
+use serde::{Deserialize, Serialize};
 use strum::{Display, FromRepr};
 
 use crate::core::{Atomic, Failure, Location};
@@ -70,7 +71,7 @@ pub struct Nak {
     pub rnr_micros: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, FromRepr, Serialize, Deserialize)]
 #[repr(u8)]
 pub enum NakCause {
     #[strum(to_string = "the peer has no such queue pair")]

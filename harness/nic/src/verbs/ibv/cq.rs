@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-use crate::core::{Completion, CompletionQueue, Failure, Work};
+use crate::core::{Completion, CompletionQueue, Failure, Refused, Work};
 use anyhow::anyhow;
 
 use crate::verbs::boundary::{
@@ -33,7 +33,8 @@ pub extern "C" fn create_cq(context: &Context, entries: c_int, cq_context: *mut 
         let subject = context.subject();
         let raise = subject.alarm(IBV_EVENT_CQ_ERR);
         let on_overflow = Box::new(move || {
-            hca.nic().report(&anyhow!("a completion: its queue of {cqe} entries has overflowed"));
+            let overflow = anyhow!("its queue of {cqe} entries has overflowed");
+            hca.nic().report(Refused::Completion, overflow);
             raise();
         });
         let raw = ibv_cq {

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 
 use crate::core::{
-    Atomic, Change, Data, Failure, Location, PostError, Receive, Span, Verb, WorkRequest,
+    Atomic, Change, Data, Failure, Location, PostError, Reason, Receive, Refused, Span, Verb,
+    WorkRequest,
 };
 
 use crate::verbs::boundary::{CallError, CallResult, require, status, unimplemented};
@@ -109,10 +110,10 @@ unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> CallResult<Verb>
         (spans, request.__bindgen_anon_1.imm_data, request.wr.rdma, request.wr.atomic)
     };
     let bytes: u64 = spans.iter().map(|span| span.bytes).sum();
+    let queue_pair = qp.pair.number;
     // Hardware takes such a request, and fails it in its turn.
-    let too_long = |why: &str| {
-        hca.nic()
-            .report(&anyhow::anyhow!("{why} of {bytes} bytes on queue pair {:#x}", qp.pair.number));
+    let bad_length = |request| {
+        hca.nic().report(request, Reason::Length);
         Ok(Verb::Malformed(Failure::LocalLength))
     };
     let data = |spans: Vec<Span>| {
@@ -134,7 +135,9 @@ unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> CallResult<Verb>
     };
     let remote = Location { key: rdma.rkey, address: rdma.remote_addr };
     let (change, operand) = match request.opcode {
-        _ if bytes > PORT_MESSAGE_BYTES.into() => return too_long("a message"),
+        _ if bytes > PORT_MESSAGE_BYTES.into() => {
+            return bad_length(Refused::LongMessage { bytes, queue_pair });
+        }
         IBV_WR_RDMA_WRITE => {
             return Ok(Verb::Write { data: data(spans)?, to: remote, immediate: None });
         }
@@ -150,7 +153,9 @@ unsafe fn verb_of(hca: &Hca, qp: &Qp, request: &ibv_send_wr) -> CallResult<Verb>
         IBV_WR_ATOMIC_CMP_AND_SWP => (Change::SetIfEqual, atomic.swap),
         other => return Err(unimplemented(format!("opcode {other}"))),
     };
-    let [Span { at, bytes: 8 }] = spans[..] else { return too_long("an atomic with a result") };
+    let [Span { at, bytes: 8 }] = spans[..] else {
+        return bad_length(Refused::AtomicResult { bytes, queue_pair });
+    };
     let cell = Location { key: atomic.rkey, address: atomic.remote_addr };
     Ok(Verb::Atomic {
         cell,

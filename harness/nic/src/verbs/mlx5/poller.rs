@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
-use crate::core::{Memory, State};
+use crate::core::{Memory, Refused, State};
 use anyhow::Result;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -80,10 +80,12 @@ fn fetch(hca: &Hca, Queues { send_rings, completion_rings, .. }: &mut Queues) ->
 
 /// Writes the completions that have come, and says whether there were any.
 fn deliver(hca: &Hca, Queues { send_rings, completion_rings, .. }: &mut Queues) -> bool {
-    let report = |result: Result<()>| result.unwrap_or_else(|error| hca.nic().report(&error));
+    let report = |result: Result<()>| {
+        result.unwrap_or_else(|error| hca.nic().report(Refused::CompletionMemory, error))
+    };
     let mut written = Vec::new();
     for (&number, ring) in completion_rings.iter_mut().filter(|(_, ring)| !ring.queue.is_empty()) {
-        report(ring.deliver(number, send_rings));
+        report(ring.deliver(hca, number, send_rings));
         written.push(ring);
     }
     for ring in &mut written {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering, fence};
 
-use crate::core::{CompletionQueue, Failure, Memory, QueuePair, State, Verb, WorkRequest};
+use crate::core::{CompletionQueue, Failure, Memory, QueuePair, Refused, State, Verb, WorkRequest};
 use anyhow::{Result, anyhow, ensure};
 
 use crate::verbs::events::Events;
@@ -100,9 +100,9 @@ impl SendRing {
 
     /// Fails the next entry, and flushes the other `announced` blocks, which cannot be trusted.
     pub fn refuse(&mut self, hca: &Hca, announced: u16, error: anyhow::Error) {
-        let (index, number) = (self.fetched, self.pair.number);
+        let index = self.fetched;
         if self.pair.state() != State::Error {
-            hca.nic().report(&error.context(format!("entry {index} of queue pair {number:#x}")));
+            hca.nic().report(Refused::SendEntry { index, queue_pair: self.pair.number }, error);
         }
         for block in 0..announced.min(self.blocks) {
             let id = Origin { index: index.wrapping_add(block), opcode: 0, blocks: 1 }.id();
@@ -149,7 +149,12 @@ impl CompletionRing {
     }
 
     /// Starts writing the completions that have come. Its memory has to be settled afterwards.
-    pub fn deliver(&mut self, number: u32, senders: &mut HashMap<u32, SendRing>) -> Result<()> {
+    pub fn deliver(
+        &mut self,
+        hca: &Hca,
+        number: u32,
+        senders: &mut HashMap<u32, SendRing>,
+    ) -> Result<()> {
         let (mut run, mut first) = (Vec::new(), self.written);
         let limit = self.limit()?;
         while let Some(completion) = self.queue.poll() {
@@ -160,10 +165,10 @@ impl CompletionRing {
             if self.written >= limit {
                 self.has_overflowed = true;
                 self.write(first, &run)?;
-                return Err(anyhow!(
-                    "a completion: queue {number:#x} of {} entries has overflowed",
-                    self.entries
-                ));
+                let overflow =
+                    anyhow!("queue {number:#x} of {} entries has overflowed", self.entries);
+                hca.nic().report(Refused::Completion, overflow);
+                return Ok(());
             }
             let origin = Origin::of(completion.id);
             sender.completed = origin.index.wrapping_add(origin.blocks.into());

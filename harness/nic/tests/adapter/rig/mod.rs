@@ -33,7 +33,8 @@ static TURN: LazyLock<Mutex<()>> = LazyLock::new(|| {
     gin_nic::trace::install(*RECORDER);
     gin_nic::verbs::install(|| {
         let (address, behaviour) = (Ipv4Addr::LOCALHOST.into(), crate::behaviours::chosen());
-        let nic = Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it));
+        let nic =
+            Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it.to_string()));
         let subnet = Subnet::of_job(Listener::new(&nic)?, 0, |own| vec![own.into()])?;
         let gpu_memory = Box::new(broken_gpu::holding);
         Ok(Setup { subnet, gpu_memory, spares_host_memory: false })

@@ -1,0 +1,216 @@
+//! The NIC's findings: what it has refused, in which part, and why.
+//!
+//! They stay data until someone prints them. All their words are in this file's `Display`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use crate::core::wire::NakCause;
+use crate::core::{Access, Key};
+use crate::trace::What;
+
+/// Something that no NIC could carry out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Violation {
+    pub refused: Refused,
+    /// `None` unless one of the request's local buffers is at fault.
+    pub part: Option<RequestPart>,
+    pub reason: Reason,
+}
+
+/// What was refused. A `peer` is a rank, and a `queue_pair` is this end's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Refused {
+    /// A request of this adapter's on the relaxed transport.
+    RelaxedRequest { peer: usize },
+    /// A request of this adapter's on the reliable transport.
+    ReliableRequest { what: What, peer: u32, queue_pair: u32 },
+    /// A peer's request. Only the reliable transport names a queue pair.
+    PeersRequest { what: What, peer: u32, queue_pair: Option<u32> },
+    /// A message that is longer than the port allows.
+    LongMessage { bytes: u64, queue_pair: u32 },
+    /// An atomic whose result is not given one place of 8 bytes.
+    AtomicResult { bytes: u64, queue_pair: u32 },
+    /// An entry of an mlx5 send queue.
+    SendEntry { index: u16, queue_pair: u32 },
+    /// A call of the verbs or of DevX.
+    Call { function: String },
+    /// Connecting a queue pair to a port.
+    Connection { queue_pair: u32, lid: u16 },
+    /// A completion for which its queue has no room.
+    Completion,
+    /// An access to the memory of an mlx5 completion queue.
+    CompletionMemory,
+    /// Data that is registered, but could not be copied out of its memory.
+    UnreadableTransfer,
+    /// The requests that wrote in a turn whose writes could not be settled.
+    UnsettledWrites,
+    /// Another adapter's attempt to connect.
+    Caller,
+    /// A frame that breaks the protocol.
+    Frame,
+}
+
+/// One of the buffers at this end that a request names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]
+pub enum RequestPart {
+    #[strum(to_string = "its source")]
+    Source,
+    #[strum(to_string = "its destination")]
+    Destination,
+    #[strum(to_string = "the place for its result")]
+    Result,
+    /// The receive that a peer's message has taken.
+    #[strum(to_string = "its receive")]
+    Receive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    UnknownKey {
+        key: Key,
+    },
+    /// `offset` counts from the region's start: backwards if `is_before_start`.
+    OutOfBounds {
+        bytes: u64,
+        offset: u64,
+        is_before_start: bool,
+        region_bytes: u64,
+    },
+    OtherDomain {
+        key: Key,
+    },
+    KeyForbids {
+        key: Key,
+        access: Access,
+    },
+    QueuePairForbids {
+        access: Access,
+    },
+    Misaligned {
+        address: u64,
+        alignment: u64,
+    },
+    /// A frame's data ends after its message does.
+    PartPastEnd,
+    ReceiveTooSmall {
+        bytes: u64,
+        room: u64,
+    },
+    /// The peer has kept dropping it, the last time for this cause.
+    RetriesSpent(NakCause),
+    /// What was refused has a length that is not allowed.
+    Length,
+    /// A driver's or the system's error, or a rule that only one front end has.
+    Other(String),
+}
+
+/// What is wrong with a request, as code that does not know which request it is can tell.
+pub(crate) struct Flaw {
+    pub part: Option<RequestPart>,
+    pub reason: Reason,
+}
+
+impl Reason {
+    pub(crate) fn in_part(self, part: RequestPart) -> Flaw {
+        Flaw { part: Some(part), reason: self }
+    }
+}
+
+impl From<anyhow::Error> for Reason {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Other(format!("{error:#}"))
+    }
+}
+
+impl<T: Into<Reason>> From<T> for Flaw {
+    fn from(reason: T) -> Self {
+        Self { part: None, reason: reason.into() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { refused, part, reason } = self;
+        f.write_str("the soft NIC refused ")?;
+        match (refused, part, reason) {
+            // Their reasons name them.
+            (Refused::Frame | Refused::CompletionMemory, ..) => write!(f, "{reason}"),
+            (_, _, Reason::Length) => write!(f, "{refused}"),
+            (_, Some(part), _) => write!(f, "{refused}: {part}: {reason}"),
+            (_, None, _) => write!(f, "{refused}: {reason}"),
+        }
+    }
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::RelaxedRequest { peer } => write!(f, "a request to rank {peer}"),
+            Self::ReliableRequest { what, peer, queue_pair } => {
+                write!(f, "the {what} to rank {peer} on queue pair {queue_pair:#x}")
+            }
+            Self::PeersRequest { what, peer, queue_pair } => {
+                let article = if *what == What::Atomic { "an" } else { "a" };
+                write!(f, "{article} {what} from rank {peer}")?;
+                queue_pair.map_or(Ok(()), |number| write!(f, " on queue pair {number:#x}"))
+            }
+            Self::LongMessage { bytes, queue_pair } => {
+                write!(f, "a message of {bytes} bytes on queue pair {queue_pair:#x}")
+            }
+            Self::AtomicResult { bytes, queue_pair } => {
+                write!(f, "an atomic with a result of {bytes} bytes on queue pair {queue_pair:#x}")
+            }
+            Self::SendEntry { index, queue_pair } => {
+                write!(f, "entry {index} of queue pair {queue_pair:#x}")
+            }
+            Self::Call { function } => f.write_str(function),
+            Self::Connection { queue_pair, lid } => {
+                write!(f, "to connect queue pair {queue_pair:#x} to LID {lid}")
+            }
+            Self::Completion => f.write_str("a completion"),
+            Self::CompletionMemory => f.write_str("a completion queue's memory"),
+            Self::UnreadableTransfer => f.write_str("a transfer whose source could not be read"),
+            Self::UnsettledWrites => f.write_str("requests whose data may not have reached memory"),
+            Self::Caller => f.write_str("a caller"),
+            Self::Frame => f.write_str("a frame"),
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownKey { key } => write!(f, "key {key:#x} is not registered"),
+            Self::OutOfBounds { bytes, offset, is_before_start, region_bytes } => {
+                let sign = if *is_before_start { "-" } else { "" };
+                write!(
+                    f,
+                    "{bytes} bytes at offset {sign}{offset:#x} are out of bounds in a region of \
+                     {region_bytes} bytes"
+                )
+            }
+            Self::OtherDomain { key } => {
+                write!(f, "key {key:#x} belongs to another protection domain")
+            }
+            Self::KeyForbids { key, access } => {
+                write!(f, "key {key:#x} does not allow {}", access.in_words())
+            }
+            Self::QueuePairForbids { access } => {
+                write!(f, "the queue pair does not allow {}", access.in_words())
+            }
+            Self::Misaligned { address, alignment } => {
+                write!(f, "address {address:#x} is not aligned to {alignment} bytes")
+            }
+            Self::PartPastEnd => f.write_str("a part past its end"),
+            Self::ReceiveTooSmall { bytes, room } => {
+                write!(f, "its {bytes} bytes do not fit a receive of {room}")
+            }
+            Self::RetriesSpent(cause) => write!(f, "{cause}, and the retries are spent"),
+            Self::Length => f.write_str("its length is wrong"),
+            Self::Other(why) => f.write_str(why),
+        }
+    }
+}
