@@ -57,9 +57,9 @@ impl Adapter {
 
     /// Waits until every member of the group has linked to this adapter.
     pub fn await_group(&self) -> Result<()> {
-        let (due, admitted) = &self.shared.callers_due;
-        let mut due = due.lock();
-        admitted.wait_while_for(&mut due, |due| due.is_some_and(|it| it > 0), CONNECT_TIMEOUT);
+        let mut due = self.shared.callers_due.lock();
+        let is_waiting = |due: &mut Option<usize>| due.is_some_and(|it| it > 0);
+        self.shared.caller_admitted.wait_while_for(&mut due, is_waiting, CONNECT_TIMEOUT);
         let missing = due.unwrap_or(0);
         ensure!(missing == 0, "{missing} connections did not reach the soft NIC");
         Ok(())
@@ -133,8 +133,9 @@ impl Adapter {
         static POSTED: AtomicU64 = AtomicU64::new(0);
         // Held to the end, so that the engine gets a queue's requests in the order of their places.
         let connection = &mut *pair.lock();
-        let (place, path, in_order) =
-            (pair.admit(connection)?, connection.path, pair.queues().is_some());
+        let place = pair.admit(connection)?;
+        let path = connection.path;
+        let in_order = pair.queues().is_some();
         if path.peer.is_some_and(|peer| peer.address != self.dialler.address) {
             self.nic().note_request();
         }
@@ -152,7 +153,7 @@ impl Adapter {
             return Ok(request);
         }
         let mut outstanding =
-            OutstandingRequest::new(work, handling, request.clone(), (number, place), in_order);
+            OutstandingRequest::new(work, handling, request.clone(), number, place, in_order);
         if condition == Condition::Broken {
             outstanding.fail(Failure::RetryExceeded);
         }

@@ -62,8 +62,10 @@ pub struct Completion {
     pub failure: Option<Failure>,
     pub bytes: u64,
     pub immediate: Option<u32>,
-    /// A count of its work queue's finished requests, and what polling this makes it.
-    pub(crate) frees: (Arc<AtomicU64>, u64),
+    /// Counts the finished requests of its work queue. Polling this raises that to `place`.
+    pub(crate) finished: Arc<AtomicU64>,
+    /// Its request's place in that queue, from 1.
+    pub(crate) place: u64,
 }
 
 /// Is told of an error that no completion can carry.
@@ -92,8 +94,13 @@ impl fmt::Debug for CompletionQueue {
 impl CompletionQueue {
     /// One completion more than `capacity` breaks it for good.
     pub fn new(capacity: usize, on_overflow: Alarm) -> Arc<Self> {
-        let (entries, produced, polled) = Default::default();
-        Arc::new(Self { capacity, entries, produced, polled, on_overflow })
+        Arc::new(Self {
+            capacity,
+            entries: Mutex::default(),
+            produced: AtomicU64::new(0),
+            polled: AtomicU64::new(0),
+            on_overflow,
+        })
     }
 
     /// How many completions it has ever had.
@@ -114,8 +121,7 @@ impl CompletionQueue {
     pub fn poll(&self) -> Option<Completion> {
         let completion = self.entries.lock().unpolled.pop_front()?;
         self.polled.fetch_add(1, Ordering::Release);
-        let (finished, count) = &completion.frees;
-        finished.fetch_max(*count, Ordering::Release);
+        completion.finished.fetch_max(completion.place, Ordering::Release);
         Some(completion)
     }
 

@@ -40,18 +40,16 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, listener: Listener, arena: Arc<Arena>, device: u32) -> Self {
-        let (requesters, responders, arrivals) = Default::default();
-        let (listener, has_callers, polled_at) = (Some(listener), false, Instant::now());
         Self {
             shared,
-            listener,
-            has_callers,
+            listener: Some(listener),
+            has_callers: false,
             arena,
             device,
-            requesters,
-            responders,
-            arrivals,
-            polled_at,
+            requesters: BTreeMap::new(),
+            responders: Vec::new(),
+            arrivals: Arrivals::default(),
+            polled_at: Instant::now(),
         }
     }
 
@@ -85,11 +83,10 @@ impl Engine {
             link.arena().iter().for_each(|arena| self.shared.pins.note(arena));
             let route = TraceEvent { device, rail, connection, peer, ..TraceEvent::default() };
             self.responders.push(Responder::new(address, route, link));
-            let (due, admitted) = &self.shared.callers_due;
-            if let Some(due) = &mut *due.lock() {
+            if let Some(due) = &mut *self.shared.callers_due.lock() {
                 *due -= 1;
                 self.listener.take_if(|_| *due == 0);
-                admitted.notify_all();
+                self.shared.caller_admitted.notify_all();
             }
         }
         Ok(())
@@ -171,7 +168,7 @@ impl Engine {
 
     /// Returns when something has happened, or at `until`.
     fn wait(&mut self, until: Option<Instant>) {
-        let is_gathering = self.listener.is_some() && self.shared.callers_due.0.lock().is_some();
+        let is_gathering = self.listener.is_some() && self.shared.callers_due.lock().is_some();
         if !is_gathering && self.links().all(|link| link.arena().is_some() || !link.is_open()) {
             let spin = if self.shared.nic.behaviour.spin { SPIN } else { Duration::ZERO };
             let end = Instant::now() + spin;

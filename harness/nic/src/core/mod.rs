@@ -45,7 +45,9 @@ pub use connect::{Admission, Caller, Contact, Listener};
 pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
-pub use pair::{Peer, PostError, QueuePair, Queues, Retries, State, Transition, Transport};
+pub use pair::{
+    Peer, PostError, QueuePair, Queues, Retries, State, Transition, Transport, WorkQueue,
+};
 pub use regions::{Access, Domain, Region};
 pub use request::{Request, Status};
 pub use threads::{say, spawn};

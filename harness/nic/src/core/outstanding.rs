@@ -13,6 +13,7 @@ use crate::core::{
     Status, Verb, Work, WorkRequest,
 };
 
+/// A [`WorkRequest`] in the engine's hands, and how far it has got.
 pub(crate) struct OutstandingRequest {
     pub work: WorkRequest,
     pub handling: Handling,
@@ -41,7 +42,8 @@ impl OutstandingRequest {
         work: WorkRequest,
         handling: Handling,
         handle: Request,
-        (number, place): (u64, u64),
+        number: u64,
+        place: u64,
         in_order: bool,
     ) -> Self {
         if handling.completes == Completes::AtOnce {

@@ -9,10 +9,12 @@ use anyhow::{Result, bail};
 use parking_lot::{Mutex, MutexGuard};
 use strum::Display;
 
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::{
     Access, Address, Alarm, Completion, CompletionQueue, Domain, Failure, Receive, Work,
 };
 
+/// What a queue pair promises of its requests.
 pub enum Transport {
     /// InfiniBand's reliable connection: requests take effect and complete in order, and the first
     /// that fails takes the queue pair with it.
@@ -22,10 +24,16 @@ pub enum Transport {
     Relaxed,
 }
 
+/// A send queue or a receive queue.
+pub struct WorkQueue {
+    pub completions: Arc<CompletionQueue>,
+    /// How many requests it holds. Each takes up room until its completion is polled.
+    pub depth: u64,
+}
+
 pub struct Queues {
-    /// Where each queue's completions go, and how many requests it holds until those are polled.
-    pub send: (Arc<CompletionQueue>, u64),
-    pub receive: (Arc<CompletionQueue>, u64),
+    pub send: WorkQueue,
+    pub receive: WorkQueue,
     /// Is told when a request of the peer's has made the queue pair fail.
     pub on_violation: Alarm,
 }
@@ -124,6 +132,12 @@ pub(crate) struct Path {
     pub retries: Retries,
 }
 
+pub(crate) struct PostedReceive {
+    /// Its place in the receive queue.
+    place: u64,
+    pub receive: Receive,
+}
+
 /// All that a reset undoes.
 #[derive(Default)]
 pub(crate) struct Connection {
@@ -132,8 +146,8 @@ pub(crate) struct Connection {
     pub access: Access,
     pub expected_psn: u32,
     pub rnr_delay: Duration,
-    /// With their places. The first stays until all of its message has come.
-    pub receives: VecDeque<(u64, Receive)>,
+    /// The first stays until all of its message has come.
+    pub receives: VecDeque<PostedReceive>,
     sends: Occupancy,
     received: Occupancy,
 }
@@ -178,7 +192,10 @@ impl QueuePair {
             (_, Transition::Reset) => {
                 let path = Path { epoch: connection.path.epoch + 1, ..Path::default() };
                 *connection = Connection { path, ..Connection::default() };
-                let both = self.queues().into_iter().flat_map(|it| [&it.send.0, &it.receive.0]);
+                let both = self
+                    .queues()
+                    .into_iter()
+                    .flat_map(|it| [&it.send.completions, &it.receive.completions]);
                 both.for_each(|queue| queue.forget(self.number));
             }
             (_, Transition::Error) => self.fail(connection),
@@ -206,7 +223,9 @@ impl QueuePair {
     pub(crate) fn fail(&self, connection: &mut Connection) {
         connection.state = State::Error;
         while let Some(flushed) = self.finish_receive(connection, Some(Failure::Flushed)) {
-            self.queues().iter().for_each(|queues| queues.receive.0.push(flushed.clone()));
+            self.queues()
+                .iter()
+                .for_each(|queues| queues.receive.completions.push(flushed.clone()));
         }
     }
 
@@ -216,16 +235,16 @@ impl QueuePair {
         connection: &mut Connection,
         failure: Option<Failure>,
     ) -> Option<Completion> {
-        let (place, Receive { id, .. }) = connection.receives.pop_front()?;
-        let (pair, frees) = (self.number, (connection.received.finished.clone(), place));
+        let PostedReceive { place, receive } = connection.receives.pop_front()?;
         Some(Completion {
-            id,
-            pair,
+            id: receive.id,
+            pair: self.number,
             work: Work::Receive,
             failure,
             bytes: 0,
             immediate: None,
-            frees,
+            finished: connection.received.finished.clone(),
+            place,
         })
     }
 
@@ -234,8 +253,8 @@ impl QueuePair {
         if connection.state == State::Reset {
             return Err(PostError::NotReady(State::Reset));
         }
-        let place = connection.received.take(self.queues().map_or(0, |it| it.receive.1))?;
-        connection.receives.push_back((place, receive));
+        let place = connection.received.take(self.queues().map_or(0, |it| it.receive.depth))?;
+        connection.receives.push_back(PostedReceive { place, receive });
         if connection.state == State::Error {
             self.fail(connection);
         }
@@ -246,23 +265,30 @@ impl QueuePair {
     pub(crate) fn admit(&self, connection: &mut Connection) -> Result<u64, PostError> {
         match connection.state {
             State::ReadyToSend | State::Error => {
-                connection.sends.take(self.queues().map_or(u64::MAX, |it| it.send.1))
+                connection.sends.take(self.queues().map_or(u64::MAX, |it| it.send.depth))
             }
             other => Err(PostError::NotReady(other)),
         }
     }
 
-    /// Gives the send queue's request at `place` its completion.
+    /// Gives a request of the send queue its completion.
     pub(crate) fn complete(
         &self,
         connection: &Connection,
-        (id, place): (u64, u64),
-        (work, bytes): (Work, u64),
+        request: &OutstandingRequest,
         failure: Option<Failure>,
     ) {
-        let (pair, frees) = (self.number, (connection.sends.finished.clone(), place));
-        if let Some(Queues { send: (queue, _), .. }) = self.queues() {
-            queue.push(Completion { id, pair, work, failure, bytes, immediate: None, frees });
+        if let Some(queues) = self.queues() {
+            queues.send.completions.push(Completion {
+                id: request.work.id,
+                pair: self.number,
+                work: request.kind(),
+                failure,
+                bytes: request.trace.bytes,
+                immediate: None,
+                finished: connection.sends.finished.clone(),
+                place: request.place,
+            });
         }
     }
 }

@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use crate::core::Memory;
 use crate::core::arena::Arena;
 
-type Pinned = (Arc<Arena>, Arc<dyn Memory>);
+struct Pinned {
+    arena: Arc<Arena>,
+    memory: Arc<dyn Memory>,
+}
 
 #[derive(Default)]
 pub(crate) struct Pins {
@@ -29,11 +32,14 @@ impl Pins {
         let arenas: Vec<_> = self.arenas.lock().iter().filter_map(Weak::upgrade).collect();
         let mut pinned = self.pinned.lock();
         for arena in arenas {
-            if !pinned.iter().any(|it| Arc::ptr_eq(&it.0, &arena) && Arc::ptr_eq(&it.1, memory)) {
+            if !pinned
+                .iter()
+                .any(|it| Arc::ptr_eq(&it.arena, &arena) && Arc::ptr_eq(&it.memory, memory))
+            {
                 let (address, bytes) = arena.pool();
                 // SAFETY: a pool is whole pages, and the list keeps it mapped until `drop` unpins it.
                 unsafe { memory.pin(address, bytes) };
-                pinned.push((arena, memory.clone()));
+                pinned.push(Pinned { arena, memory: memory.clone() });
             }
         }
     }
@@ -41,6 +47,9 @@ impl Pins {
 
 impl Drop for Pins {
     fn drop(&mut self) {
-        self.pinned.get_mut().iter().for_each(|(arena, memory)| memory.unpin(arena.pool().0));
+        for Pinned { arena, memory } in self.pinned.get_mut() {
+            let (address, _) = arena.pool();
+            memory.unpin(address);
+        }
     }
 }

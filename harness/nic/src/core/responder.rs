@@ -27,26 +27,33 @@ const CREDIT: Body = Body::Credit { small: 512, large: 8 };
 pub(crate) struct Arrivals {
     /// How many bytes of each message that is in segments, by connection and sequence number.
     partial: HashMap<(u32, u64), u64>,
-    /// Receives whose data has yet to be settled, with the epoch of their queue pair.
-    received: Vec<(Arc<QueuePair>, u32, Completion)>,
+    /// Receives whose data has yet to be settled.
+    received: Vec<Received>,
     /// Queue pairs that a request has made fail. Their other receives are flushed after those.
     violated: Vec<Arc<QueuePair>>,
+}
+
+struct Received {
+    pair: Arc<QueuePair>,
+    /// The queue pair's, when the message came.
+    epoch: u32,
+    completion: Completion,
 }
 
 impl Arrivals {
     /// Fails the receives, because their data may have been lost.
     pub fn fail_received(&mut self) {
-        for (_, _, completion) in &mut self.received {
+        for Received { completion, .. } in &mut self.received {
             completion.failure.get_or_insert(Failure::LocalProtection);
         }
     }
 
     /// Completes the receives. Their data must be settled.
     pub fn deliver(&mut self) {
-        for (pair, epoch, completion) in self.received.drain(..) {
+        for Received { pair, epoch, completion } in self.received.drain(..) {
             let connection = pair.lock();
             if let Some(queues) = pair.queues().filter(|_| connection.path.epoch == epoch) {
-                queues.receive.0.push(completion);
+                queues.receive.completions.push(completion);
             }
         }
         for pair in self.violated.drain(..) {
@@ -320,7 +327,7 @@ impl Incoming<'_> {
     }
 
     fn fill_receive(&self, total: u64, position: u64, payload: &[u8]) -> Result<(), Rejection> {
-        let into = self.connection.receives.front().map_or(&[][..], |(_, receive)| &receive.into);
+        let into = self.connection.receives.front().map_or(&[][..], |posted| &posted.receive.into);
         let room = total_bytes(into);
         if total > room {
             let reason = Reason::ReceiveTooSmall { bytes: total, room };
@@ -339,11 +346,8 @@ impl Incoming<'_> {
     fn finish_receive(&mut self, failure: Option<Failure>, fill: impl FnOnce(&mut Completion)) {
         if let Some(mut completion) = self.pair.finish_receive(self.connection, failure) {
             fill(&mut completion);
-            self.arrivals.received.push((
-                self.pair.clone(),
-                self.connection.path.epoch,
-                completion,
-            ));
+            let (pair, epoch) = (self.pair.clone(), self.connection.path.epoch);
+            self.arrivals.received.push(Received { pair, epoch, completion });
         }
     }
 }

@@ -230,9 +230,7 @@ impl SendQueue {
                 turn.nic.note_failure(request.trace, cause);
             }
             if request.work.signalled || is_flushing {
-                let (names, what) =
-                    ((request.work.id, request.place), (request.kind(), request.trace.bytes));
-                pair.complete(connection, names, what, failure);
+                pair.complete(connection, request, failure);
                 turn.has_completed.set(true);
             }
             self.completed += 1;

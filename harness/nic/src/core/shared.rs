@@ -36,8 +36,13 @@ pub(crate) struct Turn<'a> {
 
 impl Tables {
     pub fn turn<'a>(&'a self, nic: &'a Nic) -> Turn<'a> {
-        let (has_completed, awaits_completion) = Default::default();
-        Turn { nic, regions: &self.regions, pairs: &self.pairs, has_completed, awaits_completion }
+        Turn {
+            nic,
+            regions: &self.regions,
+            pairs: &self.pairs,
+            has_completed: Cell::new(false),
+            awaits_completion: Cell::new(false),
+        }
     }
 }
 
@@ -54,7 +59,8 @@ pub(crate) struct Shared {
     pub pins: Pins,
     pub submitted: Mutex<Vec<Submission>>,
     /// How many rails from peers are still to come, if that is known.
-    pub callers_due: (Mutex<Option<usize>>, Condvar),
+    pub callers_due: Mutex<Option<usize>>,
+    pub caller_admitted: Condvar,
     /// Whether there is something new since the engine last looked.
     pub called: AtomicBool,
     /// Whether the engine needs the doorbell to notice that.
@@ -70,7 +76,8 @@ impl Shared {
             tables: RwLock::default(),
             pins: Pins::default(),
             submitted: Mutex::default(),
-            callers_due: (Mutex::new(callers_due), Condvar::new()),
+            callers_due: Mutex::new(callers_due),
+            caller_admitted: Condvar::new(),
             called: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
             doorbell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,

@@ -43,8 +43,14 @@ impl Hca {
     fn start() -> Result<Self> {
         let setup = START.lock().take().context("it has not been installed")?()?;
         let adapter = Adapter::start(&setup.subnet.listener, setup.subnet.address, None)?;
-        let (last_key, last_number) = Default::default();
-        Ok(Self { adapter, setup, host_memory: Arc::new(HostMemory), last_key, last_number })
+
+        Ok(Self {
+            adapter,
+            setup,
+            host_memory: Arc::new(HostMemory),
+            last_key: AtomicU32::new(0),
+            last_number: AtomicU32::new(0),
+        })
     }
 
     pub fn nic(&self) -> &Nic {
@@ -119,7 +125,8 @@ impl Hca {
     pub fn connect(
         &self,
         pair: &QueuePair,
-        (lid, number): (u16, u32),
+        lid: u16,
+        number: u32,
         psn: u32,
         min_rnr_timer: u8,
     ) -> CallResult {

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use crate::core::{Domain, QueuePair, Queues, Retries, State, Transition};
+use crate::core::{Domain, QueuePair, Queues, Retries, State, Transition, WorkQueue};
 use parking_lot::Mutex;
 
 use crate::verbs::boundary::{
@@ -29,7 +29,9 @@ pub struct Qp {
     /// With what was granted.
     pub created: ibv_qp_init_attr,
     attributes: Mutex<ibv_qp_attr>,
-    uses: (Arc<Domain>, [Arc<()>; 2]),
+    /// While it holds these, its domain and completion queues cannot be destroyed.
+    _domain: Arc<Domain>,
+    _completion_queues: [Arc<()>; 2],
     subject: Subject,
 }
 
@@ -78,8 +80,14 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
         let pair = hca.create_pair(
             *pd.domain,
             Queues {
-                send: (send.queue.clone(), init.cap.max_send_wr.into()),
-                receive: (receive.queue.clone(), init.cap.max_recv_wr.into()),
+                send: WorkQueue {
+                    completions: send.queue.clone(),
+                    depth: init.cap.max_send_wr.into(),
+                },
+                receive: WorkQueue {
+                    completions: receive.queue.clone(),
+                    depth: init.cap.max_recv_wr.into(),
+                },
                 on_violation: subject.alarm(IBV_EVENT_QP_ACCESS_ERR),
             },
         );
@@ -94,13 +102,14 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
             qp_type: IBV_QPT_RC,
             ..Default::default()
         };
-        let uses = (pd.domain.clone(), [send.users.clone(), receive.users.clone()]);
+
         Ok(Qp {
             raw: raw.into(),
             pair,
             created: *init,
             attributes: Mutex::default(),
-            uses,
+            _domain: pd.domain.clone(),
+            _completion_queues: [send.users.clone(), receive.users.clone()],
             subject,
         })
     });
@@ -209,12 +218,9 @@ pub extern "C" fn modify_qp(qp: &Qp, given: &ibv_qp_attr, mask: c_uint) -> c_int
         match to {
             State::Reset => hca.change(pair, Transition::Reset)?,
             State::Init => hca.change(pair, Transition::Init)?,
-            State::ReadyToReceive => hca.connect(
-                pair,
-                (new.ah_attr.dlid, new.dest_qp_num),
-                new.rq_psn,
-                new.min_rnr_timer,
-            )?,
+            State::ReadyToReceive => {
+                hca.connect(pair, new.ah_attr.dlid, new.dest_qp_num, new.rq_psn, new.min_rnr_timer)?
+            }
             State::ReadyToSend if from == to => {}
             State::ReadyToSend => {
                 let retries = Retries::of(new.timeout, new.retry_cnt, new.rnr_retry);

@@ -1,6 +1,8 @@
 //! The firmware commands that make queues and change their state.
 
-use crate::core::{Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition};
+use crate::core::{
+    Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition, WorkQueue,
+};
 
 use crate::verbs::boundary::{CallError, CallResult, invalid, require, unimplemented, unused};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
@@ -45,12 +47,22 @@ pub fn general(command: &[u8], answer: &mut [u8]) -> CallResult {
     Ok(())
 }
 
-/// The `bytes` bytes that the command's two fields point to, aligned to `alignment`.
+/// The room that a ring or a record needs.
+#[derive(Clone, Copy)]
+struct Extent {
+    bytes: u64,
+    alignment: u64,
+}
+
+const DOORBELL_RECORD: Extent = Extent { bytes: 8, alignment: 4 };
+
+/// The memory that the command's fields `id` and `offset` point to.
 fn place(
     queues: &Queues,
     command: &[u8],
-    (id, offset): (Field, Field),
-    (bytes, alignment): (u64, u64),
+    id: Field,
+    offset: Field,
+    Extent { bytes, alignment }: Extent,
     name: &str,
 ) -> CallResult<Place> {
     let (id, offset) = (id.get(command) as u32, offset.get(command));
@@ -89,11 +101,13 @@ fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> CallResult<u32> 
     let log_size = cq::LOG_CQ_SIZE.get(command);
     require!(log_size <= LOG_MAX_COMPLETIONS.into(), "log_cq_size is {log_size}");
     let (entries, is_collapsed) = (1 << log_size, cq::COLLAPSED.get(command) == 1);
-    let extent = (if is_collapsed { 1 } else { entries } * cqe::BYTES as u64, cqe::BYTES as u64);
-    let ring = place(queues, command, (cq::UMEM_ID, cq::UMEM_OFFSET), extent, "completion queue")?;
+    let slots = if is_collapsed { 1 } else { entries };
+    let extent = Extent { bytes: slots * cqe::BYTES as u64, alignment: cqe::BYTES as u64 };
+    let ring = place(queues, command, cq::UMEM_ID, cq::UMEM_OFFSET, extent, "completion queue")?;
     let may_overflow = cq::OVERRUN_IGNORE.get(command) == 0 && !is_collapsed;
-    let record =
-        || place(queues, command, (cq::DBR_UMEM_ID, cq::DBR_ADDR), (8, 4), "doorbell record");
+    let record = || {
+        place(queues, command, cq::DBR_UMEM_ID, cq::DBR_ADDR, DOORBELL_RECORD, "doorbell record")
+    };
     let consumed = may_overflow.then(record).transpose()?;
     // The poller empties this one, and it is the ring that can overflow.
     let (number, queue) = (hca.new_number(), CompletionQueue::new(usize::MAX, Box::new(|| {})));
@@ -123,10 +137,10 @@ fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResu
         ));
     }
     let (blocks, block_bytes) = (1 << get(qp::LOG_SQ_SIZE), wqe::BLOCK_BYTES as u64);
-    let extent = (u64::from(blocks) * block_bytes, block_bytes);
-    let ring = place(queues, command, (qp::UMEM_ID, qp::UMEM_OFFSET), extent, "send queue")?;
+    let extent = Extent { bytes: u64::from(blocks) * block_bytes, alignment: block_bytes };
+    let ring = place(queues, command, qp::UMEM_ID, qp::UMEM_OFFSET, extent, "send queue")?;
     let mut doorbell =
-        place(queues, command, (qp::DBR_UMEM_ID, qp::DBR_ADDR), (8, 4), "doorbell record")?;
+        place(queues, command, qp::DBR_UMEM_ID, qp::DBR_ADDR, DOORBELL_RECORD, "doorbell record")?;
     doorbell.address += 4 * u64::from(MLX5_SND_DBR);
     if doorbell.umem.memory.defers() {
         return Err(unimplemented(
@@ -138,7 +152,8 @@ fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResu
         return Err(invalid(format!("completion queue {completion_ring:#x} does not exist")));
     };
     // The ring counts its own room, in blocks.
-    let (send, receive) = ((queue.clone(), u64::MAX), (queue.clone(), 0));
+    let send = WorkQueue { completions: queue.clone(), depth: u64::MAX };
+    let receive = WorkQueue { completions: queue.clone(), depth: 0 };
     poller::wake(hca)?;
     let pair = hca.create_pair(
         get(qp::PD) as u32,
@@ -202,8 +217,8 @@ pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> CallResult {
         }
         opcode::INIT2RTR_QP => {
             check_length(command, qp::DBR_UMEM_ID)?;
-            let peer = (get(qp::RLID) as u16, get(qp::REMOTE_QPN) as u32);
-            hca.connect(pair, peer, get(qp::NEXT_RCV_PSN) as u32, 1)?;
+            let (lid, number) = (get(qp::RLID) as u16, get(qp::REMOTE_QPN) as u32);
+            hca.connect(pair, lid, number, get(qp::NEXT_RCV_PSN) as u32, 1)?;
             &[qp::MTU, qp::RLID, qp::REMOTE_QPN, qp::NEXT_RCV_PSN]
         }
         opcode::RTR2RTS_QP => {
