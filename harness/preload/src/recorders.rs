@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gin_nic::trace::Recorder;
 use memmap2::MmapOptions;
 
@@ -14,9 +14,11 @@ const PLACE_BYTES: u64 = (size_of::<Recorder>() as u64 + 1).next_multiple_of(1 <
 /// Maps the recorder of `rank` for good. It is empty until a process of that rank records.
 pub fn open(path: &Path, rank: usize) -> Result<&'static Recorder> {
     let file = File::options().read(true).write(true).open(path)?;
-    let start = rank as u64 * PLACE_BYTES;
+    let start = (rank as u64)
+        .checked_mul(PLACE_BYTES)
+        .with_context(|| format!("rank {rank} is out of range"))?;
     // Unlike setting the length, this cannot cut off what another rank has just added.
-    file.write_all_at(&[0], start + PLACE_BYTES - 1)?;
+    file.write_all_at(&[0], start.saturating_add(PLACE_BYTES - 1))?;
     let map = MmapOptions::new().offset(start).len(size_of::<Recorder>()).map_raw(&file)?;
     // SAFETY: the mapping is page-aligned, large enough and leaked. A recorder is only atomics, which
     // allow any bits and any concurrent writer.

@@ -84,7 +84,7 @@ impl Engine {
             let route = TraceEvent { device, rail, connection, peer, ..TraceEvent::default() };
             self.responders.push(Responder::new(address, route, link));
             if let Some(due) = &mut *self.shared.callers_due.lock() {
-                *due -= 1;
+                *due = due.saturating_sub(1);
                 self.listener.take_if(|_| *due == 0);
                 self.shared.caller_admitted.notify_all();
             }

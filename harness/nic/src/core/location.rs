@@ -46,11 +46,13 @@ pub(crate) fn pieces(
     position: u64,
     bytes: usize,
 ) -> impl Iterator<Item = (Location, Range<usize>)> {
-    let mut next = 0;
+    // A peer's reply may name any position, and a program any lengths.
+    let end = position.saturating_add(bytes as u64);
+    let mut next = 0u64;
     spans.iter().filter_map(move |span| {
         let start = next;
-        next += span.bytes;
-        let (from, to) = (start.max(position), next.min(position + bytes as u64));
+        next = next.saturating_add(span.bytes);
+        let (from, to) = (start.max(position), next.min(end));
         let place = || (from - position) as usize..(to - position) as usize;
         (from < to).then(|| (span.at.advanced(from - start), place()))
     })

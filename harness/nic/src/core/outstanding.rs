@@ -160,7 +160,7 @@ impl OutstandingRequest {
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {
                 regions.scatter(into, position, payload)?;
-                let end = position + event.bytes;
+                let end = position.saturating_add(event.bytes);
                 if let Some(last) =
                     payload.last().filter(|_| self.handling.corrupt && end == self.trace.bytes)
                 {

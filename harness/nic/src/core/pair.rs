@@ -190,7 +190,7 @@ impl QueuePair {
         let connection = &mut *self.lock();
         match (connection.state, transition) {
             (_, Transition::Reset) => {
-                let path = Path { epoch: connection.path.epoch + 1, ..Path::default() };
+                let path = Path { epoch: connection.path.epoch.wrapping_add(1), ..Path::default() };
                 *connection = Connection { path, ..Connection::default() };
                 let both = self
                     .queues()

@@ -200,7 +200,8 @@ impl Rails {
                     Body::Ack { .. } | Body::Reply { .. } => {}
                     request => bail!("{request:?} where an answer belongs"),
                 }
-                credits[frame.envelope.class as usize] += 1;
+                let credit = &mut credits[frame.envelope.class as usize];
+                *credit = credit.saturating_add(1);
                 handle(frame, payload, rail)
             })?;
         }

@@ -185,7 +185,8 @@ impl SendQueue {
         let stuck = self.stuck.get_or_insert(Stuck { seq, since: now, times_without_receive: 0 });
         let (waited, retries) = (now - stuck.since, self.path.retries);
         let (pause, failure) = if nak.cause == NakCause::NoReceive {
-            stuck.times_without_receive += 1;
+            // A request may be offered for ever.
+            stuck.times_without_receive = stuck.times_without_receive.saturating_add(1);
             let is_spent =
                 retries.without_receive.is_some_and(|it| stuck.times_without_receive > it);
             (Duration::from_micros(nak.rnr_micros), is_spent.then_some(Failure::ReceiverNotReady))

@@ -25,7 +25,8 @@ impl Contexts {
         out: Posted,
         operation: impl FnOnce() -> anyhow::Result<Operation>,
     ) -> Code {
-        post(self.endpoint, peer, self.first + context as u64, out, operation)
+        // It only names a stream, so even a negative context will do.
+        post(self.endpoint, peer, self.first.wrapping_add(context as u64), out, operation)
     }
 }
 

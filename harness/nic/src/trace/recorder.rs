@@ -82,7 +82,8 @@ impl Recorder {
     pub fn since(&self, next: &mut u64) -> (Vec<TraceEvent>, u64) {
         let start = std::mem::replace(next, self.recorded());
         let events = self.between(start, *next);
-        let lost = *next - start - events.len() as u64;
+        // The count lies in memory that the recording program may have overwritten.
+        let lost = next.saturating_sub(start) - events.len() as u64;
         (events, lost)
     }
 

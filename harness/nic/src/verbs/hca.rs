@@ -96,9 +96,9 @@ impl Hca {
             )
         };
         let start = address - address % rustix::param::page_size() as u64;
+        let length = (last - start).saturating_add(1) as usize;
         // SAFETY: with `MS_ASYNC` it only looks the pages up.
-        if unsafe { libc::msync(start as *mut _, (last + 1 - start) as usize, libc::MS_ASYNC) } != 0
-        {
+        if unsafe { libc::msync(start as *mut _, length, libc::MS_ASYNC) } != 0 {
             return Err(not_mapped());
         }
         match (is_readable(address)?, is_readable(last)?) {

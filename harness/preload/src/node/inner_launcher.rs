@@ -29,7 +29,7 @@ pub unsafe fn take_place() {
 
 fn changed_variables() -> Option<Vec<(&'static str, String)>> {
     let (outer, launcher) = (Place::inherited()?, Launcher::detect()?);
-    let ranks = launcher.ranks.unwrap_or(outer.ranks.max(launcher.rank + 1));
+    let ranks = launcher.ranks.unwrap_or(outer.ranks.max(launcher.rank.saturating_add(1)));
     if (launcher.rank, ranks) == (outer.rank, outer.ranks) {
         return None;
     }

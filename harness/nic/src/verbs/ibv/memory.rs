@@ -87,7 +87,7 @@ pub unsafe extern "C" fn reg_mr_iova(
         );
         let memory = hca.memory_at(start, bytes)?;
         let is_written = access.contains(Access::LOCAL_WRITE) && !memory.defers();
-        if is_written && (is_read_only(start) || is_read_only(start + bytes - 1)) {
+        if is_written && (is_read_only(start) || is_read_only(start + (bytes - 1))) {
             let why = format!("{bytes} bytes at {start:#x} are not writable");
             return Err(CallError::Misuse(libc::EFAULT, why));
         }
