@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use gin_nic::core::{Behaviour, Listener, Location, Nic, Status};
 use gin_nic::gin::{Endpoint, Operation, Payload, Source};
-use gin_preload::copy_server::{Answer, Client, Request};
+use gin_preload::copy_server::Client;
+use gin_preload::copy_server::protocol::{Answer, Request, receive, send};
 use gin_preload::gpu_memory::{Gpus, ProgramMemory};
-use gin_worker::protocol::{Bytes, receive, send};
 use parking_lot::Mutex;
 
 /// Where the program gets every allocation.
@@ -24,13 +24,13 @@ fn serve(socket: UnixStream) {
     let mut requests = BufReader::new(&socket);
     while let Some(request) = receive(&mut requests).unwrap() {
         let (call, allocation) = match request {
-            Request::Import(handle) => ("import", handle.0[0].into()),
-            Request::Close(address) => ("close", address),
-            Request::Write(writes) => ("write", writes[0].0),
-            Request::Read(ranges) => ("read", ranges[0].0),
+            Request::Import { handle } => ("import", handle[0].into()),
+            Request::Close { address } => ("close", address),
+            Request::Write(writes) => ("write", writes[0].address),
+            Request::Read(extents) => ("read", extents[0].address),
         };
         RECORD.lock().push((call, allocation));
-        send(&socket, &Answer::Ok(Bytes(allocation.to_le_bytes().into()))).unwrap();
+        send(&socket, &Answer::Ok(allocation.to_le_bytes().to_vec().into())).unwrap();
     }
 }
 

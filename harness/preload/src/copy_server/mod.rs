@@ -4,6 +4,8 @@
 //! process makes to or from `cudaMalloc`'s memory waits for that lock, in whichever context it is made.
 //! GDAKI's queues are such memory, and the kernels are waiting for the NIC to serve them.
 
+pub mod protocol;
+
 use std::io::BufReader;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -15,25 +17,13 @@ use anyhow::{Context, Result, anyhow};
 use gin_device::{Copier, Driver, IpcHandle};
 use gin_nic::core::{Atomic, Memory};
 use gin_nic::verbs::preload;
-use gin_worker::protocol::{Bytes, receive, send};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use self::protocol::{Answer, Extent, Patch, Request, receive, send};
 
 /// The first argument that makes a GPU's worker a copy server. The GPU's index follows.
 pub const ARGUMENT: &str = "--copy-server";
-
-#[derive(Serialize, Deserialize)]
-pub enum Request {
-    /// Maps an allocation. The answer is its address in the server.
-    Import(Bytes),
-    Close(u64),
-    /// Completes these writes, in order.
-    Write(Vec<(u64, Bytes)>),
-    /// The answer is the bytes of these ranges, one after another.
-    Read(Vec<(u64, usize)>),
-}
-
-pub type Answer = Result<Bytes, String>;
 
 /// Serves the program at the other end of standard input, until it ends.
 pub fn serve_standard_input(driver: Arc<dyn Driver>) -> Result<()> {
@@ -45,7 +35,10 @@ pub fn serve(socket: UnixStream, driver: Arc<dyn Driver>) -> Result<()> {
     while let Some(request) = receive(&mut requests)? {
         // SAFETY: only `Shared` sends requests, and it keeps them inside what it has imported.
         let answer = unsafe { carry_out(request, &*driver, &copier) };
-        send(&socket, &Answer::from(answer.map(Bytes).map_err(|error| format!("{error:#}"))))?;
+        send(
+            &socket,
+            &Answer::from(answer.map(ByteBuf::from).map_err(|error| format!("{error:#}"))),
+        )?;
     }
     Ok(())
 }
@@ -56,19 +49,22 @@ unsafe fn carry_out(request: Request, driver: &dyn Driver, copier: &Copier) -> R
     // SAFETY: the caller's promise.
     unsafe {
         match request {
-            Request::Import(handle) => {
-                return Ok(driver.import(handle.0.as_slice().try_into()?)?.to_le_bytes().into());
+            Request::Import { handle } => {
+                return Ok(driver.import(handle.as_slice().try_into()?)?.to_le_bytes().into());
             }
-            Request::Close(address) => driver.close_import(address),
+            Request::Close { address } => driver.close_import(address),
             Request::Write(writes) => {
-                writes.iter().try_for_each(|(address, bytes)| copier.write(*address, &bytes.0))?;
+                writes.iter().try_for_each(|patch| copier.write(patch.address, &patch.data))?;
                 copier.settle()?;
             }
-            Request::Read(ranges) => {
-                let mut parts: Vec<_> = ranges.iter().map(|&(_, bytes)| vec![0; bytes]).collect();
-                let places = ranges.iter().zip(&mut parts);
-                copier
-                    .read_many(&mut Vec::from_iter(places.map(|(at, it)| (at.0, &mut it[..]))))?;
+            Request::Read(extents) => {
+                let mut parts: Vec<_> =
+                    extents.iter().map(|extent| vec![0; extent.bytes]).collect();
+                let reads = extents
+                    .iter()
+                    .zip(&mut parts)
+                    .map(|(extent, part)| (extent.address, &mut part[..]));
+                copier.read_many(&mut Vec::from_iter(reads))?;
                 return Ok(parts.concat());
             }
         }
@@ -98,7 +94,7 @@ impl Client {
 
     /// The way into the allocation that starts at `start` here.
     pub fn share(self: &Arc<Self>, start: u64, handle: IpcHandle) -> Result<Arc<dyn Memory>> {
-        let address = self.ask(&Request::Import(Bytes(handle.into())))?;
+        let address = self.ask(&Request::Import { handle: ByteBuf::from(handle) })?;
         let start_there = u64::from_le_bytes(address.as_slice().try_into()?);
         let (client, writes, loss) = (self.clone(), Mutex::default(), OnceLock::new());
         Ok(Arc::new(Shared { client, start, start_there, writes, loss }))
@@ -109,7 +105,7 @@ impl Client {
         let answer = send(socket.get_ref(), request).and_then(|()| receive::<Answer>(&mut *socket));
         let answer = answer.and_then(|it| it.context("it has ended"));
         let answer = answer.context("the process that copies for the NIC does not answer")?;
-        answer.map(|bytes| bytes.0).map_err(|error| anyhow!(error))
+        answer.map(ByteBuf::into_vec).map_err(|error| anyhow!(error))
     }
 }
 
@@ -119,7 +115,7 @@ struct Shared {
     start: u64,
     start_there: u64,
     /// Those that have not been sent.
-    writes: Mutex<Vec<(u64, Bytes)>>,
+    writes: Mutex<Vec<Patch>>,
     /// Why some were lost. Several threads settle it, and each of them has to learn of that.
     loss: OnceLock<String>,
 }
@@ -132,7 +128,7 @@ impl Shared {
         address - self.start + self.start_there
     }
 
-    fn flush(&self, writes: &mut Vec<(u64, Bytes)>) -> Result<()> {
+    fn flush(&self, writes: &mut Vec<Patch>) -> Result<()> {
         if !writes.is_empty()
             && let Err(error) = self.client.ask(&Request::Write(std::mem::take(writes)))
         {
@@ -146,9 +142,10 @@ impl Shared {
         let (mut writes, address) = (self.writes.lock(), self.there(address));
         self.flush(&mut writes)?;
         let mut word = [0; 8];
-        word[..bytes].copy_from_slice(&self.client.ask(&Request::Read(vec![(address, bytes)]))?);
+        word[..bytes]
+            .copy_from_slice(&self.client.ask(&Request::Read(vec![Extent { address, bytes }]))?);
         let old = u64::from_le_bytes(word);
-        writes.push((address, Bytes(change(old).to_le_bytes()[..bytes].into())));
+        writes.push(Patch { address, data: change(old).to_le_bytes()[..bytes].into() });
         Ok(old)
     }
 }
@@ -161,16 +158,18 @@ impl Memory for Shared {
 
     unsafe fn read_many(&self, reads: &mut [(u64, &mut [u8])]) -> Result<()> {
         self.settle()?;
-        let ranges = reads.iter().map(|(address, into)| (self.there(*address), into.len()));
-        let bytes = self.client.ask(&Request::Read(ranges.collect()))?;
+        let extents = reads
+            .iter()
+            .map(|(address, into)| Extent { address: self.there(*address), bytes: into.len() });
+        let bytes = self.client.ask(&Request::Read(extents.collect()))?;
         let mut rest = bytes.as_slice();
         reads.iter_mut().try_for_each(|(_, into)| Ok(std::io::Read::read_exact(&mut rest, into)?))
     }
 
     unsafe fn write(&self, address: u64, from: &[u8]) -> Result<()> {
         let mut writes = self.writes.lock();
-        writes.push((self.there(address), Bytes(from.into())));
-        if writes.iter().map(|(_, bytes)| bytes.0.len()).sum::<usize>() >= BATCH_BYTES {
+        writes.push(Patch { address: self.there(address), data: from.into() });
+        if writes.iter().map(|patch| patch.data.len()).sum::<usize>() >= BATCH_BYTES {
             self.flush(&mut writes)?;
         }
         Ok(())
@@ -196,6 +195,6 @@ impl Memory for Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         // A server that has ended holds nothing.
-        let _ = self.client.ask(&Request::Close(self.start_there));
+        let _ = self.client.ask(&Request::Close { address: self.start_there });
     }
 }
