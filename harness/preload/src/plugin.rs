@@ -8,6 +8,7 @@ use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, Violation, say};
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::NicKind;
 use parking_lot::Mutex;
+use procfs::process::MMapPath;
 
 use crate::copy_server::Client;
 use crate::gpu_memory::{Gpus, ProgramMemory};
@@ -92,14 +93,19 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     if process.settings.kind == NicKind::SoftIb {
         gin_nic::verbs::install(move || {
             let subnet = Subnet::of_host(Listener::new(&nic)?, || own_rank() as u32)?;
-            let spares_host_memory =
-                std::fs::read_to_string("/proc/self/maps")?.contains("libnccl");
-            Ok(Setup { subnet, gpu_memory, spares_host_memory })
+            Ok(Setup { subnet, gpu_memory, spares_host_memory: has_loaded_nccl()? })
         });
     } else {
         gin_nic::plugin::install(nic, gpu_memory);
     }
     Ok(())
+}
+
+fn has_loaded_nccl() -> Result<bool> {
+    let maps = procfs::process::Process::myself()?.maps()?;
+    Ok(maps.iter().any(|map| {
+        matches!(&map.pathname, MMapPath::Path(file) if file.to_string_lossy().contains("libnccl"))
+    }))
 }
 
 fn gpu_memory(gpus: Option<Gpus>, settings: &'static Settings) -> GpuMemory {

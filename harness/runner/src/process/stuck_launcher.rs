@@ -2,9 +2,9 @@
 //!
 //! After an abort it waits for its daemon on every host, until TCP gives up many minutes later.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
+use procfs::process::{Process, Stat, all_processes};
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 /// How the names of launchers' processes begin.
@@ -13,22 +13,19 @@ const NAMES: [&str; 4] = ["mpirun", "mpiexec", "orterun", "prterun"];
 const ABORT_PATIENCE: Duration = Duration::from_secs(3);
 const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
-/// The name and the parent of a process that has not ended.
-fn look_up(process: i32) -> Option<(String, i32)> {
-    let status = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-    let (name, rest) = status.split_once('(')?.1.rsplit_once(") ")?;
-    let parent = rest.split(' ').nth(1)?.parse().ok()?;
-    (!rest.starts_with('Z')).then(|| (name.into(), parent))
+/// `None` if the process has ended.
+fn look_up(process: i32) -> Option<Stat> {
+    Process::new(process).and_then(|it| it.stat()).ok().filter(|stat| stat.state != 'Z')
 }
 
 fn ancestors(process: i32) -> impl Iterator<Item = i32> {
-    std::iter::successors(Some(process), |&it| Some(look_up(it)?.1)).skip(1)
+    std::iter::successors(Some(process), |&it| Some(look_up(it)?.ppid)).skip(1)
 }
 
 /// The `mpirun` that started this process, if it is on this host.
 pub(crate) fn find() -> Option<i32> {
     let is_launcher = |name: &str| NAMES.iter().any(|start| name.starts_with(start));
-    ancestors(getpid().as_raw_pid()).find(|&it| look_up(it).is_some_and(|it| is_launcher(&it.0)))
+    ancestors(getpid().as_raw_pid()).find(|&it| look_up(it).is_some_and(|it| is_launcher(&it.comm)))
 }
 
 /// Gives `launcher` time to end. Then kills what it is waiting for, such as its `ssh` to the lost
@@ -37,8 +34,7 @@ pub(crate) fn end(launcher: i32) {
     if ends_within(launcher, ABORT_PATIENCE) {
         return;
     }
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let all = all_processes().into_iter().flatten().flatten().map(|process| process.pid);
     let is_its = |&it: &i32| it != getpid().as_raw_pid() && ancestors(it).any(|it| it == launcher);
     all.filter(is_its).collect::<Vec<_>>().into_iter().for_each(kill);
     if !ends_within(launcher, LAST_PATIENCE) {

@@ -3,7 +3,6 @@
 //! Exec is a subreaper, so what a process leaves behind becomes exec's child, even in a session of
 //! its own.
 
-use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
@@ -102,14 +101,13 @@ struct Processes(Vec<Process>);
 
 impl Processes {
     fn now() -> Self {
-        let read = |entry: fs::DirEntry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            let status = fs::read(entry.path().join("status")).ok()?;
-            let status = String::from_utf8_lossy(&status);
-            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-            Some(Process { pid, parent: Pid::from_raw(parent.trim().parse().ok()?)? })
+        let read = |process: procfs::process::Process| {
+            let stat = process.stat().ok()?;
+            Some(Process { pid: Pid::from_raw(stat.pid)?, parent: Pid::from_raw(stat.ppid)? })
         };
-        Self(fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect())
+        // One that ends meanwhile is left out.
+        let all = procfs::process::all_processes().into_iter().flatten().flatten();
+        Self(all.filter_map(read).collect())
     }
 
     fn children_of(&self, parent: Pid) -> impl Iterator<Item = Pid> {
