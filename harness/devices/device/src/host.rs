@@ -1,7 +1,7 @@
 //! The CPU as a [`Device`]. Its memory has no name in any file system, so nothing is left behind
 //! however a process ends.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use gin_kernels::abi::Outcome;
 use gin_kernels::{CpuKernel, Kernel, gin_run_script_on_cpu};
 use gin_nic::core::{HostMemory, Memory};
 use memmap2::MmapRaw;
+use procfs::process::{MMapPath, Process};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::{Buffer, Device, TIMED_COPIES};
@@ -100,12 +101,11 @@ impl Device for Host {
 
     /// By the kernel's account.
     fn used_bytes(&self) -> Result<u64> {
-        let length = |line: &str| {
-            let (start, end) = line.split(' ').next()?.split_once('-')?;
-            Some(u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?)
-        };
-        let maps = fs::read_to_string("/proc/self/maps")?;
-        Ok(maps.lines().filter(|line| line.contains(NAME)).filter_map(length).sum())
+        let maps = Process::myself()?.maps()?;
+        let own = maps.iter().filter(|map| {
+            matches!(&map.pathname, MMapPath::Path(file) if file.to_string_lossy().contains(NAME))
+        });
+        Ok(own.map(|map| map.address).map(|(start, end)| end - start).sum())
     }
 
     fn time_copy(&self, bytes: u64) -> Result<Duration> {

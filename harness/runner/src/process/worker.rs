@@ -1,6 +1,6 @@
 //! A worker process as its spawner holds it: its socket, its output and its black box.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -85,13 +85,11 @@ impl Worker {
     }
 
     fn inspect(&self) -> WorkerState {
-        let status =
-            fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap_or_default();
-        let state = status.rsplit(") ").next().unwrap_or_default();
+        let stat = procfs::process::Process::new(self.process.id() as i32).and_then(|it| it.stat());
         WorkerState {
             death: None,
             signal: None,
-            was_stopped: state.starts_with(['T', 't']),
+            was_stopped: stat.is_ok_and(|stat| matches!(stat.state, 'T' | 't')),
             snapshot: self.black_box.snapshot(),
         }
     }
