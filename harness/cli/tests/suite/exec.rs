@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::job::Job;
+use crate::job::{Job, wait_until};
 
 fn job(flags: &str, status: &str) -> Job {
     let job = Job::new(2, &format!("exec {flags} -- ./user")).with_nccl(23207);
@@ -30,6 +30,32 @@ fn all_ranks_share_one_trace() {
     for start in ends("s") {
         assert!(ends("f").any(|end| end["id"] == start["id"] && end["pid"] != start["pid"]));
     }
+}
+
+#[test]
+fn another_job_is_refused_a_trace_that_is_being_written() {
+    let first = Job::new(2, "exec --nic soft-ib --trace t.json ./user")
+        .script("user", "echo >ready.$RANK; while [ -e hold ]; do sleep 0.02; done")
+        .file("hold", "");
+    let mut launcher = first.spawn(r#""$@""#);
+    let is_ready = |name: &&str| first.path(name).exists();
+    wait_until("the first job to start", 60, || ["ready.0", "ready.1"].iter().all(is_ready));
+
+    let args = format!("exec --nic soft-ib --trace {} touch ran", first.path("t.json").display());
+    for ranks in [1, 2] {
+        let other = Job::new(ranks, &args).exits(2);
+        let stderr = other.read("stderr");
+        assert!(stderr.contains("another job is writing it"), "{stderr}");
+        assert!(!other.path("ran").exists());
+    }
+
+    std::fs::remove_file(first.path("hold")).unwrap();
+    assert!(launcher.wait().unwrap().success());
+    let records: Vec<Value> = serde_json::from_str(&first.read("t.json")).unwrap();
+    let titles = records.iter().filter(|record| record["name"] == "process_name");
+    let mut processes: Vec<_> = titles.map(|record| record["pid"].as_u64().unwrap()).collect();
+    processes.sort();
+    assert_eq!(processes, [1, 2]);
 }
 
 #[test]

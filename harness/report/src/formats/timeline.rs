@@ -15,14 +15,15 @@ use crate::lock::InUse;
 const TRACKS: [&str; 4] = ["cases", "proxy", "NIC out", "NIC in"];
 
 const START_KEY: &str = "start_ns";
+const JOB_KEY: &str = "job";
 const SEPARATOR: &str = ",\n";
 const ROOM_BYTES: u64 = 64 << 20;
 const END: &[u8] = b"\n]\n";
 
 /// Written as it comes. The format does not need its closing bracket, so a killed run's opens too.
 ///
-/// Several processes may write one file. Each holds a shared lock, so whoever gets an exclusive one
-/// is the first or the last.
+/// The ranks of one job may write one file. Each holds a shared lock, so whoever gets an exclusive
+/// one is the first or the last. The first names its job in the first record, which keeps others out.
 pub struct Timeline {
     file: File,
     pending: Vec<u8>,
@@ -32,10 +33,14 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// Starts the timeline at `path`, or joins the one that is being written there, and names
-    /// `ranks` with their hosts.
-    pub fn open<'a>(path: &Path, ranks: impl Iterator<Item = (usize, &'a String)>) -> Result<Self> {
-        Self::begin(path, ranks, true)
+    /// Starts the timeline at `path`, or joins the one that other ranks of `job` are writing there,
+    /// and names `ranks` with their hosts. Fails with [`InUse`] if another job is writing it.
+    pub fn open<'a>(
+        path: &Path,
+        job: u64,
+        ranks: impl Iterator<Item = (usize, &'a String)>,
+    ) -> Result<Self> {
+        Self::begin(path, ranks, Some(job))
     }
 
     /// As [`Timeline::open`] for all the ranks of a job, so any other writer is another job.
@@ -43,15 +48,15 @@ impl Timeline {
         path: &Path,
         ranks: impl Iterator<Item = (usize, &'a String)>,
     ) -> Result<Self> {
-        Self::begin(path, ranks, false)
+        Self::begin(path, ranks, None)
     }
 
     fn begin<'a>(
         path: &Path,
         ranks: impl Iterator<Item = (usize, &'a String)>,
-        shares: bool,
+        job: Option<u64>,
     ) -> Result<Self> {
-        let (file, start) = join(path, shares)
+        let (file, start) = join(path, job)
             .with_context(|| format!("cannot write the trace to {}", path.display()))?;
         let mut timeline = Self { file, pending: Vec::new(), start, arrived: HashSet::new() };
         for (rank, host) in ranks {
@@ -161,19 +166,24 @@ pub fn make_room(path: &Path, error: &anyhow::Error) {
     }
 }
 
-/// The file, and the time from which its records count.
-fn join(path: &Path, shares: bool) -> Result<(File, u64)> {
+/// The file, and the time from which its records count. With no `job`, it is not shared.
+fn join(path: &Path, job: Option<u64>) -> Result<(File, u64)> {
     path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     let mut file = File::options().read(true).append(true).create(true).open(path)?;
     let mut start = gin_nic::trace::now();
     // A file system without locks has one writer.
     let is_first = !matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-    ensure!(is_first || shares, InUse);
+    ensure!(is_first || job.is_some(), InUse);
+    // As text, like the start, because a viewer's numbers have fewer than 64 bits.
+    let job = job.map(|job| job.to_string());
     if is_first {
         if file.metadata()?.is_file() {
             file.set_len(0)?;
         }
-        let args = json!({ "name": "gin-tests", START_KEY: start.to_string() });
+        let mut args = json!({ "name": "gin-tests", START_KEY: start.to_string() });
+        if let Some(job) = &job {
+            args[JOB_KEY] = job.as_str().into();
+        }
         write!(file, "[{}", json!({ "ph": "M", "name": "generator", "pid": 0, "args": args }))?;
     }
     let _ = file.lock_shared();
@@ -182,6 +192,7 @@ fn join(path: &Path, shares: bool) -> Result<(File, u64)> {
         let mut records =
             serde_json::Deserializer::from_reader(BufReader::new(&file)).into_iter::<Value>();
         let first = records.next().context("another program is using it")??;
+        ensure!(first["args"][JOB_KEY].as_str() == job.as_deref(), InUse);
         start = first["args"][START_KEY].as_str().unwrap_or_default().parse()?;
     }
     Ok((file, start))

@@ -14,7 +14,7 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
@@ -50,6 +50,8 @@ pub struct ExecOptions {
 pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     let launcher = Launcher::detect();
     let place = place_in_job(launcher.as_ref(), options.node_size)?;
+    let launcher = launcher.map(|launcher| launcher.kind);
+    let job = rendezvous::job_number(place, launcher);
     let nic = choose_nic(choices);
     let environment = Environment::new(choices, nic)?;
     check_fault(choices, nic)?;
@@ -75,8 +77,8 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
 
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]).envs(&environment.added);
-    command.envs(place.variables(launcher.map(|launcher| launcher.kind), None));
-    command.envs(rendezvous::variables(place));
+    command.envs(place.variables(launcher, None));
+    command.envs(rendezvous::variables(job));
     command.env(settings::VARIABLE, serde_json::to_string(&settings)?);
     // The ranks that a lone program starts would all inherit it.
     if !place.is_alone() && !environment.set.contains_key(HOST_ID) {
@@ -85,17 +87,27 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
 
     // Before the trace is opened, so that no signal leaves it unclosed.
     let signals = Signals::catch(&mut command)?;
-    let open = |path: &PathBuf| Timeline::open(path, [(place.rank, &host_name())].into_iter());
     let watch = Watch {
         rank: place.rank,
         journal,
         recorders,
-        timeline: options.trace.as_ref().map(open).transpose()?,
+        timeline: options.trace.as_ref().map(|path| open_trace(path, place, job)).transpose()?,
         timeout: options.timeout,
         coverage: Coverage::new(nic, place.node_size, environment.names_nccl),
         accounts: BTreeMap::new(),
     };
     watch.run(command, signals)
+}
+
+/// The ranks of a job share the file, and any other job is refused.
+fn open_trace(path: &Path, place: Place, job: u64) -> Result<Timeline> {
+    let host = host_name();
+    let own_rank = [(place.rank, &host)].into_iter();
+    if place.is_alone() {
+        Timeline::open_alone(path, own_rank)
+    } else {
+        Timeline::open(path, job, own_rank)
+    }
 }
 
 fn place_in_job(launcher: Option<&Launcher>, node_size: usize) -> Result<Place> {
