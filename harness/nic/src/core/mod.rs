@@ -67,7 +67,8 @@
 //!
 //! # Lock order
 //!
-//! 1. A front end's own locks, such as that of the mlx5 queues. The engine takes none of these.
+//! 1. The locks that a front end holds while it calls the adapter, such as that of the mlx5 queues.
+//!    The engine takes none of these.
 //! 2. `Shared::tables`, the regions and queue pairs. The engine reads it for a whole turn, so a thread
 //!    that writes it knows that no access is under way.
 //! 3. A queue pair's `Connection`. Nobody holds two.
