@@ -4,10 +4,11 @@ use std::net::Ipv4Addr;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, say};
+use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, Violation, say};
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::NicKind;
 use parking_lot::Mutex;
+use procfs::process::MMapPath;
 
 use crate::copy_server::Client;
 use crate::gpu_memory::{Gpus, ProgramMemory};
@@ -75,10 +76,10 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     let (settings, place) = (Settings::inherited()?, Place::inherited());
     let spin = place.map_or(1, |place| place.ranks) <= settings.most_spinning_ranks;
     let behaviour = Behaviour { spin, ..settings.behaviour };
-    let report = |finding: String| {
+    let report = |finding: Violation| {
         // First, because writing to a closed pipe may end the program.
         tell_exec(Note::Finding(finding.clone()));
-        say(&finding);
+        say(&finding.to_string());
     };
     let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), gin_nic::core::new_token()?, behaviour, report);
     nic.observe(Box::new(|activity| tell_exec(Note::Nic(activity))));
@@ -92,14 +93,19 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     if process.settings.kind == NicKind::SoftIb {
         gin_nic::verbs::install(move || {
             let subnet = Subnet::of_host(Listener::new(&nic)?, || own_rank() as u32)?;
-            let spares_host_memory =
-                std::fs::read_to_string("/proc/self/maps")?.contains("libnccl");
-            Ok(Setup { subnet, gpu_memory, spares_host_memory })
+            Ok(Setup { subnet, gpu_memory, spares_host_memory: has_loaded_nccl()? })
         });
     } else {
         gin_nic::plugin::install(nic, gpu_memory);
     }
     Ok(())
+}
+
+fn has_loaded_nccl() -> Result<bool> {
+    let maps = procfs::process::Process::myself()?.maps()?;
+    Ok(maps.iter().any(|map| {
+        matches!(&map.pathname, MMapPath::Path(file) if file.to_string_lossy().contains("libnccl"))
+    }))
 }
 
 fn gpu_memory(gpus: Option<Gpus>, settings: &'static Settings) -> GpuMemory {

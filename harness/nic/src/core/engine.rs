@@ -11,12 +11,12 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::core::arena::Arena;
-use crate::core::initiator::Initiator;
 use crate::core::link::Link;
 use crate::core::rails::Rails;
+use crate::core::requester::Requester;
 use crate::core::responder::{Arrivals, Responder};
 use crate::core::shared::{Shared, Submission, Turn};
-use crate::core::{Address, Caller, Listener, dialler};
+use crate::core::{Address, Caller, Listener, Refused, dialler};
 
 /// How often a stalled NIC looks whether it still is.
 const STALL_CHECK: Duration = Duration::from_millis(1);
@@ -32,7 +32,7 @@ pub(crate) struct Engine {
     has_callers: bool,
     arena: Arc<Arena>,
     device: u32,
-    initiators: BTreeMap<Address, Initiator>,
+    requesters: BTreeMap<Address, Requester>,
     responders: Vec<Responder>,
     arrivals: Arrivals,
     polled_at: Instant,
@@ -40,18 +40,16 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub fn new(shared: Arc<Shared>, listener: Listener, arena: Arc<Arena>, device: u32) -> Self {
-        let (initiators, responders, arrivals) = Default::default();
-        let (listener, has_callers, polled_at) = (Some(listener), false, Instant::now());
         Self {
             shared,
-            listener,
-            has_callers,
+            listener: Some(listener),
+            has_callers: false,
             arena,
             device,
-            initiators,
-            responders,
-            arrivals,
-            polled_at,
+            requesters: BTreeMap::new(),
+            responders: Vec::new(),
+            arrivals: Arrivals::default(),
+            polled_at: Instant::now(),
         }
     }
 
@@ -63,7 +61,7 @@ impl Engine {
                 return;
             }
             if std::mem::take(&mut self.has_callers) {
-                self.admit().unwrap_or_else(|error| shared.nic.report(&error.context("a caller")));
+                self.admit().unwrap_or_else(|error| shared.nic.report(Refused::Caller, error));
             }
             let tables = shared.tables.read();
             let turn = tables.turn(&shared.nic);
@@ -85,19 +83,20 @@ impl Engine {
             link.arena().iter().for_each(|arena| self.shared.pins.note(arena));
             let route = TraceEvent { device, rail, connection, peer, ..TraceEvent::default() };
             self.responders.push(Responder::new(address, route, link));
-            let (due, admitted) = &self.shared.callers_due;
-            if let Some(due) = &mut *due.lock() {
-                *due -= 1;
+            if let Some(due) = &mut *self.shared.callers_due.lock() {
+                *due = due.saturating_sub(1);
                 self.listener.take_if(|_| *due == 0);
-                admitted.notify_all();
+                self.shared.caller_admitted.notify_all();
             }
         }
         Ok(())
     }
 
     fn receive(&mut self, turn: &Turn) {
-        let report = |result: Result<()>| result.unwrap_or_else(|error| turn.nic.report(&error));
-        self.initiators.values_mut().for_each(|initiator| report(initiator.receive(turn)));
+        let report = |result: Result<()>| {
+            result.unwrap_or_else(|error| turn.nic.report(Refused::Frame, error))
+        };
+        self.requesters.values_mut().for_each(|requester| report(requester.receive(turn)));
         for responder in &mut self.responders {
             report(responder.receive(turn, &mut self.arrivals));
         }
@@ -105,7 +104,7 @@ impl Engine {
         if let Err(error) = turn.regions.end_writes()
             && self.fail_writers(turn)
         {
-            turn.nic.report(&error.context("requests whose data may not have reached memory"));
+            turn.nic.report(Refused::UnsettledWrites, error);
         }
         self.arrivals.deliver();
         self.responders.iter_mut().for_each(|responder| responder.link.transmit(turn));
@@ -114,8 +113,8 @@ impl Engine {
     /// Fails every request that has written in this turn, and says whether there was any.
     fn fail_writers(&mut self, turn: &Turn) -> bool {
         let mut has_failed = false;
-        for initiator in self.initiators.values_mut() {
-            has_failed |= initiator.fail_fetched();
+        for requester in self.requesters.values_mut() {
+            has_failed |= requester.fail_fetched();
         }
         for responder in &mut self.responders {
             has_failed |= responder.refuse_applied(turn, &mut self.arrivals);
@@ -129,17 +128,17 @@ impl Engine {
         let submitted = std::mem::take(&mut *self.shared.submitted.lock());
         for submission in submitted {
             match submission {
-                Submission::Link(peer, rails) => self.initiator(peer).relink(rails, turn),
-                Submission::Work(pair, path, flight) => {
+                Submission::Link(peer, rails) => self.requester(peer).relink(rails, turn),
+                Submission::Work(pair, path, request) => {
                     let peer = path.peer.map_or(Address::MAX, |peer| peer.address);
-                    self.initiator(peer).enqueue(pair, path, flight);
+                    self.requester(peer).enqueue(pair, path, request);
                 }
             }
         }
         if turn.nic.condition() == Condition::Stalled {
             return Some(Instant::now() + STALL_CHECK);
         }
-        let due = self.initiators.values_mut().filter_map(|it| it.advance(turn)).min();
+        let due = self.requesters.values_mut().filter_map(|it| it.advance(turn)).min();
         if turn.has_completed.get() && turn.awaits_completion.get() {
             Some(Instant::now())
         } else {
@@ -148,13 +147,13 @@ impl Engine {
     }
 
     /// One that has not been linked has no rails, and fails its requests.
-    fn initiator(&mut self, peer: Address) -> &mut Initiator {
+    fn requester(&mut self, peer: Address) -> &mut Requester {
         let route = TraceEvent { device: self.device, peer, ..TraceEvent::default() };
-        self.initiators.entry(peer).or_insert_with(|| Initiator::new(Rails::new(route, Vec::new())))
+        self.requesters.entry(peer).or_insert_with(|| Requester::new(Rails::new(route, Vec::new())))
     }
 
     fn links(&self) -> impl Iterator<Item = &Link> {
-        let rails = self.initiators.values().flat_map(|initiator| &initiator.rails.links);
+        let rails = self.requesters.values().flat_map(|requester| &requester.rails.links);
         rails.chain(self.responders.iter().map(|responder| &responder.link))
     }
 
@@ -169,7 +168,7 @@ impl Engine {
 
     /// Returns when something has happened, or at `until`.
     fn wait(&mut self, until: Option<Instant>) {
-        let is_gathering = self.listener.is_some() && self.shared.callers_due.0.lock().is_some();
+        let is_gathering = self.listener.is_some() && self.shared.callers_due.lock().is_some();
         if !is_gathering && self.links().all(|link| link.arena().is_some() || !link.is_open()) {
             let spin = if self.shared.nic.behaviour.spin { SPIN } else { Duration::ZERO };
             let end = Instant::now() + spin;
@@ -185,7 +184,7 @@ impl Engine {
         let mut ready = self.poll(if self.has_news() { Some(Duration::ZERO) } else { left });
         self.set_asleep(false);
         self.polled_at = Instant::now();
-        let rails = self.initiators.values_mut().flat_map(|initiator| &mut initiator.rails.links);
+        let rails = self.requesters.values_mut().flat_map(|requester| &mut requester.rails.links);
         let links = rails.chain(self.responders.iter_mut().map(|responder| &mut responder.link));
         links.filter(|link| link.is_open()).zip(&mut ready).for_each(|(link, it)| link.polled = it);
         self.has_callers = ready.any(|it| it);

@@ -4,16 +4,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::trace::{TraceEvent, Tracepoint, What};
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::core::arena::Arena;
 use crate::core::link::{Link, Outbox};
 use crate::core::location::total_bytes;
 use crate::core::pair::Connection;
 use crate::core::shared::Turn;
-use crate::core::wire::{Body, Class, Disposition, Envelope, Frame, PSN_MASK, Part, Setback};
+use crate::core::wire::{
+    Body, Class, Disposition, Envelope, Frame, Nak, NakCause, Part, psn_after,
+};
 use crate::core::{
-    Access, Address, Completion, Failure, Location, Peer, QueuePair, Span, State, Work,
+    Access, Address, Completion, Failure, Flaw, Location, Peer, QueuePair, Reason, Refused,
+    RequestPart, Span, State, Work,
 };
 
 /// How many frames of each class a peer may have unanswered, per rail.
@@ -24,26 +27,33 @@ const CREDIT: Body = Body::Credit { small: 512, large: 8 };
 pub(crate) struct Arrivals {
     /// How many bytes of each message that is in segments, by connection and sequence number.
     partial: HashMap<(u32, u64), u64>,
-    /// Receives whose data has yet to be settled, with the epoch of their queue pair.
-    received: Vec<(Arc<QueuePair>, u32, Completion)>,
+    /// Receives whose data has yet to be settled.
+    received: Vec<Received>,
     /// Queue pairs that a request has made fail. Their other receives are flushed after those.
     violated: Vec<Arc<QueuePair>>,
+}
+
+struct Received {
+    pair: Arc<QueuePair>,
+    /// The queue pair's, when the message came.
+    epoch: u32,
+    completion: Completion,
 }
 
 impl Arrivals {
     /// Fails the receives, because their data may have been lost.
     pub fn fail_received(&mut self) {
-        for (_, _, completion) in &mut self.received {
+        for Received { completion, .. } in &mut self.received {
             completion.failure.get_or_insert(Failure::LocalProtection);
         }
     }
 
     /// Completes the receives. Their data must be settled.
     pub fn deliver(&mut self) {
-        for (pair, epoch, completion) in self.received.drain(..) {
+        for Received { pair, epoch, completion } in self.received.drain(..) {
             let connection = pair.lock();
             if let Some(queues) = pair.queues().filter(|_| connection.path.epoch == epoch) {
-                queues.receive.0.push(completion);
+                queues.receive.completions.push(completion);
             }
         }
         for pair in self.violated.drain(..) {
@@ -95,21 +105,21 @@ impl Responder {
                 // SAFETY: the sender leaves the slot alone until this frame is answered.
                 payload = unsafe { &*arena.slot(staged.slot, staged.bytes as usize) };
             }
-            let (outcome, value) = match turn.pairs.get(&frame.envelope.responder) {
-                None => (Disposition::Dropped(Setback::NoPair), 0),
+            let outcome = match turn.pairs.get(&frame.envelope.responder) {
+                None => Disposition::Dropped(Nak { cause: NakCause::NoPair, rnr_micros: 0 }),
                 Some(pair) => {
                     let connection = &mut *pair.lock();
-                    let mut delivery =
-                        Delivery { turn, requester, route, pair, connection, arrivals };
-                    let Some(answer) = delivery.take(frame, payload, outbox) else { return Ok(()) };
+                    let mut incoming =
+                        Incoming { turn, requester, route, pair, connection, arrivals };
+                    let Some(answer) = incoming.take(frame, payload, outbox) else { return Ok(()) };
                     answer
                 }
             };
             let slot = staged.map(|staged| staged.slot);
-            if outcome == Disposition::Applied {
+            if matches!(outcome, Disposition::Applied { .. }) {
                 promises.push(Promise { position: outbox.end(), envelope: frame.envelope, slot });
             }
-            outbox.push(Frame { body: Body::Ack { outcome, value, slot }, ..frame }, &[]);
+            outbox.push(Frame { body: Body::Ack { outcome, slot }, ..frame }, &[]);
             Ok(())
         })
     }
@@ -118,7 +128,7 @@ impl Responder {
     pub fn refuse_applied(&mut self, turn: &Turn, arrivals: &mut Arrivals) -> bool {
         let outcome = Disposition::Refused(Failure::RemoteOperation);
         for &Promise { position, envelope, slot } in &self.promises {
-            let body = Body::Ack { outcome, value: 0, slot };
+            let body = Body::Ack { outcome, slot };
             self.link.outbox.replace(position, Frame { envelope, body });
             let pair = turn.pairs.get(&envelope.responder);
             if let Some(pair) = pair.filter(|pair| pair.queues().is_some())
@@ -131,11 +141,27 @@ impl Responder {
     }
 }
 
-/// The completion that the requester gets, and the finding.
-type Refusal = (Failure, Error);
+/// Why a peer's request is refused, and who completes with what.
+struct Rejection {
+    /// For the request's completion, at the peer.
+    failure: Failure,
+    /// For the completion of the receive that it has taken, if that is at fault.
+    receive_failure: Option<Failure>,
+    flaw: Flaw,
+}
+
+impl Rejection {
+    fn new(failure: Failure, flaw: impl Into<Flaw>) -> Self {
+        Self { failure, receive_failure: None, flaw: flaw.into() }
+    }
+
+    fn failing_receive(self, failure: Failure) -> Self {
+        Self { receive_failure: Some(failure), ..self }
+    }
+}
 
 /// One frame's way into a queue pair.
-struct Delivery<'a> {
+struct Incoming<'a> {
     turn: &'a Turn<'a>,
     requester: Address,
     route: TraceEvent,
@@ -144,61 +170,59 @@ struct Delivery<'a> {
     arrivals: &'a mut Arrivals,
 }
 
-impl Delivery<'_> {
-    /// Gives the acknowledgement's outcome and value, or `None` if it has queued a reply.
-    fn take(
-        &mut self,
-        frame: Frame,
-        payload: &[u8],
-        outbox: &mut Outbox,
-    ) -> Option<(Disposition, u64)> {
-        let is_reliable = self.pair.queues().is_some();
-        if is_reliable {
-            if let Some(setback) = self.setback(frame) {
-                return Some((
-                    Disposition::Dropped(setback),
-                    self.connection.rnr_delay.as_micros() as u64,
-                ));
+impl Incoming<'_> {
+    /// Gives the acknowledgement's outcome, or `None` if it has queued a reply.
+    fn take(&mut self, frame: Frame, payload: &[u8], outbox: &mut Outbox) -> Option<Disposition> {
+        if self.pair.queues().is_some() {
+            if let Some(cause) = self.nak_cause(frame) {
+                let rnr_micros = self.connection.rnr_delay.as_micros() as u64;
+                return Some(Disposition::Dropped(Nak { cause, rnr_micros }));
             }
-            self.connection.expected_psn = (frame.envelope.psn + 1) & PSN_MASK;
+            self.connection.expected_psn = psn_after(frame.envelope.psn);
             self.route.queue_pair = self.pair.number;
         }
         self.trace(frame, payload.len() as u64);
-        let (failure, error) = match self.apply(frame, payload, outbox) {
-            Ok(value) => return value.map(|value| (Disposition::Applied, value)),
-            Err(refusal) => refusal,
+        self.apply(frame, payload, outbox)
+            .unwrap_or_else(|it| Some(self.refuse(frame, payload, it)))
+    }
+
+    /// Makes the finding, and fails a reliable queue pair.
+    fn refuse(&mut self, frame: Frame, payload: &[u8], rejection: Rejection) -> Disposition {
+        let Rejection { failure, receive_failure, flaw } = rejection;
+        if receive_failure.is_some() {
+            self.finish_receive(receive_failure, |_| {});
+        }
+        let what = match frame.body {
+            Body::Data(Part { to: None, .. }) => What::Message,
+            Body::Data(_) => What::Put,
+            Body::Read { .. } => What::Get,
+            Body::Signal { .. } => What::Signal,
+            _ => What::Atomic,
         };
-        let (what, name) = match frame.body {
-            Body::Data(Part { to: None, .. }) => (What::Message, "a message"),
-            Body::Data(_) => (What::Put, "a put"),
-            Body::Read { .. } => (What::Get, "a get"),
-            Body::Signal { .. } => (What::Signal, "a signal"),
-            _ => (What::Atomic, "an atomic"),
-        };
-        let mut which = format!("{name} from rank {}", self.route.peer);
-        if is_reliable {
-            which += &format!(" on queue pair {:#x}", self.pair.number);
+        let queue_pair = self.pair.queues().map(|_| self.pair.number);
+        if queue_pair.is_some() {
             self.connection.state = State::Error;
             let (seq, bytes) = (frame.envelope.seq, payload.len() as u64);
             self.turn.nic.note_failure(TraceEvent { what, seq, bytes, ..self.route }, failure);
             self.arrivals.violated.push(self.pair.clone());
         }
-        self.turn.nic.report(&error.context(which));
-        Some((Disposition::Refused(failure), 0))
+        let refused = Refused::PeersRequest { what, peer: self.route.peer, queue_pair };
+        self.turn.nic.report(refused, flaw);
+        Disposition::Refused(failure)
     }
 
-    fn setback(&self, Frame { envelope, body }: Frame) -> Option<Setback> {
+    fn nak_cause(&self, Frame { envelope, body }: Frame) -> Option<NakCause> {
         let Connection { state, path, expected_psn, receives, .. } = &*self.connection;
         let takes_receive =
             matches!(body, Body::Data(it) if it.to.is_none() || it.immediate.is_some());
         if !matches!(state, State::ReadyToReceive | State::ReadyToSend) {
-            Some(Setback::NotReady)
+            Some(NakCause::NotReady)
         } else if path.peer != Some(Peer { address: self.requester, pair: envelope.requester }) {
-            Some(Setback::Stranger)
+            Some(NakCause::Stranger)
         } else if envelope.psn != *expected_psn {
-            Some(Setback::OutOfSequence)
+            Some(NakCause::OutOfSequence)
         } else {
-            (takes_receive && receives.is_empty()).then_some(Setback::NoReceive)
+            (takes_receive && receives.is_empty()).then_some(NakCause::NoReceive)
         }
     }
 
@@ -227,20 +251,23 @@ impl Delivery<'_> {
         }
     }
 
-    /// Whether both the queue pair and the key let the peer do `what`. No bytes need no key.
-    fn allow(&self, at: Location, bytes: u64, what: Access) -> Result<(), Refusal> {
-        if !self.connection.access.contains(what) {
-            let error = anyhow!("the queue pair does not allow {}", what.in_words());
-            return Err((Failure::RemoteInvalidRequest, error));
+    /// Whether both the queue pair and the key give the peer `access`. No bytes need no key.
+    fn allow(&self, at: Location, bytes: u64, access: Access) -> Result<(), Rejection> {
+        if !self.connection.access.contains(access) {
+            let reason = Reason::QueuePairForbids { access };
+            return Err(Rejection::new(Failure::RemoteInvalidRequest, reason));
         }
-        let check = || self.turn.regions.check(Span { at, bytes }, self.pair.domain, what);
-        if bytes == 0 { Ok(()) } else { check().map_err(|error| (Failure::RemoteAccess, error)) }
+        if bytes == 0 {
+            return Ok(());
+        }
+        let checked = self.turn.regions.check(Span { at, bytes }, self.pair.domain, access);
+        checked.map_err(|reason| Rejection::new(Failure::RemoteAccess, reason))
     }
 
-    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Refusal> {
+    fn allow_atomic(&self, cell: Location, bytes: u64) -> Result<(), Rejection> {
         if !cell.address.is_multiple_of(bytes) {
-            let error = anyhow!("address {:#x} is not aligned to {bytes} bytes", cell.address);
-            return Err((Failure::RemoteInvalidRequest, error));
+            let reason = Reason::Misaligned { address: cell.address, alignment: bytes };
+            return Err(Rejection::new(Failure::RemoteInvalidRequest, reason));
         }
         self.allow(cell, bytes, Access::REMOTE_ATOMIC)
     }
@@ -250,8 +277,9 @@ impl Delivery<'_> {
         frame: Frame,
         payload: &[u8],
         outbox: &mut Outbox,
-    ) -> Result<Option<u64>, Refusal> {
-        let (regions, failed) = (self.turn.regions, |error| (Failure::RemoteOperation, error));
+    ) -> Result<Option<Disposition>, Rejection> {
+        let regions = self.turn.regions;
+        let failed = |reason| Rejection::new(Failure::RemoteOperation, reason);
         match frame.body {
             Body::Data(part) => self.land(part, payload)?,
             Body::Signal { cell, addend } => {
@@ -260,7 +288,8 @@ impl Delivery<'_> {
             }
             Body::Atomic { cell, atomic } => {
                 self.allow_atomic(cell, atomic.bytes() as u64)?;
-                return regions.modify(cell, atomic).map(Some).map_err(failed);
+                let fetched = regions.modify(cell, atomic).map_err(failed)?;
+                return Ok(Some(Disposition::Applied { fetched }));
             }
             Body::Read { from, bytes, position } => {
                 let at = from.advanced(position);
@@ -271,23 +300,22 @@ impl Delivery<'_> {
             }
             Body::Credit { .. } | Body::Ack { .. } | Body::Reply { .. } => {}
         }
-        Ok(Some(0))
+        Ok(Some(Disposition::Applied { fetched: 0 }))
     }
 
     /// No part of a message is written unless all of it fits.
-    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Refusal> {
+    fn land(&mut self, part: Part, payload: &[u8]) -> Result<(), Rejection> {
         let Part { to, total, position, immediate, .. } = part;
         let end = position.checked_add(payload.len() as u64).filter(|&end| end <= total);
         let end =
-            end.ok_or_else(|| (Failure::RemoteInvalidRequest, anyhow!("a part past its end")))?;
+            end.ok_or_else(|| Rejection::new(Failure::RemoteInvalidRequest, Reason::PartPastEnd))?;
         if let Some(to) = to {
             self.allow(to, total, Access::REMOTE_WRITE)?;
             let written =
                 self.turn.regions.scatter(&[Span { at: to, bytes: total }], position, payload);
-            written.map_err(|error| (Failure::RemoteOperation, error))?;
-        } else if let Err((own, refusal)) = self.fill_receive(total, position, payload) {
-            self.finish_receive(Some(own), |_| {});
-            return Err(refusal);
+            written.map_err(|reason| Rejection::new(Failure::RemoteOperation, reason))?;
+        } else {
+            self.fill_receive(total, position, payload)?;
         }
         if end == total && (to.is_none() || immediate.is_some()) {
             let work = to.map_or(Work::Receive, |_| Work::ReceiveOfWrite);
@@ -298,35 +326,28 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Fails with the receive's own failure too.
-    fn fill_receive(
-        &self,
-        total: u64,
-        position: u64,
-        payload: &[u8],
-    ) -> Result<(), (Failure, Refusal)> {
-        let into = self.connection.receives.front().map_or(&[][..], |(_, receive)| &receive.into);
-        let fits = || {
-            let room = total_bytes(into);
-            ensure!(total <= room, "its {total} bytes do not fit a receive of {room}");
-            Ok(())
-        };
-        fits().map_err(|error| (Failure::LocalLength, (Failure::RemoteInvalidRequest, error)))?;
+    fn fill_receive(&self, total: u64, position: u64, payload: &[u8]) -> Result<(), Rejection> {
+        let into = self.connection.receives.front().map_or(&[][..], |posted| &posted.receive.into);
+        let room = total_bytes(into);
+        if total > room {
+            let reason = Reason::ReceiveTooSmall { bytes: total, room };
+            let rejection = Rejection::new(Failure::RemoteInvalidRequest, reason);
+            return Err(rejection.failing_receive(Failure::LocalLength));
+        }
         let regions = self.turn.regions;
         let checked = regions.check_all(into, self.pair.domain, Access::LOCAL_WRITE);
         let written = checked.and_then(|()| regions.scatter(into, position, payload));
-        let refuse = |error: Error| (Failure::RemoteOperation, error.context("its receive"));
-        written.map_err(|error| (Failure::LocalProtection, refuse(error)))
+        written.map_err(|reason| {
+            Rejection::new(Failure::RemoteOperation, reason.in_part(RequestPart::Receive))
+                .failing_receive(Failure::LocalProtection)
+        })
     }
 
     fn finish_receive(&mut self, failure: Option<Failure>, fill: impl FnOnce(&mut Completion)) {
         if let Some(mut completion) = self.pair.finish_receive(self.connection, failure) {
             fill(&mut completion);
-            self.arrivals.received.push((
-                self.pair.clone(),
-                self.connection.path.epoch,
-                completion,
-            ));
+            let (pair, epoch) = (self.pair.clone(), self.connection.path.epoch);
+            self.arrivals.received.push(Received { pair, epoch, completion });
         }
     }
 }

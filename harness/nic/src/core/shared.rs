@@ -10,7 +10,7 @@ use anyhow::Result;
 use parking_lot::{Condvar, Mutex, RwLock};
 use rustix::event::{EventfdFlags, eventfd};
 
-use crate::core::flight::Flight;
+use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::pins::Pins;
 use crate::core::rails::Rails;
@@ -36,8 +36,13 @@ pub(crate) struct Turn<'a> {
 
 impl Tables {
     pub fn turn<'a>(&'a self, nic: &'a Nic) -> Turn<'a> {
-        let (has_completed, awaits_completion) = Default::default();
-        Turn { nic, regions: &self.regions, pairs: &self.pairs, has_completed, awaits_completion }
+        Turn {
+            nic,
+            regions: &self.regions,
+            pairs: &self.pairs,
+            has_completed: Cell::new(false),
+            awaits_completion: Cell::new(false),
+        }
     }
 }
 
@@ -45,7 +50,7 @@ impl Tables {
 pub(crate) enum Submission {
     /// New rails to a peer.
     Link(Address, Rails),
-    Work(Arc<QueuePair>, Path, Flight),
+    Work(Arc<QueuePair>, Path, OutstandingRequest),
 }
 
 pub(crate) struct Shared {
@@ -54,7 +59,8 @@ pub(crate) struct Shared {
     pub pins: Pins,
     pub submitted: Mutex<Vec<Submission>>,
     /// How many rails from peers are still to come, if that is known.
-    pub callers_due: (Mutex<Option<usize>>, Condvar),
+    pub callers_due: Mutex<Option<usize>>,
+    pub caller_admitted: Condvar,
     /// Whether there is something new since the engine last looked.
     pub called: AtomicBool,
     /// Whether the engine needs the doorbell to notice that.
@@ -70,7 +76,8 @@ impl Shared {
             tables: RwLock::default(),
             pins: Pins::default(),
             submitted: Mutex::default(),
-            callers_due: (Mutex::new(callers_due), Condvar::new()),
+            callers_due: Mutex::new(callers_due),
+            caller_admitted: Condvar::new(),
             called: AtomicBool::new(false),
             asleep: AtomicBool::new(false),
             doorbell: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?,

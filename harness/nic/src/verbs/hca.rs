@@ -6,12 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::core::{
-    Adapter, Delivery, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Transition,
-    Verb,
+    Adapter, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Refused, Transition,
+    Transport, Verb,
 };
 use anyhow::{Context, Result, ensure};
 
-use crate::verbs::boundary::{CallResult, Refusal, invalid};
+use crate::verbs::boundary::{CallError, CallResult, invalid};
 use crate::verbs::{START, Setup};
 
 /// The limits of a ConnectX adapter, as far as this one states them.
@@ -37,14 +37,20 @@ impl Hca {
     pub fn get() -> CallResult<&'static Self> {
         static HCA: OnceLock<Result<Hca>> = OnceLock::new();
         let started = HCA.get_or_init(Self::start).as_ref();
-        started.map_err(|error| Refusal::Unable(libc::ENODEV, format!("{error:#}")))
+        started.map_err(|error| CallError::Unable(libc::ENODEV, format!("{error:#}")))
     }
 
     fn start() -> Result<Self> {
         let setup = START.lock().take().context("it has not been installed")?()?;
         let adapter = Adapter::start(&setup.subnet.listener, setup.subnet.address, None)?;
-        let (last_key, last_number) = Default::default();
-        Ok(Self { adapter, setup, host_memory: Arc::new(HostMemory), last_key, last_number })
+
+        Ok(Self {
+            adapter,
+            setup,
+            host_memory: Arc::new(HostMemory),
+            last_key: AtomicU32::new(0),
+            last_number: AtomicU32::new(0),
+        })
     }
 
     pub fn nic(&self) -> &Nic {
@@ -84,22 +90,22 @@ impl Hca {
         let last =
             last.ok_or_else(|| invalid(format!("{bytes} bytes at {address:#x} are no range")))?;
         let not_mapped = || {
-            Refusal::Misuse(
+            CallError::Misuse(
                 libc::EFAULT,
                 format!("{bytes} bytes at {address:#x} are not all mapped"),
             )
         };
         let start = address - address % rustix::param::page_size() as u64;
+        let length = (last - start).saturating_add(1) as usize;
         // SAFETY: with `MS_ASYNC` it only looks the pages up.
-        if unsafe { libc::msync(start as *mut _, (last + 1 - start) as usize, libc::MS_ASYNC) } != 0
-        {
+        if unsafe { libc::msync(start as *mut _, length, libc::MS_ASYNC) } != 0 {
             return Err(not_mapped());
         }
         match (is_readable(address)?, is_readable(last)?) {
             (true, true) => Ok(self.host_memory.clone()),
             _ => (self.setup.gpu_memory)(address).map_err(|error| {
                 let why = format!("{address:#x} is neither readable nor a GPU's: {error:#}");
-                Refusal::Unable(libc::EFAULT, why)
+                CallError::Unable(libc::EFAULT, why)
             }),
         }
     }
@@ -107,7 +113,7 @@ impl Hca {
     pub fn create_pair(&self, domain: Domain, queues: Queues) -> Arc<QueuePair> {
         // Neighbours' numbers differ too.
         let first_number = u32::from(self.lid() as u8) << 12 | 0x100;
-        self.adapter.create_pair(first_number, domain, Delivery::Reliable(queues))
+        self.adapter.create_pair(first_number, domain, Transport::Reliable(queues))
     }
 
     pub fn change(&self, pair: &QueuePair, transition: Transition) -> CallResult {
@@ -119,7 +125,8 @@ impl Hca {
     pub fn connect(
         &self,
         pair: &QueuePair,
-        (lid, number): (u16, u32),
+        lid: u16,
+        number: u32,
         psn: u32,
         min_rnr_timer: u8,
     ) -> CallResult {
@@ -129,9 +136,7 @@ impl Hca {
         let link = |(contact, ranks)| self.adapter.link(peer.address, &contact, ranks);
         // Hardware takes any LID here, and fails the first request.
         if let Err(error) = self.setup.subnet.find(peer.address).and_then(link) {
-            let number = pair.number;
-            self.nic()
-                .report(&error.context(format!("to connect queue pair {number:#x} to LID {lid}")));
+            self.nic().report(Refused::Connection { queue_pair: pair.number, lid }, error);
         }
         Ok(())
     }

@@ -3,11 +3,11 @@
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
-use crate::core::{Completion, CompletionQueue, Failure, Work};
+use crate::core::{Completion, CompletionQueue, Failure, Refused, Work};
 use anyhow::anyhow;
 
 use crate::verbs::boundary::{
-    Refusal, create, destroy, entry, require, status, unimplemented, unused,
+    CallError, create, destroy, entry, require, status, unimplemented, unused,
 };
 use crate::verbs::hca::LOG_MAX_COMPLETIONS;
 use crate::verbs::ibv::context::{Context, Subject};
@@ -33,7 +33,8 @@ pub extern "C" fn create_cq(context: &Context, entries: c_int, cq_context: *mut 
         let subject = context.subject();
         let raise = subject.alarm(IBV_EVENT_CQ_ERR);
         let on_overflow = Box::new(move || {
-            hca.nic().report(&anyhow!("a completion: its queue of {cqe} entries has overflowed"));
+            let overflow = anyhow!("its queue of {cqe} entries has overflowed");
+            hca.nic().report(Refused::Completion, overflow);
             raise();
         });
         let raw = ibv_cq {
@@ -85,7 +86,7 @@ pub unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, most: c_int, out: *mut ibv_wc)
         // SAFETY: the caller's promise.
         let count = taken.map(|(index, it)| unsafe { out.add(index).write(wc_of(&it)) }).count();
         if count == 0 && queue.has_overflowed() {
-            Err(Refusal::Quiet(libc::EOVERFLOW))
+            Err(CallError::Quiet(libc::EOVERFLOW))
         } else {
             Ok(count)
         }

@@ -3,20 +3,22 @@
 use std::time::Instant;
 
 use crate::trace::{TraceEvent, Tracepoint, What};
-use anyhow::{Context, Result};
 
+use crate::core::injection::{Completes, Handling};
 use crate::core::link::WRONG_BIT;
-use crate::core::mischief::{Completes, Handling};
 use crate::core::regions::Regions;
-use crate::core::wire::{Body, Class, Disposition, Setback};
+use crate::core::wire::{Body, Class, Disposition, Nak};
 use crate::core::{
-    Access, Change, Data, Domain, Failure, Request, Signal, Span, Status, Verb, Work, WorkRequest,
+    Access, Change, Data, Domain, Failure, Flaw, Reason, Request, RequestPart, Signal, Span,
+    Status, Verb, Work, WorkRequest,
 };
 
-pub(crate) struct Flight {
+/// A [`WorkRequest`] in the engine's hands, and how far it has got.
+pub(crate) struct OutstandingRequest {
     pub work: WorkRequest,
     pub handling: Handling,
-    pub request: Request,
+    /// The poster's view of it.
+    pub handle: Request,
     /// Its place in its send queue.
     pub place: u64,
     /// What every event about it says. Its `seq` and `bytes` are the request's.
@@ -29,22 +31,23 @@ pub(crate) struct Flight {
     pub unanswered: [u32; 2],
     pub failure: Option<Failure>,
     pub first_psn: u32,
-    /// Why the peer dropped it, and the answer's value, until it is sent again.
-    pub setback: Option<(Setback, u64)>,
+    /// Why the peer dropped it, until it is sent again.
+    pub nak: Option<Nak>,
     pending: bool,
 }
 
-impl Flight {
+impl OutstandingRequest {
     /// `number` is unique in the process.
     pub fn new(
         work: WorkRequest,
         handling: Handling,
-        request: Request,
-        (number, place): (u64, u64),
+        handle: Request,
+        number: u64,
+        place: u64,
         in_order: bool,
     ) -> Self {
         if handling.completes == Completes::AtOnce {
-            request.finish(Status::Done);
+            handle.finish(Status::Done);
         }
         Self {
             trace: TraceEvent {
@@ -56,14 +59,14 @@ impl Flight {
             signal_unsent: work.signal,
             work,
             handling,
-            request,
+            handle,
             place,
             starts_at: Instant::now() + handling.delay,
             position: Some(0),
             unanswered: [0; 2],
             failure: None,
             first_psn: 0,
-            setback: None,
+            nak: None,
             pending: false,
         }
     }
@@ -73,7 +76,7 @@ impl Flight {
         self.position = self.position.map(|it| it + bytes).filter(|&it| it < self.trace.bytes);
     }
 
-    /// Whether a frame sent now on the first rail would arrive after this flight's data.
+    /// Whether a frame sent now on the first rail would arrive after this request's data.
     pub fn data_is_ahead(&self) -> bool {
         self.position.is_none() && self.unanswered[Class::Large as usize] == 0
     }
@@ -88,7 +91,7 @@ impl Flight {
     }
 
     pub fn is_over(&self) -> bool {
-        self.is_all_sent() && self.unanswered == [0; 2] && self.setback.is_none()
+        self.is_all_sent() && self.unanswered == [0; 2] && self.nak.is_none()
     }
 
     /// What its completion says it was.
@@ -105,13 +108,15 @@ impl Flight {
 
     /// Checks this adapter's side of the request, and reads the source if that is to be done ahead.
     /// A region can go between turns, so each turn that sends some of it starts with this.
-    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<()> {
+    pub fn prepare(&mut self, regions: &Regions, domain: Domain) -> Result<(), Flaw> {
         let (read, write) = (Access::empty(), Access::LOCAL_WRITE);
         match &mut self.work.verb {
             _ if self.position.is_none() => {}
             Verb::Write { data, .. } | Verb::Send { data, .. } => {
                 if let Data::Gather(spans) = data {
-                    regions.check_all(spans, domain, read).context("its source")?;
+                    regions
+                        .check_all(spans, domain, read)
+                        .map_err(|it| it.in_part(RequestPart::Source))?;
                     if matches!(self.handling.completes, Completes::WhenRead(_)) {
                         let mut copy = vec![0; self.trace.bytes as usize];
                         regions.gather(spans, 0, &mut copy)?;
@@ -119,18 +124,18 @@ impl Flight {
                     }
                 }
             }
-            Verb::Read { into, .. } => {
-                regions.check_all(into, domain, write).context("its destination")?
-            }
+            Verb::Read { into, .. } => regions
+                .check_all(into, domain, write)
+                .map_err(|it| it.in_part(RequestPart::Destination))?,
             Verb::Atomic { into: Some(at), atomic, .. } => {
                 let span = Span { at: *at, bytes: atomic.bytes() as u64 };
-                regions.check(span, domain, write).context("the place for its result")?;
+                regions.check(span, domain, write).map_err(|it| it.in_part(RequestPart::Result))?;
             }
             Verb::Nothing(spans) => regions.check_all(spans, domain, read)?,
             Verb::Atomic { into: None, .. } | Verb::Wait { .. } | Verb::Malformed(_) => {}
         }
         if let Completes::WhenRead(wait) = self.handling.completes {
-            self.request.finish(Status::Done);
+            self.handle.finish(Status::Done);
             self.starts_at = Instant::now() + wait;
             self.handling.completes = Completes::WhenApplied;
         }
@@ -145,17 +150,17 @@ impl Flight {
         class: Class,
         rail: u16,
         regions: &Regions,
-    ) -> Result<()> {
+    ) -> Result<(), Reason> {
         let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
         let ack = TraceEvent { what: What::Ack, ..event };
         match (body, &self.work.verb) {
             (Body::Ack { outcome: Disposition::Refused(failure), .. }, _) => self.fail(failure),
-            (Body::Ack { outcome: Disposition::Dropped(setback), value, .. }, _) => {
-                self.setback.get_or_insert((setback, value));
+            (Body::Ack { outcome: Disposition::Dropped(nak), .. }, _) => {
+                self.nak.get_or_insert(nak);
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {
                 regions.scatter(into, position, payload)?;
-                let end = position + event.bytes;
+                let end = position.saturating_add(event.bytes);
                 if let Some(last) =
                     payload.last().filter(|_| self.handling.corrupt && end == self.trace.bytes)
                 {
@@ -163,10 +168,13 @@ impl Flight {
                 }
                 event.emit(Tracepoint::SegmentReceived);
             }
-            (Body::Ack { value, .. }, Verb::Atomic { into, atomic, .. }) => {
-                self.request.set_fetched(value);
+            (
+                Body::Ack { outcome: Disposition::Applied { fetched }, .. },
+                Verb::Atomic { into, atomic, .. },
+            ) => {
+                self.handle.set_fetched(fetched);
                 into.map_or(Ok(()), |at| {
-                    regions.write(at, &value.to_le_bytes()[..atomic.bytes()])
+                    regions.write(at, &fetched.to_le_bytes()[..atomic.bytes()])
                 })?;
                 ack.emit(Tracepoint::ControlReceived);
             }
@@ -178,9 +186,9 @@ impl Flight {
 
     /// Sends nothing more; what is already out is still answered. The first failure stands.
     pub fn fail(&mut self, failure: Failure) {
-        self.request.finish(Status::Failed);
+        self.handle.finish(Status::Failed);
         self.failure.get_or_insert(failure);
-        (self.position, self.signal_unsent, self.setback) = (None, None, None);
+        (self.position, self.signal_unsent, self.nak) = (None, None, None);
     }
 
     /// Traces whether it has to wait, after a round of sending.
@@ -198,6 +206,6 @@ impl Flight {
     /// Its last trace. Unless it has failed, it is done.
     pub fn end(&self) {
         self.trace.emit(Tracepoint::Completion);
-        self.request.end(Status::Done);
+        self.handle.end(Status::Done);
     }
 }
