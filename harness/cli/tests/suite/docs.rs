@@ -65,7 +65,7 @@ fn faults() {
 #[test]
 fn coverage_names_only_cases_that_exist() {
     let (page, cases) =
-        (fs::read_to_string(project_file("docs/coverage.md")).unwrap(), gin_cases::all());
+        (fs::read_to_string(project_file("docs/contract.md")).unwrap(), gin_cases::all());
     let groups: Vec<_> =
         cases.iter().map(|case| case.id.split_inclusive("::").next().unwrap()).collect();
     let named: Vec<_> =

@@ -118,7 +118,7 @@ pub fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
 }
 
 fn rccl_section() -> String {
-    let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](amd.md#known-defects) tells what \
+    let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](targets.md#rccls-known-defects) tells what \
         has run.\n\n| defect | severity | listed for | cases | workaround |\n| --- | --- | --- | --- | --- |\n"
         .to_owned();
     let mut defects = list_of(gin_targets::nccl::RCCL).0;

@@ -10,6 +10,7 @@ mod core_cases;
 mod daily_use;
 mod docs;
 mod docs_defects;
+mod docs_links;
 mod doctor;
 mod doctor_puts;
 mod documented_commands;
