@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use strum::VariantNames;
 
 use crate::job::Job;
-use crate::recorded_findings::{read_message, recorded_runs};
+use crate::ledger::{Recorded, recorded_runs};
 
 /// Faults strike when data moves. On the reference, none does in these cases, or they skip.
 const MOVE_NO_DATA: [&str; 4] = [
@@ -48,10 +48,6 @@ fn on_the_reference(cases: &str, fault: &str, exit: i32) -> Report {
     for found in report.cases.iter().flat_map(|case| &case.findings) {
         let declared = found.kind.unwrap().fields();
         assert!(found.fields.keys().all(|key| declared.iter().any(|it| it.0 == key)), "{found:?}");
-        if let Some((kind, fields)) = read_message(&found.message) {
-            let agrees = fields.iter().all(|(key, value)| found.fields.get(key) == Some(value));
-            assert!(found.kind == Some(kind) && agrees, "{found:?} is read as {kind} {fields:?}");
-        }
     }
     report
 }
@@ -92,7 +88,7 @@ pub fn excuses(known: &KnownDefects, run: &Run, id: &str, finding: &Value) -> bo
 fn each_recorded_failure_is_excused_by_its_entry_and_no_other_is_predicted() {
     let (known, mut failures) = (built_in(), 0);
     assert!(known.0.iter().all(|it| it.severity().is_some() && it.workaround().is_some()));
-    for (name, Report { run, cases, .. }) in recorded_runs() {
+    for (name, Recorded { run, cases }) in recorded_runs() {
         for recorded in cases {
             let (now, id) = (judged(&known, &run, &recorded), &recorded.id);
             assert_eq!(now.known.is_some(), now.status == Status::Fail, "{name}: {now:?}");
@@ -127,7 +123,7 @@ fn a_planted_fault_in_an_entrys_case_fails_the_run() {
             assert!(is_immune || struck(id).is_some(), "{fault} did not strike {id}");
         }
         // On NCCL the fault would come on top of the defect. This covers the immune cases too.
-        for Report { run, cases, .. } in recorded.values() {
+        for Recorded { run, cases } in recorded.values() {
             for case in cases.iter().filter(|case| case.status == Status::Fail) {
                 let planted = struck(&case.id).or(struck("put::all_arguments")).unwrap();
                 let mut both = case.clone();
@@ -193,7 +189,7 @@ fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
         matches!(found.kind, Some(Kind::NicRefusal | Kind::NicState))
             || found.fields.get("resource") == Some(&json!("NIC registrations"))
     };
-    for (name, Report { run, cases, .. }) in recorded_runs() {
+    for (name, Recorded { run, cases }) in recorded_runs() {
         let run = Run { nic: "system".into(), ..run };
         for mut case in cases.into_iter().filter(|case| case.status == Status::Fail) {
             case.findings.retain(|found| !is_the_soft_nics(found));
@@ -211,7 +207,7 @@ fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
 #[test]
 fn what_passed_on_a_soft_nic_may_pass_on_a_real_one() {
     let known = built_in();
-    for (name, Report { run, cases, .. }) in recorded_runs() {
+    for (name, Recorded { run, cases }) in recorded_runs() {
         let run = Run { nic: "system".into(), ..run };
         for case in cases.iter().filter(|case| case.status == Status::Pass) {
             assert_eq!(judged(&known, &run, case).unexpected_pass, None, "{name}: {}", case.id);

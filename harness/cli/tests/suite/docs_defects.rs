@@ -1,15 +1,14 @@
-//! The page of the built-in defects is made from their list and the recorded runs.
+//! The page of the built-in defects is made from their list and the ledger.
 
 use std::collections::HashSet;
 use std::fmt::Write;
 
 use gin_report::events::{CaseResult, Status};
 use gin_report::known::Defect;
-use gin_report::report::Report;
 
 use crate::built_in_defects::{built_in, cases_of, list_of};
 use crate::docs::{assert_current, joined};
-use crate::recorded_findings::recorded_runs;
+use crate::ledger::{Recorded, recorded_runs};
 
 const RELEASES: [&str; 6] = ["2.28.9", "2.29.3", "2.29.7", "2.30.7", "2.31.2", "2.32.7"];
 /// Each way to the network: its heading, NIC and backend.
@@ -19,42 +18,46 @@ const WAYS: [(&str, &str, &str); 3] = [
     ("The proxy, over a plugin", "soft", "proxy"),
 ];
 
-fn results_of<'a>(defect: &'a Defect, report: &'a Report) -> impl Iterator<Item = &'a CaseResult> {
-    report.cases.iter().filter(|result| cases_of(defect).any(|id| id == result.id))
+fn results_of<'a>(
+    defect: &'a Defect,
+    recorded: &'a Recorded,
+) -> impl Iterator<Item = &'a CaseResult> {
+    recorded.cases.iter().filter(|result| cases_of(defect).any(|id| id == result.id))
 }
 
-/// The first case of `report` that shows `defect`.
-fn evidence<'a>(defect: &'a Defect, report: &'a Report) -> Option<&'a CaseResult> {
-    results_of(defect, report).find(|result| {
-        defect.applies(&report.run, &result.id)
+/// The first case of `recorded` that shows `defect`.
+fn evidence<'a>(defect: &'a Defect, recorded: &'a Recorded) -> Option<&'a CaseResult> {
+    results_of(defect, recorded).find(|result| {
+        defect.applies(&recorded.run, &result.id)
             && result.findings.iter().any(|found| defect.describes(found))
     })
 }
 
 /// The runs of one release in one way, the plain one first.
-fn runs<'a>(all: &'a [Report], release: &str, (nic, backend): (&str, &str)) -> Vec<&'a Report> {
-    let fits = |Report { run, .. }: &&Report| {
+fn runs<'a>(all: &'a [Recorded], release: &str, (nic, backend): (&str, &str)) -> Vec<&'a Recorded> {
+    let fits = |Recorded { run, .. }: &&Recorded| {
         run.target_version == release && run.nic == nic && run.backend.as_deref() == Some(backend)
     };
     let mut runs: Vec<_> = all.iter().filter(fits).collect();
-    runs.sort_by_key(|report| report.run.chaos);
-    let is_whole = |report: &&Report| !report.run.chaos && report.cases.len() > 150;
+    runs.sort_by_key(|recorded| recorded.run.chaos);
+    let is_whole = |recorded: &&Recorded| !recorded.run.chaos && recorded.cases.len() > 150;
     assert!(runs.iter().any(is_whole), "no whole run of {release} with {backend} on {nic}");
     runs
 }
 
-fn cell(defect: &Defect, runs: &[&Report], needs_chaos: bool) -> &'static str {
-    let has_run = |report: &&Report| results_of(defect, report).any(|it| it.status != Status::Skip);
-    match runs.iter().find(|report| evidence(defect, report).is_some()) {
-        Some(report) if report.run.chaos => "**under chaos**",
+fn cell(defect: &Defect, runs: &[&Recorded], needs_chaos: bool) -> &'static str {
+    let has_run =
+        |recorded: &&Recorded| results_of(defect, recorded).any(|it| it.status != Status::Skip);
+    match runs.iter().find(|recorded| evidence(defect, recorded).is_some()) {
+        Some(recorded) if recorded.run.chaos => "**under chaos**",
         Some(_) => "**yes**",
         None if !runs.iter().any(has_run) => "n/a",
-        None if needs_chaos && runs.iter().all(|report| !report.run.chaos) => "not tried",
+        None if needs_chaos && runs.iter().all(|recorded| !recorded.run.chaos) => "not tried",
         None => "no",
     }
 }
 
-fn table(defects: &[Defect], all: &[Report], way: (&str, &str)) -> String {
+fn table(defects: &[Defect], all: &[Recorded], way: (&str, &str)) -> String {
     let rule = " --- |".repeat(RELEASES.len());
     let mut table = format!("| defect | {} |\n| --- |{rule}\n", RELEASES.join(" | "));
     for (number, defect) in (1..).zip(defects) {
@@ -69,17 +72,17 @@ fn table(defects: &[Defect], all: &[Report], way: (&str, &str)) -> String {
 }
 
 /// The command and the first findings of the newest run that shows `defect`.
-fn example(defect: &Defect, all: &[Report]) -> String {
+fn example(defect: &Defect, all: &[Recorded]) -> String {
     let newest_first = RELEASES.iter().rev().flat_map(|release| {
         WAYS.iter().flat_map(|(_, nic, backend)| runs(all, release, (nic, backend)))
     });
     let mut shown =
-        newest_first.filter_map(|report| Some((&report.run, evidence(defect, report)?)));
+        newest_first.filter_map(|recorded| Some((&recorded.run, evidence(defect, recorded)?)));
     let Some((run, result)) = shown.next() else {
-        assert!(!defect.was_seen(), "no report shows that {}", defect.reason.get_ref());
+        assert!(!defect.was_seen(), "no run shows that {}", defect.reason.get_ref());
         return "This was read in NCCL's source. No recorded run has shown it.\n".into();
     };
-    assert!(defect.was_seen(), "a report shows that {}", defect.reason.get_ref());
+    assert!(defect.was_seen(), "a run shows that {}", defect.reason.get_ref());
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
     let flags = [(run.chaos, " --chaos"), (is_opt_in, " --ignored")];
     let flags: String = flags.into_iter().filter(|it| it.0).map(|it| it.1).collect();
@@ -134,7 +137,7 @@ fn rccl_section() -> String {
 
 #[test]
 fn the_page_is_current() {
-    let is_shown = |Report { run, .. }: &Report| run.target == "nccl" && run.ranks == 2;
+    let is_shown = |Recorded { run, .. }: &Recorded| run.target == "nccl" && run.ranks == 2;
     let all: Vec<_> = recorded_runs().into_values().filter(is_shown).collect();
     let (defects, repeats) = firsts_and_repeats(built_in().0);
     let mut page = overview(&defects);

@@ -24,19 +24,6 @@ pub fn project_file(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// The name and text of each report of a run of the suite in `results/`.
-pub fn recorded_reports() -> impl Iterator<Item = (String, String)> {
-    let entries = fs::read_dir(project_file("results")).unwrap();
-    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let is_report = |name: &String| {
-        name.ends_with(".json") && ["nccl-", "reference-"].iter().any(|of| name.starts_with(of))
-    };
-    names.filter(is_report).map(|name| {
-        let text = fs::read_to_string(project_file("results").join(&name)).unwrap();
-        (name, text)
-    })
-}
-
 pub fn wait_until(what: &str, seconds: u64, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(seconds);
     while !condition() {

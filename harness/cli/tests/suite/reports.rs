@@ -2,7 +2,7 @@
 
 use gin_report::report::Report;
 
-use crate::job::{Job, ids_with, recorded_reports, valid_report};
+use crate::job::{Job, ids_with, project_file, valid_report};
 
 #[test]
 fn standard_output_can_hold_the_report_and_nothing_else() {
@@ -47,9 +47,7 @@ fn libtests_json_format_is_only_json() {
 }
 
 #[test]
-fn the_recorded_reports_are_valid_and_complete() {
-    assert!(recorded_reports().count() > 0);
-    for (name, text) in recorded_reports() {
-        assert_eq!(valid_report(&text)["run"]["complete"], true, "{name}");
-    }
+fn the_sample_report_is_valid_and_complete() {
+    let text = std::fs::read_to_string(project_file("results/sample-report.json")).unwrap();
+    assert_eq!(valid_report(&text)["run"]["complete"], true);
 }
