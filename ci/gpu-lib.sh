@@ -6,15 +6,39 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 # It is no setting of the library, so it stays out of the reports.
 export -n NCCL_RELEASES
 
+reports=${RESULTS:-$target_dir/reports}
+
+# The commit that is checked out, if git knows. New records do not make it dirty.
+commit_here() {
+  local hash
+  hash=$(git rev-parse --short HEAD 2>/dev/null) || return 0
+  git diff --quiet HEAD -- . ':!results' || hash+=-dirty
+  echo "$hash"
+}
+
 prepare_for_gpu() {
+  commit=$(commit_here)
   if have cargo; then
     want_build_tools
+    want "jq, for ci/ledger" jq have jq
     install_missing
     build
   fi
   [ -x gin-tests-cuda ] || die "there is no CUDA worker; building one needs Rust and the CUDA toolkit"
   logs=$(mktemp -d)
   trap 'rm -rf "$logs"' EXIT
+  mkdir -p "$reports"
+  touch "$logs/to-import"
+}
+
+# import_later NAME [VARIANT]: has finish_gpu_runs import report NAME.
+import_later() {
+  echo "$*" >>"$logs/to-import"
+}
+
+# keep_text NAME: prints its input, and keeps it with the reports and in results/.
+keep_text() {
+  tee "$reports/$1" "results/$1"
 }
 
 find_nccl() {
@@ -24,10 +48,13 @@ find_nccl() {
 # record NAME RANKS ARGUMENTS...: writes report NAME, prints the output in one piece, and notes a
 # failure.
 record() {
-  local status=0
-  mpirun -np "$2" --bind-to none ./gin-tests --timeout 30 --json "${RESULTS:-results}/$1.json" \
+  local status=0 variant=
+  [[ " $* " != *" --isolate "* ]] || variant=isolate
+  rm -f "$reports/$1.json"
+  mpirun -np "$2" --bind-to none ./gin-tests --timeout 30 --json "$reports/$1.json" \
     "${@:3}" >"$logs/$1" 2>&1 </dev/null || status=$?
   [ "$status" = "${expected_status:-0}" ] || echo "$1" >>"$logs/failed"
+  import_later "$1" "$variant"
   cat "$logs/$1"
 }
 
@@ -45,8 +72,21 @@ run_on_gpu() {
   record "$1" "$2" --target nccl --lib "$3" "${way_flags[@]}" "${@:4}"
 }
 
+import_reports() {
+  local name variant command
+  while read -r name variant; do
+    command=(ci/ledger ${variant:+--variant "$variant"} "${commit:-COMMIT}" "$reports/$name.json")
+    if [ -n "$commit" ] && have jq; then
+      "${command[@]}" </dev/null || echo "import-of-$name" >>"$logs/failed"
+    else
+      say "not imported, for want of git or jq; in a checkout, run: ${command[*]}"
+    fi
+  done <"$logs/to-import"
+}
+
 finish_gpu_runs() {
   wait
+  import_reports
   if [ -f "$logs/failed" ]; then
     say "failed: $(xargs <"$logs/failed")"
     exit 1
