@@ -1,6 +1,5 @@
 //! The other end of a connection that has failed, which the search for a broken host goes by.
 
-use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
 
 use gin_nic::core::Unreachable;
@@ -25,20 +24,26 @@ impl FailedConnection {
         if let Some(AsyncError { connection, .. }) = error.downcast_ref() {
             return connection.clone();
         }
-        let IpAddr::V4(address) = error.downcast_ref::<Unreachable>()?.address.ip() else {
+        Self::of_call(*error.downcast_ref()?)
+    }
+
+    /// The soft NIC's failed call to a peer.
+    pub(super) fn of_call(call: Unreachable) -> Option<Self> {
+        let IpAddr::V4(address) = call.address.ip() else {
             return None;
         };
-        let was_answered = matches!(
-            error.downcast_ref().map(io::Error::kind),
-            Some(ErrorKind::ConnectionRefused | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
-        );
-        Some(Self { addresses: vec![address], was_answered })
+        Some(Self { addresses: vec![address], was_answered: call.was_answered })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::ErrorKind;
+
+    use gin_nic::core::{Refused, Violation};
+
     use super::*;
+    use crate::finding::Finding;
 
     #[test]
     fn the_soft_nic_tells_whom_it_called_and_whether_an_answer_came() {
@@ -46,11 +51,15 @@ mod tests {
         for (kind, was_answered) in
             [(ErrorKind::ConnectionRefused, true), (ErrorKind::TimedOut, false)]
         {
-            let error = anyhow::Error::new(io::Error::from(kind))
-                .context(Unreachable { address: (peer, 4000).into() })
+            let error = Unreachable::error((peer, 4000).into(), kind.into())
                 .context("while connecting");
-            let expected = FailedConnection { addresses: vec![peer], was_answered };
-            assert_eq!(FailedConnection::of_error(&error), Some(expected));
+            let expected = Some(FailedConnection { addresses: vec![peer], was_answered });
+            assert_eq!(FailedConnection::of_error(&error), expected);
+
+            // The software adapter takes the failure as a finding of its own.
+            let refused = Refused::Connection { queue_pair: 7, lid: 2 };
+            let violation = Violation { refused, part: None, reason: error.into() };
+            assert_eq!(Finding::of_nic_refusal(0, violation).connection, expected);
         }
         assert_eq!(FailedConnection::of_error(&anyhow::anyhow!("cannot reach {peer}")), None);
     }

@@ -6,7 +6,7 @@ mod kind;
 use std::collections::BTreeMap;
 
 use gin_kernels::abi::CellKind;
-use gin_nic::core::{RequestPart, Violation};
+use gin_nic::core::{Reason, RequestPart, Violation};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -87,8 +87,12 @@ impl Finding {
             Some(RequestPart::Destination) => Some("destination"),
             Some(RequestPart::Result | RequestPart::Receive) | None => None,
         };
-        Self::new(rank, Kind::NicRefusal, violation.to_string())
-            .with("part", part)
+        let connection = match violation.reason {
+            Reason::Unreachable { call, .. } => FailedConnection::of_call(call),
+            _ => None,
+        };
+        let finding = Self::new(rank, Kind::NicRefusal, violation.to_string()).with("part", part);
+        Self { connection, ..finding }
     }
 
     /// A failed check, whose rank is filled in when it is recorded.

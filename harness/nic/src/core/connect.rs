@@ -175,9 +175,19 @@ fn same_token(given: &Token, token: &Token) -> bool {
 }
 
 /// The context of the `io::Error` with which a call to a peer failed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unreachable {
     pub address: SocketAddr,
+    /// The peer's host refused or closed the connection, so packets got there and back.
+    pub was_answered: bool,
+}
+
+impl Unreachable {
+    pub fn error(address: SocketAddr, error: std::io::Error) -> anyhow::Error {
+        use std::io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset};
+        let was_answered = matches!(error.kind(), ConnectionRefused | ConnectionReset | BrokenPipe);
+        anyhow::Error::new(error).context(Self { address, was_answered })
+    }
 }
 
 impl std::fmt::Display for Unreachable {
@@ -190,7 +200,7 @@ impl Contact {
     pub fn dial(&self, caller: Caller) -> Result<TcpStream> {
         let address = self.address;
         let mut socket =
-            TcpStream::connect_timeout(&address, DIAL_TIMEOUT).context(Unreachable { address })?;
+            TcpStream::connect_timeout(&address, DIAL_TIMEOUT).map_err(|error| Unreachable::error(address, error))?;
         socket.set_nodelay(true)?;
         socket.write_all(Hello::new(self.token, caller).as_bytes())?;
         Ok(socket)

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::core::wire::NakCause;
-use crate::core::{Access, Key};
+use crate::core::{Access, Key, Unreachable};
 use crate::trace::What;
 
 /// Something that no NIC could carry out.
@@ -103,6 +103,11 @@ pub enum Reason {
     RetriesSpent(NakCause),
     /// What was refused has a length that is not allowed.
     Length,
+    /// A call to a peer has failed, with this error of the system's.
+    Unreachable {
+        call: Unreachable,
+        error: String,
+    },
     /// A driver's or the system's error, or a rule that only one front end has.
     Other(String),
 }
@@ -121,7 +126,10 @@ impl Reason {
 
 impl From<anyhow::Error> for Reason {
     fn from(error: anyhow::Error) -> Self {
-        Self::Other(format!("{error:#}"))
+        match error.downcast_ref() {
+            Some(&call) => Self::Unreachable { call, error: error.root_cause().to_string() },
+            None => Self::Other(format!("{error:#}")),
+        }
     }
 }
 
@@ -210,6 +218,7 @@ impl fmt::Display for Reason {
             }
             Self::RetriesSpent(cause) => write!(f, "{cause}, and the retries are spent"),
             Self::Length => f.write_str("its length is wrong"),
+            Self::Unreachable { call, error } => write!(f, "{call}: {error}"),
             Self::Other(why) => f.write_str(why),
         }
     }
