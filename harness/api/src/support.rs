@@ -1,9 +1,10 @@
 //! The parts of GIN that a library may lack on some systems, whatever its release.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The library's own answer. By default everything is supported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Support {
     /// Whether every rank can be connected to every other, and not only along its rail.
     pub full_connection: bool,

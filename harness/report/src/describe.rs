@@ -179,8 +179,7 @@ pub fn list_findings(findings: &[Finding], run: &Run, detail: Detail) -> String 
             }
             (Some(behind), _) => format!(", each with the rank {behind} places back as its peer"),
         };
-        let each = if ranks.len() > 1 && message.starts_with("was ") { "each " } else { "" };
-        let _ = writeln!(text, "  {params}{}{peer}: {each}{message}", locate(ranks, run));
+        let _ = writeln!(text, "  {params}{}{peer}: {message}", locate(ranks, run));
     }
     if groups.len() > most {
         let _ = writeln!(text, "  and {} more in the report", groups.len() - most);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use gin_api::{Cause, Fault, Finding, SkipCause, Support};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::requirement::Requirement;
@@ -48,17 +49,18 @@ pub enum RunEvent {
 }
 
 /// A host that the evidence points at.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Suspect {
     pub host: String,
     /// Those of its ranks that the evidence is about, in order.
     pub ranks: Vec<usize>,
     /// The evidence, in one line.
+    #[schemars(length(min = 1))]
     pub why: String,
 }
 
 /// The hardware that one rank's workers used.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RankDevices {
     /// The PCI bus id of its GPU.
@@ -70,7 +72,7 @@ pub struct RankDevices {
 }
 
 /// What one host has.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct MachineSummary {
     pub host: String,
     pub cpus: usize,
@@ -82,30 +84,42 @@ pub struct MachineSummary {
     pub nics: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(extend("required" = [
+    "target", "target_version", "device", "nic", "backend", "ranks", "hosts", "seed", "fault",
+    "chaos", "seconds", "complete",
+]))]
 pub struct Run {
+    /// Empty, like the device and the NIC, if the run ended before it was settled.
     pub target: String,
     pub target_version: String,
+    #[schemars(extend("enum" = ["cuda", "hip", "host", ""]))]
     pub device: String,
+    #[schemars(extend("enum" = ["system", "soft", "soft-ib", ""]))]
     pub nic: String,
-    /// `None` if the user's settings turned GIN off.
+    /// Null if the user's settings turned GIN off.
     pub backend: Option<String>,
     /// The system whose limits the reference took on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emulate: Option<String>,
-    /// What the library said that it supports. `None` if the user's settings turned GIN off.
+    /// What the library said that it supports. Absent if the user's settings turned GIN off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub support: Option<Support>,
     /// The size of the library's local team, with the ranks spread as far as they can be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub local_team: Option<usize>,
+    #[schemars(range(min = 1))]
     pub ranks: usize,
     pub hosts: usize,
     pub seed: u64,
+    #[schemars(with = "Option<String>")]
     pub fault: Option<Fault>,
     pub chaos: bool,
+    #[schemars(range(min = 0))]
     pub seconds: f64,
+    /// Whether every selected case has a verdict.
     pub complete: bool,
     /// Why it is not complete, where that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,11 +127,12 @@ pub struct Run {
     /// Why the run ended without the verdicts that were asked of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// `None` until the run has ended.
+    /// That of gin-tests. Absent until the run has ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<u8>,
     /// The case that was running when the run was stopped. It has no verdict, and may be healthy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<InterruptedCase>")]
     pub interrupted: Option<Box<CaseResult>>,
     /// Likeliest first. Empty where the evidence points at no host.
     pub suspects: Vec<Suspect>,
@@ -132,7 +147,7 @@ pub struct Run {
     pub virtual_nodes: bool,
     /// The gates that the user set.
     pub gates: BTreeMap<String, i64>,
-    /// All of the target's variables that the user has set on rank 0.
+    /// All of the target's variables that the user has set on rank 0, less those that look like secrets.
     pub variables: BTreeMap<String, String>,
     /// The configuration file that sets each of those that the environment does not.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -143,6 +158,7 @@ pub struct Run {
     /// googletest's variables, where they took the place of a flag.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub inherited: BTreeMap<String, String>,
+    /// What `--require` or a rerun asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub required: Vec<Requirement>,
     pub machines: Vec<MachineSummary>,
@@ -175,7 +191,7 @@ impl Run {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pass,
@@ -185,17 +201,30 @@ pub enum Status {
 }
 
 /// What a worker printed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Output {
     pub rank: usize,
     pub text: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("oneOf" = [
+    {
+        "properties": { "status": { "const": "pass" }, "checks": { "minimum": 1 } },
+        "required": ["seconds", "checks"],
+    },
+    {
+        "properties": { "status": { "const": "fail" } },
+        "required": ["cause", "seconds", "checks", "findings"],
+    },
+    { "properties": { "status": { "const": "skip" } }, "required": ["reason"] },
+]))]
 pub struct CaseResult {
+    #[schemars(pattern("^[a-z0-9_]+::[a-z0-9_]+$"))]
     pub id: String,
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skip_cause: Option<SkipCause>,
@@ -208,10 +237,12 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
     pub seconds: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checks: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
     pub nodes: Option<usize>,
     /// How many contexts the library granted, if the case needs several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -239,9 +270,18 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unexpected_pass: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1))]
     pub findings: Vec<Finding>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub output: Vec<Output>,
+}
+
+/// A case that has no verdict. Its findings say what each rank was doing.
+#[derive(JsonSchema)]
+pub struct InterruptedCase {
+    pub id: String,
+    #[schemars(default)]
+    pub findings: Vec<Finding>,
 }
 
 impl CaseResult {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::case_names::is_self_test;
@@ -9,7 +10,7 @@ use crate::events::{CaseResult, Run, RunEvent, Status};
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub pass: usize,
     pub fail: usize,
@@ -51,8 +52,11 @@ impl fmt::Display for Summary {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Later releases may add fields without changing `schema`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "gin-tests report")]
 pub struct Report {
+    #[schemars(extend("const" = SCHEMA))]
     pub schema: u32,
     pub run: Run,
     pub summary: Summary,

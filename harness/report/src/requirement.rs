@@ -1,6 +1,7 @@
 //! What `--require` asks of a run, and whether the run has met it.
 
 use gin_api::SkipCause;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::events::{CaseResult, Status};
@@ -10,7 +11,7 @@ use crate::report::Report;
 ///
 /// No release or backend has everything, so a case that skips for such a lack is excused, unless the
 /// filter is its id. A filter that is no set must still have some case that ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Requirement {
     pub filter: String,
     /// The ids that it matches, of those that the command line selects.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use gin_api::{Backend, Feature, GinUse, Layout, Support};
 use gin_report::events::Run;
-use gin_report::hosts::AboutRanks;
 use gin_report::words::agree;
 use gin_runner::plan::budget::default_deadline;
 use gin_runner::plan::{Capabilities, Planned, WorkerSpec};

@@ -51,8 +51,8 @@ mod tests {
         for (kind, was_answered) in
             [(ErrorKind::ConnectionRefused, true), (ErrorKind::TimedOut, false)]
         {
-            let error = Unreachable::error((peer, 4000).into(), kind.into())
-                .context("while connecting");
+            let error =
+                Unreachable::error((peer, 4000).into(), kind.into()).context("while connecting");
             let expected = Some(FailedConnection { addresses: vec![peer], was_answered });
             assert_eq!(FailedConnection::of_error(&error), expected);
 

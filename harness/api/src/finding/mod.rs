@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use gin_kernels::abi::CellKind;
 use gin_nic::core::{Reason, RequestPart, Violation};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -15,7 +16,9 @@ pub use self::kind::{FieldType, Kind};
 use crate::Refusal;
 
 /// Why a case failed. Of several, the greatest is reported.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Cause {
     Leak,
@@ -33,7 +36,9 @@ impl std::fmt::Display for Cause {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+// The first reports had no kinds.
+#[schemars(extend("required" = ["rank", "message"]))]
 pub struct Finding {
     pub rank: usize,
     #[serde(default)]
@@ -45,8 +50,10 @@ pub struct Finding {
     /// The point of the case's sweep, such as `bytes=4097`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub params: String,
+    /// What sort of thing was found; see `docs/known-defects.md`.
+    #[schemars(with = "String")]
     pub kind: Kind,
-    /// See [`Kind::fields`].
+    /// The values in the message, by the names that its kind gives them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, Value>,
     /// The connection that an error is about. It serves the run that found it, and no report has it.

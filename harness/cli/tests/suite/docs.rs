@@ -13,12 +13,23 @@ const MARK: &str = "<!-- Generated from here on: UPDATE_DOCS=1 ci/test docs -->\
 
 pub fn assert_current(page: &str, generated: &str) {
     let text = fs::read_to_string(project_file(page)).unwrap();
-    let current = format!("{}{MARK}{generated}", text.split_once(MARK).unwrap().0);
+    assert_file_is(page, &format!("{}{MARK}{generated}", text.split_once(MARK).unwrap().0));
+}
+
+fn assert_file_is(file: &str, current: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(project_file(page), &current).unwrap();
+        fs::write(project_file(file), current).unwrap();
     } else {
-        assert!(text == current, "{page} is out of date; run UPDATE_DOCS=1 ci/test docs");
+        let text = fs::read_to_string(project_file(file)).unwrap();
+        assert!(text == current, "{file} is out of date; run UPDATE_DOCS=1 ci/test docs");
     }
+}
+
+#[test]
+fn report_schema() {
+    let schema = schemars::schema_for!(gin_report::report::Report);
+    let text = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+    assert_file_is("results/report.schema.json", &text);
 }
 
 pub fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {

@@ -199,8 +199,8 @@ impl std::fmt::Display for Unreachable {
 impl Contact {
     pub fn dial(&self, caller: Caller) -> Result<TcpStream> {
         let address = self.address;
-        let mut socket =
-            TcpStream::connect_timeout(&address, DIAL_TIMEOUT).map_err(|error| Unreachable::error(address, error))?;
+        let mut socket = TcpStream::connect_timeout(&address, DIAL_TIMEOUT)
+            .map_err(|error| Unreachable::error(address, error))?;
         socket.set_nodelay(true)?;
         socket.write_all(Hello::new(self.token, caller).as_bytes())?;
         Ok(socket)

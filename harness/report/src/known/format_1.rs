@@ -53,9 +53,9 @@ impl Entry {
             }
         }
         let is_meant = |kind: &Kind| match (self.cause, &self.finding) {
-            (Some(cause), _) => cause == cause_of(*kind),
+            (Some(cause), _) => cause == kind.cause(),
             (None, Some(_)) => true,
-            (None, None) => CAUSES_OF_BARE_ENTRY.contains(&cause_of(*kind)),
+            (None, None) => CAUSES_OF_BARE_ENTRY.contains(&kind.cause()),
         };
         let texts = self.finding.as_deref().map(wordings).unwrap_or_default();
         let kinds = excusable_kinds().filter(is_meant);
@@ -75,16 +75,6 @@ impl Entry {
             workaround: None,
             seen: None,
         })
-    }
-}
-
-fn cause_of(kind: Kind) -> Cause {
-    match kind {
-        Kind::Crash => Cause::Crash,
-        Kind::Hang | Kind::Stuck | Kind::OutOfTime => Cause::Timeout,
-        Kind::Refusal | Kind::NicRefusal | Kind::Error => Cause::Error,
-        Kind::Leak => Cause::Leak,
-        _ => Cause::Mismatch,
     }
 }
 
