@@ -31,23 +31,32 @@ pub fn objection(launcher: &Launcher, world_size: usize) -> Option<String> {
     })
 }
 
+/// What Open MPI 4 needs under a launcher that speaks only PMIx.
+const OPEN_MPI_4_UNDER_PMIX: [(&str, &str); 2] = [
+    // It takes a process for a job of its own unless its own launcher or a scheduler has started
+    // it. Without the component that decides so, it asks PMIx.
+    ("OMPI_MCA_schizo", "^orte"),
+    // There its shared memory crashes with three ranks or more on a host. TCP does for supervisors.
+    ("OMPI_MCA_btl", "self,tcp"),
+];
+
 /// Makes MPI agree with [`Launcher::detect`] on whether there is a job.
 ///
 /// # Safety
 ///
 /// No other thread may be running.
 pub unsafe fn prepare_for_mpi() {
-    const LAUNCHERS_OF_OPEN_MPI: &str = "OMPI_MCA_schizo";
     match Launcher::detect().map(|launcher| launcher.kind) {
         // SAFETY: the caller has the only thread.
         None if env::var_os("SLURM_STEP_NUM_TASKS").is_some() => unsafe { leave_step() },
-        // Open MPI 4 takes a process for a job of its own unless its own launcher or a scheduler has
-        // started it. Without the component that decides so, it asks PMIx.
-        Some(LauncherKind::Pmix)
-            if mpi_name().starts_with("Open MPI v4")
-                && env::var_os(LAUNCHERS_OF_OPEN_MPI).is_none() =>
-        // SAFETY: the caller has the only thread.
-        unsafe { env::set_var(LAUNCHERS_OF_OPEN_MPI, "^orte") },
+        Some(LauncherKind::Pmix) if mpi_name().starts_with("Open MPI v4") => {
+            for (name, value) in OPEN_MPI_4_UNDER_PMIX {
+                if env::var_os(name).is_none() {
+                    // SAFETY: the caller has the only thread.
+                    unsafe { env::set_var(name, value) };
+                }
+            }
+        }
         _ => {}
     }
 }
