@@ -60,15 +60,11 @@ fn assert_every_case_passes_under_chaos(ranks: usize, seed: u64) {
 }
 
 #[test]
-fn every_case_passes_under_chaos() {
-    assert_every_case_passes_under_chaos(2, 1);
-}
-
-#[test]
 #[ignore = "slow; ci/test -- --ignored runs it"]
-fn every_case_passes_under_chaos_in_larger_jobs() {
-    assert_every_case_passes_under_chaos(3, 2);
-    assert_every_case_passes_under_chaos(4, 3);
+fn every_case_passes_under_chaos() {
+    for (ranks, seed) in [(2, 1), (3, 2), (4, 3)] {
+        assert_every_case_passes_under_chaos(ranks, seed);
+    }
 }
 
 #[test]

@@ -28,6 +28,7 @@ fn a_crash_fails_each_case_that_moves_data_at_once() {
 }
 
 #[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
 fn a_hang_fails_each_case_that_moves_data_at_its_deadline() {
     let report = core_job(3, "--fault hang --timeout 2").exits(1).report();
     assert_eq!(ids_with(&report, "pass"), MOVE_NO_DATA);

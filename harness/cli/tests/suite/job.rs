@@ -144,6 +144,8 @@ impl Job {
         {
             command.env(format!("OMPI_{name}"), "1");
         }
+        // Open MPI otherwise looks for fabrics, which takes as long as most of these jobs.
+        command.env("OMPI_MCA_pml", "ob1");
         command.envs(self.environment.clone());
         command
     }

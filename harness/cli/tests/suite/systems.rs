@@ -12,6 +12,7 @@ fn assert_skips(report: &Value, id: &str, part: &str) {
 }
 
 #[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
 fn most_cases_run_along_rails() {
     let report = Job::new(2, "").env("NCCL_CROSS_NIC", "0").exits(0).report();
     assert_skips_are("rails", &report);
@@ -34,6 +35,7 @@ fn rails_of_nodes_with_several_ranks_run_them_too() {
 }
 
 #[test]
+#[ignore = "slow; ci/test -- --ignored runs it"]
 fn most_cases_run_within_the_limits_of_efa() {
     // Chaos makes weak signals overtake, which shows a case that counts on strong ones.
     let report = Job::new(2, "--emulate efa-gda --chaos").exits(0).report();
