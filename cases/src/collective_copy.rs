@@ -1,6 +1,6 @@
 //! The part of the `collective` group that a library may run without GIN. Its log says whether it has.
 
-use gin_api::stream_call::CollectiveKind::{self, AllGather, AllReduce, AllToAll};
+use gin_api::target::stream_call::CollectiveKind::{self, AllGather, AllReduce, AllToAll};
 use gin_api::{Case, CommOptions, Data, Fault, Feature, Layout, Result, Span, StreamWork, Test};
 
 use crate::collective::element;

@@ -1,6 +1,6 @@
 //! The host-side calls `ncclPutSignal`, `ncclSignal` and `ncclWaitSignal`: what they carry, and where.
 
-use gin_api::stream_call::{DataType, HostPut, HostSignal, Operation};
+use gin_api::target::stream_call::{DataType, HostPut, HostSignal, Operation};
 use gin_api::{Case, CommOptions, Fault, Feature, Layout, Resources, Result, StreamWork, Test};
 
 use crate::host_ring::{Ring, host_case, within_node};

@@ -1,6 +1,6 @@
 //! The part of the `host` group about bad arguments.
 
-use gin_api::stream_call::{DataType, HostPut, HostSignal, Operation};
+use gin_api::target::stream_call::{DataType, HostPut, HostSignal, Operation};
 use gin_api::{Case, Fault, Result, Test};
 
 use crate::host_ring::{Ring, host_case};

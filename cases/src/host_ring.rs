@@ -1,6 +1,6 @@
 //! What the cases of the host-side calls share: each rank puts to the next, with kernels around it.
 
-use gin_api::stream_call::{HostPut, HostSignal, Operation};
+use gin_api::target::stream_call::{HostPut, HostSignal, Operation};
 use gin_api::{
     Case, Data, DevComm, Feature, GinUse, Layout, Result, Script, Span, StreamWork, Test,
     WindowFlags,

@@ -1,9 +1,8 @@
 //! A case: its name, what it needs, and its body.
 
-use std::fmt;
-
 use anyhow::Result;
 
+use crate::param::Param;
 use crate::{CommOptions, Fault, Feature, Test};
 
 /// How ranks are to be grouped into nodes.
@@ -68,19 +67,6 @@ pub struct Needs {
 struct Sweep {
     name: &'static str,
     values: Vec<u64>,
-}
-
-/// The value of one sweep, in one run of a case's body.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Param {
-    pub name: &'static str,
-    pub value: u64,
-}
-
-impl fmt::Display for Param {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={}", self.name, self.value)
-    }
 }
 
 type Body = dyn Fn(&mut Test) -> Result<()> + Send + Sync;

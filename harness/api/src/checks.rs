@@ -1,9 +1,12 @@
-//! Counting a case's checks, and reporting those that fail.
+//! Counting a case's checks, reporting those that fail, and skipping where none can be made.
 
 use std::fmt::Debug;
 
-use crate::engine::expect::Verdict;
-use crate::engine::transcript::Action;
+use anyhow::Result;
+
+use crate::expect::Verdict;
+use crate::model::transcript::Action;
+use crate::skip::Skip;
 use crate::{Finding, Kind, Resource, Test};
 
 impl Test<'_> {
@@ -28,5 +31,19 @@ impl Test<'_> {
     pub fn check_no_leak(&mut self, resource: Resource, ok: bool, wrong: String) {
         let leak = Finding::new(0, Kind::Leak, wrong).with("resource", resource.to_string());
         self.tally_own((!ok).then_some(leak));
+    }
+}
+
+impl Test<'_> {
+    /// An error that makes the case a skip when its body returns it. Every rank must do so at the
+    /// same point.
+    pub fn skip<T>(&self, reason: impl Into<String>) -> Result<T> {
+        Err(Skip::of_job(reason).into())
+    }
+
+    /// As [`Test::skip`], where it is the release or the backend that lacks something. A run that
+    /// requires a whole set of cases still passes.
+    pub fn skip_unsupported<T>(&self, reason: impl Into<String>) -> Result<T> {
+        Err(Skip::of_library(reason).into())
     }
 }

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{BarrierKind, Code, Connection, Resources, Step};
 
-use crate::engine::transcript::Action;
 use crate::engine::validate;
+use crate::model::transcript::Action;
 use crate::target::{GinHost, NewDevComm};
 use crate::{DevComm, Test, budget};
 

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use gin_kernels::abi::{BarrierKind, Cell, Code, Step};
 pub use gin_kernels::{DeviceCode, Kernel};
 
-use crate::engine::expect::Expect;
-use crate::modifiers::peer_number;
+use crate::expect::Expect;
 use crate::script::OwnKernelCall;
+use crate::target::peer_number;
 use crate::{Data, Script};
 pub use crate::{Form, Span};
 

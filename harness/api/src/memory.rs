@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::engine::image::Image;
-use crate::engine::transcript::Action;
+use crate::model::image::Image;
+use crate::model::transcript::Action;
 use crate::{Allocation, Data, PointerKind, Reduction, Span, Test, Window, WindowFlags};
 
 /// Also the alignment that a window needs.

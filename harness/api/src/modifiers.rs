@@ -6,8 +6,8 @@ use gin_kernels::abi::{
     Cell, CellKind, Coop, Fence, Form, PointerKind, Sharing, Step, Strength, Team,
 };
 
-use crate::engine::expect::Expect;
-use crate::engine::ignored::Modifier;
+use crate::expect::Expect;
+use crate::target::peer_number;
 use crate::{Data, Span};
 
 /// About 20 ms at a GPU's clock rate, and on the CPU.
@@ -15,9 +15,39 @@ const SHORT_CYCLES: u64 = 20_000_000;
 /// Hours, so that the case's own deadline comes first.
 const LONG_CYCLES: u64 = 1 << 46;
 
-/// A peer too large for a step stays too large, and does not wrap around to one that exists.
-pub(crate) fn peer_number(peer: usize) -> i32 {
-    peer.try_into().unwrap_or(i32::MAX)
+/// A method of [`Entry`].
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(crate) enum Modifier {
+    Signal,
+    Add,
+    Strength,
+    Counter,
+    WeakCounter,
+    UnlessRaised,
+    By,
+    Form(Form),
+    OptFlags,
+    InTime,
+    TimesOut,
+    Sharing,
+    Team,
+    Peer,
+    FromMany,
+    Split,
+    Times,
+    Bits,
+    Fence,
+    AllContexts,
+    Index,
+    Through,
+    About,
+    Arguments,
+    Gives,
+    Leaving,
+    CountedAs,
+    EitherWay,
+    ElseMeans,
 }
 
 pub struct Entry {

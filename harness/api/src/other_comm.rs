@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_nic::faults::Condition;
 
-use crate::engine::transcript::Action;
-use crate::engine::{Activity, Job};
+use crate::job::{Activity, Job};
+use crate::model::transcript::Action;
 use crate::skip::Skip;
 use crate::target::Comm;
 use crate::{CommOptions, Finding, Placement, Test};

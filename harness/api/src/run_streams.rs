@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use crate::engine::transcript::Action;
-use crate::stream_call::{Operation, StreamCall};
+use crate::model::transcript::Action;
+use crate::target::stream_call::{Operation, StreamCall};
 use crate::target::{GraphId, KernelLaunch};
 use crate::{Script, StreamWork, Test};
 

@@ -8,9 +8,9 @@ use gin_kernels::abi::{
     WIDEST_WARP,
 };
 
-use crate::engine::expect::Expect;
-use crate::modifiers::peer_number;
+use crate::expect::Expect;
 use crate::target::Program;
+use crate::target::peer_number;
 use crate::{Data, DevComm, Entry, Span};
 
 /// How long [`Script::poll`] waits for something that should take microseconds.

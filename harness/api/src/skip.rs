@@ -1,12 +1,9 @@
-//! Finding, while a case runs, that it cannot test anything here.
+//! Why a case cannot test anything here.
 
 use std::fmt;
 
-use anyhow::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::Test;
 
 /// Why a case does not run. As an error it ends a case's body, and is no failure.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,17 +41,3 @@ impl fmt::Display for Skip {
 }
 
 impl std::error::Error for Skip {}
-
-impl Test<'_> {
-    /// An error that makes the case a skip when its body returns it. Every rank must do so at the
-    /// same point.
-    pub fn skip<T>(&self, reason: impl Into<String>) -> Result<T> {
-        Err(Skip::of_job(reason).into())
-    }
-
-    /// As [`Test::skip`], where it is the release or the backend that lacks something. A run that
-    /// requires a whole set of cases still passes.
-    pub fn skip_unsupported<T>(&self, reason: impl Into<String>) -> Result<T> {
-        Err(Skip::of_library(reason).into())
-    }
-}

@@ -1,7 +1,7 @@
 //! Writing down what a rank queues on its streams: the library's host-side calls, and kernels.
 
 use crate::script::Write;
-use crate::stream_call::{
+use crate::target::stream_call::{
     Collective, CollectiveKind, DataType, HostPut, HostSignal, HostWait, Operation, STREAMS,
 };
 use crate::{Data, Script, Span};

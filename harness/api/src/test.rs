@@ -8,16 +8,24 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use gin_nic::faults::Condition;
 
-use crate::engine::cell_model::CellModel;
-use crate::engine::image::Image;
-use crate::engine::reach::Reach;
-use crate::engine::reported::Reported;
-use crate::engine::transcript::Action;
-use crate::engine::{Activity, Job};
+use crate::job::{Activity, Job};
+use crate::model::cell_model::CellModel;
+use crate::model::image::Image;
+use crate::model::reported::Reported;
+use crate::model::transcript::Action;
 use crate::target::{Comm, GinHost, GraphId, Target};
 use crate::{
     Backend, CommOptions, DevComm, Param, Placement, Score, Support, Timing, Window, number_in,
 };
+
+/// The furthest that a case's steps have sent anything.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    #[default]
+    Nowhere,
+    OwnRank,
+    OtherRank,
+}
 
 pub(crate) fn disconnected() -> anyhow::Error {
     anyhow!("there is no communicator")

@@ -14,7 +14,8 @@ use crate::args::{Args, Command};
 use crate::compile::compile;
 use crate::listing;
 use crate::outputs::console;
-use crate::request::{Request, Work};
+use crate::request::Request;
+use crate::work::Work;
 
 pub fn run(request: &Request, prepared: Result<Work, Box<Ending>>) -> Exit {
     let mut outputs = request.claim_outputs(prepared.as_ref().ok(), 1);

@@ -14,7 +14,7 @@ use gin_tools::mutants::headers;
 use gin_worker::rehearsal::Rehearsal;
 
 use crate::args::tools::CompileArgs;
-use crate::request::Work;
+use crate::work::Work;
 
 /// Enough for every layout of nodes.
 const RANKS: usize = 4;

@@ -14,7 +14,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::args::{Args, Command};
-use crate::request::choices;
+use crate::work::choices;
 
 #[derive(Serialize, Deserialize)]
 struct Introduction {

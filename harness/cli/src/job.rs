@@ -11,7 +11,8 @@ use gin_runner::process::supervisor::Supervisor;
 
 use crate::args::Command;
 use crate::outputs::Outputs;
-use crate::request::{Request, Work};
+use crate::request::Request;
+use crate::work::Work;
 use crate::{alone, introduction, lead};
 
 pub fn run(request: &Request, launcher: Option<Launcher>) -> Exit {

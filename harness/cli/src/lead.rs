@@ -25,7 +25,7 @@ use crate::alone;
 use crate::args::Command;
 use crate::introduction::{self, Found};
 use crate::outputs::Outputs;
-use crate::request::Work;
+use crate::work::Work;
 
 pub fn lead(
     supervisor: &mut Supervisor,

@@ -15,6 +15,7 @@ mod outputs;
 mod request;
 mod start;
 mod suite;
+mod work;
 mod worker;
 
 pub use gin_cases as cases;

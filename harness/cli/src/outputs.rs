@@ -27,7 +27,7 @@ use libtest_mimic::ColorSetting;
 
 use crate::args::{Args, Command};
 use crate::files::{Content, Output, plot_beside};
-use crate::request::Work;
+use crate::work::Work;
 
 #[derive(Default)]
 pub struct Outputs {

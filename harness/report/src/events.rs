@@ -7,8 +7,6 @@ use gin_api::{Cause, Fault, Finding, SkipCause, Support};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::requirement::Requirement;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 #[expect(clippy::large_enum_variant, reason = "events are passed by reference, one at a time")]
@@ -69,6 +67,17 @@ pub struct RankDevices {
     /// The names of its RDMA devices or network interfaces.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nics: Vec<String>,
+}
+
+/// Cases that may not skip.
+///
+/// No release or backend has everything, so a case that skips for such a lack is excused, unless the
+/// filter is its id. A filter that is no set must still have some case that ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Requirement {
+    pub filter: String,
+    /// The ids that it matches, of those that the command line selects.
+    pub cases: Vec<String>,
 }
 
 /// What one host has.

@@ -1,7 +1,5 @@
 //! Saying where ranks are: their hosts, and the GPU and NIC that each used.
 
-use std::fmt;
-
 use crate::events::Run;
 use crate::words::{group_ranks, name_ranks, one_line};
 
@@ -43,21 +41,6 @@ pub fn suspects(run: &Run) -> Vec<String> {
     });
     shortened(lines.collect())
 }
-
-/// An error that names ranks without their hosts, to which a [`legend`] can be added.
-#[derive(Debug)]
-pub struct AboutRanks {
-    pub ranks: Vec<usize>,
-    pub message: String,
-}
-
-impl fmt::Display for AboutRanks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for AboutRanks {}
 
 /// Which hosts have `ranks`, unless there is only one host.
 pub fn legend(ranks: &[usize], rank_hosts: &[String]) -> Option<String> {

@@ -1,22 +1,9 @@
 //! What `--require` asks of a run, and whether the run has met it.
 
 use gin_api::SkipCause;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::events::{CaseResult, Status};
+use crate::events::{CaseResult, Requirement, Status};
 use crate::report::Report;
-
-/// Cases that may not skip.
-///
-/// No release or backend has everything, so a case that skips for such a lack is excused, unless the
-/// filter is its id. A filter that is no set must still have some case that ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Requirement {
-    pub filter: String,
-    /// The ids that it matches, of those that the command line selects.
-    pub cases: Vec<String>,
-}
 
 /// A required case that did not run.
 pub struct Unmet<'a> {

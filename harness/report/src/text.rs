@@ -30,5 +30,5 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<String> {
             encoding.name()
         );
     }
-    Ok(text.into_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -1,9 +1,8 @@
 //! Small pieces of messages.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::hash::Hash;
-
-use crate::hosts::AboutRanks;
 
 /// `rank 3`, or `ranks 0-2, 5` for sorted `ranks`.
 pub fn name_ranks(ranks: &[usize]) -> String {
@@ -41,6 +40,21 @@ pub fn group_ranks<T: Clone + Eq + Hash>(
     }
     groups
 }
+
+/// An error that names ranks without their hosts, to which a [`legend`](crate::hosts::legend) can be added.
+#[derive(Debug)]
+pub struct AboutRanks {
+    pub ranks: Vec<usize>,
+    pub message: String,
+}
+
+impl fmt::Display for AboutRanks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for AboutRanks {}
 
 /// Fails unless every rank has the same value. `what` names it in the message.
 pub fn agree(what: &str, values: impl Iterator<Item = String>) -> anyhow::Result<()> {

@@ -3,7 +3,7 @@
 use gin_api::Cause;
 use gin_provider::Provider;
 use gin_report::describe::quote_end;
-use gin_report::hosts::AboutRanks;
+use gin_report::words::AboutRanks;
 use gin_runner::pool::group::TaskResult;
 
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 use gin_device::GpuInfo;
 use gin_provider::facts::RankFacts;
-use gin_report::hosts::AboutRanks;
+use gin_report::words::AboutRanks;
 use gin_report::words::group_ranks;
 use gin_runner::plan::topology::Topology;
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use gin_device::{Compiler, GpuInfo, Vendor};
 use gin_provider::facts::{NicEvidence, RankFacts};
 use gin_provider::{Gate, Library, NicKind, Provider};
-use gin_report::hosts::AboutRanks;
+use gin_report::words::AboutRanks;
 use gin_report::words::{agree, group_ranks, name_ranks};
 
 use crate::choices::{Choices, Resolved};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gin_kernels::abi::{Cell, Code, Step};
 
-use crate::engine::image::{Difference, Image, Place};
-use crate::engine::transcript::Action;
+use crate::model::image::{Difference, Image, Place};
+use crate::model::transcript::Action;
 use crate::{Allocation, DevComm, Finding, Kind, Test, counter, name_of_cell, signal};
 
 impl Test<'_> {

@@ -8,42 +8,8 @@ use gin_kernels::abi::{
 };
 
 use crate::Entry;
-use crate::engine::expect::Expect;
-
-/// A method of [`Entry`].
-#[derive(Clone, Copy, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub(crate) enum Modifier {
-    Signal,
-    Add,
-    Strength,
-    Counter,
-    WeakCounter,
-    UnlessRaised,
-    By,
-    Form(Form),
-    OptFlags,
-    InTime,
-    TimesOut,
-    Sharing,
-    Team,
-    Peer,
-    FromMany,
-    Split,
-    Times,
-    Bits,
-    Fence,
-    AllContexts,
-    Index,
-    Through,
-    About,
-    Arguments,
-    Gives,
-    Leaving,
-    CountedAs,
-    EitherWay,
-    ElseMeans,
-}
+use crate::expect::Expect;
+use crate::modifiers::Modifier;
 
 const SENDS: &[Code] = &[Code::Put, Code::PutValue, Code::Signal];
 const CELL_WAITS: &[Code] = &[Code::Wait, Code::MeetShadow, Code::FollowShadow];

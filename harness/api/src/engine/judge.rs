@@ -3,8 +3,8 @@
 use anyhow::Result;
 use gin_kernels::abi::{CellKind, Code, Form, Outcome, Step};
 
-use crate::engine::expect::{Expect, Verdict};
-use crate::engine::image::{Difference, Place};
+use crate::expect::{Expect, Verdict};
+use crate::model::image::{Difference, Place};
 use crate::{Data, Entry, Finding, Kind, Script, Span, Test, name_of_cell};
 
 impl Test<'_> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{Code, Outcome};
 
-use crate::engine::transcript::device_code;
+use crate::model::transcript::device_code;
 use crate::script::Write;
 use crate::target::KernelLaunch;
 use crate::{Backend, Script, Test};

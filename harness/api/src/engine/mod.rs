@@ -34,12 +34,12 @@
 //!    makes a launch safe.
 //! 3. **Launch**. The target runs the kernel, and gives an outcome for each step.
 //! 4. **Judge** (`judge`). Each outcome is compared with what its step expected. The model learns
-//!    what the script has changed: `cell_model` for signals and counters, `image` for memory.
+//!    what the script has changed: `model/cell_model` for cells, `model/image` for memory.
 //! 5. **Audit** (`audit`). The ranks meet again. Then every cell and every byte, guard bands
 //!    included, is compared with the model.
 //!
 //! Each comparison counts as a check. One that fails goes to [`Job::record`] at once, so that a later
-//! hang cannot lose it, unless `reported` leaves it out as one of too many.
+//! hang cannot lose it, unless `model/reported` leaves it out as one of too many.
 //!
 //! # What is collective
 //!
@@ -57,24 +57,21 @@
 //! and no memory is compared. Kernels give zeros, so the findings mean nothing.
 
 mod audit;
-pub(crate) mod cell_model;
-pub(crate) mod expect;
 mod fitting;
-pub(crate) mod ignored;
-pub(crate) mod image;
-mod job;
+mod ignored;
 mod judge;
 mod launch;
 mod perform;
-pub(crate) mod reach;
-pub(crate) mod reported;
+mod reach;
 mod streams;
-pub mod transcript;
+mod transcribe;
+mod upload;
 pub(crate) mod validate;
 
 use std::sync::Arc;
 
-pub use self::job::{Activity, Job, Placement};
+pub use crate::job::{Activity, Job, Placement};
+pub use crate::model::transcript;
 use crate::target::{Comm, Target};
 use crate::{Skip, Support, Test};
 

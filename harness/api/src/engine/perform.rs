@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::engine::Engine;
-use crate::engine::transcript::Action;
+use crate::model::transcript::Action;
 use crate::skip::Skip;
 use crate::{Case, CommOptions, GinUse, Needs, Score};
 

@@ -2,16 +2,8 @@
 
 use gin_kernels::abi::{BarrierKind, Code, Step, Team, TimedLoop};
 
+use crate::test::Reach;
 use crate::{Skip, Test};
-
-/// The furthest that a case's steps have sent anything.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Reach {
-    #[default]
-    Nowhere,
-    OwnRank,
-    OtherRank,
-}
 
 impl Test<'_> {
     pub(crate) fn note_reach(&mut self, steps: &[Step], node_size: usize) {

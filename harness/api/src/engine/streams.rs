@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use gin_kernels::abi::Outcome;
 
-use crate::engine::reach::Reach;
-use crate::engine::transcript::Action;
-use crate::stream_call::{CollectiveKind, Operation, StreamCall};
+use crate::model::transcript::Action;
 use crate::stream_work::{Queued, Work};
 use crate::target::Address;
+use crate::target::stream_call::{CollectiveKind, Operation, StreamCall};
+use crate::test::Reach;
 use crate::{StreamWork, Test};
 
 impl Test<'_> {

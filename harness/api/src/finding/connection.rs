@@ -5,8 +5,6 @@ use std::net::{IpAddr, Ipv4Addr};
 use gin_nic::core::Unreachable;
 use serde::{Deserialize, Serialize};
 
-use crate::target::{AsyncError, Refusal};
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FailedConnection {
     /// A library may name both ends, so one of these may be the rank's own.
@@ -16,17 +14,6 @@ pub struct FailedConnection {
 }
 
 impl FailedConnection {
-    /// The one that `error` is about, if the library or the soft NIC has named one.
-    pub fn of_error(error: &anyhow::Error) -> Option<Self> {
-        if let Some(Refusal { connection, .. }) = error.downcast_ref() {
-            return connection.clone();
-        }
-        if let Some(AsyncError { connection, .. }) = error.downcast_ref() {
-            return connection.clone();
-        }
-        Self::of_call(*error.downcast_ref()?)
-    }
-
     /// The soft NIC's failed call to a peer.
     pub(super) fn of_call(call: Unreachable) -> Option<Self> {
         let IpAddr::V4(address) = call.address.ip() else {

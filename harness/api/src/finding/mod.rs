@@ -2,6 +2,7 @@
 
 mod connection;
 mod kind;
+mod refusal;
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 pub use self::connection::FailedConnection;
 pub use self::kind::{FieldType, Kind};
-use crate::Refusal;
+pub use self::refusal::{AsyncError, Refusal};
 
 /// Why a case failed. Of several, the greatest is reported.
 #[derive(

@@ -5,14 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
-use super::{Address, Comm, DevCommId};
-use crate::Log;
-use crate::engine::Job;
-use crate::stream_call::StreamCall;
-
-/// An `ncclWindow_t`, as kernels take it.
-pub type WindowHandle = u64;
-pub type GraphId = u64;
+use super::{Address, Backend, Comm, DevCommId, GraphId, WindowHandle};
+use crate::job::Job;
+use crate::target::stream_call::StreamCall;
 
 /// The calls that a GIN program makes on the host: teams, windows, devComms, and the work that it
 /// queues on streams. Those that NCCL makes collective are collective here too.
@@ -120,4 +115,13 @@ pub enum WindowFlags {
 pub enum Reduction {
     Sum,
     Average,
+}
+
+/// The log since the case began. Only a case that needs [`Feature::Log`](crate::Feature::Log) has one.
+#[derive(Clone, Debug, Default)]
+pub struct Log {
+    /// Each backend that it names for a communicator or a devComm.
+    pub backends: Vec<Backend>,
+    /// How many collectives it says crossed between nodes on windows, and so over GIN.
+    pub gin_collectives: usize,
 }

@@ -4,6 +4,7 @@
 //! The calls of one API are a trait beside it: GIN's are [`GinHost`].
 
 mod gin;
+pub mod stream_call;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,14 +14,17 @@ use anyhow::Result;
 use gin_kernels::abi::{Code, CommOptions, Launch, MAX_BLOCKS, Note, Outcome, Step};
 use gin_kernels::{DeviceCode, Kernel};
 
-pub use self::gin::{GinHost, GraphId, NewDevComm, Reduction, WindowFlags, WindowHandle};
-use crate::FailedConnection;
-use crate::engine::Job;
+pub use self::gin::{GinHost, Log, NewDevComm, Reduction, WindowFlags};
+pub use crate::finding::{AsyncError, Refusal};
+use crate::job::Job;
 
 /// A device address.
 pub type Address = u64;
 /// Names what a kernel takes as its first argument. An API hands these out.
 pub type DevCommId = u64;
+/// An `ncclWindow_t`, as kernels take it.
+pub type WindowHandle = u64;
+pub type GraphId = u64;
 
 pub trait Target {
     /// Makes a communicator of all ranks. Collective.
@@ -86,51 +90,6 @@ impl fmt::Display for Backend {
     }
 }
 
-/// An error that the library returned.
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    pub call: &'static str,
-    /// An `ncclResult_t`.
-    pub code: i32,
-    pub reason: String,
-    pub connection: Option<FailedConnection>,
-}
-
-impl Refusal {
-    pub const INTERNAL_ERROR: i32 = 3;
-    pub const INVALID_ARGUMENT: i32 = 4;
-    pub const INVALID_USAGE: i32 = 5;
-
-    /// Whether the library blames the caller, not itself or the system.
-    pub fn blames_caller(&self) -> bool {
-        matches!(self.code, Self::INVALID_ARGUMENT | Self::INVALID_USAGE)
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} returned {}: {}", self.call, self.code, self.reason)
-    }
-}
-
-impl std::error::Error for Refusal {}
-
-/// An error that befell a communicator outside any call.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AsyncError {
-    /// In the library's own words.
-    pub reason: String,
-    pub connection: Option<FailedConnection>,
-}
-
-impl fmt::Display for AsyncError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for AsyncError {}
-
 /// A kernel, and all that it is launched with.
 #[derive(Clone)]
 pub struct KernelLaunch {
@@ -184,3 +143,8 @@ impl Program {
 pub type Notes = &'static [std::sync::atomic::AtomicU64; NOTES_BYTES / 8];
 pub const NOTES_BYTES: usize = 4096;
 const _: () = assert!(size_of::<Note>() * MAX_BLOCKS as usize <= NOTES_BYTES);
+
+/// A peer too large for a step stays too large, and does not wrap around to one that exists.
+pub(crate) fn peer_number(peer: usize) -> i32 {
+    peer.try_into().unwrap_or(i32::MAX)
+}

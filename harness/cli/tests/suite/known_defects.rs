@@ -76,6 +76,7 @@ fn an_unexpected_pass_is_noticed() {
 fn byte_order_marks_and_line_ends_make_no_difference() {
     let windows = format!("\u{feff}{}", format!("{ENTRY}cause = 'crash'\n").replace('\n', "\r\n"));
     assert!(excuses_crash(&windows).unwrap());
+    assert!(excuses_crash(windows.replace("\r\n", "\r")).unwrap());
     let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(excuses_crash(wide).unwrap());
     let error = excuses_crash(b"\n# r\xe9glages").unwrap_err();

@@ -14,7 +14,7 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::core::arena::ArenaKey;
 use crate::core::pipe::is_transient;
-use crate::core::{Address, Nic, Token};
+use crate::core::{Address, Nic, Token, Unreachable};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(20);
 /// Past this many callers that have not identified themselves, the oldest is dropped.
@@ -172,28 +172,6 @@ impl Listener {
 /// Looks at every byte, so that the time taken says nothing about the token.
 fn same_token(given: &Token, token: &Token) -> bool {
     given.iter().zip(token).fold(0, |difference, (a, b)| difference | (a ^ b)) == 0
-}
-
-/// The context of the `io::Error` with which a call to a peer failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Unreachable {
-    pub address: SocketAddr,
-    /// The peer's host refused or closed the connection, so packets got there and back.
-    pub was_answered: bool,
-}
-
-impl Unreachable {
-    pub fn error(address: SocketAddr, error: std::io::Error) -> anyhow::Error {
-        use std::io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset};
-        let was_answered = matches!(error.kind(), ConnectionRefused | ConnectionReset | BrokenPipe);
-        anyhow::Error::new(error).context(Self { address, was_answered })
-    }
-}
-
-impl std::fmt::Display for Unreachable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "the soft NIC cannot reach {}", self.address)
-    }
 }
 
 impl Contact {

@@ -15,7 +15,8 @@ use crate::core::link::Link;
 use crate::core::rails::Rails;
 use crate::core::requester::Requester;
 use crate::core::responder::{Arrivals, Responder};
-use crate::core::shared::{Shared, Submission, Turn};
+use crate::core::shared::{Shared, Submission};
+use crate::core::turn::Turn;
 use crate::core::{Address, Caller, Listener, Refused, dialler};
 
 /// How often a stalled NIC looks whether it still is.

@@ -7,6 +7,8 @@ use fastrand::Rng;
 
 use crate::core::{Change, Data, Nic, Span, Verb, WorkRequest};
 
+/// The bit that a corrupted byte has wrong.
+pub(crate) const WRONG_BIT: u8 = 0x10;
 /// How late a fault makes data, so that a race is lost every time, even on a busy machine.
 const LATE: Duration = Duration::from_millis(60);
 const LONGEST_CHAOS_MICROS: u64 = 3000;

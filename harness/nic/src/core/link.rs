@@ -7,15 +7,13 @@ use anyhow::Result;
 use rustix::event::PollFd;
 
 use crate::core::arena::Arena;
+use crate::core::injection::WRONG_BIT;
 use crate::core::location::pieces;
 use crate::core::pipe::{Pipe, is_transient};
 use crate::core::regions::Regions;
-use crate::core::shared::Turn;
+use crate::core::turn::Turn;
 use crate::core::wire::{Frame, HEADER_BYTES, SEGMENT_BYTES};
 use crate::core::{Location, Reason, Refused, Span};
-
-/// The bit that a corrupted byte has wrong.
-pub(crate) const WRONG_BIT: u8 = 0x10;
 
 /// Frames waiting for room in the pipe.
 #[derive(Default)]

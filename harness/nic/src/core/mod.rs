@@ -80,6 +80,7 @@
 //! 2 or 3, and the engine never waits for those calls. An [`Alarm`], an [`Observer`] and the receiver
 //! of violations may be called under 2 and 3, and so must not call back into the adapter.
 
+mod access;
 mod activity;
 mod adapter;
 mod arena;
@@ -106,24 +107,26 @@ mod rings;
 mod send_queue;
 mod shared;
 mod threads;
+mod turn;
 mod violation;
 pub mod wire;
 mod work;
 
+pub use access::Access;
 pub use activity::{Activity, Observer};
 pub use adapter::Adapter;
 pub use atomic::{Atomic, Change};
 pub use completion::{Alarm, Completion, CompletionQueue, Failure, Work};
-pub use connect::{Admission, Caller, Contact, Listener, Unreachable};
+pub use connect::{Admission, Caller, Contact, Listener};
 pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
 pub use pair::{
     Peer, PostError, QueuePair, Queues, Retries, State, Transition, Transport, WorkQueue,
 };
-pub use regions::{Access, Domain, Region};
+pub use regions::{Domain, Region};
 pub use request::{Request, Status};
 pub use threads::{say, spawn};
 pub(crate) use violation::Flaw;
-pub use violation::{Reason, Refused, RequestPart, Violation};
+pub use violation::{Reason, Refused, RequestPart, Unreachable, Violation};
 pub use work::{Data, Receive, Signal, Verb, WorkRequest};

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use crate::trace::{TraceEvent, Tracepoint, What};
 
+use crate::core::injection::WRONG_BIT;
 use crate::core::injection::{Completes, Handling};
-use crate::core::link::WRONG_BIT;
 use crate::core::regions::Regions;
 use crate::core::wire::{Body, Class, Disposition, Nak};
 use crate::core::{

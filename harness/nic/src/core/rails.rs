@@ -9,9 +9,10 @@ use crate::trace::{TraceEvent, Tracepoint, What};
 use anyhow::{Result, bail};
 
 use crate::core::arena::Slot;
-use crate::core::link::{Link, WRONG_BIT};
+use crate::core::injection::WRONG_BIT;
+use crate::core::link::Link;
 use crate::core::outstanding::OutstandingRequest;
-use crate::core::shared::Turn;
+use crate::core::turn::Turn;
 use crate::core::wire::{
     Body, Class, EAGER_BYTES, Envelope, Frame, Part, SEGMENT_BYTES, SLOT_BYTES, Staged, psn_after,
 };

@@ -12,7 +12,7 @@ use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::rails::Rails;
 use crate::core::send_queue::SendQueue;
-use crate::core::shared::Turn;
+use crate::core::turn::Turn;
 use crate::core::wire::Envelope;
 
 pub(crate) struct Requester {

@@ -10,7 +10,7 @@ use crate::core::arena::Arena;
 use crate::core::link::{Link, Outbox};
 use crate::core::location::total_bytes;
 use crate::core::pair::Connection;
-use crate::core::shared::Turn;
+use crate::core::turn::Turn;
 use crate::core::wire::{
     Body, Class, Disposition, Envelope, Frame, Nak, NakCause, Part, psn_after,
 };

@@ -11,7 +11,7 @@ use crate::core::injection::Completes;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::rails::{Ends, Rails};
-use crate::core::shared::Turn;
+use crate::core::turn::Turn;
 use crate::core::wire::{Body, Disposition, Frame, NakCause};
 use crate::core::{Failure, Flaw, QueuePair, Reason, Refused, RequestPart, State, Verb};
 

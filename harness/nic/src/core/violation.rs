@@ -3,12 +3,13 @@
 //! They stay data until someone prints them. All their words are in this file's `Display`.
 
 use std::fmt;
+use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::core::wire::NakCause;
-use crate::core::{Access, Key, Unreachable};
+use crate::core::{Access, Key};
 use crate::trace::What;
 
 /// Something that no NIC could carry out.
@@ -110,6 +111,28 @@ pub enum Reason {
     },
     /// A driver's or the system's error, or a rule that only one front end has.
     Other(String),
+}
+
+/// The context of the `io::Error` with which a call to a peer failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unreachable {
+    pub address: SocketAddr,
+    /// The peer's host refused or closed the connection, so packets got there and back.
+    pub was_answered: bool,
+}
+
+impl Unreachable {
+    pub fn error(address: SocketAddr, error: std::io::Error) -> anyhow::Error {
+        use std::io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset};
+        let was_answered = matches!(error.kind(), ConnectionRefused | ConnectionReset | BrokenPipe);
+        anyhow::Error::new(error).context(Self { address, was_answered })
+    }
+}
+
+impl std::fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the soft NIC cannot reach {}", self.address)
+    }
 }
 
 /// What is wrong with a request, as code that does not know which request it is can tell.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-use crate::verbs::boundary::{CallError, CallResult};
+use crate::verbs::error::{CallError, CallResult};
 
 /// The socket holds one byte exactly while the queue has events. Both change under the queue's lock.
 pub struct Events<T> {

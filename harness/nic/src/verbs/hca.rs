@@ -11,7 +11,7 @@ use crate::core::{
 };
 use anyhow::{Context, Result, ensure};
 
-use crate::verbs::boundary::{CallError, CallResult, invalid};
+use crate::verbs::error::{CallError, CallResult, invalid};
 use crate::verbs::{START, Setup};
 
 /// The limits of a ConnectX adapter, as far as this one states them.

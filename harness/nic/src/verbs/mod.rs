@@ -6,6 +6,8 @@
 #[cfg(rdma_core)]
 mod boundary;
 #[cfg(rdma_core)]
+mod error;
+#[cfg(rdma_core)]
 mod events;
 mod handles;
 #[cfg(rdma_core)]

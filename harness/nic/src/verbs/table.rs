@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::verbs::boundary::set_errno;
-use crate::verbs::ibv::{context, cq, device, memory, qp};
+use crate::verbs::ibv::{context, cq, device, memory, open, qp};
 use crate::verbs::mlx5::devx;
 
 /// For optional features that callers probe for.
@@ -27,8 +27,8 @@ pub fn function(name: &str) -> usize {
         "ibv_query_gid_type" => device::query_gid_type as _,
         "ibv_query_pkey" => device::query_pkey as _,
         "ibv_get_pkey_index" => device::get_pkey_index as _,
-        "ibv_open_device" | "mlx5dv_open_device" => context::open_device as _,
-        "ibv_close_device" => context::close_device as _,
+        "ibv_open_device" | "mlx5dv_open_device" => open::open_device as _,
+        "ibv_close_device" => open::close_device as _,
         "ibv_get_async_event" => context::get_async_event as _,
         "ibv_event_type_str" => context::event_type_str as _,
         "ibv_ack_async_event" => context::ack_async_event as _,

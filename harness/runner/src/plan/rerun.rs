@@ -3,10 +3,10 @@
 use std::collections::{HashMap, HashSet};
 
 use gin_api::Case;
+use gin_report::events::Requirement;
 use gin_report::events::{CaseResult, Status};
 use gin_report::exit::Exit;
 use gin_report::report::Report;
-use gin_report::requirement::Requirement;
 
 #[derive(Clone, Debug)]
 pub struct RerunList {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use gin_api::Case;
 use gin_report::case_names::{gtest_name, gtest_names, names, suggest};
+use gin_report::events::Requirement;
 use gin_report::events::Run;
-use gin_report::requirement::Requirement;
 use wildmatch::WildMatch;
 
 use crate::plan::rerun::RerunList;

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gin_api::stream_call::HostWait;
+use gin_api::target::stream_call::HostWait;
 use gin_api::target::{Address, AsyncError, WindowHandle};
 use gin_api::{FailedConnection, Refusal};
 use gin_kernels::abi::{CommOptions, Granted, Properties, Resources, Team, TeamShape};

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use gin_api::Reduction;
-use gin_api::stream_call::{Collective, CollectiveKind};
 use gin_api::target::Address;
+use gin_api::target::stream_call::{Collective, CollectiveKind};
 use gin_nic::core::Location;
 use gin_nic::gin::Operation;
 

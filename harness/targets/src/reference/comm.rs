@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
-use gin_api::stream_call::{Operation, StreamCall};
+use gin_api::target::stream_call::{Operation, StreamCall};
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };

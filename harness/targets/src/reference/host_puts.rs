@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use gin_api::CommOptions;
-use gin_api::stream_call::{HostPut, HostSignal, HostWait, Operation as Call};
+use gin_api::target::stream_call::{HostPut, HostSignal, HostWait, Operation as Call};
 use gin_device::Buffer;
 use gin_nic::core::{HostMemory, Location, Signal};
 use gin_nic::gin::{Operation, Payload, Source};

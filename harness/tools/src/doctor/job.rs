@@ -8,7 +8,7 @@ use gin_device::Vendor;
 use gin_provider::doctor::{Check, Level};
 use gin_provider::{NicKind, Preset, Provider};
 use gin_report::exit::Exit;
-use gin_report::hosts::AboutRanks;
+use gin_report::words::AboutRanks;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::supervisor::Supervisor;

@@ -1,10 +1,10 @@
 //! The grid and its exit code, for outcomes that need hardware to come about.
 
 use gin_api::{Fault, Finding, Kind};
+use gin_report::events::Requirement;
 use gin_report::events::{CaseResult, Run, RunEvent, Status};
 use gin_report::exit::Exit;
 use gin_report::report::Report;
-use gin_report::requirement::Requirement;
 use gin_tools::matrix::column::{Column, ColumnState, Configuration};
 use gin_tools::matrix::formats::{html, markdown, terminal};
 use gin_tools::matrix::grid::{Cell, Grid, Rules, State};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gin_api::engine::{Activity, Job};
 use gin_api::kernel::DeviceCode;
-use gin_api::stream_call::StreamCall;
+use gin_api::target::stream_call::StreamCall;
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target,
     WindowHandle,

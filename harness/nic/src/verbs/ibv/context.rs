@@ -7,13 +7,12 @@ use std::sync::Arc;
 use crate::core::Alarm;
 use parking_lot::{Condvar, Mutex};
 
-use crate::verbs::boundary::{create, destroy, entry};
+use crate::verbs::boundary::entry;
 use crate::verbs::events::Events;
-use crate::verbs::ibv::{cq, post};
 use crate::verbs::sys::*;
 
 /// Its type, and the queue or queue pair that it is about.
-type Event = (ibv_event_type, usize);
+pub(super) type Event = (ibv_event_type, usize);
 
 /// What each event is about that the program has been given and has not acknowledged.
 static UNACKNOWLEDGED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
@@ -21,8 +20,8 @@ static ACKNOWLEDGED: Condvar = Condvar::new();
 
 #[repr(C)]
 pub struct Context {
-    raw: ibv_context,
-    events: Arc<Events<Event>>,
+    pub(super) raw: ibv_context,
+    pub(super) events: Arc<Events<Event>>,
 }
 
 /// Lets an object raise an event about itself, for as long as it exists.
@@ -63,37 +62,6 @@ impl Subject {
         self.events.withdraw(|event| event.1 == handle);
         ACKNOWLEDGED.wait_while(&mut UNACKNOWLEDGED.lock(), |all| all.contains(&handle));
     }
-}
-
-/// With a null `abi_compat`, the header's inline functions keep to the original verbs.
-pub extern "C" fn open_device(device: *mut ibv_device) -> *mut Context {
-    create("ibv_open_device", |_| {
-        let events = Arc::new(Events::new()?);
-        let ops = ibv_context_ops {
-            poll_cq: Some(cq::poll_cq),
-            req_notify_cq: Some(cq::req_notify_cq),
-            post_send: Some(post::post_send),
-            post_recv: Some(post::post_recv),
-            ..Default::default()
-        };
-        let async_fd = events.descriptor();
-        let raw = ibv_context {
-            device,
-            ops,
-            cmd_fd: -1,
-            async_fd,
-            num_comp_vectors: 1,
-            ..Default::default()
-        };
-        Ok(Context { raw, events })
-    })
-}
-
-/// # Safety
-/// As for [`destroy`].
-pub unsafe extern "C" fn close_device(context: *mut Context) -> c_int {
-    // SAFETY: the caller's promise.
-    unsafe { destroy("ibv_close_device", context, |_, _| Ok(())) }
 }
 
 /// # Safety

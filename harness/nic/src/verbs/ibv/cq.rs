@@ -6,9 +6,8 @@ use std::sync::Arc;
 use crate::core::{Completion, CompletionQueue, Failure, Refused, Work};
 use anyhow::anyhow;
 
-use crate::verbs::boundary::{
-    CallError, create, destroy, entry, require, status, unimplemented, unused,
-};
+use crate::verbs::boundary::{create, destroy, entry, status};
+use crate::verbs::error::{CallError, require, unimplemented, unused};
 use crate::verbs::hca::LOG_MAX_COMPLETIONS;
 use crate::verbs::ibv::context::{Context, Subject};
 use crate::verbs::sys::*;

@@ -5,7 +5,8 @@ use std::mem::{MaybeUninit, offset_of};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use crate::verbs::boundary::{CallError, CallResult, create, destroy, entry, status};
+use crate::verbs::boundary::{create, destroy, entry, status};
+use crate::verbs::error::{CallError, CallResult};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE, PORT_MESSAGE_BYTES};
 use crate::verbs::sys::*;
 use crate::verbs::{DEVICE_NAME, handles};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::core::{Access, Domain, Region};
 
-use crate::verbs::boundary::{CallError, create, destroy, require, unimplemented, unused};
+use crate::verbs::boundary::{create, destroy};
+use crate::verbs::error::{CallError, require, unimplemented, unused};
 use crate::verbs::ibv::context::Context;
 use crate::verbs::sys::*;
 

@@ -6,5 +6,6 @@ pub mod context;
 pub mod cq;
 pub mod device;
 pub mod memory;
+pub mod open;
 pub mod post;
 pub mod qp;

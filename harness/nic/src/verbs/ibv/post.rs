@@ -7,7 +7,8 @@ use crate::core::{
     WorkRequest,
 };
 
-use crate::verbs::boundary::{CallError, CallResult, require, status, unimplemented};
+use crate::verbs::boundary::status;
+use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::hca::{Hca, PORT_MESSAGE_BYTES};
 use crate::verbs::ibv::qp::Qp;
 use crate::verbs::sys::*;

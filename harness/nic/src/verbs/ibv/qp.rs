@@ -8,9 +8,8 @@ use std::sync::Arc;
 use crate::core::{Domain, QueuePair, Queues, Retries, State, Transition, WorkQueue};
 use parking_lot::Mutex;
 
-use crate::verbs::boundary::{
-    CallResult, create, destroy, invalid, require, status, unimplemented,
-};
+use crate::verbs::boundary::{create, destroy, status};
+use crate::verbs::error::{CallResult, invalid, require, unimplemented};
 use crate::verbs::hca::{Hca, LOG_MAX_QUEUE, NUMBER_MASK};
 use crate::verbs::ibv::context::{Context, Subject};
 use crate::verbs::ibv::cq::Cq;

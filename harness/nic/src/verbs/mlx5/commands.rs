@@ -4,7 +4,7 @@ use crate::core::{
     Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition, WorkQueue,
 };
 
-use crate::verbs::boundary::{CallError, CallResult, invalid, require, unimplemented, unused};
+use crate::verbs::error::{CallError, CallResult, invalid, require, unimplemented, unused};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
 use crate::verbs::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
 use crate::verbs::mlx5::poller::{self, QUEUES};

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use memmap2::MmapMut;
 
-use crate::verbs::boundary::{
-    CallError, CallResult, create, destroy, entry, require, status, unimplemented,
-};
+use crate::verbs::boundary::{create, destroy, entry, status};
+use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::events::Events;
 use crate::verbs::ibv::memory::Pd;
 use crate::verbs::mlx5::commands::{self, Object};

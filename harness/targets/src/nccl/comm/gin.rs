@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use gin_api::engine::Job;
-use gin_api::stream_call::{DataType, StreamCall};
+use gin_api::target::stream_call::{DataType, StreamCall};
 use gin_api::target::{Address, Comm, DevCommId, GinHost, GraphId, NewDevComm, WindowHandle};
 use gin_api::{Backend, Connection, Log, Reduction, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 
 use anyhow::{Context, Result};
-use gin_api::stream_call::{
+use gin_api::target::stream_call::{
     Collective, CollectiveKind, DataType, HostPut, HostSignal, Operation, StreamCall,
 };
 use gin_api::target::{GraphId, KernelLaunch};

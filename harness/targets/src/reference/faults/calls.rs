@@ -1,7 +1,7 @@
 //! The faults of the calls on a stream. Each is a change to the list of calls.
 
 use gin_api::Fault;
-use gin_api::stream_call::{DataType, HostPut, Operation, StreamCall};
+use gin_api::target::stream_call::{DataType, HostPut, Operation, StreamCall};
 
 pub(super) fn distorted(fault: Fault, calls: &[StreamCall]) -> Vec<StreamCall> {
     let is_put = |call: &StreamCall| matches!(call.operation, Operation::Put(_));

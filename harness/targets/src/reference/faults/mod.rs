@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, ensure};
 use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
-use gin_api::stream_call::StreamCall;
+use gin_api::target::stream_call::StreamCall;
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
 };

@@ -5,10 +5,10 @@ use std::ops::Range;
 use gin_kernels::abi::{Resources, Step};
 use gin_kernels::{DeviceCode, Family, Kernel};
 
-pub use crate::engine::expect::Expect;
-pub use crate::engine::image::Layer;
+pub use crate::expect::Expect;
+pub use crate::model::image::Layer;
 use crate::target::{DevCommId, WindowHandle};
-use crate::{Condition, Data, Entry, Param, Script, Test, WindowFlags};
+use crate::{Condition, Data, Param, WindowFlags};
 
 /// An allocation is named by its serial number, as in [`Data::Pattern`].
 #[derive(Debug)]
@@ -90,33 +90,5 @@ pub fn device_code(kernel: Option<&'static Kernel>, steps: &[Step]) -> Vec<Devic
     match kernel {
         Some(kernel) => vec![DeviceCode::Kernel(kernel)],
         None => Family::of(steps).map(DeviceCode::Family).collect(),
-    }
-}
-
-impl Test<'_> {
-    /// Says whether this is a rehearsal, in which case the action has been written down.
-    pub(crate) fn transcribe(&self, action: impl FnOnce() -> Action) -> bool {
-        self.transcript.borrow_mut().as_mut().map(|actions| actions.push(action())).is_some()
-    }
-
-    pub(crate) fn transcribe_launch(&self, script: &Script, kernel: Option<&'static Kernel>) {
-        let call = |entry: &Entry| Call {
-            step: entry.step,
-            expect: entry.expect.clone(),
-            writes: entry.writes.clone(),
-            must_time_out: entry.must_time_out,
-            optional: entry.optional,
-            meaning: entry.meaning.clone(),
-        };
-        self.transcribe(|| {
-            let blocks =
-                script.blocks.iter().map(|block| block.iter().map(call).collect()).collect();
-            Action::Launch(Launch {
-                dev_comm: script.dev_comm.id,
-                threads: script.threads,
-                kernel,
-                blocks,
-            })
-        });
     }
 }

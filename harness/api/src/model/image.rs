@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use crate::engine::transcript::Action;
 use crate::pattern::Leftover;
 use crate::target::Comm;
-use crate::{Allocation, Data, Finding, Kind, Test};
+use crate::{Allocation, Data, Finding, Kind};
 
-const CHUNK_BYTES: u64 = 1 << 20;
+pub(crate) const CHUNK_BYTES: u64 = 1 << 20;
 /// How many wrong bytes are compared with what was there before, which is slow.
 const BYTES_TRACED: u64 = 1 << 20;
 
@@ -153,37 +152,9 @@ impl Image {
     }
 }
 
-fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+pub(crate) fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let end = range.end;
     range.step_by(CHUNK_BYTES as usize).map(move |start| start..end.min(start + CHUNK_BYTES))
-}
-
-impl Test<'_> {
-    /// Writes `data` from the host, or if `inverted` its complement.
-    pub(crate) fn upload(
-        &mut self,
-        to: Allocation,
-        range: Range<u64>,
-        data: &Data,
-        inverted: bool,
-    ) -> Result<()> {
-        let allocation = to.serial;
-        let action =
-            || Action::Write { allocation, range: range.clone(), data: data.clone(), inverted };
-        // A case may read a table back, so even a rehearsal writes those.
-        let is_table = matches!(data, Data::Bytes(bytes) if bytes.len() as u64 <= CHUNK_BYTES);
-        if self.transcribe(action) && !is_table {
-            return Ok(());
-        }
-        let (mut bytes, flip) = (Vec::new(), if inverted { 0xff } else { 0 });
-        for chunk in chunks(range.clone()) {
-            bytes.resize((chunk.end - chunk.start) as usize, 0);
-            data.render(self.seed, chunk.start - range.start, &mut bytes);
-            bytes.iter_mut().for_each(|byte| *byte ^= flip);
-            self.comm()?.write(to.address, chunk.start, &bytes)?;
-        }
-        Ok(())
-    }
 }
 
 #[cfg(test)]

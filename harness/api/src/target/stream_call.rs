@@ -92,7 +92,7 @@ impl StreamCall {
 impl HostSignal {
     /// The one that every communicator has for `peer`.
     pub fn of(peer: usize) -> Self {
-        Self { peer: crate::modifiers::peer_number(peer), index: 0, context: 0 }
+        Self { peer: crate::target::peer_number(peer), index: 0, context: 0 }
     }
 
     /// A wait for `count` more of this signal, which then names the sender.
