@@ -106,6 +106,10 @@ find_hip() {
   return 1
 }
 
+# In the release profile it shares build scripts and macros with the build. It runs no kernel, and
+# optimising those would take as long as the lints.
+clippy() { CXXFLAGS=-O0 cargo clippy --release --locked "$@" -- -D warnings; }
+
 has_plugin_tables() {
   [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 5 ] || die "$1 lacks a plugin table"
 }
