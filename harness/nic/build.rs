@@ -42,6 +42,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .blocklist_type("mlx5_wqe_ctrl_seg")
         .allowlist_file(".*/infiniband/(verbs|mlx5dv)\\.h")
         .allowlist_var("IB_UVERBS_ACCESS_.*")
+        .allowlist_type("ib_uverbs_query_port_flags")
         .prepend_enum_name(false)
         .derive_default(true)
         .generate_comments(false)

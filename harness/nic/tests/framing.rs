@@ -1,8 +1,8 @@
 //! Properties of the wire format.
 
 use gin_nic::core::wire::{
-    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Nak, NakCause, Part,
-    SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
+    Body, Class, Disposition, Dynamic, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Nak, NakCause,
+    Part, SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
 };
 use gin_nic::core::{Atomic, Change, Failure, Location};
 use proptest::collection::vec;
@@ -16,9 +16,13 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
         let at = Location { key, address };
         let class = if flags[0] { Class::Small } else { Class::Large };
         let (to, immediate) = (flags[1].then_some(at), flags[2].then_some(immediate));
-        let part = Part { to, total: a, position: b, immediate, staged: None };
+        let part = Part { to, total: a, position: b, immediate, solicited: flags[0], staged: None };
         let staged = Staged { slot: a as u8 % SLOTS, bytes: b as u32 % SLOT_BYTES as u32 };
-        let change = Change::from_repr(seq as u8 % 6).unwrap();
+        let masked_add = Change::MaskedAdd { boundaries: address };
+        let masked_swap = Change::MaskedSwap { swap_mask: !address, compare_mask: !a };
+        let plain =
+            [Change::Add, Change::Set, Change::SetIfEqual, Change::And, Change::Or, Change::Xor];
+        let change = [&plain[..], &[masked_add, masked_swap]].concat()[seq as usize % 8];
         let atomic = Atomic { change, wide: flags[1], operand: a, expected: b };
         let outcome = match b % 3 {
             0 => Disposition::Applied { fetched: a },
@@ -38,7 +42,15 @@ fn message() -> impl Strategy<Value = (Frame, Vec<u8>)> {
             6 => (Body::Atomic { cell: at, atomic }, vec![]),
             _ => (Body::Ack { outcome, slot: flags[1].then_some(staged.slot) }, vec![]),
         };
-        (Frame { envelope: Envelope { seq, class, requester, responder, psn }, body }, payload)
+        let (mtu, dynamic) =
+            (key as u16, flags[2].then_some(Dynamic { key: !b, connects: flags[1] }));
+        (
+            Frame {
+                envelope: Envelope { seq, class, requester, responder, psn, mtu, dynamic },
+                body,
+            },
+            payload,
+        )
     })
 }
 

@@ -93,7 +93,13 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
     if process.settings.kind == NicKind::SoftIb {
         gin_nic::verbs::install(move || {
             let subnet = Subnet::of_host(Listener::new(&nic)?, || own_rank() as u32)?;
-            Ok(Setup { subnet, gpu_memory, spares_host_memory: has_loaded_nccl()? })
+            Ok(Setup {
+                subnet,
+                port: Default::default(),
+                gpu_memory,
+                gpu_needs_flush: false,
+                spares_host_memory: has_loaded_nccl()?,
+            })
         });
     } else {
         gin_nic::plugin::install(nic, gpu_memory);

@@ -14,8 +14,8 @@ use crate::core::injection;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::shared::{Shared, Submission};
 use crate::core::{
-    Address, Contact, Domain, Failure, Key, Listener, Nic, PostError, QueuePair, Ranks, Region,
-    Request, Status, Transition, Transport, WorkRequest,
+    Address, Contact, Destination, Domain, Failure, Key, Listener, Nic, PostError, QueuePair,
+    Ranks, Region, Request, Status, Transition, Transport, WorkRequest,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -134,6 +134,11 @@ impl Adapter {
         // Held to the end, so that the engine gets a queue's requests in the order of their places.
         let connection = &mut *pair.lock();
         let place = pair.admit(connection)?;
+        if let Some(Destination { target, .. }) = work.destination
+            && connection.path.peer.replace(target) != Some(target)
+        {
+            connection.before_present_peer = place - 1;
+        }
         let path = connection.path;
         let in_order = pair.queues().is_some();
         if path.peer.is_some_and(|peer| peer.address != self.dialler.address) {
@@ -154,6 +159,7 @@ impl Adapter {
         }
         let mut outstanding =
             OutstandingRequest::new(work, handling, request.clone(), number, place, in_order);
+        outstanding.follows = connection.before_present_peer;
         if condition == Condition::Broken {
             outstanding.fail(Failure::RetryExceeded);
         }

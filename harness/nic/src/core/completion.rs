@@ -62,6 +62,8 @@ pub struct Completion {
     pub failure: Option<Failure>,
     pub bytes: u64,
     pub immediate: Option<u32>,
+    /// Whether the sender of what was received has asked for an event.
+    pub solicited: bool,
     /// Counts the finished requests of its work queue. Polling this raises that to `place`.
     pub(crate) finished: Arc<AtomicU64>,
     /// Its request's place in that queue, from 1.

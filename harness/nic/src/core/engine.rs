@@ -11,10 +11,11 @@ use anyhow::Result;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::core::arena::Arena;
+use crate::core::arrivals::Arrivals;
 use crate::core::link::Link;
 use crate::core::rails::Rails;
 use crate::core::requester::Requester;
-use crate::core::responder::{Arrivals, Responder};
+use crate::core::responder::Responder;
 use crate::core::shared::{Shared, Submission};
 use crate::core::turn::Turn;
 use crate::core::{Address, Caller, Listener, Refused, dialler};

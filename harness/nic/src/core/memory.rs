@@ -39,6 +39,11 @@ pub trait Memory: Send + Sync {
     /// As for [`Memory::add`].
     unsafe fn modify(&self, address: u64, atomic: Atomic) -> Result<u64>;
 
+    /// Fails if the program has taken these registered bytes away, or has forbidden the access.
+    fn check(&self, _address: u64, _bytes: u64, _writes: bool) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether [`Memory::pin`] does anything. An adapter keeps such memory until it ends, and lets
     /// go of any other with its last region.
     fn takes_pins(&self) -> bool {

@@ -13,6 +13,8 @@
 //! - A request is *outstanding* from its posting to its last answer.
 //! - A [`Transport`] is what a queue pair promises. The *reliable* one is InfiniBand's reliable
 //!   connection, and serves the verbs. The *relaxed* one serves GIN: only signals order its requests.
+//! - A reliable queue pair has a [`Role`]. It is connected to one other, or is an end of mlx5's
+//!   *dynamic connections* (DC): each request of an *initiator* names the *target* that it goes to.
 //! - A *rail* is a stream of bytes each way, which carries one adapter's requests to another and the
 //!   answers back. Between hosts there are two, over TCP. Within a host there is one, through rings
 //!   in the requester's *arena* of shared memory, where large data goes through staging *slots*.
@@ -39,7 +41,11 @@
 //! one are dropped too. The requester waits for their answers, pauses, and goes back to the first,
 //! until its [`Retries`] are spent. On the relaxed transport a dropped request fails at once.
 //!
-//! A refusal is final. On the reliable transport it takes both queue pairs to ERR.
+//! A refusal is final. On the reliable transport it takes both queue pairs to ERR, though never a target.
+//!
+//! An initiator finishes its requests to one target before it starts one to another. A target keeps no
+//! PSN. Once it has dropped a frame, it drops all of that initiator's until one says that it *connects*,
+//! which is the first after a moment with none unanswered.
 //!
 //! # A queue pair's states
 //!
@@ -73,8 +79,8 @@
 //!    that writes it knows that no access is under way.
 //! 3. A queue pair's `Connection`. Nobody holds two.
 //! 4. `Regions::loss`, and within it a [`Memory`]'s own locks.
-//! 5. Those under which no other is taken: a completion queue's entries, `Shared::submitted`,
-//!    `Shared::callers_due`, and the [`Nic`]'s dice and condition.
+//! 5. Those under which no other is taken: a completion queue's entries, shared receives,
+//!    `Shared::submitted`, `Shared::callers_due`, and the [`Nic`]'s dice and condition.
 //!
 //! The locks of the dialler and of the pins are held through slow calls, so they are never taken under
 //! 2 or 3, and the engine never waits for those calls. An [`Alarm`], an [`Observer`] and the receiver
@@ -84,11 +90,13 @@ mod access;
 mod activity;
 mod adapter;
 mod arena;
+mod arrivals;
 mod atomic;
 mod completion;
 mod connect;
 mod dialler;
 mod engine;
+mod incoming;
 mod injection;
 mod link;
 mod location;
@@ -106,10 +114,12 @@ mod responder;
 mod rings;
 mod send_queue;
 mod shared;
+mod shared_receives;
 mod threads;
 mod turn;
 mod violation;
 pub mod wire;
+mod withheld;
 mod work;
 
 pub use access::Access;
@@ -122,11 +132,13 @@ pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};
 pub use nic::{Behaviour, Nic, Token, new_token};
 pub use pair::{
-    Peer, PostError, QueuePair, Queues, Retries, State, Transition, Transport, WorkQueue,
+    PairEvent, Peer, PostError, QueuePair, Queues, Retries, Role, State, Terms, Transition,
+    Transport, WorkQueue,
 };
 pub use regions::{Domain, Region};
 pub use request::{Request, Status};
+pub use shared_receives::SharedReceives;
 pub use threads::{say, spawn};
 pub(crate) use violation::Flaw;
 pub use violation::{Reason, Refused, RequestPart, Unreachable, Violation};
-pub use work::{Data, Receive, Signal, Verb, WorkRequest};
+pub use work::{Data, Destination, Receive, Signal, Verb, WorkRequest};

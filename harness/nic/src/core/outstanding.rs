@@ -6,8 +6,10 @@ use crate::trace::{TraceEvent, Tracepoint, What};
 
 use crate::core::injection::WRONG_BIT;
 use crate::core::injection::{Completes, Handling};
+use crate::core::location::pieces;
 use crate::core::regions::Regions;
 use crate::core::wire::{Body, Class, Disposition, Nak};
+use crate::core::withheld::Withheld;
 use crate::core::{
     Access, Change, Data, Domain, Failure, Flaw, Reason, Request, RequestPart, Signal, Span,
     Status, Verb, Work, WorkRequest,
@@ -21,6 +23,10 @@ pub(crate) struct OutstandingRequest {
     pub handle: Request,
     /// Its place in its send queue.
     pub place: u64,
+    /// How many of an initiator's requests must be complete before it starts.
+    pub follows: u64,
+    /// Its queue pair's peer, as of its posting.
+    pub responder: u32,
     /// What every event about it says. Its `seq` and `bytes` are the request's.
     pub trace: TraceEvent,
     pub starts_at: Instant,
@@ -31,6 +37,8 @@ pub(crate) struct OutstandingRequest {
     pub unanswered: [u32; 2],
     pub failure: Option<Failure>,
     pub first_psn: u32,
+    /// Whether any frame of it has ever gone out.
+    pub has_been_sent: bool,
     /// Why the peer dropped it, until it is sent again.
     pub nak: Option<Nak>,
     pending: bool,
@@ -61,11 +69,14 @@ impl OutstandingRequest {
             handling,
             handle,
             place,
+            follows: 0,
+            responder: 0,
             starts_at: Instant::now() + handling.delay,
             position: Some(0),
             unanswered: [0; 2],
             failure: None,
             first_psn: 0,
+            has_been_sent: false,
             nak: None,
             pending: false,
         }
@@ -100,8 +111,10 @@ impl OutstandingRequest {
             Verb::Write { .. } => Work::Write,
             Verb::Send { .. } => Work::Send,
             Verb::Read { .. } => Work::Read,
-            Verb::Atomic { atomic, .. } if atomic.change == Change::SetIfEqual => Work::CompareSwap,
-            Verb::Atomic { .. } => Work::FetchAdd,
+            Verb::Atomic { atomic, .. } => match atomic.change {
+                Change::SetIfEqual | Change::MaskedSwap { .. } => Work::CompareSwap,
+                _ => Work::FetchAdd,
+            },
             Verb::Nothing(_) | Verb::Wait { .. } | Verb::Malformed(_) => Work::Other,
         }
     }
@@ -150,6 +163,7 @@ impl OutstandingRequest {
         class: Class,
         rail: u16,
         regions: &Regions,
+        withheld: &mut Withheld,
     ) -> Result<(), Reason> {
         let event = TraceEvent { rail, bytes: payload.len() as u64, ..self.trace };
         let ack = TraceEvent { what: What::Ack, ..event };
@@ -159,12 +173,20 @@ impl OutstandingRequest {
                 self.nak.get_or_insert(nak);
             }
             (Body::Reply { position }, Verb::Read { into, .. }) => {
-                regions.scatter(into, position, payload)?;
+                let mut land = |position, bytes: &[u8]| {
+                    if !self.work.needs_flush {
+                        return regions.scatter(into, position, bytes);
+                    }
+                    let parts = pieces(into, position, bytes.len());
+                    parts.for_each(|(at, part)| withheld.push(at, &bytes[part]));
+                    Ok(())
+                };
+                land(position, payload)?;
                 let end = position.saturating_add(event.bytes);
                 if let Some(last) =
                     payload.last().filter(|_| self.handling.corrupt && end == self.trace.bytes)
                 {
-                    regions.scatter(into, end - 1, &[last ^ WRONG_BIT])?;
+                    land(end - 1, &[last ^ WRONG_BIT])?;
                 }
                 event.emit(Tracepoint::SegmentReceived);
             }
@@ -173,9 +195,10 @@ impl OutstandingRequest {
                 Verb::Atomic { into, atomic, .. },
             ) => {
                 self.handle.set_fetched(fetched);
-                into.map_or(Ok(()), |at| {
-                    regions.write(at, &fetched.to_le_bytes()[..atomic.bytes()])
-                })?;
+                // ConnectX gives only results of 8 bytes in the host's order.
+                let (wide, narrow) = (fetched.to_le_bytes(), (fetched as u32).to_be_bytes());
+                let result = if atomic.wide { &wide[..] } else { &narrow };
+                into.map_or(Ok(()), |at| regions.write(at, result))?;
                 ack.emit(Tracepoint::ControlReceived);
             }
             _ if class == Class::Large => event.emit(Tracepoint::SegmentCompleted),

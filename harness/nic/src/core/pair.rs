@@ -1,6 +1,6 @@
 //! A queue pair: its state, its peer, its receives, and the room in its queues.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use strum::Display;
 
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::{
-    Access, Address, Alarm, Completion, CompletionQueue, Domain, Failure, Receive, Work,
+    Access, Address, Completion, CompletionQueue, Domain, Failure, Receive, SharedReceives, Work,
 };
 
 /// What a queue pair promises of its requests.
@@ -31,11 +31,34 @@ pub struct WorkQueue {
     pub depth: u64,
 }
 
+/// Whom a reliable queue pair deals with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The one peer that it is given on its way to RTR.
+    Connected,
+    /// Whichever target each of its requests names. It takes no requests itself.
+    Initiator,
+    /// Any initiator that knows `key`. It makes no requests itself.
+    Target { key: u64 },
+}
+
+/// What befalls a queue pair that no completion of its own tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PairEvent {
+    /// It has failed, because a request of the peer's has: with this failure, at the peer.
+    Violated(Failure),
+    /// It has failed, and so takes no more of its shared receives.
+    LastReceiveTaken,
+}
+
 pub struct Queues {
+    pub role: Role,
     pub send: WorkQueue,
+    /// With `shared_receives` its depth is 0, and it only takes their completions.
     pub receive: WorkQueue,
-    /// Is told when a request of the peer's has made the queue pair fail.
-    pub on_violation: Alarm,
+    pub shared_receives: Option<Arc<SharedReceives>>,
+    /// As an [`crate::core::Alarm`], it must not call back into the adapter.
+    pub on_event: Box<dyn Fn(PairEvent) + Send + Sync>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display)]
@@ -54,7 +77,7 @@ pub enum State {
 }
 
 /// The queue pair at the other end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Peer {
     pub address: Address,
     pub pair: u32,
@@ -79,17 +102,31 @@ impl Retries {
     }
 }
 
-/// A `psn` is the sequence number of the first packet in that direction.
+/// What a reliable queue pair is told on its way to RTR, besides its peer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    /// The sequence number of the peer's first packet.
+    pub psn: u32,
+    /// How long a sender that finds no receive is told to wait.
+    pub rnr_delay: Duration,
+    /// The most data in one packet. Frames are longer, but both ends must agree as if they were not.
+    pub mtu: u16,
+    /// The most that the port carries. Nothing checks `mtu` against it, but longer packets are lost.
+    pub port_mtu: u16,
+    /// Whether it has responder resources, without which it answers no read and no atomic.
+    pub answers_fetches: bool,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Transition {
     Reset,
     Init,
-    /// A sender that finds no receive is told to wait for `rnr_delay`.
+    /// Neither end of a dynamic connection has a `peer`.
     ReadyToReceive {
-        peer: Peer,
-        psn: u32,
-        rnr_delay: Duration,
+        peer: Option<Peer>,
+        terms: Terms,
     },
+    /// `psn` is the sequence number of its first packet.
     ReadyToSend {
         psn: u32,
         retries: Retries,
@@ -113,11 +150,14 @@ pub(crate) struct Occupancy {
 }
 
 impl Occupancy {
+    fn has_room(&self, count: u64, capacity: u64) -> Result<(), PostError> {
+        let held = self.posted - self.finished.load(Ordering::Acquire);
+        if count > capacity - held { Err(PostError::Full(capacity)) } else { Ok(()) }
+    }
+
     /// Gives the new request's place, from 1.
     fn take(&mut self, capacity: u64) -> Result<u64, PostError> {
-        if self.posted - self.finished.load(Ordering::Acquire) >= capacity {
-            return Err(PostError::Full(capacity));
-        }
+        self.has_room(1, capacity)?;
         self.posted += 1;
         Ok(self.posted)
     }
@@ -130,10 +170,12 @@ pub(crate) struct Path {
     pub epoch: u32,
     pub peer: Option<Peer>,
     pub retries: Retries,
+    pub mtu: u16,
+    pub port_mtu: u16,
 }
 
 pub(crate) struct PostedReceive {
-    /// Its place in the receive queue.
+    /// Its place in the receive queue, or 0 if it was a shared one.
     place: u64,
     pub receive: Receive,
 }
@@ -146,6 +188,15 @@ pub(crate) struct Connection {
     pub access: Access,
     pub expected_psn: u32,
     pub rnr_delay: Duration,
+    pub answers_fetches: bool,
+    pub refuses_masked_atomics: bool,
+    /// Of an initiator: how many requests came before those that go to its present peer.
+    pub before_present_peer: u64,
+    /// Of an initiator: how many of its requests are complete.
+    pub completed: u64,
+    /// Of a target: the initiators whose frames it drops until they connect again.
+    pub disconnected: HashSet<Peer>,
+    has_left_shared_receives: bool,
     /// The first stays until all of its message has come.
     pub receives: VecDeque<PostedReceive>,
     sends: Occupancy,
@@ -175,6 +226,11 @@ impl QueuePair {
         self.lock().access = access;
     }
 
+    /// Whether the atomics that it allows include masked ones, as they do after a reset.
+    pub fn allow_masked_atomics(&self, is_allowed: bool) {
+        self.lock().refuses_masked_atomics = !is_allowed;
+    }
+
     pub(crate) fn lock(&self) -> MutexGuard<'_, Connection> {
         self.connection.lock()
     }
@@ -184,6 +240,19 @@ impl QueuePair {
             Transport::Reliable(queues) => Some(queues),
             Transport::Relaxed => None,
         }
+    }
+
+    /// A relaxed queue pair is connected.
+    pub fn role(&self) -> Role {
+        self.queues().map_or(Role::Connected, |queues| queues.role)
+    }
+
+    pub(crate) fn shared_receives(&self) -> Option<&SharedReceives> {
+        self.queues()?.shared_receives.as_deref()
+    }
+
+    pub(crate) fn tell(&self, event: PairEvent) {
+        self.queues().iter().for_each(|queues| (queues.on_event)(event));
     }
 
     pub(crate) fn change(&self, transition: Transition) -> Result<()> {
@@ -200,10 +269,12 @@ impl QueuePair {
             }
             (_, Transition::Error) => self.fail(connection),
             (State::Reset | State::Init, Transition::Init) => connection.state = State::Init,
-            (State::Init, Transition::ReadyToReceive { peer, psn, rnr_delay }) => {
+            (State::Init, Transition::ReadyToReceive { peer, terms }) => {
                 connection.state = State::ReadyToReceive;
-                connection.path.peer = Some(peer);
-                (connection.expected_psn, connection.rnr_delay) = (psn, rnr_delay);
+                connection.path.peer = peer;
+                (connection.path.mtu, connection.path.port_mtu) = (terms.mtu, terms.port_mtu);
+                (connection.expected_psn, connection.rnr_delay) = (terms.psn, terms.rnr_delay);
+                connection.answers_fetches = terms.answers_fetches;
             }
             (State::ReadyToReceive, Transition::ReadyToSend { psn, retries }) => {
                 connection.state = State::ReadyToSend;
@@ -227,6 +298,20 @@ impl QueuePair {
                 .iter()
                 .for_each(|queues| queues.receive.completions.push(flushed.clone()));
         }
+        if self.shared_receives().is_some()
+            && !std::mem::replace(&mut connection.has_left_shared_receives, true)
+        {
+            self.tell(PairEvent::LastReceiveTaken);
+        }
+    }
+
+    /// Whether it has a receive for the message that is coming, if need be a shared one.
+    pub(crate) fn find_receive(&self, connection: &mut Connection) -> bool {
+        if connection.receives.is_empty() {
+            let shared = self.shared_receives().and_then(SharedReceives::take);
+            connection.receives.extend(shared.map(|receive| PostedReceive { place: 0, receive }));
+        }
+        !connection.receives.is_empty()
     }
 
     /// Takes the first receive off its queue.
@@ -243,6 +328,7 @@ impl QueuePair {
             failure,
             bytes: 0,
             immediate: None,
+            solicited: false,
             finished: connection.received.finished.clone(),
             place,
         })
@@ -261,14 +347,26 @@ impl QueuePair {
         Ok(())
     }
 
-    /// Gives a new request its place in the send queue.
-    pub(crate) fn admit(&self, connection: &mut Connection) -> Result<u64, PostError> {
+    /// How many requests its send queue holds, if it takes any now.
+    fn send_depth(&self, connection: &Connection) -> Result<u64, PostError> {
         match connection.state {
             State::ReadyToSend | State::Error => {
-                connection.sends.take(self.queues().map_or(u64::MAX, |it| it.send.depth))
+                Ok(self.queues().map_or(u64::MAX, |queues| queues.send.depth))
             }
             other => Err(PostError::NotReady(other)),
         }
+    }
+
+    /// Whether `count` more requests could be posted now.
+    pub fn admits(&self, count: u64) -> Result<(), PostError> {
+        let connection = &*self.lock();
+        connection.sends.has_room(count, self.send_depth(connection)?)
+    }
+
+    /// Gives a new request its place in the send queue.
+    pub(crate) fn admit(&self, connection: &mut Connection) -> Result<u64, PostError> {
+        let depth = self.send_depth(connection)?;
+        connection.sends.take(depth)
     }
 
     /// Gives a request of the send queue its completion.
@@ -286,6 +384,7 @@ impl QueuePair {
                 failure,
                 bytes: request.trace.bytes,
                 immediate: None,
+                solicited: false,
                 finished: connection.sends.finished.clone(),
                 place: request.place,
             });

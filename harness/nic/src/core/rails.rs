@@ -14,15 +14,18 @@ use crate::core::link::Link;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::turn::Turn;
 use crate::core::wire::{
-    Body, Class, EAGER_BYTES, Envelope, Frame, Part, SEGMENT_BYTES, SLOT_BYTES, Staged, psn_after,
+    Body, Class, Dynamic, EAGER_BYTES, Envelope, Frame, Part, SEGMENT_BYTES, SLOT_BYTES, Staged,
+    psn_after,
 };
 use crate::core::{Data, Failure, QueuePair, Refused, Signal, Verb};
 
-/// The two queue pairs that a request goes between.
+/// What a request's frames say of its queue pair.
 #[derive(Clone, Copy)]
-pub(crate) struct Ends<'a> {
+pub(crate) struct Origin<'a> {
     pub requester: &'a QueuePair,
-    pub responder: u32,
+    pub mtu: u16,
+    /// It is an initiator, and all its earlier requests are over.
+    pub connects: bool,
 }
 
 pub(crate) struct Rails {
@@ -52,8 +55,8 @@ impl Rails {
     }
 
     /// The rail with the most credits of `class`, if it has any.
-    fn rail_for(&self, class: Class, ends: Ends) -> Option<usize> {
-        let in_order = class == Class::Small || ends.requester.queues().is_some();
+    fn rail_for(&self, class: Class, origin: Origin) -> Option<usize> {
+        let in_order = class == Class::Small || origin.requester.queues().is_some();
         let usable = self.credits.iter().enumerate().take(if in_order { 1 } else { usize::MAX });
         let (rail, credits) = usable.max_by_key(|(_, credits)| credits[class as usize])?;
         (credits[class as usize] > 0).then_some(rail)
@@ -65,27 +68,35 @@ impl Rails {
         rail: usize,
         class: Class,
         request: &mut OutstandingRequest,
-        ends: Ends,
+        origin: Origin,
     ) -> Envelope {
         self.credits[rail][class as usize] -= 1;
         request.unanswered[class as usize] += 1;
-        let psn = ends.requester.next_psn.load(Relaxed);
-        ends.requester.next_psn.store(psn_after(psn), Relaxed);
+        let psn = origin.requester.next_psn.load(Relaxed);
+        origin.requester.next_psn.store(psn_after(psn), Relaxed);
         if request.position == Some(0) {
-            request.first_psn = psn;
+            (request.first_psn, request.has_been_sent) = (psn, true);
         }
-        let (requester, responder) = (ends.requester.number, ends.responder);
-        Envelope { seq: request.trace.seq, class, requester, responder, psn }
+        let connects = origin.connects && request.position == Some(0);
+        Envelope {
+            seq: request.trace.seq,
+            class,
+            requester: origin.requester.number,
+            responder: request.responder,
+            psn,
+            mtu: origin.mtu,
+            dynamic: request.work.destination.map(|it| Dynamic { key: it.key, connects }),
+        }
     }
 
     /// Sends as much of a prepared request as credits allow, but not its signal.
-    pub fn send(&mut self, request: &mut OutstandingRequest, ends: Ends, turn: &Turn) {
+    pub fn send(&mut self, request: &mut OutstandingRequest, origin: Origin, turn: &Turn) {
         match request.work.verb {
             Verb::Malformed(failure) => request.fail(failure),
             Verb::Nothing(_) | Verb::Wait { .. } => request.position = None,
             _ => {
-                if !self.send_staged(request, ends, turn) {
-                    self.send_frames(request, ends);
+                if !self.send_staged(request, origin, turn) {
+                    self.send_frames(request, origin);
                 }
             }
         }
@@ -93,7 +104,12 @@ impl Rails {
 
     /// Sends a large message through the staging slots, so that the peer reads one while the next
     /// is filled. Says whether that is the way for this request.
-    fn send_staged(&mut self, request: &mut OutstandingRequest, ends: Ends, turn: &Turn) -> bool {
+    fn send_staged(
+        &mut self,
+        request: &mut OutstandingRequest,
+        origin: Origin,
+        turn: &Turn,
+    ) -> bool {
         // Smaller messages are better read in batches.
         let is_large = request.trace.bytes >= SEGMENT_BYTES as u64;
         let arena = self.links.first().and_then(Link::arena).filter(|_| is_large).cloned();
@@ -104,7 +120,7 @@ impl Rails {
             };
             // Slots that other peers hold may be long in coming back.
             let Some(mut slot) = arena.take_slot() else { return !self.lent.is_empty() };
-            let Some(rail) = self.rail_for(Class::Large, ends) else { break };
+            let Some(rail) = self.rail_for(Class::Large, origin) else { break };
             let bytes = (part.total - position).min(SLOT_BYTES as u64);
             let staged = slot.bytes(bytes as usize);
             if let Err(reason) = turn.regions.gather(spans, position, staged) {
@@ -112,7 +128,7 @@ impl Rails {
                 request.fail(Failure::LocalProtection);
                 break;
             }
-            let envelope = self.envelope(rail, Class::Large, request, ends);
+            let envelope = self.envelope(rail, Class::Large, request, origin);
             request.advance(bytes);
             if request.handling.corrupt && request.position.is_none() {
                 staged[staged.len() - 1] ^= WRONG_BIT;
@@ -128,13 +144,13 @@ impl Rails {
         true
     }
 
-    fn send_frames(&mut self, request: &mut OutstandingRequest, ends: Ends) {
+    fn send_frames(&mut self, request: &mut OutstandingRequest, origin: Origin) {
         let total = request.trace.bytes;
         let class = if total <= EAGER_BYTES as u64 { Class::Small } else { Class::Large };
         while let Some(position) = request.position
-            && let Some(rail) = self.rail_for(class, ends)
+            && let Some(rail) = self.rail_for(class, origin)
         {
-            let envelope = self.envelope(rail, class, request, ends);
+            let envelope = self.envelope(rail, class, request, origin);
             let bytes = (total - position).min(SEGMENT_BYTES as u64);
             request.advance(bytes);
             let event = TraceEvent { rail: rail as u16, bytes, ..request.trace };
@@ -168,11 +184,11 @@ impl Rails {
         }
     }
 
-    pub fn send_signal(&mut self, request: &mut OutstandingRequest, ends: Ends) {
+    pub fn send_signal(&mut self, request: &mut OutstandingRequest, origin: Origin) {
         if let Some(Signal { cell, addend, .. }) = request.signal_unsent
-            && let Some(rail) = self.rail_for(Class::Small, ends)
+            && let Some(rail) = self.rail_for(Class::Small, origin)
         {
-            let envelope = self.envelope(rail, Class::Small, request, ends);
+            let envelope = self.envelope(rail, Class::Small, request, origin);
             self.links[rail]
                 .outbox
                 .push(Frame { envelope, body: Body::Signal { cell, addend } }, &[]);
@@ -217,5 +233,6 @@ fn message(request: &OutstandingRequest, position: u64) -> Option<(&Data, Part)>
         Verb::Send { data, immediate } => (data, None, *immediate),
         _ => return None,
     };
-    Some((data, Part { to, total: request.trace.bytes, position, immediate, staged: None }))
+    let (total, solicited) = (request.trace.bytes, request.work.solicited);
+    Some((data, Part { to, total, position, immediate, solicited, staged: None }))
 }

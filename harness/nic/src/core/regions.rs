@@ -107,14 +107,14 @@ impl Regions {
 
     /// Whether a queue pair of `domain` may have `access` to `span`.
     pub fn check(&self, span: Span, domain: Domain, access: Access) -> Result<(), Reason> {
-        let ((region, _), key) = (self.resolve(span.at, span.bytes)?, span.at.key);
+        let ((region, address), key) = (self.resolve(span.at, span.bytes)?, span.at.key);
         if region.domain != domain {
             return Err(Reason::OtherDomain { key });
         }
         if !region.access.contains(access) {
             return Err(Reason::KeyForbids { key, access });
         }
-        Ok(())
+        Ok(region.memory.check(address, span.bytes, access.intersects(!Access::REMOTE_READ))?)
     }
 
     pub fn check_all(&self, spans: &[Span], domain: Domain, access: Access) -> Result<(), Reason> {

@@ -55,7 +55,7 @@ impl Requester {
         rails.transmit(turn);
         if !rails.check_open() {
             self.queues.values_mut().for_each(|queue| queue.lose_peer(turn));
-            due = None;
+            due = self.queues.values().filter_map(SendQueue::next_landing).min();
         }
         self.queues.retain(|_, queue| !queue.is_empty());
         due

@@ -10,10 +10,11 @@ use anyhow::{Context, Result};
 use crate::core::injection::Completes;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
-use crate::core::rails::{Ends, Rails};
+use crate::core::rails::{Origin, Rails};
 use crate::core::turn::Turn;
-use crate::core::wire::{Body, Disposition, Frame, NakCause};
-use crate::core::{Failure, Flaw, QueuePair, Reason, Refused, RequestPart, State, Verb};
+use crate::core::wire::{Body, Disposition, Frame, NakCause, psns_between};
+use crate::core::withheld::Withheld;
+use crate::core::{Failure, Flaw, QueuePair, Reason, Refused, RequestPart, Role, State, Verb};
 
 /// The bounds of the pause before a dropped request is sent again.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
@@ -37,6 +38,7 @@ pub(crate) struct SendQueue {
     /// The peer has dropped a frame, and so drops all that follow it.
     must_go_back: bool,
     stuck: Option<Stuck>,
+    withheld: Withheld,
 }
 
 impl SendQueue {
@@ -49,18 +51,25 @@ impl SendQueue {
             completed: 0,
             must_go_back: false,
             stuck: None,
+            withheld: Withheld::default(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.requests.is_empty()
+        self.requests.is_empty() && self.withheld.is_empty()
     }
 
-    pub fn push(&mut self, path: Path, request: OutstandingRequest) {
+    /// When bytes that wait for a flush land without one.
+    pub fn next_landing(&self) -> Option<Instant> {
+        self.withheld.due()
+    }
+
+    pub fn push(&mut self, path: Path, mut request: OutstandingRequest) {
         if path.epoch != self.path.epoch {
             self.clear();
         }
         self.path = path;
+        request.responder = path.peer.map_or(0, |peer| peer.pair);
         if self.requests.is_empty() {
             request.trace.note_oldest();
         }
@@ -99,18 +108,40 @@ impl SendQueue {
         }
         let due = (is_live && !self.must_go_back).then(|| self.send_in_order(rails, turn, now));
         self.complete_in_order(turn);
-        due.flatten()
+        // The program may have taken back the memory of a queue pair that it has stopped.
+        if !self.withheld.is_empty() && !self.is_live() {
+            self.withheld = Withheld::default();
+        }
+        if let Err(error) = self.withheld.land_due(turn.regions, now) {
+            turn.nic.report(Refused::UnsettledWrites, error);
+        }
+        due.flatten().into_iter().chain(self.next_landing()).min()
     }
 
     /// Sends the data of request `index`, if its own side is in order and it is still due then.
     fn start(&mut self, index: usize, rails: &mut Rails, turn: &Turn, now: Instant) {
+        let Path { mtu: path_mtu, port_mtu, .. } = self.path;
+        if path_mtu > port_mtu && self.requests[index].trace.bytes > port_mtu.into() {
+            let reason = Reason::PacketTooLong { path_mtu, port_mtu };
+            self.report(turn, &self.requests[index], reason.into());
+            return self.requests[index].fail(Failure::RetryExceeded);
+        }
         if let Err(flaw) = self.requests[index].prepare(turn.regions, self.pair.domain) {
             self.report(turn, &self.requests[index], flaw);
             self.requests[index].fail(Failure::LocalProtection);
         }
+        let connects = self.pair.role() == Role::Initiator
+            && self.requests.range(..index).all(OutstandingRequest::is_over);
         let request = &mut self.requests[index];
         if request.starts_at <= now && request.position.is_some() {
-            rails.send(request, ends(&self.pair, self.path), turn);
+            if request.work.flushes()
+                && let Err(error) = self.withheld.land_all(turn.regions)
+            {
+                turn.nic.report(Refused::UnsettledWrites, error);
+                return request.fail(Failure::LocalProtection);
+            }
+            let origin = Origin { requester: &self.pair, mtu: self.path.mtu, connects };
+            rails.send(request, origin, turn);
         }
     }
 
@@ -129,7 +160,8 @@ impl SendQueue {
             let is_strong = request.signal_unsent.is_some_and(|signal| signal.strong);
             let is_held = is_strong && held_streams.contains(&request.work.stream);
             if !is_held && (request.data_is_ahead() || request.handling.signal_overtakes) {
-                rails.send_signal(request, ends(&self.pair, self.path));
+                let origin = Origin { requester: &self.pair, mtu: self.path.mtu, connects: false };
+                rails.send_signal(request, origin);
             }
             if request.holds_back_strong_signals() {
                 held_streams.insert(request.work.stream);
@@ -142,17 +174,25 @@ impl SendQueue {
     }
 
     fn send_in_order(&mut self, rails: &mut Rails, turn: &Turn, now: Instant) -> Option<Instant> {
-        let mut due = None;
+        let (mut due, mut has_passed_a_write) = (None, false);
         for index in self.sent..self.requests.len() {
             let request = &self.requests[index];
-            if request.starts_at > now {
-                due = due.or(Some(request.starts_at));
+            let (is_late, is_unordered) = (request.starts_at > now, request.work.is_unordered());
+            if has_passed_a_write && !is_unordered {
+                break;
+            }
+            // After going back, the late request is the one that the peer expects first.
+            let may_be_passed = is_late && is_unordered && !request.has_been_sent;
+            has_passed_a_write |= may_be_passed;
+            if is_late {
+                due = due.into_iter().chain([request.starts_at]).min();
             } else if self.may_start(index, turn) {
                 self.start(index, rails, turn, now);
             }
             let request = &mut self.requests[index];
             request.review();
-            let blocks = !request.is_all_sent() && !request.handling.signal_overtakes;
+            let blocks =
+                !request.is_all_sent() && !request.handling.signal_overtakes && !may_be_passed;
             if blocks || request.failure.is_some() {
                 break;
             }
@@ -162,14 +202,18 @@ impl SendQueue {
     }
 
     fn may_start(&self, index: usize, turn: &Turn) -> bool {
-        let work = &self.requests[index].work;
-        if matches!(&work.verb, Verb::Wait { queue, count } if queue.produced() < *count) {
+        let OutstandingRequest { work, follows, .. } = &self.requests[index];
+        if matches!(&work.verb, Verb::Wait { queue, count } if queue.produced() < *count)
+            || *follows > 0 && self.pair.lock().completed < *follows
+        {
             turn.awaits_completion.set(true);
             return false;
         }
-        let is_fetching =
-            |request: &OutstandingRequest| request.work.fetches() && !request.is_over();
-        !(work.fenced && self.requests.range(..index).any(is_fetching))
+        let waits_for = |earlier: &OutstandingRequest| {
+            let is_fenced = work.fenced || work.flushes() && earlier.work.needs_flush;
+            is_fenced && earlier.work.fetches() && !earlier.is_over()
+        };
+        !((work.fenced || work.flushes()) && self.requests.range(..index).any(waits_for))
     }
 
     /// Once all frames are answered, makes the dropped requests start again, or gives up on them.
@@ -194,11 +238,16 @@ impl SendQueue {
             let is_spent = retries.patience.is_some_and(|patience| waited >= patience);
             ((waited / 4).min(LONGEST_PAUSE), is_spent.then_some(Failure::RetryExceeded))
         };
+        // Writes may have gone out of order, so the first to be dropped is not always `first`.
+        let next_psn = self.pair.next_psn.load(Relaxed);
+        let dropped = self.requests.iter().filter(|request| request.nak.is_some());
+        let oldest = dropped.map(|it| it.first_psn).max_by_key(|&it| psns_between(it, next_psn));
+        let expected_psn = oldest.unwrap_or(next_psn);
         for request in self.requests.iter_mut().filter(|request| request.nak.is_some()) {
             (request.position, request.nak) = (Some(0), None);
         }
         self.sent = self.sent.min(first);
-        self.pair.next_psn.store(self.requests[first].first_psn, Relaxed);
+        self.pair.next_psn.store(expected_psn, Relaxed);
         self.requests[first].starts_at = now + pause.max(SHORTEST_PAUSE);
         if let Some(failure) = failure {
             self.report(turn, &self.requests[first], Reason::RetriesSpent(nak.cause).into());
@@ -214,6 +263,11 @@ impl SendQueue {
         }
         let mut is_flushing = false;
         while let Some(request) = self.requests.get(self.completed) {
+            // An initiator's earlier requests may lie in the queue to another adapter.
+            if connection.completed < request.follows {
+                turn.awaits_completion.set(true);
+                break;
+            }
             let failure = match request.failure {
                 _ if is_flushing => Some(Failure::Flushed),
                 None if request.is_over() || request.handling.completes == Completes::AtOnce => {
@@ -232,13 +286,16 @@ impl SendQueue {
             }
             if request.work.signalled || is_flushing {
                 pair.complete(connection, request, failure);
-                turn.has_completed.set(true);
             }
+            turn.has_completed.set(true);
+            connection.completed = request.place;
             self.completed += 1;
         }
         if connection.state == State::Error {
             pair.fail(connection);
-            return self.clear();
+            if self.completed == self.requests.len() {
+                return self.clear();
+            }
         }
         while self.completed > 0
             && let Some(request) = self.requests.pop_front_if(|request| request.is_over())
@@ -257,8 +314,9 @@ impl SendQueue {
             request.fail(Failure::RetryExceeded);
         }
         if self.pair.queues().is_some() {
-            self.complete_in_order(turn);
-        } else if let Some(request) = first_lost {
+            return self.complete_in_order(turn);
+        }
+        if let Some(request) = first_lost {
             turn.nic.note_failure(request, Failure::RetryExceeded);
         }
         self.clear();
@@ -285,7 +343,8 @@ impl SendQueue {
         {
             turn.nic.note_failure(request.trace, failure);
         }
-        let landed = request.answer(frame.body, payload, class, rail, turn.regions);
+        let landed =
+            request.answer(frame.body, payload, class, rail, turn.regions, &mut self.withheld);
         match request.nak {
             Some(_) if self.pair.queues().is_none() => request.fail(Failure::RetryExceeded),
             Some(_) => self.must_go_back = true,
@@ -297,8 +356,4 @@ impl SendQueue {
         }
         Ok(())
     }
-}
-
-fn ends(requester: &QueuePair, path: Path) -> Ends<'_> {
-    Ends { requester, responder: path.peer.map_or(0, |peer| peer.pair) }
 }

@@ -3,7 +3,7 @@
 //! They stay data until someone prints them. All their words are in this file's `Display`.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 use strum::Display;
@@ -40,6 +40,12 @@ pub enum Refused {
     Call { function: String },
     /// Connecting a queue pair to a port.
     Connection { queue_pair: u32, lid: u16 },
+    /// The same on RoCE, where a port has no LID.
+    RoceConnection { queue_pair: u32, gid: Ipv6Addr },
+    /// How a program names another port, for a queue pair or an address handle.
+    Path,
+    /// A store to a doorbell register.
+    Doorbell { queue_pair: u32 },
     /// A completion for which its queue has no room.
     Completion,
     /// An access to the memory of an mlx5 completion queue.
@@ -89,6 +95,25 @@ pub enum Reason {
     },
     QueuePairForbids {
         access: Access,
+    },
+    /// The queue pair was given no responder resources, which reads and atomics need.
+    NoResponderResources,
+    MaskedAtomic,
+    /// The message is longer than the smaller of the two.
+    MtusDiffer {
+        requester: u16,
+        responder: u16,
+    },
+    /// Its packets are longer than the port's MTU, as its path MTU allows.
+    PacketTooLong {
+        path_mtu: u16,
+        port_mtu: u16,
+    },
+    /// The port needs a global routing header.
+    NoRoutingHeader,
+    /// An initiator does not know its target's key.
+    WrongTargetKey {
+        key: u64,
     },
     Misaligned {
         address: u64,
@@ -201,6 +226,11 @@ impl fmt::Display for Refused {
             Self::Connection { queue_pair, lid } => {
                 write!(f, "to connect queue pair {queue_pair:#x} to LID {lid}")
             }
+            Self::RoceConnection { queue_pair, gid } => {
+                write!(f, "to connect queue pair {queue_pair:#x} to GID {gid}")
+            }
+            Self::Doorbell { queue_pair } => write!(f, "a doorbell for queue pair {queue_pair:#x}"),
+            Self::Path => f.write_str("a path to a port"),
             Self::Completion => f.write_str("a completion"),
             Self::CompletionMemory => f.write_str("a completion queue's memory"),
             Self::UnreadableTransfer => f.write_str("a transfer whose source could not be read"),
@@ -232,6 +262,23 @@ impl fmt::Display for Reason {
             Self::QueuePairForbids { access } => {
                 write!(f, "the queue pair does not allow {}", access.in_words())
             }
+            Self::NoResponderResources => {
+                f.write_str("the queue pair has no responder resources for reads and atomics")
+            }
+            Self::MaskedAtomic => {
+                f.write_str("the queue pair's atomic mode does not allow masked atomics")
+            }
+            Self::MtusDiffer { requester, responder } => {
+                write!(f, "the path MTU is {requester} at its sender, and {responder} here")
+            }
+            Self::PacketTooLong { path_mtu, port_mtu } => write!(
+                f,
+                "its packets are lost, because the path MTU is {path_mtu} and the port's is {port_mtu}"
+            ),
+            Self::NoRoutingHeader => {
+                f.write_str("it has no global routing header, and the port needs one")
+            }
+            Self::WrongTargetKey { key } => write!(f, "the target's key is not {key:#x}"),
             Self::Misaligned { address, alignment } => {
                 write!(f, "address {address:#x} is not aligned to {alignment} bytes")
             }

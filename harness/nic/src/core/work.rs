@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::trace::What;
 
 use crate::core::location::total_bytes;
-use crate::core::{Atomic, CompletionQueue, Failure, Location, Span};
+use crate::core::{Atomic, CompletionQueue, Failure, Location, Peer, Span};
 
 #[derive(Clone, Debug)]
 pub enum Data {
@@ -44,7 +44,7 @@ pub enum Verb {
         atomic: Atomic,
         into: Option<Location>,
     },
-    /// Moves nothing. The spans must be readable all the same.
+    /// Moves nothing. It reads the spans, which flushes what earlier reads have brought.
     Nothing(Vec<Span>),
     /// Holds up the queue until `queue` has had `count` completions.
     Wait {
@@ -64,6 +64,14 @@ pub struct Signal {
     pub strong: bool,
 }
 
+/// The target that a request of an initiator goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub target: Peer,
+    /// The target serves only those who know it.
+    pub key: u64,
+}
+
 #[derive(Clone, Debug)]
 pub struct WorkRequest {
     /// Comes back in its completion.
@@ -73,6 +81,14 @@ pub struct WorkRequest {
     pub signalled: bool,
     /// Starts only when earlier reads and atomics are complete.
     pub fenced: bool,
+    /// The completion of the receive that it takes wakes a peer that waits only for such ones.
+    pub solicited: bool,
+    /// What it reads stays out of sight until a flush.
+    pub needs_flush: bool,
+    /// Its queue pair lets plain writes be placed in any order among themselves.
+    pub places_out_of_order: bool,
+    /// Only from an initiator.
+    pub destination: Option<Destination>,
     /// Faults spare it, because it is a library's own housekeeping.
     pub spared: bool,
     /// Only on the relaxed transport, as is `stream`.
@@ -82,7 +98,19 @@ pub struct WorkRequest {
 
 impl WorkRequest {
     pub fn new(id: u64, verb: Verb) -> Self {
-        Self { id, verb, signalled: true, fenced: false, spared: false, signal: None, stream: 0 }
+        Self {
+            id,
+            verb,
+            signalled: true,
+            fenced: false,
+            solicited: false,
+            needs_flush: false,
+            places_out_of_order: false,
+            destination: None,
+            spared: false,
+            signal: None,
+            stream: 0,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -97,6 +125,17 @@ impl WorkRequest {
     /// Whether the peer sends data back for it.
     pub(crate) fn fetches(&self) -> bool {
         matches!(self.verb, Verb::Read { .. } | Verb::Atomic { .. })
+    }
+
+    /// Whether it may pass others of which this is true, and be passed by them.
+    pub(crate) fn is_unordered(&self) -> bool {
+        self.places_out_of_order
+            && !self.fenced
+            && matches!(self.verb, Verb::Write { immediate: None, .. })
+    }
+
+    pub(crate) fn flushes(&self) -> bool {
+        matches!(&self.verb, Verb::Nothing(spans) if !spans.is_empty())
     }
 
     /// On the relaxed transport, a request without data is a signal, even if a fault has lost that.

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
 
 use crate::core::{
     Access, Adapter, Contact, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks, Refused,
-    Region, Request, Retries, Transition, Transport,
+    Region, Request, Retries, Terms, Transition, Transport,
 };
 use crate::faults::Fault;
 use anyhow::{Result, anyhow, ensure};
@@ -33,7 +32,7 @@ impl Endpoint {
             let peer = Peer { address, pair: rank as u32 };
             let steps = [
                 Transition::Init,
-                Transition::ReadyToReceive { peer, psn: 0, rnr_delay: Duration::ZERO },
+                Transition::ReadyToReceive { peer: Some(peer), terms: Terms::default() },
                 Transition::ReadyToSend { psn: 0, retries: Retries::default() },
             ];
             steps

@@ -16,6 +16,7 @@ mod hca;
 mod ibv;
 #[cfg(rdma_core)]
 pub mod mlx5;
+pub mod port;
 pub mod preload;
 mod subnet;
 #[cfg(rdma_core)]
@@ -34,6 +35,7 @@ use crate::core::GpuMemory;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+pub use port::{Link, Mtu, Port};
 pub use subnet::Subnet;
 
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));
@@ -44,7 +46,11 @@ pub const DEVICE_NAME: &str = "mlx5_soft";
 /// What the adapter is made from.
 pub struct Setup {
     pub subnet: Subnet,
+    pub port: Port,
     pub gpu_memory: GpuMemory,
+    /// Whether the library has been told that the GPU needs a flush. What a DevX queue reads into
+    /// the GPU then stays out of sight until that queue flushes.
+    pub gpu_needs_flush: bool,
     /// Whether faults leave alone what does not land in a GPU, such as NCCL's own messages.
     pub spares_host_memory: bool,
 }

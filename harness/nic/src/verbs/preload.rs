@@ -109,7 +109,7 @@ pub struct Host {
 }
 
 /// A worker holds the NIC itself. So may a plugin that is already loaded.
-fn implementation(host: &Host) -> &'static Implementation {
+pub(crate) fn implementation(host: &Host) -> &'static Implementation {
     static FOUND: OnceLock<&Implementation> = OnceLock::new();
     FOUND.get_or_init(|| {
         let own = own_file().to_bytes();

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::verbs::boundary::set_errno;
-use crate::verbs::ibv::{context, cq, device, memory, open, qp};
+use crate::verbs::ibv::{context, cq, device, memory, open, port, qp, qp_state};
 use crate::verbs::mlx5::devx;
 
 /// For optional features that callers probe for.
@@ -21,12 +21,13 @@ pub fn function(name: &str) -> usize {
         "ibv_get_device_guid" => device::get_device_guid as _,
         "ibv_get_device_index" => device::get_device_index as _,
         "ibv_query_device" => device::query_device as _,
-        "ibv_query_port" => device::query_port as _,
-        "ibv_query_gid" => device::query_gid as _,
-        "_ibv_query_gid_ex" => device::query_gid_ex as _,
-        "ibv_query_gid_type" => device::query_gid_type as _,
-        "ibv_query_pkey" => device::query_pkey as _,
-        "ibv_get_pkey_index" => device::get_pkey_index as _,
+        "ibv_query_port" => port::query_port as _,
+        "ibv_query_gid" => port::query_gid as _,
+        "_ibv_query_gid_ex" => port::query_gid_ex as _,
+        "_ibv_query_gid_table" => port::query_gid_table as _,
+        "ibv_query_gid_type" => port::query_gid_type as _,
+        "ibv_query_pkey" => port::query_pkey as _,
+        "ibv_get_pkey_index" => port::get_pkey_index as _,
         "ibv_open_device" | "mlx5dv_open_device" => open::open_device as _,
         "ibv_close_device" => open::close_device as _,
         "ibv_get_async_event" => context::get_async_event as _,
@@ -44,8 +45,8 @@ pub fn function(name: &str) -> usize {
         "ibv_create_cq" => cq::create_cq as _,
         "ibv_destroy_cq" => cq::destroy_cq as _,
         "ibv_create_qp" => qp::create_qp as _,
-        "ibv_modify_qp" => qp::modify_qp as _,
-        "ibv_query_qp" => qp::query_qp as _,
+        "ibv_modify_qp" => qp_state::modify_qp as _,
+        "ibv_query_qp" => qp_state::query_qp as _,
         "ibv_destroy_qp" => qp::destroy_qp as _,
         "ibv_query_ece" | "ibv_set_ece" => decline as _,
         "mlx5dv_is_supported" => devx::is_supported as _,

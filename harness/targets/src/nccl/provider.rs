@@ -168,7 +168,13 @@ impl Provider for VendorLibrary {
                 let (listener, rank) = (Listener::new(&nic)?, job.placement().rank);
                 let subnet = Subnet::of_job(listener, rank, |mine| job.all_gather(mine))?;
                 gin_nic::verbs::install(move || {
-                    Ok(Setup { subnet, gpu_memory, spares_host_memory: true })
+                    Ok(Setup {
+                        subnet,
+                        port: Default::default(),
+                        gpu_memory,
+                        gpu_needs_flush: false,
+                        spares_host_memory: true,
+                    })
                 });
             } else {
                 gin_nic::plugin::install(nic, gpu_memory);

@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result, ensure};
 use strum::FromRepr;
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
 
 use crate::core::wire::{
-    Body, Class, Disposition, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Nak, NakCause, Part,
-    SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
+    Body, Class, Disposition, Dynamic, EAGER_BYTES, Envelope, Frame, HEADER_BYTES, Nak, NakCause,
+    Part, SEGMENT_BYTES, SLOT_BYTES, SLOTS, Staged,
 };
 use crate::core::{Atomic, Change, Failure, Location};
 
 /// The room for the fields that depend on the kind.
-const FIELDS_BYTES: usize = 32;
+const FIELDS_BYTES: usize = 54;
 
 #[derive(FromBytes, IntoBytes)]
 #[repr(C)]
@@ -29,6 +29,8 @@ struct Header {
     responder: U32,
     psn: U32,
     immediate: U32,
+    dynamic_key: U64,
+    mtu: U16,
     /// Starts with the struct that is named after the kind, such as [`DataFields`].
     fields: [u8; FIELDS_BYTES],
 }
@@ -54,6 +56,9 @@ bitflags::bitflags! {
         const HAS_LOCATION = 2;
         const HAS_IMMEDIATE = 4;
         const HAS_SLOT = 8;
+        const SOLICITED = 16;
+        const DYNAMIC = 32;
+        const CONNECTS = 64;
     }
 }
 
@@ -86,10 +91,27 @@ struct ReadFields {
 struct AtomicFields {
     operand: U64,
     expected: U64,
+    /// The boundaries of a masked add, or the bits that a masked swap sets.
+    mask: U64,
+    compare_mask: U64,
     cell: LocationFields,
-    /// A [`Change`].
+    /// A [`ChangeKind`].
     change: u8,
     is_wide: u8,
+}
+
+/// Which [`Change`] an atomic makes.
+#[derive(FromRepr)]
+#[repr(u8)]
+enum ChangeKind {
+    Add,
+    Set,
+    SetIfEqual,
+    And,
+    Or,
+    Xor,
+    MaskedAdd,
+    MaskedSwap,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -138,16 +160,20 @@ struct ReplyFields {
 impl Frame {
     /// `payload_bytes` is at most [`SEGMENT_BYTES`].
     pub fn header(self, payload_bytes: usize) -> [u8; HEADER_BYTES] {
-        let Envelope { seq, class, requester, responder, psn } = self.envelope;
+        let Envelope { seq, class, requester, responder, psn, mtu, dynamic } = self.envelope;
         let mut header = Header {
             payload_bytes: (payload_bytes as u32).into(),
             seq: seq.into(),
             requester: requester.into(),
             responder: responder.into(),
             psn: psn.into(),
+            mtu: mtu.into(),
+            dynamic_key: dynamic.map_or(0, |it| it.key).into(),
             ..Header::new_zeroed()
         };
         header.set_flag(Flags::LARGE, class == Class::Large);
+        header.set_flag(Flags::DYNAMIC, dynamic.is_some());
+        header.set_flag(Flags::CONNECTS, dynamic.is_some_and(|it| it.connects));
         header.set_body(self.body);
         transmute!(header)
     }
@@ -170,6 +196,11 @@ impl Frame {
             requester: header.requester.get(),
             responder: header.responder.get(),
             psn: header.psn.get(),
+            mtu: header.mtu.get(),
+            dynamic: header.has(Flags::DYNAMIC).then(|| Dynamic {
+                key: header.dynamic_key.get(),
+                connects: header.has(Flags::CONNECTS),
+            }),
         };
         Ok(rest.get(..length).map(|payload| (Self { envelope, body }, payload)))
     }
@@ -212,7 +243,8 @@ impl Header {
 
     fn set_body(&mut self, body: Body) {
         match body {
-            Body::Data(Part { to, total, position, immediate, staged }) => {
+            Body::Data(Part { to, total, position, immediate, solicited, staged }) => {
+                self.set_flag(Flags::SOLICITED, solicited);
                 self.set_flag(Flags::HAS_LOCATION, to.is_some());
                 self.set_flag(Flags::HAS_IMMEDIATE, immediate.is_some());
                 self.immediate = immediate.unwrap_or(0).into();
@@ -234,14 +266,7 @@ impl Header {
                 self.set_fields(Kind::Read, fields);
             }
             Body::Atomic { cell, atomic } => {
-                let fields = AtomicFields {
-                    operand: atomic.operand.into(),
-                    expected: atomic.expected.into(),
-                    cell: cell.into(),
-                    change: atomic.change as u8,
-                    is_wide: atomic.wide.into(),
-                };
-                self.set_fields(Kind::Atomic, fields);
+                self.set_fields(Kind::Atomic, AtomicFields::new(cell, atomic));
             }
             Body::Signal { cell, addend } => {
                 let fields = SignalFields { addend: addend.into(), cell: cell.into() };
@@ -271,6 +296,7 @@ impl Header {
                     total: total.get(),
                     position: position.get(),
                     immediate: self.has(Flags::HAS_IMMEDIATE).then_some(self.immediate.get()),
+                    solicited: self.has(Flags::SOLICITED),
                     staged: self.slot().map(|slot| Staged { slot, bytes: staged_bytes.get() }),
                 };
                 (staged_bytes.get() as usize <= SLOT_BYTES).then_some(Body::Data(part))
@@ -281,16 +307,7 @@ impl Header {
                     Body::Read { from: from.into(), bytes: bytes.get(), position: position.get() };
                 (bytes.get() <= self.class_bytes() as u64).then_some(body)
             }
-            Kind::Atomic => {
-                let AtomicFields { operand, expected, cell, change, is_wide } = self.fields()?;
-                let atomic = Atomic {
-                    change: Change::from_repr(change)?,
-                    wide: is_wide != 0,
-                    operand: operand.get(),
-                    expected: expected.get(),
-                };
-                Some(Body::Atomic { cell: cell.into(), atomic })
-            }
+            Kind::Atomic => self.fields::<AtomicFields>()?.body(),
             Kind::Signal => {
                 let SignalFields { addend, cell } = self.fields()?;
                 Some(Body::Signal { cell: cell.into(), addend: addend.get() })
@@ -308,6 +325,49 @@ impl Header {
                 Some(Body::Reply { position: position.get() })
             }
         }
+    }
+}
+
+impl AtomicFields {
+    fn new(cell: Location, Atomic { change, wide, operand, expected }: Atomic) -> Self {
+        let (kind, mask, compare_mask) = match change {
+            Change::Add => (ChangeKind::Add, 0, 0),
+            Change::Set => (ChangeKind::Set, 0, 0),
+            Change::SetIfEqual => (ChangeKind::SetIfEqual, 0, 0),
+            Change::And => (ChangeKind::And, 0, 0),
+            Change::Or => (ChangeKind::Or, 0, 0),
+            Change::Xor => (ChangeKind::Xor, 0, 0),
+            Change::MaskedAdd { boundaries } => (ChangeKind::MaskedAdd, boundaries, 0),
+            Change::MaskedSwap { swap_mask, compare_mask } => {
+                (ChangeKind::MaskedSwap, swap_mask, compare_mask)
+            }
+        };
+        Self {
+            operand: operand.into(),
+            expected: expected.into(),
+            mask: mask.into(),
+            compare_mask: compare_mask.into(),
+            cell: cell.into(),
+            change: kind as u8,
+            is_wide: wide.into(),
+        }
+    }
+
+    fn body(self) -> Option<Body> {
+        let (mask, compare_mask) = (self.mask.get(), self.compare_mask.get());
+        let change = match ChangeKind::from_repr(self.change)? {
+            ChangeKind::Add => Change::Add,
+            ChangeKind::Set => Change::Set,
+            ChangeKind::SetIfEqual => Change::SetIfEqual,
+            ChangeKind::And => Change::And,
+            ChangeKind::Or => Change::Or,
+            ChangeKind::Xor => Change::Xor,
+            ChangeKind::MaskedAdd => Change::MaskedAdd { boundaries: mask },
+            ChangeKind::MaskedSwap => Change::MaskedSwap { swap_mask: mask, compare_mask },
+        };
+        let (operand, expected) = (self.operand.get(), self.expected.get());
+        let atomic = Atomic { change, wide: self.is_wide != 0, operand, expected };
+        Some(Body::Atomic { cell: self.cell.into(), atomic })
     }
 }
 

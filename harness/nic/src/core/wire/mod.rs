@@ -16,13 +16,17 @@ pub const SEGMENT_BYTES: usize = 256 << 10;
 /// How many staging slots an adapter has in shared memory, and the size of each.
 pub const SLOTS: u8 = 4;
 pub const SLOT_BYTES: usize = 2 << 20;
-pub const HEADER_BYTES: usize = 64;
+pub const HEADER_BYTES: usize = 96;
 /// Packet sequence numbers have 24 bits.
 const PSN_MASK: u32 = (1 << 24) - 1;
 
 /// Packet sequence numbers wrap.
 pub(crate) fn psn_after(psn: u32) -> u32 {
     psn.wrapping_add(1) & PSN_MASK
+}
+
+pub(crate) fn psns_between(earlier: u32, later: u32) -> u32 {
+    later.wrapping_sub(earlier) & PSN_MASK
 }
 
 /// Which of the receiver's two allowances a frame draws on.
@@ -44,6 +48,18 @@ pub struct Envelope {
     pub responder: u32,
     /// Counts the frames of a reliable queue pair.
     pub psn: u32,
+    /// That of the requester's queue pair.
+    pub mtu: u16,
+    /// Only from an initiator.
+    pub dynamic: Option<Dynamic>,
+}
+
+/// What an initiator tells a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dynamic {
+    pub key: u64,
+    /// No frame of the initiator's is unanswered before this one.
+    pub connects: bool,
 }
 
 /// Bytes that lie in a slot of the sender's, in place of a payload.
@@ -60,6 +76,7 @@ pub struct Part {
     pub total: u64,
     pub position: u64,
     pub immediate: Option<u32>,
+    pub solicited: bool,
     pub staged: Option<Staged>,
 }
 

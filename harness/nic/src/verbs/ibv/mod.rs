@@ -7,5 +7,7 @@ pub mod cq;
 pub mod device;
 pub mod memory;
 pub mod open;
+pub mod port;
 pub mod post;
 pub mod qp;
+pub mod qp_state;

@@ -1,20 +1,19 @@
-//! Making reliable queue pairs, and taking them through their states.
+//! Making reliable queue pairs.
 
 use std::cell::UnsafeCell;
-use std::ffi::{c_int, c_uint};
-use std::mem::MaybeUninit;
+use std::ffi::c_int;
 use std::sync::Arc;
 
-use crate::core::{Domain, QueuePair, Queues, Retries, State, Transition, WorkQueue};
+use crate::core::{Domain, Failure, PairEvent, QueuePair, Queues, Role, WorkQueue};
 use parking_lot::Mutex;
 
-use crate::verbs::boundary::{create, destroy, status};
+use crate::verbs::boundary::{create, destroy};
 use crate::verbs::error::{CallResult, invalid, require, unimplemented};
-use crate::verbs::hca::{Hca, LOG_MAX_QUEUE, NUMBER_MASK};
+use crate::verbs::hca::{Hca, LOG_MAX_QUEUE};
 use crate::verbs::ibv::context::{Context, Subject};
 use crate::verbs::ibv::cq::Cq;
-use crate::verbs::ibv::device::{MAX_READS, MAX_SGE, PORT};
-use crate::verbs::ibv::memory::{Pd, access_of};
+use crate::verbs::ibv::device::MAX_SGE;
+use crate::verbs::ibv::memory::Pd;
 use crate::verbs::sys::*;
 
 /// ConnectX grants at least the first, and refuses more than the second.
@@ -23,15 +22,31 @@ const INLINE_BYTES: std::ops::RangeInclusive<u32> = 60..=828;
 #[repr(C)]
 pub struct Qp {
     /// Only its `state` changes, under the lock of `attributes`.
-    raw: UnsafeCell<ibv_qp>,
+    pub(super) raw: UnsafeCell<ibv_qp>,
     pub pair: Arc<QueuePair>,
     /// With what was granted.
     pub created: ibv_qp_init_attr,
-    attributes: Mutex<ibv_qp_attr>,
+    pub(super) attributes: Mutex<ibv_qp_attr>,
     /// While it holds these, its domain and completion queues cannot be destroyed.
     _domain: Arc<Domain>,
     _completion_queues: [Arc<()>; 2],
     subject: Subject,
+}
+
+fn teller(subject: &Subject) -> Box<dyn Fn(PairEvent) + Send + Sync> {
+    let [access, request, fatal, last] = [
+        IBV_EVENT_QP_ACCESS_ERR,
+        IBV_EVENT_QP_REQ_ERR,
+        IBV_EVENT_QP_FATAL,
+        IBV_EVENT_QP_LAST_WQE_REACHED,
+    ]
+    .map(|kind| subject.alarm(kind));
+    Box::new(move |event| match event {
+        PairEvent::Violated(Failure::RemoteAccess) => access(),
+        PairEvent::Violated(Failure::RemoteInvalidRequest) => request(),
+        PairEvent::Violated(_) => fatal(),
+        PairEvent::LastReceiveTaken => last(),
+    })
 }
 
 fn grant(asked: ibv_qp_cap) -> CallResult<ibv_qp_cap> {
@@ -87,7 +102,9 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
                     completions: receive.queue.clone(),
                     depth: init.cap.max_recv_wr.into(),
                 },
-                on_violation: subject.alarm(IBV_EVENT_QP_ACCESS_ERR),
+                role: Role::Connected,
+                shared_receives: None,
+                on_event: teller(&subject),
             },
         );
         let raw = ibv_qp {
@@ -127,129 +144,4 @@ pub unsafe extern "C" fn destroy_qp(qp: *mut Qp) -> c_int {
     };
     // SAFETY: the caller's promise.
     unsafe { destroy("ibv_destroy_qp", qp, release) }
-}
-
-const STATES: [(State, ibv_qp_state); 5] = [
-    (State::Reset, IBV_QPS_RESET),
-    (State::Init, IBV_QPS_INIT),
-    (State::ReadyToReceive, IBV_QPS_RTR),
-    (State::ReadyToSend, IBV_QPS_RTS),
-    (State::Error, IBV_QPS_ERR),
-];
-
-fn code_of(state: State) -> ibv_qp_state {
-    STATES.iter().find(|it| it.0 == state).map_or(IBV_QPS_UNKNOWN, |it| it.1)
-}
-
-/// The attributes that a change of state must set, and the others that it may.
-fn attributes_of(from: State, to: State) -> Option<(c_uint, c_uint)> {
-    let port = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-    let receiving = IBV_QP_AV
-        | IBV_QP_PATH_MTU
-        | IBV_QP_DEST_QPN
-        | IBV_QP_RQ_PSN
-        | IBV_QP_MAX_DEST_RD_ATOMIC
-        | IBV_QP_MIN_RNR_TIMER;
-    let sending = IBV_QP_TIMEOUT
-        | IBV_QP_RETRY_CNT
-        | IBV_QP_RNR_RETRY
-        | IBV_QP_SQ_PSN
-        | IBV_QP_MAX_QP_RD_ATOMIC;
-    let running = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER;
-    match (from, to) {
-        (_, State::Reset | State::Error) => Some((0, 0)),
-        (State::Reset, State::Init) => Some((port, 0)),
-        (State::Init, State::Init) => Some((0, port)),
-        (State::Init, State::ReadyToReceive) => {
-            Some((receiving, IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX))
-        }
-        (State::ReadyToReceive, State::ReadyToSend) => Some((sending, running)),
-        (State::ReadyToSend, State::ReadyToSend) => Some((0, running)),
-        _ => None,
-    }
-}
-
-/// `kept`, with the attributes of `mask` taken from `given`.
-fn merged(mut kept: ibv_qp_attr, given: &ibv_qp_attr, mask: c_uint) -> CallResult<ibv_qp_attr> {
-    macro_rules! take {
-        ($($flag:ident: $field:ident $(in $range:expr)?;)+) => {$(
-            if mask & $flag != 0 {
-                $(require!($range.contains(&given.$field), "{} is {}", stringify!($field), given.$field);)?
-                kept.$field = given.$field;
-            }
-        )+};
-    }
-    take! {
-        IBV_QP_ACCESS_FLAGS: qp_access_flags;
-        IBV_QP_PKEY_INDEX: pkey_index in 0..=0;
-        IBV_QP_PORT: port_num in PORT..=PORT;
-        IBV_QP_AV: ah_attr;
-        IBV_QP_PATH_MTU: path_mtu in IBV_MTU_256..=IBV_MTU_4096;
-        IBV_QP_DEST_QPN: dest_qp_num in 0..=NUMBER_MASK;
-        IBV_QP_RQ_PSN: rq_psn;
-        IBV_QP_SQ_PSN: sq_psn;
-        IBV_QP_MAX_DEST_RD_ATOMIC: max_dest_rd_atomic in 0..=MAX_READS;
-        IBV_QP_MAX_QP_RD_ATOMIC: max_rd_atomic in 0..=MAX_READS;
-        IBV_QP_MIN_RNR_TIMER: min_rnr_timer in 0..32;
-        IBV_QP_TIMEOUT: timeout in 0..32;
-        IBV_QP_RETRY_CNT: retry_cnt in 0..8;
-        IBV_QP_RNR_RETRY: rnr_retry in 0..8;
-    }
-    Ok(kept)
-}
-
-pub extern "C" fn modify_qp(qp: &Qp, given: &ibv_qp_attr, mask: c_uint) -> c_int {
-    status("ibv_modify_qp", |hca| {
-        let (mut kept, pair, from) = (qp.attributes.lock(), &*qp.pair, qp.pair.state());
-        let code = if mask & IBV_QP_STATE == 0 { code_of(from) } else { given.qp_state };
-        let to = STATES.iter().find(|it| it.1 == code).map(|it| it.0);
-        let to = to
-            .filter(|_| mask & (IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_RATE_LIMIT) == 0);
-        let to = to.ok_or_else(|| unimplemented("draining, alternate paths or rate limits"))?;
-        let step = format!("queue pair {:#x} from {from} to {to}", pair.number);
-        let (needed, optional) =
-            attributes_of(from, to).ok_or_else(|| invalid(format!("no way leads {step}")))?;
-        let (missing, extra) = (needed & !mask, mask & !(needed | optional | IBV_QP_STATE));
-        require!(missing == 0, "taking {step} needs the attributes {missing:#x} too");
-        require!(extra == 0, "taking {step} cannot set the attributes {extra:#x}");
-        let new = merged(if to == State::Reset { Default::default() } else { *kept }, given, mask)?;
-        pair.allow(access_of(new.qp_access_flags));
-        match to {
-            State::Reset => hca.change(pair, Transition::Reset)?,
-            State::Init => hca.change(pair, Transition::Init)?,
-            State::ReadyToReceive => {
-                hca.connect(pair, new.ah_attr.dlid, new.dest_qp_num, new.rq_psn, new.min_rnr_timer)?
-            }
-            State::ReadyToSend if from == to => {}
-            State::ReadyToSend => {
-                let retries = Retries::of(new.timeout, new.retry_cnt, new.rnr_retry);
-                hca.change(
-                    pair,
-                    Transition::ReadyToSend { psn: new.sq_psn & NUMBER_MASK, retries },
-                )?;
-            }
-            State::Error => hca.change(pair, Transition::Error)?,
-        }
-        *kept = new;
-        // SAFETY: the lock is held, and Rust reads no other part of the struct.
-        unsafe { (*qp.raw.get()).state = code };
-        Ok(())
-    })
-}
-
-pub extern "C" fn query_qp(
-    qp: &Qp,
-    attributes: &mut MaybeUninit<ibv_qp_attr>,
-    _mask: c_int,
-    created: &mut MaybeUninit<ibv_qp_init_attr>,
-) -> c_int {
-    let (state, cap) = (code_of(qp.pair.state()), qp.created.cap);
-    attributes.write(ibv_qp_attr {
-        qp_state: state,
-        cur_qp_state: state,
-        cap,
-        ..*qp.attributes.lock()
-    });
-    created.write(qp.created);
-    0
 }

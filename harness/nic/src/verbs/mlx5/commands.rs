@@ -157,7 +157,13 @@ fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResu
     poller::wake(hca)?;
     let pair = hca.create_pair(
         get(qp::PD) as u32,
-        PairQueues { send, receive, on_violation: Box::new(|| {}) },
+        PairQueues {
+            role: crate::core::Role::Connected,
+            send,
+            receive,
+            shared_receives: None,
+            on_event: Box::new(|_| {}),
+        },
     );
     let (number, user_index, mut context) =
         (pair.number, get(qp::USER_INDEX) as u32, command.to_vec());
@@ -218,7 +224,15 @@ pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> CallResult {
         opcode::INIT2RTR_QP => {
             check_length(command, qp::DBR_UMEM_ID)?;
             let (lid, number) = (get(qp::RLID) as u16, get(qp::REMOTE_QPN) as u32);
-            hca.connect(pair, lid, number, get(qp::NEXT_RCV_PSN) as u32, 1)?;
+            let route = crate::verbs::port::Route { lid, header: None, mac: None };
+            let receiving = crate::verbs::hca::Receiving {
+                peer: Some(crate::verbs::hca::RemotePair { route, number }),
+                mtu_code: get(qp::MTU) as u32,
+                psn: get(qp::NEXT_RCV_PSN) as u32,
+                min_rnr_timer: 1,
+                answers_fetches: true,
+            };
+            hca.make_ready(pair, receiving)?;
             &[qp::MTU, qp::RLID, qp::REMOTE_QPN, qp::NEXT_RCV_PSN]
         }
         opcode::RTR2RTS_QP => {

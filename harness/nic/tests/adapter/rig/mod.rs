@@ -37,7 +37,13 @@ static TURN: LazyLock<Mutex<()>> = LazyLock::new(|| {
             Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it.to_string()));
         let subnet = Subnet::of_job(Listener::new(&nic)?, 0, |own| vec![own.into()])?;
         let gpu_memory = Box::new(broken_gpu::holding);
-        Ok(Setup { subnet, gpu_memory, spares_host_memory: false })
+        Ok(Setup {
+            subnet,
+            port: Default::default(),
+            gpu_memory,
+            gpu_needs_flush: false,
+            spares_host_memory: false,
+        })
     });
     Mutex::default()
 });
