@@ -8,8 +8,7 @@ use std::{env, fs};
 /// Rust has no struct that is both packed and aligned, as the control segment is.
 const HEADER: &str = "#include <infiniband/mlx5dv.h>
 #define AT(field) offsetof(struct mlx5_wqe_ctrl_seg, field)
-enum { CONTROL_OPMOD_IDX_OPCODE = AT(opmod_idx_opcode), CONTROL_QPN_DS = AT(qpn_ds),
-       CONTROL_FM_CE_SE = AT(fm_ce_se), CONTROL_IMM = AT(imm) };";
+enum { CONTROL_FM_CE_SE = AT(fm_ce_se), CONTROL_IMM = AT(imm) };";
 
 fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(feature = "lttng")]

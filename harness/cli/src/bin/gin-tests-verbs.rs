@@ -9,3 +9,4 @@ static HOST: Host =
     Host { richer: gin_preload::plugin::FILE_NAME, install: || gin_preload::plugin::start(None) };
 
 gin_nic::define_exports!();
+gin_nic::define_cuda_hooks!();

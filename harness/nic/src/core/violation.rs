@@ -111,6 +111,8 @@ pub enum Reason {
     },
     /// The port needs a global routing header.
     NoRoutingHeader,
+    /// Its doorbell record announces it, and its doorbell has not been rung.
+    NeverRung,
     /// An initiator does not know its target's key.
     WrongTargetKey {
         key: u64,
@@ -277,6 +279,9 @@ impl fmt::Display for Reason {
             ),
             Self::NoRoutingHeader => {
                 f.write_str("it has no global routing header, and the port needs one")
+            }
+            Self::NeverRung => {
+                f.write_str("the doorbell record announces it, and the doorbell was never rung")
             }
             Self::WrongTargetKey { key } => write!(f, "the target's key is not {key:#x}"),
             Self::Misaligned { address, alignment } => {

@@ -13,6 +13,15 @@ pub enum CallError {
     Quiet(c_int),
 }
 
+impl CallError {
+    pub fn why(&self) -> Option<&str> {
+        match self {
+            Self::Misuse(_, why) | Self::Unable(_, why) => Some(why),
+            Self::Quiet(_) => None,
+        }
+    }
+}
+
 pub type CallResult<T = ()> = Result<T, CallError>;
 
 impl From<anyhow::Error> for CallError {

@@ -18,6 +18,7 @@ use crate::verbs::{START, Setup};
 /// The limits of a ConnectX adapter, as far as this one states them.
 pub const LOG_MAX_QUEUE: u32 = 15;
 pub const LOG_MAX_COMPLETIONS: u32 = 22;
+pub const LOG_MAX_READS: u32 = 4;
 pub const MAX_MESSAGE_BYTES: u64 = 1 << 31;
 /// What the port states, and so what the verbs allow.
 pub const PORT_MESSAGE_BYTES: u32 = 1 << 30;
@@ -26,7 +27,7 @@ pub const NUMBER_MASK: u32 = (1 << 24) - 1;
 /// Set in the key of GPU memory, so that a request's sender can tell where it lands.
 const GPU_KEY: Key = 1;
 /// No adapter has this address.
-const NOWHERE: Address = Address::MAX;
+pub const NOWHERE: Address = Address::MAX;
 
 pub struct Hca {
     pub adapter: Adapter,
@@ -97,7 +98,6 @@ impl Hca {
     }
 
     /// Whether what `verb` brings stays out of sight until a flush.
-    #[expect(dead_code)]
     pub fn needs_flush(&self, verb: &Verb) -> bool {
         let is_in_gpu = |span: &Span| span.at.key & GPU_KEY != 0;
         self.setup.gpu_needs_flush

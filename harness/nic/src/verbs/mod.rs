@@ -5,6 +5,9 @@
 
 #[cfg(rdma_core)]
 mod boundary;
+pub mod cuda_hooks;
+#[cfg(rdma_core)]
+mod dma_buf;
 #[cfg(rdma_core)]
 mod error;
 #[cfg(rdma_core)]
@@ -29,7 +32,7 @@ pub mod sys {
     include!(concat!(env!("OUT_DIR"), "/sys.rs"));
 }
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_int};
 
 use crate::core::GpuMemory;
 use anyhow::Result;
@@ -64,20 +67,36 @@ pub fn install(start: impl FnOnce() -> Result<Setup> + Send + 'static) {
     *START.lock() = Some(Box::new(start));
 }
 
-/// The two things that `gin-tests-verbs` asks of whatever holds the NIC.
+/// What `gin-tests-verbs` asks of whatever holds the NIC.
 #[repr(C)]
 pub struct Implementation {
     /// The function of that name, or 0.
     pub function: unsafe extern "C" fn(name: *const c_char) -> usize,
     /// Whether a pointer is one that the adapter has handed out.
     pub owns: extern "C" fn(handle: usize) -> bool,
+    pub is_in_doorbell_page: extern "C" fn(address: usize) -> bool,
+    /// Is told that a DMA-BUF stands for a range of the program's addresses.
+    pub note_dma_buf: extern "C" fn(descriptor: c_int, address: u64, bytes: u64),
 }
 
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
 pub static gin_tests_verbs: Implementation = IMPLEMENTATION;
 
-const IMPLEMENTATION: Implementation = Implementation { function, owns: handles::is_live };
+const IMPLEMENTATION: Implementation =
+    Implementation { function, owns: handles::is_live, is_in_doorbell_page, note_dma_buf };
+
+extern "C" fn is_in_doorbell_page(_address: usize) -> bool {
+    #[cfg(rdma_core)]
+    return mlx5::doorbell::is_in_page(_address);
+    #[cfg(not(rdma_core))]
+    false
+}
+
+extern "C" fn note_dma_buf(_descriptor: c_int, _address: u64, _bytes: u64) {
+    #[cfg(rdma_core)]
+    dma_buf::note_export(_descriptor, _address, _bytes);
+}
 
 /// # Safety
 /// `name` must be a C string.

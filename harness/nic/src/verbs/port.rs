@@ -123,7 +123,7 @@ pub struct Gid {
     pub kind: GidKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RoutingHeader {
     /// Which entry of this port's table is the source.
     pub source_index: u8,
@@ -131,7 +131,7 @@ pub struct RoutingHeader {
 }
 
 /// How a program names another port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Route {
     /// RoCE ignores it.
     pub lid: u16,

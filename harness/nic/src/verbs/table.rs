@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use crate::verbs::boundary::set_errno;
-use crate::verbs::ibv::{context, cq, device, memory, open, port, qp, qp_state};
+use crate::verbs::ibv::{context, cq, device, dma_buf, memory, open, port, qp, qp_state};
 use crate::verbs::mlx5::devx;
 
 /// For optional features that callers probe for.
@@ -40,7 +40,8 @@ pub fn function(name: &str) -> usize {
         "ibv_dealloc_pd" => memory::dealloc_pd as _,
         "ibv_reg_mr" => memory::reg_mr as _,
         "ibv_reg_mr_iova" | "ibv_reg_mr_iova2" => memory::reg_mr_iova as _,
-        "ibv_reg_dmabuf_mr" | "mlx5dv_reg_dmabuf_mr" => memory::reg_dmabuf_mr as _,
+        "ibv_reg_dmabuf_mr" => dma_buf::reg_dmabuf_mr as _,
+        "mlx5dv_reg_dmabuf_mr" => dma_buf::reg_direct_dmabuf_mr as _,
         "ibv_dereg_mr" => memory::dereg_mr as _,
         "ibv_create_cq" => cq::create_cq as _,
         "ibv_destroy_cq" => cq::destroy_cq as _,

@@ -4,11 +4,13 @@
 mod behaviours;
 mod connecting;
 mod diagnosis;
+mod dma_bufs;
 mod events;
 mod exports;
 mod lost_writes;
 mod mlx5;
 mod objects;
+mod paths;
 mod queues;
 mod rig;
 mod transfers;

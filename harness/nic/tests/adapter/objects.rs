@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 
 use gin_nic::verbs::sys::*;
-use libc::{EAGAIN, EBADF, EBUSY, EFAULT, EINVAL, EOPNOTSUPP};
+use libc::{EAGAIN, EBUSY, EFAULT, EINVAL, EOPNOTSUPP};
 
 use crate::rig::memory::{ALL_ACCESS, Memory};
 use crate::rig::request::write;
@@ -161,12 +161,4 @@ fn what_is_not_implemented_says_so_and_is_no_finding() {
         assert_eq!((*rig.context).ops.req_notify_cq.unwrap()(qp.sent.0, 0), EOPNOTSUPP);
         assert_eq!(call!(ibv_query_ece(qp.raw, &mut Default::default())), EOPNOTSUPP);
     }
-}
-
-#[test]
-fn a_probe_for_dma_buf_finds_support() {
-    let rig = Rig::new();
-    // SAFETY: the domain is live, and no descriptor is -1.
-    let probe = unsafe { call!(ibv_reg_dmabuf_mr(rig.pd, 0, 0, 0, -1, 0)) };
-    assert_eq!(rig.keep(probe, "ibv_dereg_mr"), Err(EBADF));
 }

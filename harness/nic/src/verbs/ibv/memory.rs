@@ -113,29 +113,6 @@ pub unsafe extern "C" fn reg_mr(pd: &Pd, start: u64, bytes: u64, flags: c_uint) 
     unsafe { reg_mr_iova(pd, start, bytes, start, flags) }
 }
 
-/// A process cannot see into a DMA-BUF. It can reach the memory if `iova` is its own pointer to it,
-/// and NCCL, where it passes 0, tries again with that pointer.
-///
-/// # Safety
-/// As for [`reg_mr_iova`], of the memory at `iova`.
-pub unsafe extern "C" fn reg_dmabuf_mr(
-    pd: &Pd,
-    _offset: u64,
-    bytes: u64,
-    iova: u64,
-    descriptor: c_int,
-    flags: c_uint,
-) -> *mut Mr {
-    let code = match (descriptor, iova) {
-        // This is how callers ask whether there is support.
-        (..0, _) => libc::EBADF,
-        (_, 0) => libc::EINVAL,
-        // SAFETY: the caller's promise.
-        _ => return unsafe { reg_mr_iova(pd, iova, bytes, iova, flags) },
-    };
-    create("ibv_reg_dmabuf_mr", |_| Err(CallError::Quiet(code)))
-}
-
 /// # Safety
 /// As for [`destroy`].
 pub unsafe extern "C" fn dereg_mr(mr: *mut Mr) -> c_int {

@@ -5,6 +5,7 @@
 pub mod context;
 pub mod cq;
 pub mod device;
+pub mod dma_buf;
 pub mod memory;
 pub mod open;
 pub mod port;

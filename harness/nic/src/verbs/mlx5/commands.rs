@@ -1,15 +1,19 @@
-//! The firmware commands that make queues and change their state.
+//! The firmware commands that make queues, and the memory and pages that those lie in.
 
-use crate::core::{
-    Access, CompletionQueue, Queues as PairQueues, Retries, State, Transition, WorkQueue,
-};
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
+use crate::core::{Queues as PairQueues, Role, WorkQueue};
 use crate::verbs::error::{CallError, CallResult, invalid, require, unimplemented, unused};
-use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS, LOG_MAX_QUEUE};
-use crate::verbs::mlx5::fields::{Field, NUMBER, OP_MOD, OPCODE, capability, cq, opcode, qp};
+use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS};
+use crate::verbs::mlx5::completion_ring::{CompletionRing, Subscription};
+use crate::verbs::mlx5::doorbell::Page;
+use crate::verbs::mlx5::fields::{Field, NUMBER, OPCODE, check_length, cq, opcode, qp, unknown};
 use crate::verbs::mlx5::poller::{self, QUEUES};
-use crate::verbs::mlx5::queues::{CompletionRing, Place, Queues, SendRing, Subscription, Umem};
-use crate::verbs::mlx5::{cqe, wqe};
+use crate::verbs::mlx5::queues::{Queues, WatchedPage};
+use crate::verbs::mlx5::send_ring::SendRing;
+use crate::verbs::mlx5::umem::{Place, Umem};
+use crate::verbs::mlx5::{cqe, transitions, wqe};
 use crate::verbs::sys::{IBV_MTU_256, MLX5_SND_DBR};
 
 /// What a command has made, and its number.
@@ -17,34 +21,6 @@ use crate::verbs::sys::{IBV_MTU_256, MLX5_SND_DBR};
 pub enum Object {
     CompletionQueue(u32),
     QueuePair(u32),
-}
-
-fn unknown(command: &[u8]) -> CallError {
-    unimplemented(format!("the firmware command {:#x} in this call", OPCODE.get(command)))
-}
-
-fn check_length(command: &[u8], last: Field) -> CallResult {
-    require!(command.len() >= last.end(), "a command of {} bytes is cut short", command.len());
-    Ok(())
-}
-
-/// Only the general capabilities have any that are set.
-pub fn general(command: &[u8], answer: &mut [u8]) -> CallResult {
-    if OPCODE.get(command) != opcode::QUERY_HCA_CAP {
-        return Err(unknown(command));
-    }
-    let general = [
-        (capability::RC, 1),
-        (capability::NUM_PORTS, 1),
-        (capability::LOG_MAX_QP_SZ, LOG_MAX_QUEUE),
-        (capability::LOG_MAX_CQ_SZ, LOG_MAX_COMPLETIONS),
-        (capability::MAX_WQE_SZ_SQ, 512),
-        (capability::MAX_WQE_SZ_RQ, 512),
-    ];
-    if OP_MOD.get(command) >> 1 == 0 {
-        general.into_iter().for_each(|(field, value)| field.set(answer, value.into()));
-    }
-    Ok(())
 }
 
 /// The room that a ring or a record needs.
@@ -79,6 +55,11 @@ fn place(
     Ok(Place { umem: umem.clone(), address })
 }
 
+fn page(queues: &Queues, id: u32) -> CallResult<Arc<Page>> {
+    let page = queues.pages.get(&id).cloned();
+    page.ok_or_else(|| invalid(format!("doorbell page {id:#x} is not allocated")))
+}
+
 pub fn create(hca: &'static Hca, command: &[u8], answer: &mut [u8]) -> CallResult<Object> {
     let queues = &mut *QUEUES.lock();
     let object = match OPCODE.get(command) {
@@ -109,45 +90,46 @@ fn create_cq(hca: &Hca, queues: &mut Queues, command: &[u8]) -> CallResult<u32> 
         place(queues, command, cq::DBR_UMEM_ID, cq::DBR_ADDR, DOORBELL_RECORD, "doorbell record")
     };
     let consumed = may_overflow.then(record).transpose()?;
-    // The poller empties this one, and it is the ring that can overflow.
-    let (number, queue) = (hca.new_number(), CompletionQueue::new(usize::MAX, Box::new(|| {})));
-    let ring = CompletionRing {
-        queue,
-        ring,
-        entries,
-        is_collapsed,
-        consumed,
-        written: 0,
-        has_overflowed: false,
-        has_new_error: false,
-        subscriptions: Vec::new(),
-    };
+    page(queues, cq::UAR_PAGE.get(command) as u32)?;
+    let number = hca.new_number();
+    let ring = CompletionRing::new(ring, entries, is_collapsed, consumed);
     queues.completion_rings.insert(number, ring);
     Ok(number)
 }
 
+fn role(queues: &Queues, command: &[u8]) -> CallResult<Role> {
+    let get = |field: Field| field.get(command);
+    if get(qp::NO_SQ) != 0 || get(qp::SEND_DBR_MODE) != 0 {
+        return Err(unimplemented("DevX queue pairs without a send queue or a doorbell record"));
+    }
+    match get(qp::RQ_TYPE) {
+        qp::NO_RECEIVE_QUEUE => {}
+        // NVSHMEM names one, and never sends to it. So none of its receives is taken.
+        qp::SHARED_RECEIVE_QUEUE => {
+            let number = get(qp::SRQN) as u32;
+            let exists = queues.shared_receives.contains(&number);
+            require!(exists, "shared receive queue {number:#x} does not exist");
+        }
+        _ => return Err(unimplemented("DevX queue pairs with receives of their own")),
+    }
+    match get(qp::SERVICE_TYPE) {
+        qp::RELIABLE_CONNECTION => Ok(Role::Connected),
+        qp::DC_INITIATOR => Ok(Role::Initiator),
+        other => Err(unimplemented(format!("DevX queue pairs of service type {other}"))),
+    }
+}
+
 fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResult<u32> {
     check_length(command, qp::UMEM_ID)?;
-    let get = |field: Field| field.get(command);
-    if [qp::SERVICE_TYPE, qp::NO_SQ, qp::SEND_DBR_MODE, qp::RQ_TYPE].map(get)
-        != [0, 0, 0, qp::NO_RECEIVE_QUEUE]
-    {
-        return Err(unimplemented(
-            "DevX queue pairs other than reliable ones that only send, with a doorbell record",
-        ));
-    }
-    let (blocks, block_bytes) = (1 << get(qp::LOG_SQ_SIZE), wqe::BLOCK_BYTES as u64);
-    let extent = Extent { bytes: u64::from(blocks) * block_bytes, alignment: block_bytes };
+    let (get, role) = (|field: Field| field.get(command), role(queues, command)?);
+    let block_bytes = wqe::BLOCK_BYTES as u64;
+    let extent = Extent { bytes: block_bytes << get(qp::LOG_SQ_SIZE), alignment: block_bytes };
     let ring = place(queues, command, qp::UMEM_ID, qp::UMEM_OFFSET, extent, "send queue")?;
-    let mut doorbell =
+    let mut record =
         place(queues, command, qp::DBR_UMEM_ID, qp::DBR_ADDR, DOORBELL_RECORD, "doorbell record")?;
-    doorbell.address += 4 * u64::from(MLX5_SND_DBR);
-    if doorbell.umem.memory.defers() {
-        return Err(unimplemented(
-            "the GPU's own doorbell; the doorbell record must be in host memory",
-        ));
-    }
-    let completion_ring = get(qp::CQN_SND) as u32;
+    record.address += 4 * u64::from(MLX5_SND_DBR);
+    let (page_id, completion_ring) = (get(qp::UAR_PAGE) as u32, get(qp::CQN_SND) as u32);
+    let page = page(queues, page_id)?;
     let Some(CompletionRing { queue, .. }) = queues.completion_rings.get(&completion_ring) else {
         return Err(invalid(format!("completion queue {completion_ring:#x} does not exist")));
     };
@@ -157,30 +139,14 @@ fn create_qp(hca: &'static Hca, queues: &mut Queues, command: &[u8]) -> CallResu
     poller::wake(hca)?;
     let pair = hca.create_pair(
         get(qp::PD) as u32,
-        PairQueues {
-            role: crate::core::Role::Connected,
-            send,
-            receive,
-            shared_receives: None,
-            on_event: Box::new(|_| {}),
-        },
+        PairQueues { role, send, receive, shared_receives: None, on_event: Box::new(|_| {}) },
     );
-    let (number, user_index, mut context) =
-        (pair.number, get(qp::USER_INDEX) as u32, command.to_vec());
+    let (number, mut context) = (pair.number, command.to_vec());
     // NCCL queries a new queue pair, and takes only a valid size of packet for an answer.
     qp::MTU.set(&mut context, IBV_MTU_256.into());
-    let ring = SendRing {
-        pair,
-        ring,
-        blocks,
-        doorbell,
-        completion_ring,
-        user_index,
-        context,
-        fetched: 0,
-        completed: 0,
-    };
-    queues.send_rings.insert(number, ring);
+    queues.send_rings.insert(number, SendRing::new(pair, ring, record, context));
+    let watched = queues.watched.entry(page_id).or_insert(WatchedPage { page, pairs: Vec::new() });
+    watched.pairs.push(number);
     Ok(number)
 }
 
@@ -198,89 +164,40 @@ fn send_ring<'a>(
     queues.send_rings.get_mut(&number).ok_or_else(|| invalid("the queue pair does not exist"))
 }
 
-const RIGHTS: [(Field, Access); 3] = [
-    (qp::REMOTE_READ, Access::REMOTE_READ),
-    (qp::REMOTE_WRITE, Access::REMOTE_WRITE),
-    (qp::REMOTE_ATOMIC, Access::REMOTE_ATOMIC),
-];
+/// A doorbell that was rung before this command belongs to the state that the command ends.
+fn answer_own_doorbell(hca: &Hca, queues: &mut Queues, object: Object) {
+    let Object::QueuePair(number) = object else { return };
+    let page = queues.send_rings.get(&number).map(|ring| qp::UAR_PAGE.get(&ring.context) as u32);
+    if page.and_then(|id| queues.watched.get(&id)).is_some_and(|it| it.page.has_been_rung()) {
+        queues.answer_doorbells(hca);
+    }
+}
 
 pub fn modify(hca: &Hca, object: Object, command: &[u8]) -> CallResult {
     let queues = &mut *QUEUES.lock();
-    let ring = send_ring(queues, object, command)?;
-    let (get, pair) = (|field: Field| field.get(command), &*ring.pair);
-    let kept: &[Field] = match OPCODE.get(command) {
-        opcode::TO_ERR_QP => return hca.change(pair, Transition::Error),
-        opcode::TO_RST_QP => {
-            (ring.fetched, ring.completed) = (0, 0);
-            RIGHTS.iter().for_each(|(field, _)| field.set(&mut ring.context, 0));
-            return hca.change(pair, Transition::Reset);
-        }
-        opcode::RST2INIT_QP => {
-            check_length(command, qp::DBR_UMEM_ID)?;
-            require!(pair.state() == State::Reset, "RST2INIT in state {}", pair.state());
-            hca.change(pair, Transition::Init)?;
-            &[qp::PORT]
-        }
-        opcode::INIT2RTR_QP => {
-            check_length(command, qp::DBR_UMEM_ID)?;
-            let (lid, number) = (get(qp::RLID) as u16, get(qp::REMOTE_QPN) as u32);
-            let route = crate::verbs::port::Route { lid, header: None, mac: None };
-            let receiving = crate::verbs::hca::Receiving {
-                peer: Some(crate::verbs::hca::RemotePair { route, number }),
-                mtu_code: get(qp::MTU) as u32,
-                psn: get(qp::NEXT_RCV_PSN) as u32,
-                min_rnr_timer: 1,
-                answers_fetches: true,
-            };
-            hca.make_ready(pair, receiving)?;
-            &[qp::MTU, qp::RLID, qp::REMOTE_QPN, qp::NEXT_RCV_PSN]
-        }
-        opcode::RTR2RTS_QP => {
-            check_length(command, qp::DBR_UMEM_ID)?;
-            let [timeout, count, rnr] =
-                [qp::ACK_TIMEOUT, qp::RETRY_COUNT, qp::RNR_RETRY].map(|it| get(it) as u8);
-            let (psn, retries) = (get(qp::NEXT_SEND_PSN) as u32, Retries::of(timeout, count, rnr));
-            hca.change(pair, Transition::ReadyToSend { psn, retries })?;
-            &[qp::NEXT_SEND_PSN, qp::ACK_TIMEOUT, qp::RETRY_COUNT, qp::RNR_RETRY]
-        }
-        _ => return Err(unknown(command)),
-    };
-    // Any of the three steps may grant a right.
-    let granted = RIGHTS.iter().map(|(field, _)| field).filter(|field| get(**field) == 1);
-    kept.iter().chain(granted).for_each(|&field| field.set(&mut ring.context, get(field)));
-    let rights = RIGHTS.iter().filter(|(field, _)| field.get(&ring.context) == 1);
-    pair.allow(rights.map(|(_, access)| *access).collect());
-    Ok(())
+    answer_own_doorbell(hca, queues, object);
+    transitions::modify(hca, send_ring(queues, object, command)?, command)
 }
 
 pub fn query(object: Object, command: &[u8], answer: &mut [u8]) -> CallResult {
-    if OPCODE.get(command) != opcode::QUERY_QP {
-        return Err(unknown(command));
-    }
-    let queues = &mut *QUEUES.lock();
-    let ring = send_ring(queues, object, command)?;
-    let context =
-        answer.get_mut(qp::CONTEXT_BYTES).ok_or_else(|| invalid("the answer has no room"))?;
-    context.copy_from_slice(&ring.context[qp::CONTEXT_BYTES]);
-    let state = match ring.pair.state() {
-        State::Reset => 0,
-        State::Init => 1,
-        State::ReadyToReceive => 2,
-        State::ReadyToSend => 3,
-        State::Error => 6,
-    };
-    qp::STATE.set(answer, state);
-    Ok(())
+    transitions::query(send_ring(&mut QUEUES.lock(), object, command)?, command, answer)
 }
 
 pub fn destroy(hca: &Hca, object: Object) -> CallResult {
     let queues = &mut *QUEUES.lock();
+    answer_own_doorbell(hca, queues, object);
     match object {
-        Object::QueuePair(number) => queues
-            .send_rings
-            .remove(&number)
-            .iter()
-            .for_each(|ring| hca.adapter.destroy_pair(&ring.pair)),
+        Object::QueuePair(number) => {
+            let Some(ring) = queues.send_rings.remove(&number) else { return Ok(()) };
+            hca.adapter.destroy_pair(&ring.pair);
+            let page_id = qp::UAR_PAGE.get(&ring.context) as u32;
+            if let Entry::Occupied(mut watched) = queues.watched.entry(page_id) {
+                watched.get_mut().pairs.retain(|&pair| pair != number);
+                if watched.get().pairs.is_empty() {
+                    watched.remove();
+                }
+            }
+        }
         Object::CompletionQueue(number) => {
             if queues.send_rings.values().any(|ring| ring.completion_ring == number) {
                 return Err(CallError::Unable(libc::EBUSY, "a queue pair still uses it".into()));
@@ -311,4 +228,15 @@ pub fn remove_umem(id: u32) -> CallResult {
     umems.get(&id).map_or(Ok(()), unused)?;
     umems.remove(&id);
     Ok(())
+}
+
+/// Gives a new doorbell page, and its id.
+pub fn add_page(hca: &Hca) -> CallResult<(Arc<Page>, u32)> {
+    let (page, id) = (Arc::new(Page::new()?), hca.new_number());
+    QUEUES.lock().pages.insert(id, page.clone());
+    Ok((page, id))
+}
+
+pub fn remove_page(id: u32) {
+    QUEUES.lock().pages.remove(&id);
 }

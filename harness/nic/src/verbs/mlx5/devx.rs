@@ -4,21 +4,19 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use memmap2::MmapMut;
-
 use crate::verbs::boundary::{create, destroy, entry, status};
+use crate::verbs::dma_buf;
 use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::events::Events;
 use crate::verbs::ibv::memory::Pd;
+use crate::verbs::mlx5::capabilities;
 use crate::verbs::mlx5::commands::{self, Object};
+use crate::verbs::mlx5::completion_ring::Subscription;
 use crate::verbs::mlx5::fields::STATUS;
-use crate::verbs::mlx5::queues::Subscription;
 use crate::verbs::sys::*;
 
 /// The firmware's status for a command that it refuses.
 const BAD_PARAMETER: u64 = 3;
-/// Where the doorbell register is in its page.
-const DOORBELL_OFFSET: usize = 0x800;
 
 const COMPLETION_EVENT: u16 = 0;
 
@@ -80,8 +78,8 @@ pub unsafe extern "C" fn general_cmd(
     room: usize,
 ) -> c_int {
     // SAFETY: the caller's promise.
-    status("mlx5dv_devx_general_cmd", |_| unsafe {
-        exchange((command, length), (answer, room), commands::general)
+    status("mlx5dv_devx_general_cmd", |hca| unsafe {
+        exchange((command, length), (answer, room), |it, out| capabilities::query(hca, it, out))
     })
 }
 
@@ -156,21 +154,26 @@ pub unsafe extern "C" fn umem_reg(_: Opaque, start: u64, bytes: u64) -> *mut mlx
     })
 }
 
-/// A process cannot see into a DMA-BUF. NCCL then tries again with its pointer.
-///
 /// # Safety
-/// As for [`umem_reg`]. Only the fields that every release of rdma-core has are read.
+/// As for [`umem_reg`]. The struct must have the fields that its `comp_mask` names.
 pub unsafe extern "C" fn umem_reg_ex(
-    context: Opaque,
+    _: Opaque,
     given: *const mlx5dv_devx_umem_in,
 ) -> *mut mlx5dv_devx_umem {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (*given).comp_mask {
-            0 => umem_reg(context, (*given).addr as u64, (*given).size as u64),
-            _ => create("mlx5dv_devx_umem_reg_ex", |_| Err(CallError::Quiet(libc::EOPNOTSUPP))),
-        }
-    }
+    create("mlx5dv_devx_umem_reg_ex", |hca| {
+        // SAFETY: the caller's promise.
+        let (address, bytes, mask) =
+            unsafe { ((*given).addr as u64, (*given).size as u64, (*given).comp_mask) };
+        require!(mask & !u64::from(MLX5DV_UMEM_MASK_DMABUF) == 0, "comp_mask is {mask:#x}");
+        let start = match mask {
+            0 => Some(address),
+            // SAFETY: as above. The address is then an offset.
+            _ => dma_buf::locate(unsafe { (*given).dmabuf_fd }, address, bytes)?,
+        };
+        // Callers then try again with their pointer.
+        let start = start.ok_or(CallError::Quiet(libc::EOPNOTSUPP))?;
+        Ok(mlx5dv_devx_umem { umem_id: commands::add_umem(hca, start, bytes)? })
+    })
 }
 
 /// # Safety
@@ -180,31 +183,23 @@ pub unsafe extern "C" fn umem_dereg(umem: *mut mlx5dv_devx_umem) -> c_int {
     unsafe { destroy("mlx5dv_devx_umem_dereg", umem, |_, it| commands::remove_umem(it.umem_id)) }
 }
 
-/// A doorbell page. It is ordinary memory that nothing reads: the doorbell record says as much.
-#[repr(C)]
-pub struct Uar {
-    raw: mlx5dv_devx_uar,
-    page: MmapMut,
-}
-
-pub extern "C" fn alloc_uar(_: Opaque, _flags: u32) -> *mut Uar {
+pub extern "C" fn alloc_uar(_: Opaque, _flags: u32) -> *mut mlx5dv_devx_uar {
     create("mlx5dv_devx_alloc_uar", |hca| {
-        let mut page =
-            MmapMut::map_anon(rustix::param::page_size()).map_err(anyhow::Error::from)?;
-        let (base_addr, page_id) = (page.as_mut_ptr().cast::<c_void>(), hca.new_number());
-        let reg_addr = base_addr.wrapping_byte_add(DOORBELL_OFFSET);
-        Ok(Uar {
-            raw: mlx5dv_devx_uar { reg_addr, base_addr, page_id, ..Default::default() },
-            page,
-        })
+        let (page, page_id) = commands::add_page(hca)?;
+        let (reg_addr, base_addr) = (page.register().cast(), page.start().cast());
+        Ok(mlx5dv_devx_uar { reg_addr, base_addr, page_id, ..Default::default() })
     })
 }
 
 /// # Safety
 /// As for [`destroy`].
-pub unsafe extern "C" fn free_uar(uar: *mut Uar) {
+pub unsafe extern "C" fn free_uar(uar: *mut mlx5dv_devx_uar) {
+    let release = |_: &_, uar: &mlx5dv_devx_uar| {
+        commands::remove_page(uar.page_id);
+        Ok(())
+    };
     // SAFETY: the caller's promise.
-    unsafe { destroy("mlx5dv_devx_free_uar", uar, |_, _| Ok(())) };
+    unsafe { destroy("mlx5dv_devx_free_uar", uar, release) };
 }
 
 /// Tells of completions with errors, as a queue that is armed for solicited events does. Each event

@@ -2,12 +2,15 @@
 //!
 //! An entry is a control segment and then others, of 16 bytes each, in whole blocks of 64 bytes.
 
+use std::mem::offset_of;
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use crate::core::{Atomic, Change, CompletionQueue, Data, Location, Span, Verb, WorkRequest};
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::verbs::hca::MAX_MESSAGE_BYTES;
+use crate::verbs::hca::{MAX_MESSAGE_BYTES, NUMBER_MASK};
+use crate::verbs::port::{Link, Route, RoutingHeader};
 use crate::verbs::sys::*;
 
 pub const BLOCK_BYTES: usize = MLX5_SEND_WQE_BB as usize;
@@ -18,18 +21,55 @@ pub const OPCODE_DUMP: u32 = 0x23;
 /// Each kind of fence sets some of these bits.
 const FENCES: u8 = 7 << 5;
 const INLINE: u32 = MLX5_INLINE_SEG;
+/// The modifiers of a masked atomic's opcode, for cells of 4 bytes and of 8.
+const NARROW: u8 = 8;
+const WIDE: u8 = 9;
+/// In an address vector's `grh_gid_fl`.
+pub(crate) const HAS_ROUTING_HEADER: u32 = 1 << 30;
+pub(crate) const SOURCE_INDEX_SHIFT: u32 = 20;
+
+/// The first 8 bytes of an entry.
+pub(crate) struct Heading {
+    modifier: u8,
+    pub index: u16,
+    opcode: u8,
+    pub pair: u32,
+    segments: usize,
+}
+
+impl Heading {
+    pub fn of([modifier, index @ .., opcode, high, middle, low, segments]: [u8; 8]) -> Self {
+        let (index, pair) = (u16::from_be_bytes(index), u32::from_be_bytes([0, high, middle, low]));
+        Self { modifier, index, opcode, pair, segments: usize::from(segments & 0x3f) }
+    }
+
+    pub fn blocks(&self) -> usize {
+        (self.segments * SEGMENT_BYTES).div_ceil(BLOCK_BYTES)
+    }
+}
+
+/// How an initiator's entry names its target.
+#[derive(Clone, Copy, Debug)]
+pub struct AddressVector {
+    pub route: Route,
+    pub target: u32,
+    pub key: u64,
+}
 
 /// What an entry must say of itself, and how to find the queues that it may wait for.
 pub struct Expected<'a> {
     pub pair: u32,
     /// How many blocks came before it.
     pub index: u16,
+    /// The port's link, if the queue pair is an initiator.
+    pub initiator_on: Option<Link>,
     pub completion_queue: &'a dyn Fn(u32) -> Option<Arc<CompletionQueue>>,
 }
 
 pub struct Decoded {
-    /// Its id is not set.
+    /// Its id and its destination are not set.
     pub work: WorkRequest,
+    pub vector: Option<AddressVector>,
     pub opcode: u8,
     pub blocks: usize,
 }
@@ -86,17 +126,64 @@ impl Segments<'_> {
         Ok(Data::Inline(self.0[start..][..bytes].into()))
     }
 
-    fn atomic(&mut self, change: Change) -> Result<Verb> {
-        let (cell, operands) = (self.remote()?, self.next::<mlx5_wqe_atomic_seg>("atomic")?);
-        let [Span { at, bytes: 8 }] = self.spans()?[..] else {
-            bail!("an atomic needs one place of 8 bytes for its result")
+    /// Its first segment is all that InfiniBand needs within a subnet. Two more may follow.
+    fn address_vector(&mut self, link: Link) -> Result<AddressVector> {
+        let mut bytes = [[0u8; SEGMENT_BYTES]; 3];
+        bytes[0] = self.next("address")?;
+        let is_extended = bytes[0][offset_of!(mlx5_wqe_av, dqp_dct)] & 0x80 != 0;
+        if is_extended {
+            (bytes[1], bytes[2]) = (self.next("address")?, self.next("address")?);
+        }
+        // SAFETY: the sizes are equal, and both the struct and its union allow any bits.
+        let (vector, key) = unsafe {
+            let vector: mlx5_wqe_av = std::mem::transmute(bytes);
+            (vector, u64::from_be(vector.key.dc_key))
         };
-        let (operand, expected) = (u64::from_be(operands.swap_add), u64::from_be(operands.compare));
-        Ok(Verb::Atomic {
-            cell,
-            atomic: Atomic { change, wide: true, operand, expected },
-            into: Some(at),
-        })
+        let (flags, is_roce) = (u32::from_be(vector.grh_gid_fl), link == Link::Roce);
+        let source_index = (flags >> SOURCE_INDEX_SHIFT) as u8;
+        let header = RoutingHeader { source_index, destination: Ipv6Addr::from(vector.rgid) };
+        let has_header = is_extended && (is_roce || flags & HAS_ROUTING_HEADER != 0);
+        let route = Route {
+            lid: u16::from_be(vector.rlid),
+            header: has_header.then_some(header),
+            mac: is_roce.then_some(vector.rmac),
+        };
+        Ok(AddressVector { route, target: u32::from_be(vector.dqp_dct) & NUMBER_MASK, key })
+    }
+
+    /// The four big-endian numbers of an atomic's operands, of which `count` are there.
+    fn operands(&mut self, count: usize, wide: bool) -> Result<[u64; 4]> {
+        if !wide {
+            return Ok(self.next::<[u32; 4]>("atomic")?.map(|it| u32::from_be(it).into()));
+        }
+        let [first, second] = self.next::<[u64; 2]>("atomic")?;
+        let [third, fourth] = if count > 2 { self.next("atomic")? } else { [0; 2] };
+        Ok([first, second, third, fourth].map(u64::from_be))
+    }
+
+    fn atomic(&mut self, opcode: u32, modifier: u8) -> Result<Verb> {
+        let is_masked =
+            matches!(opcode, MLX5_OPCODE_ATOMIC_MASKED_FA | MLX5_OPCODE_ATOMIC_MASKED_CS);
+        ensure!(
+            !is_masked || matches!(modifier, NARROW | WIDE),
+            "it is a masked atomic with modifier {modifier}, which is for neither 4 bytes nor 8"
+        );
+        let (cell, wide) = (self.remote()?, !is_masked || modifier == WIDE);
+        let count = if opcode == MLX5_OPCODE_ATOMIC_MASKED_CS { 4 } else { 2 };
+        let [operand, second, swap_mask, compare_mask] = self.operands(count, wide)?;
+        let (change, expected) = match opcode {
+            MLX5_OPCODE_ATOMIC_FA => (Change::Add, second),
+            MLX5_OPCODE_ATOMIC_CS => (Change::SetIfEqual, second),
+            MLX5_OPCODE_ATOMIC_MASKED_FA => (Change::MaskedAdd { boundaries: second }, 0),
+            _ => (Change::MaskedSwap { swap_mask, compare_mask }, second),
+        };
+        let atomic = Atomic { change, wide, operand, expected };
+        match self.spans()?[..] {
+            [Span { at, bytes }] if bytes == atomic.bytes() as u64 => {
+                Ok(Verb::Atomic { cell, atomic, into: Some(at) })
+            }
+            _ => bail!("an atomic needs one place of {} bytes for its result", atomic.bytes()),
+        }
     }
 
     /// It names the completion to wait for by the low bits of its index.
@@ -115,14 +202,10 @@ impl Segments<'_> {
 /// Decodes the entry at the start of `blocks`, which are all that the doorbell has announced.
 pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
     let control: [u8; SEGMENT_BYTES] = Segments(blocks).next("control")?;
-    let word = |at: u32| control.as_chunks().0[at as usize / 4];
-    let flags = control[CONTROL_FM_CE_SE as usize];
-    let (first, second) = (
-        u32::from_be_bytes(word(CONTROL_OPMOD_IDX_OPCODE)),
-        u32::from_be_bytes(word(CONTROL_QPN_DS)),
-    );
-    let (opcode, index, pair, count) =
-        (first & 0xff, (first >> 8) as u16, second >> 8, second as usize & 0x3f);
+    let [heading, _] = zerocopy::transmute!(control);
+    let heading = Heading::of(heading);
+    let Heading { modifier, index, pair, segments: count, .. } = heading;
+    let (opcode, flags) = (u32::from(heading.opcode), control[CONTROL_FM_CE_SE as usize]);
     ensure!(count > 0, "it is empty, so the doorbell was rung before it was written");
     ensure!(
         index == expected.index,
@@ -133,7 +216,14 @@ pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
     let mut rest =
         Segments(rest.with_context(|| format!("its {count} segments go past the doorbell"))?);
     let immediate = matches!(opcode, MLX5_OPCODE_RDMA_WRITE_IMM | MLX5_OPCODE_SEND_IMM)
-        .then_some(u32::from_ne_bytes(word(CONTROL_IMM)));
+        .then_some(u32::from_ne_bytes(control.as_chunks().0[CONTROL_IMM as usize / 4]));
+    let is_local = matches!(opcode, MLX5_OPCODE_NOP | OPCODE_WAIT | OPCODE_DUMP);
+    let link = expected.initiator_on.filter(|_| !is_local);
+    let vector = link.map(|link| rest.address_vector(link)).transpose()?;
+    ensure!(
+        vector.is_none() || immediate.is_none() && opcode != MLX5_OPCODE_SEND,
+        "it needs a receive at a DC target, which the soft NIC does not implement"
+    );
     let verb = match opcode {
         MLX5_OPCODE_NOP => Verb::Nothing(Vec::new()),
         MLX5_OPCODE_RDMA_WRITE | MLX5_OPCODE_RDMA_WRITE_IMM => {
@@ -141,17 +231,19 @@ pub fn decode(blocks: &[u8], expected: &Expected) -> Result<Decoded> {
         }
         MLX5_OPCODE_SEND | MLX5_OPCODE_SEND_IMM => Verb::Send { data: rest.data()?, immediate },
         MLX5_OPCODE_RDMA_READ => Verb::Read { from: rest.remote()?, into: rest.spans()? },
-        MLX5_OPCODE_ATOMIC_FA => rest.atomic(Change::Add)?,
-        MLX5_OPCODE_ATOMIC_CS => rest.atomic(Change::SetIfEqual)?,
+        MLX5_OPCODE_ATOMIC_FA
+        | MLX5_OPCODE_ATOMIC_CS
+        | MLX5_OPCODE_ATOMIC_MASKED_FA
+        | MLX5_OPCODE_ATOMIC_MASKED_CS => rest.atomic(opcode, modifier)?,
         OPCODE_WAIT => rest.wait(expected)?,
         OPCODE_DUMP => Verb::Nothing(rest.spans()?),
         other => bail!("it has opcode {other:#x}, which the soft NIC does not implement"),
     };
-    let signalled = flags & MLX5_WQE_CTRL_CQ_UPDATE as u8 != 0;
-    let work = WorkRequest { signalled, fenced: flags & FENCES != 0, ..WorkRequest::new(0, verb) };
-    Ok(Decoded {
-        work,
-        opcode: opcode as u8,
-        blocks: (count * SEGMENT_BYTES).div_ceil(BLOCK_BYTES),
-    })
+    let work = WorkRequest {
+        signalled: flags & MLX5_WQE_CTRL_CQ_UPDATE as u8 != 0,
+        solicited: flags & MLX5_WQE_CTRL_SOLICITED as u8 != 0,
+        fenced: flags & FENCES != 0,
+        ..WorkRequest::new(0, verb)
+    };
+    Ok(Decoded { work, vector, opcode: heading.opcode, blocks: heading.blocks() })
 }

@@ -6,6 +6,7 @@ use libc::{EBUSY, EINVAL, EOPNOTSUPP};
 
 use super::devx::{ERROR, Layout, RESET, STEPS, command};
 use super::encoder::Entry;
+use crate::rig::pair::path_to;
 use crate::rig::{LID, Rig, call};
 
 #[test]
@@ -132,17 +133,38 @@ fn a_queue_keeps_its_memory_and_its_completion_queue() {
 }
 
 #[test]
-fn a_doorbell_page_has_a_register_that_can_be_written() {
+fn a_field_past_the_adapters_limits_is_refused_by_name() {
     let rig = Rig::new();
-    // SAFETY: the device is open, and each page is used only before it is freed.
-    unsafe {
-        let pages = [(); 2].map(|()| call!(mlx5dv_devx_alloc_uar(rig.context, 0)));
-        assert_ne!((*pages[0]).page_id, (*pages[1]).page_id);
-        for page in pages {
-            let mlx5dv_devx_uar { base_addr, reg_addr, .. } = *page;
-            assert!((0..4096 - 8).contains(&reg_addr.byte_offset_from(base_addr)));
-            reg_addr.cast::<u64>().write_volatile(1);
-            call!(mlx5dv_devx_free_uar(page));
-        }
+    for (step, field, value, words) in [
+        (0, qp::PORT, 9, "vhca_port_num is 9"),
+        (0, qp::PORT, 0, "vhca_port_num is 0"),
+        (0, qp::PKEY_INDEX, 77, "pkey_index is 77"),
+        (1, qp::PKEY_INDEX, 1, "pkey_index is 1"),
+        (1, qp::MTU, 7, "7 is not the code of an MTU"),
+        (1, qp::MTU, 0, "0 is not the code of an MTU"),
+        (1, qp::LOG_RRA_MAX, 7, "log_rra_max is 7"),
+        (1, qp::LOG_MSG_MAX, 31, "log_msg_max is 31"),
+        (2, qp::LOG_SRA_MAX, 5, "log_sra_max is 5"),
+    ] {
+        let sender = rig.sender(2, &rig.completions(2, &[]));
+        sender.take(&STEPS[..step], 0x77, &[]);
+        assert_eq!(sender.exchange(&sender.step(STEPS[step], 0x77, &[(field, value)])), EINVAL);
+        rig.finds(&[&sender.name(), words]);
+        assert_eq!(sender.query(qp::STATE), step as u64);
+        sender.take(&STEPS[step..], 0x77, &[(qp::LOG_RRA_MAX, 4), (qp::LOG_SRA_MAX, 4)]);
     }
+}
+
+#[test]
+fn a_message_may_be_as_long_as_log_msg_max_says_and_no_longer() {
+    let rig = Rig::new();
+    let (completions, peer) = (rig.completions(2, &[]), rig.qp());
+    let (sender, from, to) = (rig.sender(2, &completions), rig.holding(&[7; 17]), rig.buffer(17));
+    peer.connect(path_to(sender.number));
+    sender.take(&STEPS, peer.number, &[(qp::LOG_MSG_MAX, 4)]);
+    sender.post([Entry::write(from.part(0, 16), to), Entry::write(from, to)]);
+    let outcomes = [(); 2].map(|()| completions.outcome());
+    assert_eq!(outcomes, [(0, None), (1, Some(MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR))]);
+    rig.finds(&["17 bytes", "log_msg_max allows 16"]);
+    assert_eq!(to.get()[15..], [7, 0]);
 }

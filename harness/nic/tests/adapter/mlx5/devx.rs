@@ -9,6 +9,7 @@ use gin_nic::verbs::mlx5::fields::{Field, NUMBER, OPCODE, STATUS, cq, opcode, qp
 use gin_nic::verbs::sys::*;
 
 use super::encoder::Entry;
+use crate::rig::gpu::Allocation;
 use crate::rig::memory::Memory;
 use crate::rig::pair::{FIRST_PSN, Qp, path_to};
 use crate::rig::{LID, Rig, call, wait_for};
@@ -35,6 +36,8 @@ pub struct Umem {
     pub raw: *mut mlx5dv_devx_umem,
     pub id: u64,
     pub memory: Memory,
+    /// The doorbell page of the queues that lie in it.
+    pub page: mlx5dv_devx_uar,
 }
 
 /// Where a queue's ring and its doorbell record are in one umem.
@@ -58,6 +61,7 @@ impl<'a> Layout<'a> {
             (cq::UMEM_OFFSET, self.ring as u64),
             (cq::DBR_UMEM_ID, self.umem.id),
             (cq::DBR_ADDR, self.record as u64),
+            (cq::UAR_PAGE, self.umem.page.page_id.into()),
             (cq::LOG_CQ_SIZE, self.log_size),
         ];
         command(opcode::CREATE_CQ, &[&places, others])
@@ -69,6 +73,7 @@ impl<'a> Layout<'a> {
             (qp::UMEM_OFFSET, self.ring as u64),
             (qp::DBR_UMEM_ID, self.umem.id),
             (qp::DBR_ADDR, self.record as u64),
+            (qp::UAR_PAGE, self.umem.page.page_id.into()),
             (qp::LOG_SQ_SIZE, self.log_size),
             (qp::RQ_TYPE, qp::NO_RECEIVE_QUEUE),
             (qp::PD, rig.domain_number(rig.pd)),
@@ -94,12 +99,23 @@ impl Rig {
     }
 
     pub fn umem(&self, bytes: usize) -> Umem {
-        let (memory, access) = (Memory::new(bytes), IBV_ACCESS_LOCAL_WRITE);
-        // SAFETY: the device is open, and the memory is never unmapped.
+        let memory = Memory::new(bytes);
+        self.umem_at(memory, memory)
+    }
+
+    pub fn gpu_umem(&self, bytes: usize) -> Umem {
+        let Allocation { device, view } = Allocation::new(bytes);
+        self.umem_at(device, view)
+    }
+
+    fn umem_at(&self, given: Memory, memory: Memory) -> Umem {
+        let (start, bytes, access) = (given.pointer(), given.size(), IBV_ACCESS_LOCAL_WRITE);
+        // SAFETY: the device is open, and neither the memory nor the page is ever unmapped.
         unsafe {
-            let raw = call!(mlx5dv_devx_umem_reg(self.context, memory.pointer(), bytes, access));
+            let raw = call!(mlx5dv_devx_umem_reg(self.context, start, bytes, access));
             let raw = self.keep(raw, "mlx5dv_devx_umem_dereg").unwrap();
-            Umem { raw, id: (*raw).umem_id.into(), memory }
+            let page = *call!(mlx5dv_devx_alloc_uar(self.context, 0));
+            Umem { raw, id: (*raw).umem_id.into(), memory, page }
         }
     }
 
@@ -134,9 +150,15 @@ impl Rig {
     }
 
     pub fn sender_in(&self, layout: Layout, completions: &Completions) -> Sender {
-        let (object, number) = self.create(&layout.create_qp(self, completions, &[])).unwrap();
+        self.sender_with(layout, completions, &[])
+    }
+
+    pub fn sender_with(&self, layout: Layout, completions: &Completions, others: Fields) -> Sender {
+        let (object, number) = self.create(&layout.create_qp(self, completions, others)).unwrap();
         let (ring, record) = layout.parts();
-        Sender { object, number, ring, record, written: Cell::new(0) }
+        // SAFETY: the register is aligned, and its page is never freed.
+        let register = unsafe { AtomicU64::from_ptr(layout.umem.page.reg_addr.cast()) };
+        Sender { object, number, ring, record, register, written: Cell::new(0) }
     }
 
     pub fn sender(&self, log_size: u64, completions: &Completions) -> Sender {
@@ -172,6 +194,7 @@ pub struct Sender {
     pub number: u32,
     ring: Memory,
     record: Memory,
+    pub register: &'static AtomicU64,
     /// In blocks.
     pub written: Cell<u16>,
 }
@@ -193,6 +216,8 @@ impl Sender {
             (NUMBER, self.number.into()),
             (qp::PORT, 1),
             (qp::MTU, IBV_MTU_4096.into()),
+            (qp::LOG_MSG_MAX, 30),
+            (qp::MIN_RNR_NAK, 1),
             (qp::RLID, LID.into()),
             (qp::REMOTE_QPN, peer.into()),
             (qp::NEXT_RCV_PSN, FIRST_PSN.into()),
@@ -229,8 +254,18 @@ impl Sender {
         }
     }
 
-    pub fn ring_doorbell(&self, blocks: u16) {
+    pub fn keep_record(&self, blocks: u16) {
         publish(self.record, MLX5_SND_DBR, blocks.into());
+    }
+
+    /// What a GPU stores to ring.
+    pub fn doorbell(&self, blocks: u16) -> u64 {
+        (u64::from(blocks) << 40 | u64::from(self.number) << 8).to_be()
+    }
+
+    pub fn ring_doorbell(&self, blocks: u16) {
+        self.keep_record(blocks);
+        self.register.store(self.doorbell(blocks), Ordering::Release);
     }
 
     /// Rings once for all of them, and gives the index of the last.

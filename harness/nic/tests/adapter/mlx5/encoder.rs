@@ -12,6 +12,7 @@ pub const FENCE: u8 = MLX5_WQE_CTRL_FENCE as u8;
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub opcode: u32,
+    modifier: u8,
     pub flags: u8,
     pub immediate: u32,
     /// Those after the control segment.
@@ -20,7 +21,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn new(opcode: u32) -> Self {
-        Self { opcode, flags: SIGNALLED, immediate: 0, segments: Vec::new() }
+        Self { opcode, modifier: 0, flags: SIGNALLED, immediate: 0, segments: Vec::new() }
     }
 
     pub fn nop() -> Self {
@@ -42,6 +43,10 @@ impl Entry {
 
     pub fn flags(self, flags: u8) -> Self {
         Self { flags, ..self }
+    }
+
+    pub fn modifier(self, modifier: u8) -> Self {
+        Self { modifier, ..self }
     }
 
     pub fn immediate(self, immediate: u32) -> Self {
@@ -81,7 +86,10 @@ impl Entry {
     /// Whole blocks, for place `index` in the send queue of queue pair `pair`.
     pub fn encode(&self, pair: u32, index: u16) -> Vec<u8> {
         let count = 1 + self.segments.len() as u32 / 16;
-        let (first, second) = (u32::from(index) << 8 | self.opcode, pair << 8 | count);
+        let (first, second) = (
+            u32::from(self.modifier) << 24 | u32::from(index) << 8 | self.opcode,
+            pair << 8 | count,
+        );
         let control = [first, second, self.flags.into(), self.immediate].map(u32::to_be_bytes);
         let mut blocks = [control.as_flattened(), &self.segments].concat();
         blocks.resize(blocks.len().next_multiple_of(64), 0);

@@ -24,7 +24,7 @@ fn queue() -> std::sync::Arc<CompletionQueue> {
 
 fn decoded(blocks: &[u8], index: u16) -> anyhow::Result<Decoded> {
     let completion_queue = &|number| (number == COMPLETION_QUEUE).then(queue);
-    decode(blocks, &Expected { pair: PAIR, index, completion_queue })
+    decode(blocks, &Expected { pair: PAIR, index, initiator_on: None, completion_queue })
 }
 
 fn location() -> impl Strategy<Value = Location> {

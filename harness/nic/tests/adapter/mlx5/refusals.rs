@@ -87,12 +87,6 @@ fn a_send_queue_overflows_when_no_completion_has_freed_its_entries() {
     sender.post([Entry::fetch_add(cell, 1, old)]);
     is_refused(&rig, (&sender, &completions), 16, "overflowed");
     assert_eq!(cell.number(), 16);
-
-    let (sender, completions, _) = rig.queues();
-    sender.post([Entry::nop()]);
-    assert_eq!(completions.outcome(), (0, None));
-    sender.ring_doorbell(0);
-    is_refused(&rig, (&sender, &completions), 1, "overflowed");
 }
 
 #[test]
@@ -110,7 +104,7 @@ fn a_completion_queue_overflows_and_keeps_what_was_not_read() {
 fn a_doorbell_before_rts_is_a_finding_and_moves_nothing() {
     let rig = Rig::new();
     let (from, to) = (rig.holding(b"abc"), rig.buffer(3));
-    for (steps, state) in [(1, "INIT"), (2, "RTR")] {
+    for (steps, state) in [(0, "RESET"), (1, "INIT"), (2, "RTR")] {
         let (completions, peer) = (rig.completions(2, &[]), rig.qp());
         let sender = rig.sender(2, &completions);
         peer.connect(path_to(sender.number));
@@ -133,7 +127,12 @@ fn each_failure_has_its_syndrome_and_flushes_what_follows() {
         (Entry::write(keyless, good), good, MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, "key 0x0"),
         (Entry::new(DUMP).local(keyless), good, MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, "key 0x0"),
         // A count of 0 means 2 GiB.
-        (Entry::write(good.part(0, 0), good), good, MLX5_CQE_SYNDROME_LOCAL_PROT_ERR, "2147483648"),
+        (
+            Entry::write(good.part(0, 0), good),
+            good,
+            MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR,
+            "2147483648",
+        ),
         (Entry::write(good, keyless), good, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR, "key 0x0"),
         (Entry::write(good, short), good, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR, "out of bounds"),
         (unaligned, good, MLX5_CQE_SYNDROME_REMOTE_INVAL_REQ_ERR, "not aligned"),

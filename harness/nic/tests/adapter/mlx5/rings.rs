@@ -128,7 +128,7 @@ fn after_a_reset_the_record_is_cleared_and_the_ring_starts_again() {
     let (other, other_done, _) = rig.queues();
     assert_eq!(other.post([Entry::nop()]), other_done.next().index);
     sender.written.set(0);
-    sender.ring_doorbell(0);
+    sender.keep_record(0);
     rig.responder_of(&sender);
     sender.post([Entry::nop()]);
     assert_eq!(completions.outcome(), (0, None));

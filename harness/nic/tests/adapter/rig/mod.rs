@@ -1,9 +1,11 @@
 //! The process's adapter, lent to one test at a time so that each finding has one cause.
 
 pub mod broken_gpu;
+pub mod gpu;
 pub mod memory;
 pub mod pair;
 pub mod request;
+pub mod variant;
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_int, c_void};
@@ -32,18 +34,15 @@ pub static RECORDER: LazyLock<&Recorder> = LazyLock::new(|| {
 static TURN: LazyLock<Mutex<()>> = LazyLock::new(|| {
     gin_nic::trace::install(*RECORDER);
     gin_nic::verbs::install(|| {
-        let (address, behaviour) = (Ipv4Addr::LOCALHOST.into(), crate::behaviours::chosen());
+        let (address, mut behaviour) = (Ipv4Addr::LOCALHOST.into(), crate::behaviours::chosen());
+        let variant::Variant { port, gpu_needs_flush, chaos } =
+            variant::Variant::chosen().unwrap_or_default();
+        behaviour.chaos |= chaos;
         let nic =
             Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it.to_string()));
         let subnet = Subnet::of_job(Listener::new(&nic)?, 0, |own| vec![own.into()])?;
-        let gpu_memory = Box::new(broken_gpu::holding);
-        Ok(Setup {
-            subnet,
-            port: Default::default(),
-            gpu_memory,
-            gpu_needs_flush: false,
-            spares_host_memory: false,
-        })
+        let gpu_memory = Box::new(gpu::holding);
+        Ok(Setup { subnet, port, gpu_memory, gpu_needs_flush, spares_host_memory: false })
     });
     Mutex::default()
 });
