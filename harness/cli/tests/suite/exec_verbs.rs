@@ -256,3 +256,16 @@ fn a_copy_whose_path_has_a_space_and_a_colon_works() {
         job.compiled("user", USER, &["-libverbs"]).script("both", "uname -n; ./user transfer a a");
     assert_eq!(job.exits(0).read("stdout"), format!("gin-tests-node-0\n{INTACT}"));
 }
+
+#[test]
+fn the_cuda_driver_maps_doorbell_pages_and_its_dma_bufs_are_followed_however_it_is_found() {
+    let job = Job::new(1, "")
+        .compiled("driver", include_str!("pretend_driver.c"), &SHARED)
+        .compiled("user", include_str!("driver_user.c"), &["-libverbs", "-lmlx5", "-ldl"]);
+    let used = ["dlsym", "first", "second", "asked for"]
+        .map(|way| format!("{way}: doorbell 0, other memory 1, region 1\n"));
+    assert_eq!(
+        run(&job, "-- ./user"),
+        [used.concat() + "outcome 7, missing 1\nnext 1\n", "".into()]
+    );
+}

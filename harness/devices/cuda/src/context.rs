@@ -12,7 +12,7 @@ use crate::check;
 pub(crate) struct Context {
     raw: sys::CUcontext,
     /// Keeps a primary context alive. Any other lives as long as the process.
-    _primary: Option<Arc<cust::context::Context>>,
+    primary: Option<Arc<cust::context::Context>>,
 }
 
 // SAFETY: the driver lets any number of threads use a context.
@@ -25,7 +25,7 @@ impl Context {
     pub fn primary(device: Device) -> Result<Self> {
         let primary =
             cust::context::Context::new(device).context("cannot create a CUDA context")?;
-        Ok(Self { raw: primary.as_raw(), _primary: Some(Arc::new(primary)) })
+        Ok(Self { raw: primary.as_raw(), primary: Some(Arc::new(primary)) })
     }
 
     /// A new one. This thread's stays as it was.
@@ -36,13 +36,13 @@ impl Context {
             check("cuCtxCreate", sys::cuCtxCreate_v2(&mut raw, 0, device.as_raw()))?;
             check("cuCtxPopCurrent", sys::cuCtxPopCurrent_v2(&mut raw))?;
         }
-        Ok(Self { raw, _primary: None })
+        Ok(Self { raw, primary: None })
     }
 
     /// # Safety
     /// The context must outlive this.
     pub unsafe fn borrowed(raw: sys::CUcontext) -> Self {
-        Self { raw, _primary: None }
+        Self { raw, primary: None }
     }
 
     pub fn raw(&self) -> sys::CUcontext {
@@ -53,7 +53,15 @@ impl Context {
     pub fn enter<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         // SAFETY: the context is live.
         check("cuCtxPushCurrent", unsafe { sys::cuCtxPushCurrent_v2(self.raw) })?;
+        // In the default mode, waiting for any stream ends a capture that another thread has begun.
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let is_guest = self.primary.is_none();
+        // SAFETY: it swaps this thread's mode with that value.
+        let mut swap_mode =
+            || is_guest.then(|| unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) });
+        swap_mode();
         let result = work();
+        swap_mode();
         // SAFETY: it pops the context just pushed, and only writes the handle.
         unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
         result
