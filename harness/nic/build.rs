@@ -10,6 +10,10 @@ const HEADER: &str = "#include <infiniband/mlx5dv.h>
 #define AT(field) offsetof(struct mlx5_wqe_ctrl_seg, field)
 enum { CONTROL_FM_CE_SE = AT(fm_ce_se), CONTROL_IMM = AT(imm) };";
 
+/// Exported with no symbol version, which serves a program that asks for any. rdma-core's own tools
+/// call it, under a private version that changes with its releases.
+const UNVERSIONED: &str = "ibv_query_gid_type";
+
 fn main() -> Result<(), Box<dyn Error>> {
     #[cfg(feature = "lttng")]
     {
@@ -29,7 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let exports = format!(
         "/// Defines every function of `exports.map`. Only `gin-tests-verbs` uses it.
         #[macro_export]
-        macro_rules! define_exports {{ () => {{ $crate::define_functions!({}); }} }}",
+        macro_rules! define_exports {{ () => {{ $crate::define_functions!({} {UNVERSIONED}); }} }}",
         names.join(" ")
     );
     fs::write(out.join("exports.rs"), exports)?;

@@ -69,9 +69,13 @@ fn the_user_is_told_of_findings_and_of_what_is_not_implemented() {
     // IBV_WC_REM_ACCESS_ERR.
     assert!(stdout.contains("status 10,"), "{stdout}");
     assert!(stderr.contains("refused a put") && stderr.contains("is not registered"), "{stderr}");
-    let [_, stderr] = run(&job, "-- ./linked missing c c");
-    for name in ["ibv_create_srq", "ibv_create_ah", "ibv_resize_cq"] {
-        assert!(stderr.contains(&format!("does not implement {name}")), "{stderr}");
+    let missing = ["ibv_create_ah_from_wc", "ibv_attach_mcast", "ibv_alloc_mw"];
+    let told = missing.map(|name| format!("the soft NIC does not implement {name}\n")).concat();
+    for program in ["linked", "opened"] {
+        assert_eq!(
+            run(&job, &format!("-- ./{program} missing {program}-end {program}-end"))[1],
+            told
+        );
     }
 }
 

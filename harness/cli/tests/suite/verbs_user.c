@@ -160,10 +160,11 @@ static void race(int trusts_signal) {
 }
 
 static void use_what_is_missing(void) {
-  struct ibv_srq_init_attr init = {.attr = {.max_wr = 1, .max_sge = 1}};
-  CHECK(!VERB(ibv_create_srq)(qp->pd, &init) && errno == EOPNOTSUPP);
-  CHECK(!VERB(ibv_create_ah)(qp->pd, &(struct ibv_ah_attr){}) && errno == EOPNOTSUPP);
-  CHECK(VERB(ibv_resize_cq)(qp->send_cq, 8) == EOPNOTSUPP);
+  CHECK(!VERB(ibv_create_ah_from_wc)(qp->pd, &(struct ibv_wc){}, NULL, 1) && errno == EOPNOTSUPP);
+  CHECK(VERB(ibv_attach_mcast)(qp, &(union ibv_gid){}, 0) == EOPNOTSUPP);
+  CHECK(!ibv_alloc_mw(qp->pd, IBV_MW_TYPE_1) && errno == EOPNOTSUPP);
+  // It takes no handle, and so is the real library's.
+  CHECK(strcmp(VERB(ibv_wc_status_str)(IBV_WC_SUCCESS), "success") == 0);
 }
 
 int main(int argc, char** argv) {

@@ -73,14 +73,28 @@ pub struct Completion {
 /// Is told of an error that no completion can carry.
 pub type Alarm = Box<dyn Fn() + Send + Sync>;
 
+/// The completions that an armed queue tells of. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaited {
+    /// Those that have failed, and receives whose sender asked for an event.
+    Solicited,
+    Any,
+}
+
+struct Watch {
+    awaited: Awaited,
+    notify: Box<dyn FnOnce() + Send>,
+}
+
 #[derive(Default)]
 struct Entries {
+    capacity: usize,
     unpolled: VecDeque<Completion>,
     overflowed: bool,
+    watch: Option<Watch>,
 }
 
 pub struct CompletionQueue {
-    capacity: usize,
     entries: Mutex<Entries>,
     produced: AtomicU64,
     polled: AtomicU64,
@@ -89,7 +103,7 @@ pub struct CompletionQueue {
 
 impl fmt::Debug for CompletionQueue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a completion queue of {}", self.capacity)
+        write!(f, "a completion queue that has had {}", self.produced())
     }
 }
 
@@ -97,8 +111,7 @@ impl CompletionQueue {
     /// One completion more than `capacity` breaks it for good.
     pub fn new(capacity: usize, on_overflow: Alarm) -> Arc<Self> {
         Arc::new(Self {
-            capacity,
-            entries: Mutex::default(),
+            entries: Mutex::new(Entries { capacity, ..Entries::default() }),
             produced: AtomicU64::new(0),
             polled: AtomicU64::new(0),
             on_overflow,
@@ -127,18 +140,42 @@ impl CompletionQueue {
         Some(completion)
     }
 
+    /// Has `notify` called once, for the next such completion. Those that it holds do not count.
+    /// It is called as an [`Alarm`] is.
+    pub fn arm(&self, awaited: Awaited, notify: impl FnOnce() + Send + 'static) {
+        let watch = &mut self.entries.lock().watch;
+        let awaited = watch.as_ref().map_or(awaited, |earlier| earlier.awaited.max(awaited));
+        *watch = Some(Watch { awaited, notify: Box::new(notify) });
+    }
+
+    /// Fails with the number of completions that it holds, if those would not fit.
+    pub fn resize(&self, capacity: usize) -> Result<(), usize> {
+        let mut entries = self.entries.lock();
+        if entries.unpolled.len() > capacity {
+            return Err(entries.unpolled.len());
+        }
+        entries.capacity = capacity;
+        Ok(())
+    }
+
     pub(crate) fn push(&self, completion: Completion) {
         let mut entries = self.entries.lock();
         if entries.overflowed {
             return;
         }
-        entries.overflowed = entries.unpolled.len() == self.capacity;
+        entries.overflowed = entries.unpolled.len() == entries.capacity;
         self.produced.fetch_add(1, Ordering::Release);
         if entries.overflowed {
             drop(entries);
             return (self.on_overflow)();
         }
+        let is_solicited = completion.solicited || completion.failure.is_some();
         entries.unpolled.push_back(completion);
+        let watch = entries.watch.take_if(|watch| is_solicited || watch.awaited == Awaited::Any);
+        drop(entries);
+        if let Some(watch) = watch {
+            (watch.notify)();
+        }
     }
 
     /// Drops the completions of a queue pair that has been reset or destroyed.

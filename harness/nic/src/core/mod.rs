@@ -126,7 +126,7 @@ pub use access::Access;
 pub use activity::{Activity, Observer};
 pub use adapter::Adapter;
 pub use atomic::{Atomic, Change};
-pub use completion::{Alarm, Completion, CompletionQueue, Failure, Work};
+pub use completion::{Alarm, Awaited, Completion, CompletionQueue, Failure, Work};
 pub use connect::{Admission, Caller, Contact, Listener};
 pub use location::{Address, Key, Location, Ranks, Span};
 pub use memory::{GpuMemory, HostMemory, Memory};

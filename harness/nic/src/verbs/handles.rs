@@ -1,28 +1,59 @@
 //! The objects that C holds pointers to. Knowing them tells this adapter's calls from those for a
-//! real one, and a second destruction from the first.
+//! real one, a second destruction from the first, and one kind of object from another.
 #![cfg_attr(not(rdma_core), allow(dead_code))]
 
-use std::collections::BTreeSet;
+use std::any::TypeId;
+use std::collections::BTreeMap;
 
 use parking_lot::RwLock;
 
-static LIVE: RwLock<BTreeSet<usize>> = RwLock::new(BTreeSet::new());
+struct Object {
+    kind: TypeId,
+    /// Where its box starts, which may be before its handle.
+    start: usize,
+}
+
+static LIVE: RwLock<BTreeMap<usize, Object>> = RwLock::new(BTreeMap::new());
 
 pub extern "C" fn is_live(handle: usize) -> bool {
-    LIVE.read().contains(&handle)
+    LIVE.read().contains_key(&handle)
 }
 
-pub fn publish<T>(object: T) -> *mut T {
-    let handle = Box::into_raw(Box::new(object));
-    LIVE.write().insert(handle as usize);
-    handle
+/// Whether `handle` is live, and was published for a `T`.
+pub fn is_of<T: 'static>(handle: usize) -> bool {
+    LIVE.read().get(&handle).is_some_and(|object| object.kind == TypeId::of::<T>())
 }
 
-/// The object, unless it has been taken before.
+pub fn publish<T: 'static>(object: T) -> *mut T {
+    publish_at(object, 0).cast()
+}
+
+/// For an object whose handle points `offset` bytes into it.
+pub fn publish_at<T: 'static>(object: T, offset: usize) -> *mut u8 {
+    let start = Box::into_raw(Box::new(object)) as usize;
+    LIVE.write().insert(start + offset, Object { kind: TypeId::of::<T>(), start });
+    (start + offset) as *mut u8
+}
+
+/// The object, if `handle` is that of a live `T`.
 ///
 /// # Safety
-/// If `handle` is live, it must have been published as a `T`, and nothing may be using it.
-pub unsafe fn take<T>(handle: *mut T) -> Option<Box<T>> {
-    // SAFETY: the caller's promise, and `publish` boxed it.
-    LIVE.write().remove(&(handle as usize)).then(|| unsafe { Box::from_raw(handle) })
+/// The object must not be taken while the reference is in use.
+pub unsafe fn get<'a, T: 'static>(handle: usize) -> Option<&'a T> {
+    let live = LIVE.read();
+    let object = live.get(&handle).filter(|object| object.kind == TypeId::of::<T>())?;
+    // SAFETY: the caller's promise, and a `T` was boxed there.
+    Some(unsafe { &*(object.start as *const T) })
+}
+
+/// The object, if `handle` is that of a live `T`.
+///
+/// # Safety
+/// Nothing may be using it.
+pub unsafe fn take<T: 'static>(handle: usize) -> Option<Box<T>> {
+    let mut live = LIVE.write();
+    let start = live.get(&handle).filter(|object| object.kind == TypeId::of::<T>())?.start;
+    live.remove(&handle);
+    // SAFETY: the caller's promise, and a `T` was boxed there.
+    Some(unsafe { Box::from_raw(start as *mut T) })
 }

@@ -21,6 +21,7 @@ mod ibv;
 pub mod mlx5;
 pub mod port;
 pub mod preload;
+pub mod refusals;
 mod subnet;
 #[cfg(rdma_core)]
 mod table;
@@ -70,7 +71,7 @@ pub fn install(start: impl FnOnce() -> Result<Setup> + Send + 'static) {
 /// What `gin-tests-verbs` asks of whatever holds the NIC.
 #[repr(C)]
 pub struct Implementation {
-    /// The function of that name, or 0.
+    /// The function of that name, which may only refuse. 0 if the name is not exported.
     pub function: unsafe extern "C" fn(name: *const c_char) -> usize,
     /// Whether a pointer is one that the adapter has handed out.
     pub owns: extern "C" fn(handle: usize) -> bool,
@@ -102,9 +103,10 @@ extern "C" fn note_dma_buf(_descriptor: c_int, _address: u64, _bytes: u64) {
 /// `name` must be a C string.
 unsafe extern "C" fn function(name: *const c_char) -> usize {
     // SAFETY: the caller's promise.
-    let _name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
     #[cfg(rdma_core)]
-    return table::function(_name);
-    #[cfg(not(rdma_core))]
-    0
+    if let Some(function) = table::function(name) {
+        return function as usize;
+    }
+    refusals::function(name).map_or(0, |function| function as usize)
 }

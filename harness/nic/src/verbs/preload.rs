@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::verbs::refusals::{self, Answer};
 use crate::verbs::{IMPLEMENTATION, Implementation};
 
 /// The library's file, beside `gin-tests`.
@@ -130,14 +131,45 @@ pub(crate) fn implementation(host: &Host) -> &'static Implementation {
     })
 }
 
-/// The real library's function, if something has loaded that library.
-fn real_function(name: &CStr) -> Option<usize> {
-    let library = if name.to_bytes().starts_with(b"mlx5") { MLX5 } else { VERBS };
+/// The real library's function. `flags` say whether that library may be loaded for it.
+fn real_function(name: &CStr, flags: c_int) -> Option<usize> {
+    let is_of_mlx5 = name.to_str().is_ok_and(|it| it.trim_start_matches('_').starts_with("mlx5"));
+    let library = if is_of_mlx5 { MLX5 } else { VERBS };
     // SAFETY: the names are C strings. The library is left open, because the function is about to run.
     unsafe {
-        let library =
-            real_dlopen()(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
+        let library = real_dlopen()(library.as_ptr(), libc::RTLD_LAZY | flags).as_mut()?;
         Some(libc::dlsym(library, name.as_ptr()) as usize).filter(|&function| function != 0)
+    }
+}
+
+/// What decides whether a call is for the adapter or for the real library.
+enum Decider {
+    /// The handle that is its first argument.
+    Handle,
+    /// The handle with which the struct begins that its first argument points to.
+    HeldHandle,
+    /// The handles that `mlx5dv_init_obj` is asked about.
+    Objects,
+    /// Whether MPI calls it, since it is about the process and its devices.
+    Caller,
+    /// It only converts a value, which the real library does for everyone.
+    Nothing,
+}
+
+fn decider_of(name: &CStr) -> Decider {
+    match name.to_str().unwrap_or_default() {
+        "ibv_ack_async_event" | "mlx5dv_create_mkey" => Decider::HeldHandle,
+        "mlx5dv_init_obj" => Decider::Objects,
+        "ibv_get_device_list"
+        | "ibv_import_device"
+        | "mlx5dv_get_vfio_device_list"
+        | "ibv_fork_init"
+        | "ibv_is_fork_initialized" => Decider::Caller,
+        "ibv_event_type_str" | "ibv_node_type_str" | "ibv_port_state_str" | "ibv_wc_status_str"
+        | "ibv_rate_to_mbps" | "ibv_rate_to_mult" | "mbps_to_ibv_rate" | "mult_to_ibv_rate" => {
+            Decider::Nothing
+        }
+        _ => Decider::Handle,
     }
 }
 
@@ -150,61 +182,40 @@ pub type Arguments = [usize; 7];
 /// `arguments` must begin with valid arguments of that function.
 pub unsafe fn route(name: &CStr, arguments: Arguments, host: &Host) -> usize {
     let [a, b, c, d, e, f, g] = arguments;
-    let is_global = matches!(
-        name.to_bytes(),
-        b"ibv_get_device_list" | b"ibv_fork_init" | b"ibv_event_type_str"
-    );
-    // SAFETY: the caller's promise. Those two are given a struct that holds their handle.
-    let is_ours = || unsafe {
-        let handle = match name.to_bytes() {
-            b"ibv_ack_async_event" => *(a as *const usize),
-            b"mlx5dv_init_obj" => return has_own_object(a, b, host),
-            _ => a,
-        };
-        (implementation(host).owns)(handle)
-    };
-    let is_real = match name.to_bytes() {
-        b"ibv_event_type_str" => true,
-        _ if is_global => is_beneath_mpi(),
-        _ => !is_ours(),
+    let owns = |handle| (implementation(host).owns)(handle);
+    // Whoever has a real handle, or is MPI and asks for one, has loaded the real library.
+    let real_if = |is_real: bool| is_real.then(|| real_function(name, libc::RTLD_NOLOAD)).flatten();
+    let real = match decider_of(name) {
+        Decider::Handle => real_if(!owns(a)),
+        // SAFETY: the caller's promise.
+        Decider::HeldHandle => real_if(!owns(unsafe { *(a as *const usize) })),
+        // SAFETY: as above.
+        Decider::Objects => real_if(!unsafe { asked_objects(a, b) }.any(owns)),
+        Decider::Caller => real_if(is_beneath_mpi()),
+        Decider::Nothing => real_function(name, libc::RTLD_LOCAL),
     };
     // SAFETY: `name` is a C string.
-    let own = || unsafe { (implementation(host).function)(name.as_ptr()) };
-    let function = is_real.then(|| real_function(name)).flatten().unwrap_or_else(own);
+    let function =
+        real.unwrap_or_else(|| unsafe { (implementation(host).function)(name.as_ptr()) });
     if function == 0 {
-        return unimplemented(name);
+        // Only a build without the adapter lacks any, and that is never preloaded.
+        return refusals::aloud(&name.to_string_lossy(), Answer::Null);
     }
     type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
     // SAFETY: the caller's promise. C's calling conventions let a function ignore further arguments.
     unsafe { std::mem::transmute::<usize, Function>(function)(a, b, c, d, e, f, g) }
 }
 
-/// Whether any handle among those that `mlx5dv_init_obj` is asked about is the adapter's. Its struct
-/// has a handle and an answer for each bit of `kinds`.
+/// The handles that `mlx5dv_init_obj` is asked about. Its struct has a handle and an answer for
+/// each bit of `kinds`.
 ///
 /// # Safety
 /// They must be that function's arguments.
-unsafe fn has_own_object(objects: usize, kinds: usize, host: &Host) -> bool {
+unsafe fn asked_objects(objects: usize, kinds: usize) -> impl Iterator<Item = usize> {
+    const KINDS: usize = 8;
     // SAFETY: the caller's promise.
-    let handle = |kind: usize| unsafe { *(objects as *const usize).add(2 * kind) };
-    (0..7)
-        .filter(|kind| kinds >> kind & 1 == 1)
-        .any(|kind| (implementation(host).owns)(handle(kind)))
-}
-
-fn unimplemented(name: &CStr) -> usize {
-    let name = name.to_string_lossy();
-    crate::core::say(&format!("the soft NIC does not implement {name}"));
-    // SAFETY: each thread has its own.
-    unsafe { *libc::__errno_location() = libc::EOPNOTSUPP };
-    let returns_pointer =
-        ["_create_", "_import_", "_to_qp_ex"].iter().any(|part| name.contains(part));
-    let is_negative = ["_rereg_", "_gid_table", "_from_wc"].iter().any(|part| name.contains(part));
-    match (returns_pointer, is_negative) {
-        (true, _) => 0,
-        (_, true) => -1isize as usize,
-        _ => libc::EOPNOTSUPP as usize,
-    }
+    let handle = move |kind: usize| unsafe { *(objects as *const usize).add(2 * kind) };
+    (0..KINDS).filter(move |kind| kinds >> kind & 1 == 1).map(handle)
 }
 
 /// Defines the exported functions, for a crate that has a `static HOST:` [`Host`].

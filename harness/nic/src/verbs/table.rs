@@ -1,19 +1,12 @@
-//! Which function answers to each name of `exports.map`.
+//! The exported functions that the adapter implements. The others are in [`super::refusals`].
 
-use std::ffi::c_int;
-
-use crate::verbs::boundary::set_errno;
-use crate::verbs::ibv::{context, cq, device, dma_buf, memory, open, port, qp, qp_state};
+use crate::verbs::ibv::{
+    address, buffer, channel, context, cq, device, dma_buf, domain, memory, open, port, qp,
+    qp_create, qp_state, srq,
+};
 use crate::verbs::mlx5::devx;
 
-/// For optional features that callers probe for.
-extern "C" fn decline() -> c_int {
-    set_errno(libc::EOPNOTSUPP);
-    libc::EOPNOTSUPP
-}
-
-/// 0 if there is none.
-pub fn function(name: &str) -> usize {
+pub fn function(name: &str) -> Option<*const ()> {
     let function = match name {
         "ibv_get_device_list" => device::get_device_list as *const (),
         "ibv_free_device_list" => device::free_device_list as _,
@@ -21,6 +14,7 @@ pub fn function(name: &str) -> usize {
         "ibv_get_device_guid" => device::get_device_guid as _,
         "ibv_get_device_index" => device::get_device_index as _,
         "ibv_query_device" => device::query_device as _,
+        "ibv_query_port_speed" => device::query_port_speed as _,
         "ibv_query_port" => port::query_port as _,
         "ibv_query_gid" => port::query_gid as _,
         "_ibv_query_gid_ex" => port::query_gid_ex as _,
@@ -33,23 +27,41 @@ pub fn function(name: &str) -> usize {
         "ibv_get_async_event" => context::get_async_event as _,
         "ibv_event_type_str" => context::event_type_str as _,
         "ibv_ack_async_event" => context::ack_async_event as _,
-        "ibv_fork_init" | "ibv_ack_cq_events" => context::succeed as _,
-        // The answer 0 promises no order within a message.
-        "ibv_query_qp_data_in_order" => context::succeed as _,
+        "ibv_fork_init" => device::fork_init as _,
+        "ibv_is_fork_initialized" => device::is_fork_initialized as _,
         "ibv_alloc_pd" => memory::alloc_pd as _,
-        "ibv_dealloc_pd" => memory::dealloc_pd as _,
+        "ibv_dealloc_pd" => domain::dealloc_pd as _,
         "ibv_reg_mr" => memory::reg_mr as _,
         "ibv_reg_mr_iova" | "ibv_reg_mr_iova2" => memory::reg_mr_iova as _,
         "ibv_reg_dmabuf_mr" => dma_buf::reg_dmabuf_mr as _,
         "mlx5dv_reg_dmabuf_mr" => dma_buf::reg_direct_dmabuf_mr as _,
         "ibv_dereg_mr" => memory::dereg_mr as _,
+        "ibv_reg_mr_ex" => buffer::reg_mr_ex as _,
+        "ibv_alloc_buf" => buffer::alloc_buf as _,
+        "ibv_free_buf" => buffer::free_buf as _,
+        "ibv_reg_buf_mr" => buffer::reg_buf_mr as _,
+        "ibv_export_buf_dmabuf_fd" => buffer::export_buf_dmabuf_fd as _,
+        "ibv_create_ah" => address::create_ah as _,
+        "ibv_destroy_ah" => address::destroy_ah as _,
+        "ibv_create_comp_channel" => channel::create_comp_channel as _,
+        "ibv_destroy_comp_channel" => channel::destroy_comp_channel as _,
+        "ibv_get_cq_event" => channel::get_cq_event as _,
         "ibv_create_cq" => cq::create_cq as _,
         "ibv_destroy_cq" => cq::destroy_cq as _,
-        "ibv_create_qp" => qp::create_qp as _,
+        "ibv_resize_cq" => cq::resize_cq as _,
+        "ibv_ack_cq_events" => cq::ack_cq_events as _,
+        "ibv_create_srq" => srq::create_srq as _,
+        "ibv_modify_srq" => srq::modify_srq as _,
+        "ibv_query_srq" => srq::query_srq as _,
+        "ibv_destroy_srq" => srq::destroy_srq as _,
+        "ibv_create_qp" => qp_create::create_qp as _,
         "ibv_modify_qp" => qp_state::modify_qp as _,
         "ibv_query_qp" => qp_state::query_qp as _,
-        "ibv_destroy_qp" => qp::destroy_qp as _,
-        "ibv_query_ece" | "ibv_set_ece" => decline as _,
+        "ibv_destroy_qp" => qp_create::destroy_qp as _,
+        "ibv_qp_to_qp_ex" => qp::qp_to_qp_ex as _,
+        "ibv_query_qp_data_in_order" => qp::query_qp_data_in_order as _,
+        "mlx5dv_create_cq" => cq::create_mlx5_cq as _,
+        "mlx5dv_create_qp" => qp_create::create_mlx5_qp as _,
         "mlx5dv_is_supported" => devx::is_supported as _,
         "mlx5dv_query_device" => devx::query_device as _,
         "mlx5dv_init_obj" => devx::init_obj as _,
@@ -69,7 +81,7 @@ pub fn function(name: &str) -> usize {
         "mlx5dv_devx_destroy_event_channel" => devx::destroy_event_channel as _,
         "mlx5dv_devx_subscribe_devx_event" => devx::subscribe as _,
         "mlx5dv_devx_get_event" => devx::get_event as _,
-        _ => std::ptr::null(),
+        _ => return None,
     };
-    function as usize
+    Some(function)
 }

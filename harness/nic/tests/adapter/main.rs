@@ -1,7 +1,9 @@
 //! The adapter as C sees it, with queue pairs that lead back to the same port.
 #![cfg(rdma_core)]
 
+mod batches;
 mod behaviours;
+mod channels;
 mod connecting;
 mod diagnosis;
 mod dma_bufs;
@@ -9,9 +11,12 @@ mod events;
 mod exports;
 mod lost_writes;
 mod mlx5;
+mod newer_objects;
 mod objects;
 mod paths;
+mod polling;
 mod queues;
 mod rig;
+mod srq;
 mod transfers;
 mod violations;

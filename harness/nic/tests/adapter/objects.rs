@@ -156,9 +156,6 @@ fn what_is_not_implemented_says_so_and_is_no_finding() {
     let on_demand = rig.register(rig.pd, Memory::new(8), IBV_ACCESS_ON_DEMAND);
     assert_eq!(on_demand.err(), Some(EOPNOTSUPP));
     let qp = rig.qp();
-    // SAFETY: the rig keeps all these objects.
-    unsafe {
-        assert_eq!((*rig.context).ops.req_notify_cq.unwrap()(qp.sent.0, 0), EOPNOTSUPP);
-        assert_eq!(call!(ibv_query_ece(qp.raw, &mut Default::default())), EOPNOTSUPP);
-    }
+    // SAFETY: the rig keeps the queue pair.
+    assert_eq!(unsafe { call!(ibv_query_ece(qp.raw, &mut Default::default())) }, EOPNOTSUPP);
 }

@@ -1,6 +1,6 @@
 //! An open device, and its asynchronous events.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -89,15 +89,14 @@ pub extern "C" fn ack_async_event(event: &ibv_async_event) {
     ACKNOWLEDGED.notify_all();
 }
 
-/// For calls that leave this adapter nothing to do.
-pub extern "C" fn succeed(_: *mut c_void) -> c_int {
-    0
-}
-
 pub extern "C" fn event_type_str(event: ibv_event_type) -> *const c_char {
     match event {
         IBV_EVENT_CQ_ERR => c"completion queue overflow",
         IBV_EVENT_QP_ACCESS_ERR => c"the peer's request broke the queue pair's rules",
+        IBV_EVENT_QP_REQ_ERR => c"the peer's request was invalid",
+        IBV_EVENT_QP_FATAL => c"the queue pair could not carry out the peer's request",
+        IBV_EVENT_QP_LAST_WQE_REACHED => c"the queue pair takes no more shared receives",
+        IBV_EVENT_SRQ_LIMIT_REACHED => c"the shared receive queue is below its limit",
         _ => c"an event that the soft NIC does not raise",
     }
     .as_ptr()

@@ -1,123 +1,182 @@
-//! Completion queues.
+//! Making completion queues, resizing them, and arming them for events.
 
-use std::ffi::{c_int, c_void};
-use std::sync::Arc;
+use std::any::Any;
+use std::ffi::{c_int, c_uint, c_void};
+use std::sync::{Arc, OnceLock};
 
-use crate::core::{Completion, CompletionQueue, Failure, Refused, Work};
+use crate::core::{Awaited, CompletionQueue, Domain, Refused};
 use anyhow::anyhow;
 
-use crate::verbs::boundary::{create, destroy, entry, status};
-use crate::verbs::error::{CallError, require, unimplemented, unused};
-use crate::verbs::hca::LOG_MAX_COMPLETIONS;
+use crate::verbs::boundary::{create, destroy, object, status};
+use crate::verbs::error::{CallError, CallResult, require, unimplemented, unused};
+use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS};
+use crate::verbs::ibv::channel::{Channel, Notifier};
 use crate::verbs::ibv::context::{Context, Subject};
+use crate::verbs::ibv::domain;
+use crate::verbs::ibv::poll::Polled;
 use crate::verbs::sys::*;
 
+/// A completion vector stands for an interrupt, and one thread raises all events here.
+pub const COMPLETION_VECTORS: u32 = 1;
+
+/// `ibv_cq` is the start of `ibv_cq_ex`, so every queue serves as both.
 #[repr(C)]
 pub struct Cq {
-    raw: ibv_cq,
-    pub queue: Arc<CompletionQueue>,
+    pub polled: Polled,
     /// Its queue pairs hold this.
     pub users: Arc<()>,
+    pub number: u32,
+    /// What `mlx5dv_init_obj` has made for it.
+    pub direct: OnceLock<Box<dyn Any + Send + Sync>>,
+    cq_context: *mut c_void,
     subject: Subject,
+    notifier: Option<Notifier>,
+    _parent_domain: Option<Arc<Domain>>,
 }
 
-pub extern "C" fn create_cq(context: &Context, entries: c_int, cq_context: *mut c_void) -> *mut Cq {
-    let cq = create("ibv_create_cq", |hca| {
-        require!(
-            (1..1 << LOG_MAX_COMPLETIONS).contains(&entries),
-            "{entries} entries are out of range"
-        );
-        // As ConnectX does, which programs may unknowingly depend on.
-        let cqe = (entries as u32 + 1).next_power_of_two() as c_int - 1;
-        let subject = context.subject();
-        let raise = subject.alarm(IBV_EVENT_CQ_ERR);
-        let on_overflow = Box::new(move || {
-            let overflow = anyhow!("its queue of {cqe} entries has overflowed");
-            hca.nic().report(Refused::Completion, overflow);
-            raise();
-        });
-        let raw = ibv_cq {
-            context: context.as_raw(),
-            cq_context,
-            cqe,
-            handle: hca.new_number(),
-            ..Default::default()
-        };
-        Ok(Cq {
-            raw,
-            queue: CompletionQueue::new(cqe as usize, on_overflow),
-            users: Arc::default(),
-            subject,
-        })
+/// It rounds up as ConnectX does, which programs may unknowingly depend on.
+fn grant(entries: c_int) -> CallResult<c_int> {
+    require!(
+        (1..1 << LOG_MAX_COMPLETIONS).contains(&entries),
+        "{entries} entries are out of range"
+    );
+    Ok((entries as u32 + 1).next_power_of_two() as c_int - 1)
+}
+
+/// # Safety
+/// No other call may destroy the objects that `init` names meanwhile.
+unsafe fn new(hca: &'static Hca, context: &Context, init: &ibv_cq_init_attr_ex) -> CallResult<Cq> {
+    let (cqe, vector) = (grant(init.cqe as c_int)?, init.comp_vector);
+    require!(
+        vector < COMPLETION_VECTORS,
+        "there is no completion vector {}: the device has {COMPLETION_VECTORS}",
+        vector as c_int
+    );
+    let unknown = init.comp_mask & !(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD);
+    require!(unknown == 0, "comp_mask has the unknown bits {unknown:#x}");
+    let has = |member| init.comp_mask & member != 0;
+    if has(IBV_CQ_INIT_ATTR_MASK_FLAGS) && init.flags & !IBV_CREATE_CQ_ATTR_SINGLE_THREADED != 0 {
+        return Err(unimplemented(format!("the flags {:#x} of a completion queue", init.flags)));
+    }
+    let fields = init.wc_flags & !u64::from(IBV_WC_STANDARD_FLAGS);
+    if fields != 0 {
+        return Err(unimplemented(format!("the fields {fields:#x} of a completion")));
+    }
+    // SAFETY: the caller's promise.
+    let (channel, parent_domain) = unsafe {
+        let channel = (!init.channel.is_null()).then(|| object("the channel", init.channel));
+        let parent = has(IBV_CQ_INIT_ATTR_MASK_PD).then(|| domain::parent(init.parent_domain));
+        (channel.transpose()?, parent.transpose()?)
+    };
+    let subject = context.subject();
+    let (handle, raise) = (hca.new_number(), subject.alarm(IBV_EVENT_CQ_ERR));
+    let on_overflow = Box::new(move || {
+        hca.nic().report(Refused::Completion, anyhow!("its queue {handle:#x} has overflowed"));
+        raise();
     });
+    let raw = ibv_cq_ex {
+        context: context.as_raw(),
+        channel: init.channel,
+        cq_context: init.cq_context,
+        cqe,
+        handle,
+        ..Default::default()
+    };
+    Ok(Cq {
+        polled: Polled::new(raw, CompletionQueue::new(cqe as usize, on_overflow), init.wc_flags),
+        users: Arc::default(),
+        number: handle,
+        direct: OnceLock::new(),
+        cq_context: init.cq_context,
+        subject,
+        notifier: channel.map(Channel::notifier),
+        _parent_domain: parent_domain.map(|pd| pd.domain.clone()),
+    })
+}
+
+fn publish(name: &str, new: impl FnOnce(&'static Hca) -> CallResult<Cq>) -> *mut Cq {
+    let cq = create(name, new);
     // SAFETY: it is null, or has just been made.
     unsafe { cq.as_ref() }.inspect(|cq| cq.subject.set_handle(*cq));
     cq
 }
 
 /// # Safety
-/// As for [`destroy`].
-pub unsafe extern "C" fn destroy_cq(cq: *mut Cq) -> c_int {
+/// No other call may destroy the channel meanwhile.
+pub unsafe extern "C" fn create_cq(
+    context: &Context,
+    cqe: u32,
+    cq_context: *mut c_void,
+    channel: *mut ibv_comp_channel,
+    comp_vector: u32,
+) -> *mut Cq {
+    let init = ibv_cq_init_attr_ex { cqe, cq_context, channel, comp_vector, ..Default::default() };
     // SAFETY: the caller's promise.
-    unsafe {
-        destroy("ibv_destroy_cq", cq, |_, cq| unused(&cq.users).map(|()| cq.subject.retire()))
-    }
-}
-
-pub extern "C" fn req_notify_cq(_: *mut ibv_cq, _: c_int) -> c_int {
-    status("ibv_req_notify_cq", |_| Err(unimplemented("completion events; poll instead")))
+    publish("ibv_create_cq", |hca| unsafe { new(hca, context, &init) })
 }
 
 /// # Safety
-/// `cq` must be a live queue, and `out` must have room for `most` completions.
-pub unsafe extern "C" fn poll_cq(cq: *mut ibv_cq, most: c_int, out: *mut ibv_wc) -> c_int {
+/// As for [`new`].
+pub unsafe extern "C" fn create_cq_ex(context: &Context, init: &ibv_cq_init_attr_ex) -> *mut Cq {
     // SAFETY: the caller's promise.
-    let queue = &unsafe { &*cq.cast::<Cq>() }.queue;
-    let polled = entry("ibv_poll_cq", |hca| {
-        if queue.is_empty() {
-            // The engine may need this very CPU to make the completion.
-            if !hca.nic().behaviour.spin {
-                std::thread::yield_now();
-            }
-            return Ok(0);
-        }
-        let taken = (0..most.max(0) as usize).map_while(|index| Some((index, queue.poll()?)));
-        // SAFETY: the caller's promise.
-        let count = taken.map(|(index, it)| unsafe { out.add(index).write(wc_of(&it)) }).count();
-        if count == 0 && queue.has_overflowed() {
-            Err(CallError::Quiet(libc::EOVERFLOW))
-        } else {
-            Ok(count)
-        }
-    });
-    polled.map_or_else(|code| -code, |count| count as c_int)
+    publish("ibv_create_cq_ex", |hca| unsafe { new(hca, context, init) })
 }
 
-fn wc_of(completion: &Completion) -> ibv_wc {
-    let status = match completion.failure {
-        None => IBV_WC_SUCCESS,
-        Some(Failure::LocalLength) => IBV_WC_LOC_LEN_ERR,
-        Some(Failure::LocalOperation) => IBV_WC_LOC_QP_OP_ERR,
-        Some(Failure::LocalProtection) => IBV_WC_LOC_PROT_ERR,
-        Some(Failure::Flushed) => IBV_WC_WR_FLUSH_ERR,
-        Some(Failure::RemoteInvalidRequest) => IBV_WC_REM_INV_REQ_ERR,
-        Some(Failure::RemoteAccess) => IBV_WC_REM_ACCESS_ERR,
-        Some(Failure::RemoteOperation) => IBV_WC_REM_OP_ERR,
-        Some(Failure::RetryExceeded) => IBV_WC_RETRY_EXC_ERR,
-        Some(Failure::ReceiverNotReady) => IBV_WC_RNR_RETRY_EXC_ERR,
+/// # Safety
+/// As for [`new`].
+pub unsafe extern "C" fn create_mlx5_cq(
+    context: &Context,
+    init: &ibv_cq_init_attr_ex,
+    options: Option<&mlx5dv_cq_init_attr>,
+) -> *mut Cq {
+    publish("mlx5dv_create_cq", |hca| match options.map_or(0, |it| it.comp_mask) {
+        // SAFETY: the caller's promise.
+        0 => unsafe { new(hca, context, init) },
+        _ => Err(unimplemented("compressed or padded completions, or a choice of their size")),
+    })
+}
+
+/// # Safety
+/// As for [`destroy`].
+pub unsafe extern "C" fn destroy_cq(cq: *mut Cq) -> c_int {
+    let release = |_: &Hca, cq: &Cq| {
+        unused(&cq.users)?;
+        cq.subject.retire();
+        cq.notifier.iter().for_each(Notifier::retire);
+        Ok(())
     };
-    let opcode = match completion.work {
-        Work::Write => IBV_WC_RDMA_WRITE,
-        Work::Send | Work::Other => IBV_WC_SEND,
-        Work::Read => IBV_WC_RDMA_READ,
-        Work::FetchAdd => IBV_WC_FETCH_ADD,
-        Work::CompareSwap => IBV_WC_COMP_SWAP,
-        Work::Receive => IBV_WC_RECV,
-        Work::ReceiveOfWrite => IBV_WC_RECV_RDMA_WITH_IMM,
-    };
-    let (wr_id, qp_num, byte_len) = (completion.id, completion.pair, completion.bytes as u32);
-    let wc_flags = completion.immediate.map_or(0, |_| IBV_WC_WITH_IMM);
-    let mut wc = ibv_wc { wr_id, status, opcode, byte_len, qp_num, wc_flags, ..Default::default() };
-    wc.__bindgen_anon_1.imm_data = completion.immediate.unwrap_or(0);
-    wc
+    // SAFETY: the caller's promise.
+    unsafe { destroy("ibv_destroy_cq", cq, release) }
+}
+
+pub extern "C" fn resize_cq(cq: &Cq, entries: c_int) -> c_int {
+    status("ibv_resize_cq", |_| {
+        let granted = grant(entries)?;
+        // Completions may come at any time, so the caller cannot always know.
+        cq.polled.resize(granted).map_err(|held| {
+            CallError::Unable(libc::EINVAL, format!("it holds {held} completions, not {granted}"))
+        })
+    })
+}
+
+/// The events of a queue that has no channel go nowhere.
+pub extern "C" fn req_notify_cq(cq: &Cq, solicited_only: c_int) -> c_int {
+    status("ibv_req_notify_cq", |_| {
+        let awaited = if solicited_only == 0 { Awaited::Any } else { Awaited::Solicited };
+        if let Some(notifier) = &cq.notifier {
+            let event = notifier.event(std::ptr::from_ref(cq) as usize, cq.cq_context);
+            cq.polled.queue.arm(awaited, event);
+        }
+        Ok(())
+    })
+}
+
+pub extern "C" fn ack_cq_events(cq: &Cq, count: c_uint) {
+    status("ibv_ack_cq_events", |_| match &cq.notifier {
+        Some(notifier) => notifier.acknowledge(count.into()),
+        None => {
+            require!(count == 0, "the completion queue has no channel, and so no events");
+            Ok(())
+        }
+    });
 }

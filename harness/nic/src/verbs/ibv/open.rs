@@ -1,41 +1,52 @@
 //! Opening a device, which hands the program the functions of its data path, and closing it.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
+use std::ptr::null_mut;
 use std::sync::Arc;
 
-use crate::verbs::boundary::{create, destroy};
+use crate::verbs::boundary::{destroy, entry};
 use crate::verbs::events::Events;
+use crate::verbs::handles;
 use crate::verbs::ibv::context::Context;
-use crate::verbs::ibv::{cq, post};
+use crate::verbs::ibv::cq::COMPLETION_VECTORS;
+use crate::verbs::ibv::operations;
 use crate::verbs::sys::*;
 
-/// With a null `abi_compat`, the header's inline functions keep to the original verbs.
+/// In `abi_compat`, it tells the header that the extended table lies before the context.
+const IS_EXTENDED: *mut c_void = std::ptr::without_provenance_mut(usize::MAX);
+const TABLE_WORDS: usize = offset_of!(verbs_context, context) / size_of::<usize>();
+
+/// A `verbs_context`. The program's handle points to its last member.
+#[repr(C)]
+pub struct Opened {
+    extended_table: [usize; TABLE_WORDS],
+    context: Context,
+}
+
 pub extern "C" fn open_device(device: *mut ibv_device) -> *mut Context {
-    create("ibv_open_device", |_| {
+    let open = |_| {
         let events = Arc::new(Events::new()?);
-        let ops = ibv_context_ops {
-            poll_cq: Some(cq::poll_cq),
-            req_notify_cq: Some(cq::req_notify_cq),
-            post_send: Some(post::post_send),
-            post_recv: Some(post::post_recv),
-            ..Default::default()
-        };
-        let async_fd = events.descriptor();
         let raw = ibv_context {
             device,
-            ops,
+            ops: operations::original(),
             cmd_fd: -1,
-            async_fd,
-            num_comp_vectors: 1,
+            async_fd: events.descriptor(),
+            num_comp_vectors: COMPLETION_VECTORS as c_int,
+            abi_compat: IS_EXTENDED,
             ..Default::default()
         };
-        Ok(Context { raw, events })
-    })
+        // SAFETY: the struct starts with that many pointers and numbers of their size.
+        let extended_table = unsafe { std::mem::transmute_copy(&operations::extended()) };
+        let opened = Opened { extended_table, context: Context { raw, events } };
+        Ok(handles::publish_at(opened, offset_of!(Opened, context)).cast())
+    };
+    entry("ibv_open_device", open).unwrap_or(null_mut())
 }
 
 /// # Safety
 /// As for [`destroy`].
 pub unsafe extern "C" fn close_device(context: *mut Context) -> c_int {
-    // SAFETY: the caller's promise.
-    unsafe { destroy("ibv_close_device", context, |_, _| Ok(())) }
+    // SAFETY: the caller's promise. The pointer is only looked up.
+    unsafe { destroy("ibv_close_device", context.cast::<Opened>(), |_, _| Ok(())) }
 }

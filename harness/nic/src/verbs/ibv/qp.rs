@@ -1,147 +1,100 @@
-//! Making reliable queue pairs.
+//! A queue pair, as the calls on it see it.
 
 use std::cell::UnsafeCell;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_uint, c_void};
+use std::mem::offset_of;
 use std::sync::Arc;
 
-use crate::core::{Domain, Failure, PairEvent, QueuePair, Queues, Role, WorkQueue};
+use crate::core::{Domain, PostError, QueuePair};
 use parking_lot::Mutex;
 
-use crate::verbs::boundary::{create, destroy};
-use crate::verbs::error::{CallResult, invalid, require, unimplemented};
-use crate::verbs::hca::{Hca, LOG_MAX_QUEUE};
-use crate::verbs::ibv::context::{Context, Subject};
-use crate::verbs::ibv::cq::Cq;
-use crate::verbs::ibv::device::MAX_SGE;
-use crate::verbs::ibv::memory::Pd;
+use crate::verbs::error::{CallError, CallResult};
+use crate::verbs::hca::Hca;
+use crate::verbs::ibv::context::Subject;
+use crate::verbs::ibv::request::{Batch, Request};
+use crate::verbs::ibv::section::Section;
 use crate::verbs::sys::*;
 
-/// ConnectX grants at least the first, and refuses more than the second.
-const INLINE_BYTES: std::ops::RangeInclusive<u32> = 60..=828;
-
+/// Its first three members are an `ibv_qp_ex`. They are declared here, because a program may know
+/// more builders than the headers of this build do.
 #[repr(C)]
 pub struct Qp {
     /// Only its `state` changes, under the lock of `attributes`.
     pub(super) raw: UnsafeCell<ibv_qp>,
+    pub(super) labels: UnsafeCell<Labels>,
+    pub(super) builders: Builders,
     pub pair: Arc<QueuePair>,
     /// With what was granted.
     pub created: ibv_qp_init_attr,
+    /// Whether the program has asked for the builders.
+    pub(super) is_extended: bool,
     pub(super) attributes: Mutex<ibv_qp_attr>,
-    /// While it holds these, its domain and completion queues cannot be destroyed.
-    _domain: Arc<Domain>,
-    _completion_queues: [Arc<()>; 2],
-    subject: Subject,
+    pub(super) batch: Section<Batch>,
+    pub(super) subject: Subject,
+    /// While it holds these, its domain and its other queues cannot be destroyed.
+    pub(super) _domain: Arc<Domain>,
+    pub(super) _queues: Vec<Arc<()>>,
 }
 
-fn teller(subject: &Subject) -> Box<dyn Fn(PairEvent) + Send + Sync> {
-    let [access, request, fatal, last] = [
-        IBV_EVENT_QP_ACCESS_ERR,
-        IBV_EVENT_QP_REQ_ERR,
-        IBV_EVENT_QP_FATAL,
-        IBV_EVENT_QP_LAST_WQE_REACHED,
-    ]
-    .map(|kind| subject.alarm(kind));
-    Box::new(move |event| match event {
-        PairEvent::Violated(Failure::RemoteAccess) => access(),
-        PairEvent::Violated(Failure::RemoteInvalidRequest) => request(),
-        PairEvent::Violated(_) => fatal(),
-        PairEvent::LastReceiveTaken => last(),
-    })
+/// The program sets them before it calls a builder.
+#[derive(Default)]
+#[repr(C)]
+pub struct Labels {
+    comp_mask: u64,
+    pub wr_id: u64,
+    pub wr_flags: c_uint,
 }
 
-fn grant(asked: ibv_qp_cap) -> CallResult<ibv_qp_cap> {
-    let limits = [
-        ("max_send_wr", asked.max_send_wr, 1 << LOG_MAX_QUEUE),
-        ("max_recv_wr", asked.max_recv_wr, 1 << LOG_MAX_QUEUE),
-        ("max_send_sge", asked.max_send_sge, MAX_SGE),
-        ("max_recv_sge", asked.max_recv_sge, MAX_SGE),
-        ("max_inline_data", asked.max_inline_data, *INLINE_BYTES.end()),
-    ];
-    for (name, value, most) in limits {
-        require!(value <= most, "{name} is {value}, and the device allows {most}");
+/// A function that looks at no argument after the first.
+type Bare = extern "C" fn(&Qp);
+
+/// The functions `ibv_wr_*`.
+#[repr(C)]
+pub struct Builders {
+    pub atomic_cmp_swp: extern "C" fn(&Qp, u32, u64, u64, u64),
+    pub atomic_fetch_add: extern "C" fn(&Qp, u32, u64, u64),
+    pub bind_mw: Bare,
+    pub local_inv: Bare,
+    pub rdma_read: extern "C" fn(&Qp, u32, u64),
+    pub rdma_write: extern "C" fn(&Qp, u32, u64),
+    pub rdma_write_imm: extern "C" fn(&Qp, u32, u64, u32),
+    pub send: Bare,
+    pub send_imm: extern "C" fn(&Qp, u32),
+    pub send_inv: Bare,
+    pub send_tso: Bare,
+    pub set_ud_addr: Bare,
+    pub set_xrc_srqn: Bare,
+    pub set_inline_data: unsafe extern "C" fn(&Qp, *mut c_void, usize),
+    pub set_inline_data_list: unsafe extern "C" fn(&Qp, usize, *const ibv_data_buf),
+    pub set_sge: extern "C" fn(&Qp, u32, u64, u32),
+    pub set_sge_list: unsafe extern "C" fn(&Qp, usize, *const ibv_sge),
+    pub start: Bare,
+    pub complete: extern "C" fn(&Qp) -> c_int,
+    pub abort: Bare,
+    pub atomic_write: Bare,
+    pub flush: Bare,
+}
+
+const _: () = assert!(offset_of!(Qp, builders.abort) == offset_of!(ibv_qp_ex, wr_abort));
+
+impl Qp {
+    pub fn refusal(&self, error: PostError) -> CallError {
+        let code = if matches!(error, PostError::Full(_)) { libc::ENOMEM } else { libc::EINVAL };
+        CallError::Misuse(code, format!("queue pair {:#x}: {error}", self.pair.number))
     }
-    let rounded = |count: u32| if count == 0 { 0 } else { count.next_power_of_two() };
-    Ok(ibv_qp_cap {
-        max_send_wr: rounded(asked.max_send_wr),
-        max_recv_wr: rounded(asked.max_recv_wr),
-        max_send_sge: asked.max_send_sge.max(1),
-        max_recv_sge: asked.max_recv_sge.max(1),
-        max_inline_data: asked.max_inline_data.max(*INLINE_BYTES.start()),
-    })
+
+    pub fn post(&self, hca: &Hca, request: Request) -> CallResult {
+        let work = request.into_work(hca, self.pair.number, self.created.sq_sig_all != 0);
+        hca.adapter.post(&self.pair, work).map(drop).map_err(|error| self.refusal(error))
+    }
 }
 
-/// # Safety
-/// The completion queues in `init` must be live or null, and the domain's device open.
-pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut Qp {
-    let qp = create("ibv_create_qp", |hca| {
-        if init.qp_type != IBV_QPT_RC || !init.srq.is_null() {
-            return Err(unimplemented(
-                "queue pairs other than reliable ones with their own receives",
-            ));
-        }
-        // SAFETY: the caller's promise.
-        let (context, cqs) = unsafe {
-            (
-                &*pd.raw.context.cast::<Context>(),
-                [init.send_cq, init.recv_cq].map(|it| it.cast::<Cq>().as_ref()),
-            )
-        };
-        let [Some(send), Some(receive)] = cqs else {
-            return Err(invalid("a completion queue is null"));
-        };
-        init.cap = grant(init.cap)?;
-        let subject = context.subject();
-        let pair = hca.create_pair(
-            *pd.domain,
-            Queues {
-                send: WorkQueue {
-                    completions: send.queue.clone(),
-                    depth: init.cap.max_send_wr.into(),
-                },
-                receive: WorkQueue {
-                    completions: receive.queue.clone(),
-                    depth: init.cap.max_recv_wr.into(),
-                },
-                role: Role::Connected,
-                shared_receives: None,
-                on_event: teller(&subject),
-            },
-        );
-        let raw = ibv_qp {
-            context: context.as_raw(),
-            qp_context: init.qp_context,
-            pd: pd.as_raw(),
-            send_cq: init.send_cq,
-            recv_cq: init.recv_cq,
-            handle: pair.number,
-            qp_num: pair.number,
-            qp_type: IBV_QPT_RC,
-            ..Default::default()
-        };
-
-        Ok(Qp {
-            raw: raw.into(),
-            pair,
-            created: *init,
-            attributes: Mutex::default(),
-            _domain: pd.domain.clone(),
-            _completion_queues: [send.users.clone(), receive.users.clone()],
-            subject,
-        })
-    });
-    // SAFETY: it is null, or has just been made.
-    unsafe { qp.as_ref() }.inspect(|qp| qp.subject.set_handle(*qp));
-    qp
+/// Null if it was not made with `send_ops_flags`.
+pub extern "C" fn qp_to_qp_ex(qp: &Qp) -> Option<&Qp> {
+    qp.is_extended.then_some(qp)
 }
 
-/// # Safety
-/// As for [`destroy`].
-pub unsafe extern "C" fn destroy_qp(qp: *mut Qp) -> c_int {
-    let release = |hca: &Hca, qp: &Qp| {
-        hca.adapter.destroy_pair(&qp.pair);
-        qp.subject.retire();
-        Ok(())
-    };
-    // SAFETY: the caller's promise.
-    unsafe { destroy("ibv_destroy_qp", qp, release) }
+/// The answer 0 promises no order within a message.
+pub extern "C" fn query_qp_data_in_order(_: &Qp) -> c_int {
+    0
 }

@@ -1,6 +1,7 @@
 //! The process's adapter, lent to one test at a time so that each finding has one cause.
 
 pub mod broken_gpu;
+pub mod extended;
 pub mod gpu;
 pub mod memory;
 pub mod pair;
