@@ -4,7 +4,7 @@ use crate::verbs::ibv::{
     address, buffer, channel, context, cq, device, dma_buf, domain, memory, open, port, qp,
     qp_create, qp_state, srq,
 };
-use crate::verbs::mlx5::devx;
+use crate::verbs::mlx5::{devx, direct};
 
 pub fn function(name: &str) -> Option<*const ()> {
     let function = match name {
@@ -64,7 +64,7 @@ pub fn function(name: &str) -> Option<*const ()> {
         "mlx5dv_create_qp" => qp_create::create_mlx5_qp as _,
         "mlx5dv_is_supported" => devx::is_supported as _,
         "mlx5dv_query_device" => devx::query_device as _,
-        "mlx5dv_init_obj" => devx::init_obj as _,
+        "mlx5dv_init_obj" => direct::init_obj as _,
         "mlx5dv_get_data_direct_sysfs_path" => devx::get_data_direct_sysfs_path as _,
         "mlx5dv_devx_general_cmd" => devx::general_cmd as _,
         "mlx5dv_devx_obj_create" => devx::obj_create as _,

@@ -8,7 +8,6 @@ use crate::verbs::boundary::{create, destroy, entry, status};
 use crate::verbs::dma_buf;
 use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::events::Events;
-use crate::verbs::ibv::memory::Pd;
 use crate::verbs::mlx5::capabilities;
 use crate::verbs::mlx5::commands::{self, Object};
 use crate::verbs::mlx5::completion_ring::Subscription;
@@ -30,24 +29,6 @@ pub extern "C" fn is_supported(_: Opaque) -> bool {
 pub extern "C" fn query_device(_: Opaque, out: &mut mlx5dv_context) -> c_int {
     (out.version, out.flags, out.comp_mask) = (0, MLX5DV_CONTEXT_FLAGS_CQE_V1.into(), 0);
     0
-}
-
-/// # Safety
-/// The members that `kinds` names must point to a live object and to room for the answer.
-pub unsafe extern "C" fn init_obj(objects: &mlx5dv_obj, kinds: u64) -> c_int {
-    status("mlx5dv_init_obj", |_| {
-        if kinds != u64::from(MLX5DV_OBJ_PD) {
-            return Err(unimplemented("direct access to objects of the verbs, other than domains"));
-        }
-        // SAFETY: the caller's promise.
-        unsafe {
-            objects
-                .pd
-                .out
-                .write(mlx5dv_pd { pdn: *(*objects.pd.in_.cast::<Pd>()).domain, comp_mask: 0 })
-        };
-        Ok(())
-    })
 }
 
 /// Hands `run` a command and its zeroed answer.

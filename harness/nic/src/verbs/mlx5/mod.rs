@@ -9,6 +9,7 @@ pub(crate) mod commands;
 mod completion_ring;
 mod cqe;
 pub(crate) mod devx;
+pub(crate) mod direct;
 pub(crate) mod doorbell;
 pub mod fields;
 mod poller;

@@ -3,7 +3,8 @@
 mod atomics;
 mod commands;
 pub mod devx;
-pub mod doorbells;
+pub mod direct;
+mod doorbells;
 pub mod encoder;
 mod freedoms;
 mod fuzz_commands;

@@ -23,10 +23,8 @@ impl Allocation {
     pub fn new(bytes: usize) -> Self {
         let allocation = Self { device: Memory::new(bytes), view: Memory::new(bytes) };
         // SAFETY: the pages are this memory's alone, and nothing reads or writes them.
-        assert_eq!(
-            unsafe { libc::mprotect(allocation.device.pointer(), bytes, libc::PROT_NONE) },
-            0
-        );
+        let status = unsafe { libc::mprotect(allocation.device.pointer(), bytes, libc::PROT_NONE) };
+        assert_eq!(status, 0);
         ALLOCATIONS.lock().push(allocation);
         allocation
     }
