@@ -2,7 +2,7 @@
 
 use crate::verbs::ibv::{
     address, buffer, channel, context, cq, device, dma_buf, domain, memory, open, port, qp,
-    qp_create, qp_state, srq,
+    qp_create, qp_state, srq, target,
 };
 use crate::verbs::mlx5::{devx, direct};
 
@@ -55,7 +55,7 @@ pub fn function(name: &str) -> Option<*const ()> {
         "ibv_query_srq" => srq::query_srq as _,
         "ibv_destroy_srq" => srq::destroy_srq as _,
         "ibv_create_qp" => qp_create::create_qp as _,
-        "ibv_modify_qp" => qp_state::modify_qp as _,
+        "ibv_modify_qp" => target::modify_qp as _,
         "ibv_query_qp" => qp_state::query_qp as _,
         "ibv_destroy_qp" => qp_create::destroy_qp as _,
         "ibv_qp_to_qp_ex" => qp::qp_to_qp_ex as _,
@@ -71,7 +71,7 @@ pub fn function(name: &str) -> Option<*const ()> {
         "mlx5dv_devx_obj_modify" => devx::obj_modify as _,
         "mlx5dv_devx_obj_query" => devx::obj_query as _,
         "mlx5dv_devx_obj_destroy" => devx::obj_destroy as _,
-        "mlx5dv_devx_query_eqn" => devx::query_eqn as _,
+        "mlx5dv_devx_query_eqn" => cq::query_eqn as _,
         "mlx5dv_devx_umem_reg" => devx::umem_reg as _,
         "mlx5dv_devx_umem_reg_ex" => devx::umem_reg_ex as _,
         "mlx5dv_devx_umem_dereg" => devx::umem_dereg as _,

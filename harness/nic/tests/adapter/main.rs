@@ -18,5 +18,6 @@ mod polling;
 mod queues;
 mod rig;
 mod srq;
+mod targets;
 mod transfers;
 mod violations;

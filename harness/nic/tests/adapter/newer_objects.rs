@@ -53,6 +53,13 @@ fn the_ports_speed_is_that_of_its_lanes() {
 }
 
 #[test]
+fn probing_for_the_most_inline_data_is_no_finding() {
+    let rig = Rig::new();
+    let with = |bytes| rig.try_qp(|init| init.cap.max_inline_data = bytes).err();
+    assert_eq!([1024, 512].map(with), [Some(EINVAL), None]);
+}
+
+#[test]
 fn a_parent_domain_shares_its_protection_domains_keys_and_holds_its_parts() {
     let rig = Rig::new();
     let table = rig.extended();

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ffi::{c_int, c_uint, c_void};
+use std::mem::MaybeUninit;
 use std::sync::{Arc, OnceLock};
 
 use crate::core::{Awaited, CompletionQueue, Domain, Refused};
@@ -34,6 +35,20 @@ pub struct Cq {
     _parent_domain: Option<Arc<Domain>>,
 }
 
+fn check_vector(vector: u32) -> CallResult {
+    require!(
+        vector < COMPLETION_VECTORS,
+        "there is no completion vector {}: the device has {COMPLETION_VECTORS}",
+        vector as c_int
+    );
+    Ok(())
+}
+
+/// DevX names a vector by the number of its event queue.
+pub extern "C" fn query_eqn(_: &Context, vector: u32, number: &mut MaybeUninit<u32>) -> c_int {
+    status("mlx5dv_devx_query_eqn", |_| check_vector(vector).map(|()| _ = number.write(vector + 1)))
+}
+
 /// It rounds up as ConnectX does, which programs may unknowingly depend on.
 fn grant(entries: c_int) -> CallResult<c_int> {
     require!(
@@ -46,12 +61,8 @@ fn grant(entries: c_int) -> CallResult<c_int> {
 /// # Safety
 /// No other call may destroy the objects that `init` names meanwhile.
 unsafe fn new(hca: &'static Hca, context: &Context, init: &ibv_cq_init_attr_ex) -> CallResult<Cq> {
-    let (cqe, vector) = (grant(init.cqe as c_int)?, init.comp_vector);
-    require!(
-        vector < COMPLETION_VECTORS,
-        "there is no completion vector {}: the device has {COMPLETION_VECTORS}",
-        vector as c_int
-    );
+    let cqe = grant(init.cqe as c_int)?;
+    check_vector(init.comp_vector)?;
     let unknown = init.comp_mask & !(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD);
     require!(unknown == 0, "comp_mask has the unknown bits {unknown:#x}");
     let has = |member| init.comp_mask & member != 0;

@@ -23,3 +23,4 @@ pub mod qp_state;
 pub mod request;
 pub mod section;
 pub mod srq;
+pub mod target;

@@ -1,7 +1,9 @@
 //! Opening a device, which hands the program the functions of its data path, and closing it.
 
 use std::ffi::{c_int, c_void};
+use std::fs::File;
 use std::mem::offset_of;
+use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -22,15 +24,18 @@ const TABLE_WORDS: usize = offset_of!(verbs_context, context) / size_of::<usize>
 pub struct Opened {
     extended_table: [usize; TABLE_WORDS],
     context: Context,
+    /// Stands for the kernel's device, as a descriptor that programs may duplicate or close on exec.
+    _commands: File,
 }
 
 pub extern "C" fn open_device(device: *mut ibv_device) -> *mut Context {
     let open = |_| {
         let events = Arc::new(Events::new()?);
+        let commands = File::open("/dev/null").map_err(anyhow::Error::from)?;
         let raw = ibv_context {
             device,
             ops: operations::original(),
-            cmd_fd: -1,
+            cmd_fd: commands.as_raw_fd(),
             async_fd: events.descriptor(),
             num_comp_vectors: COMPLETION_VECTORS as c_int,
             abi_compat: IS_EXTENDED,
@@ -38,7 +43,8 @@ pub extern "C" fn open_device(device: *mut ibv_device) -> *mut Context {
         };
         // SAFETY: the struct starts with that many pointers and numbers of their size.
         let extended_table = unsafe { std::mem::transmute_copy(&operations::extended()) };
-        let opened = Opened { extended_table, context: Context { raw, events } };
+        let opened =
+            Opened { extended_table, context: Context { raw, events }, _commands: commands };
         Ok(handles::publish_at(opened, offset_of!(Opened, context)).cast())
     };
     entry("ibv_open_device", open).unwrap_or(null_mut())

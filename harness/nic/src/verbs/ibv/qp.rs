@@ -19,7 +19,7 @@ use crate::verbs::sys::*;
 /// more builders than the headers of this build do.
 #[repr(C)]
 pub struct Qp {
-    /// Only its `state` changes, under the lock of `attributes`.
+    /// Only its `state` and `qp_num` change, under the lock of `attributes`.
     pub(super) raw: UnsafeCell<ibv_qp>,
     pub(super) labels: UnsafeCell<Labels>,
     pub(super) builders: Builders,

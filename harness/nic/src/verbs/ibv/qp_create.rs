@@ -6,7 +6,7 @@ use crate::core::{Failure, PairEvent, Queues, Role, WorkQueue};
 use parking_lot::Mutex;
 
 use crate::verbs::boundary::{create, destroy, object};
-use crate::verbs::error::{CallResult, require, unimplemented};
+use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::hca::{Hca, LOG_MAX_QUEUE};
 use crate::verbs::ibv::batch::{BUILDERS, OPERATIONS};
 use crate::verbs::ibv::context::{Context, Subject};
@@ -51,10 +51,15 @@ fn grant(mut asked: ibv_qp_cap, shares_receives: bool) -> CallResult<ibv_qp_cap>
         ("max_recv_wr", asked.max_recv_wr, 1 << LOG_MAX_QUEUE),
         ("max_send_sge", asked.max_send_sge, MAX_SGE),
         ("max_recv_sge", asked.max_recv_sge, MAX_SGE),
-        ("max_inline_data", asked.max_inline_data, *INLINE_BYTES.end()),
     ];
     for (name, value, most) in limits {
         require!(value <= most, "{name} is {value}, and the device allows {most}");
+    }
+    // No query tells this limit, so libraries find it by trying.
+    let (bytes, most) = (asked.max_inline_data, *INLINE_BYTES.end());
+    if bytes > most {
+        let why = format!("max_inline_data is {bytes}, and the device allows {most}");
+        return Err(CallError::Unable(libc::EINVAL, why));
     }
     let rounded = |count: u32| if count == 0 { 0 } else { count.next_power_of_two() };
     Ok(ibv_qp_cap {
@@ -70,7 +75,7 @@ fn grant(mut asked: ibv_qp_cap, shares_receives: bool) -> CallResult<ibv_qp_cap>
 ///
 /// # Safety
 /// The domain's device must be open, and no other call may destroy the queues in `init` meanwhile.
-unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr) -> CallResult<Qp> {
+unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr, role: Role) -> CallResult<Qp> {
     // SAFETY: the caller's promise.
     let (context, send, receive, shared) = unsafe {
         let shared = (!init.srq.is_null()).then(|| object("the shared receive queue", init.srq));
@@ -81,7 +86,9 @@ unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr) -> CallResult<Qp>
             shared.transpose()? as Option<&Srq>,
         )
     };
-    init.cap = grant(init.cap, shared.is_some())?;
+    let is_connected = role == Role::Connected;
+    require!(is_connected || shared.is_some(), "a DC target needs a shared receive queue");
+    init.cap = if is_connected { grant(init.cap, shared.is_some())? } else { Default::default() };
     let subject = context.subject();
     let queue = |cq: &Cq, depth: u32| WorkQueue {
         completions: cq.polled.queue.clone(),
@@ -90,7 +97,7 @@ unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr) -> CallResult<Qp>
     let queues = Queues {
         send: queue(send, init.cap.max_send_wr),
         receive: queue(receive, init.cap.max_recv_wr),
-        role: Role::Connected,
+        role,
         shared_receives: shared.map(|srq| srq.receives.clone()),
         on_event: teller(&subject),
     };
@@ -103,7 +110,7 @@ unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr) -> CallResult<Qp>
         recv_cq: init.recv_cq,
         srq: init.srq,
         handle: pair.number,
-        qp_num: pair.number,
+        qp_num: if is_connected { pair.number } else { 0 },
         qp_type: init.qp_type,
         ..Default::default()
     };
@@ -123,16 +130,26 @@ unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr) -> CallResult<Qp>
     })
 }
 
-fn check_reliable(kind: ibv_qp_type) -> CallResult {
+fn role_of(kind: ibv_qp_type) -> CallResult<Role> {
     match kind {
-        IBV_QPT_RC => Ok(()),
+        IBV_QPT_RC => Ok(Role::Connected),
         _ => Err(unimplemented("queue pairs other than reliable ones")),
+    }
+}
+
+fn dynamic_role(kind: ibv_qp_type, dynamic: &mlx5dv_dc_init_attr) -> CallResult<Role> {
+    require!(kind == IBV_QPT_DRIVER, "the qp_type of a dynamic connection must be IBV_QPT_DRIVER");
+    // SAFETY: the union holds only numbers.
+    let key = unsafe { dynamic.__bindgen_anon_1.dct_access_key };
+    match dynamic.dc_type {
+        MLX5DV_DCTYPE_DCT => Ok(Role::Target { key }),
+        _ => Err(unimplemented("DC initiators, other than through DevX")),
     }
 }
 
 /// # Safety
 /// As for [`new`]. An older program's struct ends before the members that it does not name.
-unsafe fn new_extended(hca: &Hca, init: *mut ibv_qp_init_attr_ex) -> CallResult<Qp> {
+unsafe fn new_extended(hca: &Hca, init: *mut ibv_qp_init_attr_ex, role: Role) -> CallResult<Qp> {
     const KNOWN: u32 =
         IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     // SAFETY: the caller's promise, and the struct starts as the original one does.
@@ -150,7 +167,7 @@ unsafe fn new_extended(hca: &Hca, init: *mut ibv_qp_init_attr_ex) -> CallResult<
             return Err(unimplemented(format!("the send_ops_flags {missing:#x}")));
         }
         require!(mask & IBV_QP_INIT_ATTR_PD != 0, "comp_mask names no protection domain");
-        Ok(Qp { is_extended, ..new(hca, domain::any((*init).pd)?, &mut *init.cast())? })
+        Ok(Qp { is_extended, ..new(hca, domain::any((*init).pd)?, &mut *init.cast(), role)? })
     }
 }
 
@@ -165,9 +182,9 @@ fn publish(name: &str, new: impl FnOnce(&'static Hca) -> CallResult<Qp>) -> *mut
 /// As for [`new`].
 pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut Qp {
     publish("ibv_create_qp", |hca| {
-        check_reliable(init.qp_type)?;
+        let role = role_of(init.qp_type)?;
         // SAFETY: the caller's promise.
-        unsafe { new(hca, pd, init) }
+        unsafe { new(hca, pd, init, role) }
     })
 }
 
@@ -175,10 +192,7 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
 /// As for [`new_extended`].
 pub unsafe extern "C" fn create_qp_ex(_: &Context, init: *mut ibv_qp_init_attr_ex) -> *mut Qp {
     // SAFETY: the caller's promise.
-    publish("ibv_create_qp_ex", |hca| unsafe {
-        check_reliable((*init).qp_type)?;
-        new_extended(hca, init)
-    })
+    publish("ibv_create_qp_ex", |hca| unsafe { new_extended(hca, init, role_of((*init).qp_type)?) })
 }
 
 /// # Safety
@@ -192,7 +206,8 @@ pub unsafe extern "C" fn create_mlx5_qp(
     publish("mlx5dv_create_qp", |hca| unsafe {
         let mask = if options.is_null() { 0 } else { (*options).comp_mask };
         let has = |member: u32| mask & u64::from(member) != 0;
-        let others = mask & !u64::from(MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS);
+        let known = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS | MLX5DV_QP_INIT_ATTR_MASK_DC;
+        let others = mask & !u64::from(known);
         if others != 0 {
             return Err(unimplemented(format!("the members {others:#x} of mlx5's comp_mask")));
         }
@@ -201,8 +216,11 @@ pub unsafe extern "C" fn create_mlx5_qp(
         if flags != 0 {
             return Err(unimplemented(format!("mlx5's create_flags {flags:#x}")));
         }
-        check_reliable((*init).qp_type)?;
-        new_extended(hca, init)
+        let role = match has(MLX5DV_QP_INIT_ATTR_MASK_DC) {
+            true => dynamic_role((*init).qp_type, &(*options).dc_init_attr)?,
+            false => role_of((*init).qp_type)?,
+        };
+        new_extended(hca, init, role)
     })
 }
 

@@ -1,7 +1,6 @@
 //! The functions of `libmlx5`.
 
 use std::ffi::{c_int, c_void};
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use crate::verbs::boundary::{create, destroy, entry, status};
@@ -120,11 +119,6 @@ pub unsafe extern "C" fn obj_query(
 pub unsafe extern "C" fn obj_destroy(object: *mut Object) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { destroy("mlx5dv_devx_obj_destroy", object, |hca, it| commands::destroy(hca, *it)) }
-}
-
-pub extern "C" fn query_eqn(_: Opaque, _vector: u32, number: &mut MaybeUninit<u32>) -> c_int {
-    number.write(1);
-    0
 }
 
 /// # Safety
