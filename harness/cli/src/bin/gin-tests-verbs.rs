@@ -10,3 +10,4 @@ static HOST: Host =
 
 gin_nic::define_exports!();
 gin_nic::define_cuda_hooks!();
+gin_nic::define_sysfs!();

@@ -23,6 +23,7 @@ pub mod port;
 pub mod preload;
 pub mod refusals;
 mod subnet;
+pub mod sysfs;
 #[cfg(rdma_core)]
 mod table;
 

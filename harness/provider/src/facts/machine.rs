@@ -64,6 +64,8 @@ impl Machine {
             locality: locality.unwrap_or_default(),
             rdma: names_in(&infiniband)
                 .into_iter()
+                // Under `exec` the software adapter is there, and is none of the machine's.
+                .filter(|name| name != gin_nic::verbs::DEVICE_NAME)
                 .map(|name| rdma_device(&infiniband, name))
                 .collect(),
             peer_memory: loaded.and_then(|path| path.rsplit('/').next()).map(str::to_owned),
