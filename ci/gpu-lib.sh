@@ -59,10 +59,10 @@ record() {
 }
 
 # choose_backend BACKEND: makes later runs use it, on the software InfiniBand adapter, and sets `way`
-# to what their names end with. An empty one leaves both choices to gin-tests.
+# to what their names end with. An empty one means the plugin.
 choose_backend() {
   way=${1:+-soft-ib-$1}
-  way_flags=()
+  way_flags=(--nic soft)
   [ -z "$way" ] || way_flags=(--nic soft-ib --backend "$1")
 }
 choose_backend ""

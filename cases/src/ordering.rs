@@ -6,6 +6,7 @@ use gin_api::{
 };
 
 use crate::scenario::{DONE, KI, REPLY, SENT, rail_case};
+use crate::settings::CPU_DOORBELL;
 
 const ROUNDS: u64 = 12;
 
@@ -97,9 +98,10 @@ pub fn cases() -> Vec<Case> {
         .run(get_sees_writes),
         source_reuse(
             "gdaki::collapsed_flush",
-            "A flush frees the source when GDAKI keeps only a queue's latest completion.",
+            "A flush frees the source when GDAKI keeps only a queue's latest completion, and the CPU rings.",
         )
         .setting(Setting::Forced("NCCL_GIN_GDAKI_CQ_TYPE", 1))
+        .setting(Setting::Forced(CPU_DOORBELL.0, CPU_DOORBELL.1))
         .opt_in()
         .catches([Fault::EarlyFlush])
         .run(|t| source_is_free(t, |k, _, _| k.flush().by(Coop::Block))),

@@ -8,9 +8,14 @@ use gin_api::{
 
 use crate::scenario::{DONE, KI, SENT, carries_a_put, exchange, plain_windows, rail_case, worded};
 use crate::setup_forms::no_gin;
+use crate::visibility::signal_releases;
 
 /// Leaves the choice of a backend to the library, whatever the user has chosen.
 pub const ANY_BACKEND: Setting = Forced("NCCL_GIN_TYPE", -1);
+/// A thread of the library rings GDAKI's doorbells, as it does wherever the GPU cannot.
+pub const CPU_DOORBELL: (&str, i64) = ("NCCL_GIN_GDAKI_NIC_HANDLER", 1);
+/// GDAKI takes the GPU for one that may not see a get's bytes until a further request makes it.
+const FORCED_MCST: (&str, i64) = ("NCCL_GDAKI_FORCE_MCST", 1);
 const THREE_CONNECTIONS: (&str, i64) = ("NCCL_GIN_NCONNECTIONS", 3);
 const TWO_THREADS: (&str, i64) = ("NCCL_GIN_PROXY_NTHREADS", 2);
 
@@ -57,6 +62,12 @@ pub fn cases() -> Vec<Case> {
         ("NCCL_GIN_GDAKI_QP_DEPTH", 32),
         &[GdakiBackend],
     ));
+    cases.push(gpu_doorbell());
+    cases.extend(under(
+        ["settings::cpu_doorbell", "settings::cpu_doorbell_get"],
+        CPU_DOORBELL,
+        &[GdakiBackend],
+    ));
     cases.extend(under(
         ["settings::collapsed_queue", "settings::collapsed_queue_get"],
         ("NCCL_GIN_GDAKI_CQ_TYPE", 1),
@@ -64,9 +75,17 @@ pub fn cases() -> Vec<Case> {
     ));
     cases.extend(under(
         ["settings::forced_mcst", "settings::forced_mcst_get"],
-        ("NCCL_GDAKI_FORCE_MCST", 1),
+        FORCED_MCST,
         &[GdakiBackend, QueueTypes],
     ));
+    cases.extend(flushes_with_forced_mcst());
+    // Few real adapters can place writes out of order, and GDAKI does not start on the others.
+    let out_of_order = under(
+        ["settings::out_of_order", "settings::out_of_order_get"],
+        ("NCCL_GIN_IB_OOO_OPT", 1),
+        &[GdakiBackend, QueueTypes, Feature::SoftNic],
+    );
+    cases.extend(out_of_order.map(Case::with_chaos));
     cases.extend(under(
         ["settings::no_gdr_flush", "settings::no_gdr_flush_get"],
         ("NCCL_GDR_FLUSH_DISABLE", 1),
@@ -108,6 +127,53 @@ fn gets(t: &mut Test) -> Result<()> {
         k.expect(dst, src.of(t.next()));
     }
     t.run(k)
+}
+
+/// Left to itself, the library falls back to the CPU in silence. A healthy cluster's driver may forbid
+/// the GPU to ring, so only the suite's own adapter is held to this.
+fn gpu_doorbell() -> Case {
+    rail_case(
+        "settings::gpu_doorbell",
+        "With NCCL_GIN_GDAKI_NIC_HANDLER=2, which demands that the GPU rings, bursts of puts work.",
+    )
+    .setting(Forced(CPU_DOORBELL.0, 2))
+    .needs(Feature::GdakiBackend)
+    .needs(Feature::SoftNic)
+    .rules([2, 5, 22])
+    .catches([Fault::DropTail])
+    .run(puts)
+}
+
+fn flushes_with_forced_mcst() -> [Case; 2] {
+    let case = |id, summary| {
+        let case = rail_case(id, summary).setting(Forced(FORCED_MCST.0, FORCED_MCST.1));
+        let case = case.needs(Feature::GdakiBackend).needs(Feature::QueueTypes);
+        case.needs(Feature::Get).rules([5, 22]).catches([Fault::DropTail])
+    };
+    [
+        // `mutants --headers` takes only cases that have kernels of their own.
+        case(
+            "settings::forced_mcst_own_kernel",
+            "With NCCL_GDAKI_FORCE_MCST=1, the thread that flushed a get sees its bytes at once.",
+        )
+        .run(signal_releases),
+        case(
+            "settings::forced_mcst_timed_flush",
+            "With NCCL_GDAKI_FORCE_MCST=1, a get has landed after a timed flush.",
+        )
+        .needs(Feature::TimedWaits)
+        .run(|t| {
+            let (src, dst) = t.src_and_dst(4 * KI)?;
+            let gin = t.dev_comm(Resources::gin())?;
+            let mut k = t.script(gin);
+            k.get(t.next(), dst, src);
+            k.flush().in_time();
+            k.expect(dst, src.of(t.next()));
+            // So that nothing is left on its way when the case ends.
+            k.flush();
+            t.run(k)
+        }),
+    ]
 }
 
 fn context_count() -> Case {

@@ -71,7 +71,7 @@ fn put_releases(t: &mut Test) -> Result<()> {
     t.run(k)
 }
 
-fn signal_releases(t: &mut Test) -> Result<()> {
+pub(crate) fn signal_releases(t: &mut Test) -> Result<()> {
     let (src, dst) = t.src_and_dst(2 * KI)?;
     let gin = t.dev_comm(Resources::gin())?;
     let written = src.of(t.prev()).round(1);

@@ -106,15 +106,19 @@ fn on_testbed(
     let timeline = trace.map(|path| Timeline::open_alone(path, hosts())).transpose()?;
     let order =
         selection.shuffle.map(|it| format!("the order is that of --gtest_random_seed={it}"));
-    for line in [Some(headline(&run)), inherited(&run), order].iter().flatten() {
+    for line in
+        [Some(headline(&run)), deployment.note.clone(), inherited(&run), order].iter().flatten()
+    {
         reporter.console.say(line);
     }
 
     let dispatcher = Dispatcher::new(supervisor, timeline);
     let started = Testbed::start(&deployment, dispatcher, work.options(facts.len()));
+    let mut blockers = gin_tools::doctor::blockers(examinations);
+    // Under `auto` the examinations are of the machine's own network.
+    let blames_port = choices.port.is_some() && !blockers.ranks.is_empty();
     let mut testbed = started.map_err(|error| match (has_halted(&error), deployment.nic) {
-        (false, NicKind::System) => {
-            let mut blockers = gin_tools::doctor::blockers(examinations);
+        (false, nic) if nic == NicKind::System || blames_port => {
             blockers.ranks.extend(gin_setup::ranks_named_in(&error));
             blockers.message.insert_str(0, &format!("{error:#}"));
             anyhow!(blockers)

@@ -33,7 +33,10 @@ impl Request {
         let (args, mistake, unknown) =
             match Args::read(suite.targets, words, &gin_provider::facts::environment()) {
                 Reading::Help(text) => return Err(text),
-                Reading::Understood(args) => (Some(args), None, Vec::new()),
+                Reading::Understood(args) => {
+                    let contradiction = args.flags.system.library.network.objection();
+                    (Some(args), contradiction, Vec::new())
+                }
                 Reading::Mistaken { message, rest, dropped } => (rest, Some(message), dropped),
             };
         let files = args.as_ref().map(|args| Files::of(args, &unknown));

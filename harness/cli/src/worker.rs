@@ -37,7 +37,7 @@ fn load(
     WorkerContext { config, nic, job, notes }: WorkerContext,
     runtime: Option<&GpuRuntime>,
 ) -> Result<Box<dyn Target>> {
-    let Assignment { library, gpu, nic: nic_kind } = serde_json::from_value(config.target)?;
+    let Assignment { library, gpu, nic: nic_kind, port } = serde_json::from_value(config.target)?;
     let device = match runtime.zip(gpu) {
         Some((runtime, GpuAssignment { index, architecture, compiler, edit })) => {
             let driver = (runtime.open)(index)?;
@@ -47,7 +47,7 @@ fn load(
         }
         None => WorkerDevice::Host(Host { notes }),
     };
-    target.load(&library, WorkerHardware { device, nic_kind, nic, job })
+    target.load(&library, WorkerHardware { device, nic_kind, port, nic, job })
 }
 
 /// A vendor's driver, which makes an executable the worker for its GPUs.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use gin_nic::core::{Behaviour, GpuMemory, Listener, Nic, Violation, say};
 use gin_nic::verbs::{Setup, Subnet};
-use gin_provider::NicKind;
+use gin_provider::{NicKind, Switch};
 use parking_lot::Mutex;
 use procfs::process::MMapPath;
 
@@ -95,9 +95,9 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
             let subnet = Subnet::of_host(Listener::new(&nic)?, || own_rank() as u32)?;
             Ok(Setup {
                 subnet,
-                port: Default::default(),
+                port: process.settings.port,
                 gpu_memory,
-                gpu_needs_flush: false,
+                gpu_needs_flush: process.settings.flush_switch.as_ref().is_some_and(Switch::is_on),
                 spares_host_memory: has_loaded_nccl()?,
             })
         });

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gin_nic::core::Behaviour;
-use gin_provider::NicKind;
+use gin_nic::verbs::Port;
+use gin_provider::{NicKind, Switch};
 use serde::{Deserialize, Serialize};
 
 /// Holds the [`Settings`], as JSON.
@@ -13,6 +14,10 @@ pub const VARIABLE: &str = "GIN_TESTS_NIC";
 #[derive(Serialize, Deserialize)]
 pub struct Settings {
     pub kind: NicKind,
+    /// It matters only on the software adapter.
+    pub port: Port,
+    /// That of [`gin_provider::Offer`]. The program may set it for itself.
+    pub flush_switch: Option<Switch>,
     pub behaviour: Behaviour,
     /// With up to this many ranks, there are CPUs for the NIC's threads to spin on.
     pub most_spinning_ranks: usize,

@@ -23,7 +23,7 @@ use crate::doctor::{Assessment, Host};
 pub use gate::{Effect, Gate, When};
 pub use library::{Configuration, Library};
 pub use load::{GpuSlot, WorkerDevice, WorkerHardware};
-pub use offer::{NicKind, OffSwitch, Offer, Situation};
+pub use offer::{NicKind, OffSwitch, Offer, Situation, Switch};
 pub use variables::{KnownVariables, Preset, Sources, Variables, note_on_sources};
 
 /// The name of a virtual node.
@@ -43,6 +43,11 @@ pub trait Provider: Sync {
 
     /// The NICs that it runs on.
     fn nics(&self) -> &'static [NicKind];
+
+    /// Why `compiler` cannot build what this copy runs by default on the software adapter, if it cannot.
+    fn obstacle_to_adapter(&self, _library: &Library, _compiler: &Compiler) -> Option<String> {
+        None
+    }
 
     /// Looks for it on this host. `named` is the value of `--lib`.
     fn find(&self, named: Option<&Path>) -> Result<Library>;

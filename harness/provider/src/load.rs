@@ -7,12 +7,15 @@ use gin_api::engine::Job;
 use gin_api::target::Notes;
 use gin_device::{Builder, Driver, Gpu, Host};
 use gin_nic::core::Nic;
+use gin_nic::verbs::Port;
 
 use crate::offer::NicKind;
 
 pub struct WorkerHardware {
     pub device: WorkerDevice,
     pub nic_kind: NicKind,
+    /// It matters only on the software adapter.
+    pub port: Port,
     /// `None` on the system NIC.
     pub nic: Option<Arc<Nic>>,
     pub job: Arc<dyn Job>,

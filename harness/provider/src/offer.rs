@@ -81,6 +81,25 @@ pub struct Offer {
     pub cannot_share_node: Option<String>,
     /// The faults that can be planted in the target itself.
     pub fault_site: Option<Site>,
+    /// The variable that tells the library that the GPU needs a flush, if it has one. The software
+    /// adapter then behaves as it would before such a GPU.
+    pub flush_switch: Option<Switch>,
+}
+
+/// A variable that is off unless it is set to a number other than 0.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Switch {
+    pub name: String,
+    /// Its value in the library's configuration files.
+    pub configured: Option<String>,
+}
+
+impl Switch {
+    /// As the library will find it in this process.
+    pub fn is_on(&self) -> bool {
+        let value = std::env::var(&self.name).ok().or_else(|| self.configured.clone());
+        value.and_then(|value| number_in(&value)).is_some_and(|value| value != 0)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -138,6 +138,9 @@ impl<'a> Changes<'a> {
         {
             caveats.extend((old != new).then(|| format!("the {what} differ: {old}, then {new}")));
         }
+        let port = |run: &Run| Some(format!("{} with an MTU of {}", run.link()?, run.mtu()?));
+        let ports = port(old).zip(port(new)).filter(|(old, new)| old != new);
+        caveats.extend(ports.map(|(old, new)| format!("the ports differ: {old}, then {new}")));
         caveats
     }
 

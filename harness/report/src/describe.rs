@@ -29,10 +29,11 @@ pub fn headline(run: &Run) -> String {
     let fault = run.fault.map_or(String::new(), |fault| format!(", fault {fault}"));
     let chaos = if run.chaos { ", chaos" } else { "" };
     let emulating = run.emulate.as_ref().map_or(String::new(), |system| format!(" as {system}"));
-    let Run { target, target_version, device, nic, seed, .. } = run;
+    let Run { target, target_version, device, seed, .. } = run;
+    let nic = run.nic_in_words();
     let (ranks, hosts) = (count(run.ranks, "rank"), count(run.hosts, "host"));
     format!(
-        "gin-tests: target {target} {target_version}{emulating}, device {device}, {nic} NIC; {ranks} on {hosts}, seed {seed}{fault}{chaos}"
+        "gin-tests: target {target} {target_version}{emulating}, device {device}, {nic}; {ranks} on {hosts}, seed {seed}{fault}{chaos}"
     )
 }
 
@@ -103,9 +104,9 @@ fn describe_case(
     rerun: &Rerun,
     detail: Detail,
 ) -> String {
-    let Run { target, target_version, nic, .. } = run;
+    let (Run { target, target_version, .. }, nic) = (run, run.nic_in_words());
     let backend = run.backend.as_deref().unwrap_or("no backend");
-    let mut text = format!("{title}   {target} {target_version}, {backend}, {nic} NIC\n");
+    let mut text = format!("{title}   {target} {target_version}, {backend}, {nic}\n");
     text += &list_findings(&case.findings, run, detail);
     let first_rank = case.findings.first().map(|found| found.rank);
     if let Some(output) =

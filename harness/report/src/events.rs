@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use gin_api::{Cause, Fault, Finding, SkipCause, Support};
+use gin_nic::verbs::{Link, Mtu};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +108,12 @@ pub struct Run {
     pub device: String,
     #[schemars(extend("enum" = ["system", "soft", "soft-ib", ""]))]
     pub nic: String,
+    /// What the software adapter's port is. Absent on other NICs, and where an earlier release had `ib`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
+    /// That port's MTU in bytes. Absent on other NICs, and where an earlier release had 4096.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u16>,
     /// Null if the user's settings turned GIN off.
     pub backend: Option<String>,
     /// The system whose limits the reference took on.
@@ -176,6 +183,34 @@ pub struct Run {
 }
 
 impl Run {
+    /// That of the software adapter's port, whether or not the report has it.
+    pub fn link(&self) -> Option<String> {
+        self.link.clone().or_else(|| self.is_on_adapter().then(|| Link::default().to_string()))
+    }
+
+    /// That of the software adapter's port, whether or not the report has it.
+    pub fn mtu(&self) -> Option<u16> {
+        self.mtu.or_else(|| self.is_on_adapter().then(|| Mtu::default().bytes()))
+    }
+
+    fn is_on_adapter(&self) -> bool {
+        self.nic == "soft-ib"
+    }
+
+    /// How the port differs from the default, such as `roce, MTU 1024`.
+    pub fn unusual_port(&self) -> Option<String> {
+        let link = self.link.clone().filter(|link| *link != Link::default().to_string());
+        let mtu = self.mtu.filter(|mtu| *mtu != Mtu::default().bytes());
+        let parts = Vec::from_iter(link.into_iter().chain(mtu.map(|mtu| format!("MTU {mtu}"))));
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    /// Such as `system NIC`, or `soft-ib NIC (roce)`.
+    pub fn nic_in_words(&self) -> String {
+        let port = self.unusual_port().map(|port| format!(" ({port})"));
+        format!("{} NIC{}", self.nic, port.unwrap_or_default())
+    }
+
     /// Notes how long a tool has worked since `start`, and the error that cut it short.
     pub fn close(&mut self, start: Instant, result: &anyhow::Result<()>) {
         (self.seconds, self.complete) = (seconds(start.elapsed()), result.is_ok());

@@ -1,6 +1,7 @@
 //! What one rank's worker is to load, and on which device.
 
 use gin_device::{Compiler, Edit};
+use gin_nic::verbs::Port;
 use gin_provider::{Library, NicKind};
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub struct Assignment {
     pub library: Library,
     pub nic: NicKind,
+    /// It matters only on the software adapter.
+    pub port: Port,
     /// `None` on the CPU.
     pub gpu: Option<GpuAssignment>,
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use gin_api::Fault;
 use gin_device::Vendor;
+use gin_nic::verbs::Port;
 use gin_provider::{KnownVariables, NicKind, Provider};
 use strum::{Display, EnumString, VariantNames};
 
@@ -35,6 +36,8 @@ pub struct Choices {
     pub target: Option<&'static dyn Provider>,
     pub device: Option<DeviceKind>,
     pub nic: Option<NicKind>,
+    /// The software adapter's, if the user has described it.
+    pub port: Option<Port>,
     /// The name of a backend.
     pub backend: Option<String>,
     /// One of the target's [`Provider::emulations`].
@@ -92,6 +95,11 @@ impl Choices {
     /// The first target that is made for `vendor`'s GPUs, or with `None` for the CPU.
     pub fn target_for(&self, vendor: Option<Vendor>) -> Option<&'static dyn Provider> {
         self.targets.iter().copied().find(|target| target.vendor() == vendor)
+    }
+
+    /// The port that a job on `nic` has, if that is the software adapter.
+    pub fn port_on(&self, nic: NicKind) -> Option<Port> {
+        (nic == NicKind::SoftIb).then(|| self.port.unwrap_or_default())
     }
 
     /// Whether it leaves the target and the device to `auto`.

@@ -43,6 +43,8 @@ pub fn cpus_to_spin(nic: NicKind) -> usize {
 pub struct Deployment<'a> {
     pub target: &'static dyn Provider,
     pub nic: NicKind,
+    /// What the user should know of how `auto` chose.
+    pub note: Option<String>,
     /// Whether some ranks take turns on one GPU.
     pub shares_gpus: bool,
     pub(crate) offer: Offer,
@@ -63,7 +65,7 @@ pub struct Deployment<'a> {
 
 impl<'a> Deployment<'a> {
     pub fn new(choices: &'a Choices, facts: &'a [RankFacts]) -> Result<Self> {
-        let Settled { target, nic, mut software } = settle(choices, facts)?;
+        let Settled { target, nic, note, mut software } = settle(choices, facts)?;
         if let Some(system) = &choices.emulate {
             for Software { library, .. } in &mut software {
                 *library = target.emulate(library, system)?;
@@ -118,6 +120,7 @@ impl<'a> Deployment<'a> {
         let deployment = Self {
             target,
             nic,
+            note,
             shares_gpus,
             offer,
             host_stride: topology.host_stride(),
@@ -192,12 +195,15 @@ impl<'a> Deployment<'a> {
     pub fn describe(&self) -> Run {
         let (&Choices { seed, fault, chaos, .. }, first) = (self.choices, &self.software[0]);
         let by_host = group_ranks(self.facts.iter().map(|rank| &rank.host).enumerate());
+        let port = self.choices.port_on(self.nic);
         Run {
             target: self.target.name().into(),
             target_version: first.library.version.clone(),
             device: first.gpus.as_ref().map_or("host", |it| it.compiler.vendor.device()).into(),
             gpu: first.gpus.as_ref().map(|it| it.visible[0].model.clone()),
             nic: self.nic.to_string(),
+            link: port.map(|port| port.link.to_string()),
+            mtu: port.map(|port| port.mtu.bytes()),
             emulate: self.choices.emulate.clone(),
             ranks: self.facts.len(),
             hosts: by_host.len(),
@@ -239,6 +245,7 @@ impl WorkerSource for Deployment<'_> {
             edit: edit.clone(),
         });
         let (ranks, node_size, host_stride) = (self.facts.len(), spec.node_size, self.host_stride);
+        let port = self.choices.port.unwrap_or_default();
         let config = Config {
             placement: Placement { rank, ranks, node_size, host_stride },
             soft_nic: self.addresses.get(rank).copied(),
@@ -251,7 +258,12 @@ impl WorkerSource for Deployment<'_> {
                 spin: self.facts[rank].cpus
                     >= cpus_to_spin(self.nic) * self.host_sizes[self.topology.hosts[rank]],
             },
-            target: serde_json::json!(Assignment { library: library.clone(), gpu, nic: self.nic }),
+            target: serde_json::json!(Assignment {
+                library: library.clone(),
+                gpu,
+                nic: self.nic,
+                port
+            }),
         };
         let (executable, target) = (worker.clone(), self.target.name().into());
         WorkerLaunch { command_line: WorkerCommandLine { executable, target, environment }, config }

@@ -19,6 +19,7 @@ mod rerun;
 mod run_cases;
 mod search;
 mod settle;
+mod stand_in;
 pub mod suspects;
 mod testbed;
 
@@ -30,4 +31,5 @@ pub use failure::{WorkerFailure, ranks_named_in};
 pub use gin_provider::facts::RankFacts;
 pub use search::{find_facts, library_in, user_variables};
 pub use settle::has_network;
+pub use stand_in::StandIn;
 pub use testbed::Testbed;

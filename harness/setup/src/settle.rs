@@ -11,6 +11,7 @@ use gin_report::words::AboutRanks;
 use gin_report::words::{agree, group_ranks, name_ranks};
 
 use crate::choices::{Choices, Resolved};
+use crate::stand_in::StandIn;
 
 /// What a rank will run with.
 pub(crate) struct Software {
@@ -29,6 +30,8 @@ pub(crate) struct Gpus {
 pub(crate) struct Settled {
     pub target: &'static dyn Provider,
     pub nic: NicKind,
+    /// Why `auto` has not taken the software adapter, where the user would expect that.
+    pub note: Option<String>,
     /// By rank.
     pub software: Vec<Software>,
 }
@@ -44,7 +47,7 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
     let Resolved { target, vendor } = choices.resolve(gpu)?;
     // What the GPU lacks is the graver news, so a complaint about the NIC waits.
     let nic = settle_nic(choices, target, facts);
-    let preloads = matches!(nic, Ok(NicKind::SoftIb));
+    let preloads = matches!(nic, Ok((NicKind::SoftIb, _)));
     let found: Vec<_> = facts.iter().map(|rank| software(rank, vendor, preloads)).collect();
     let lacks = found.iter().enumerate().flat_map(|(rank, found)| {
         found.as_ref().err().into_iter().flatten().map(move |lack| (rank, lack))
@@ -60,12 +63,12 @@ pub(crate) fn settle(choices: &Choices, facts: &[RankFacts]) -> Result<Settled> 
         let message = format!("{} cannot be tested here:{lacks}{instead}", target.title());
         bail!(AboutRanks { ranks, message });
     }
-    let nic = nic?;
+    let (nic, note) = nic?;
     check_host_names(facts, nic)?;
     let software: Vec<_> = found.into_iter().flatten().collect();
     let versions = software.iter().map(|it| it.library.version.clone());
     agree(&format!("the version of {}", target.title()), versions)?;
-    Ok(Settled { target, nic, software })
+    Ok(Settled { target, nic, note, software })
 }
 
 /// Ranks are placed by their hosts' names, and a soft NIC reaches a namesake over loopback.
@@ -156,26 +159,40 @@ pub fn has_network(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]
     facts.iter().find_map(why_expected).map_or(Ok(false), |why| {
         bail!(
             "{} has no RDMA device, though {why}; `gin-tests doctor` looks for the cause, and --nic \
-             soft tests {} without that network",
+             {} tests {} without that network",
             facts[0].host,
+            StandIn::of_job(choices, target, facts).nic,
             target.title()
         )
     })
 }
 
-/// `auto` takes the soft NIC only where nothing shows that another network was meant.
-fn settle_nic(choices: &Choices, target: &dyn Provider, facts: &[RankFacts]) -> Result<NicKind> {
-    let nic = match choices.nic {
-        Some(nic) => nic,
-        None if has_network(choices, target, facts)? => NicKind::System,
-        None => NicKind::Soft,
+/// Gives the NIC, and [`Settled::note`]. `auto` takes a soft one only where nothing shows that another
+/// network was meant.
+fn settle_nic(
+    choices: &Choices,
+    target: &dyn Provider,
+    facts: &[RankFacts],
+) -> Result<(NicKind, Option<String>)> {
+    let (nic, note) = match choices.nic {
+        Some(nic) => (nic, None),
+        None if has_network(choices, target, facts)? => (NicKind::System, None),
+        None => {
+            let stand_in = StandIn::of_job(choices, target, facts);
+            (stand_in.nic, stand_in.note())
+        }
     };
     let nics = target.nics();
+    ensure!(
+        choices.port.is_none() || nics.contains(&NicKind::SoftIb),
+        "--link and --mtu describe the port of --nic soft-ib, on which {} does not run",
+        target.title()
+    );
     ensure!(
         nics.contains(&nic),
         "{} runs only on the {} NIC; --nic {nic} needs a GPU and its library",
         target.title(),
         nics.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or the ")
     );
-    Ok(nic)
+    Ok((nic, note))
 }

@@ -144,7 +144,10 @@ impl Kind {
             Self::Check => &[("what", Text)],
             Self::Leak => &[("resource", Text)],
             Self::Refusal => &[("call", Text), ("code", Number)],
-            Self::NicRefusal => &[("part", OneOf(&["source", "destination"]))],
+            Self::NicRefusal => &[
+                ("part", OneOf(&["source", "destination"])),
+                ("rule", OneOf(&["path_mtu", "routing_header"])),
+            ],
             Self::Crash => &[("signal", Text), ACTIVITY, ("in_kernel", Flag)],
             Self::Hang => {
                 &[("wait", WAITS), CELL, INDEX, CONTEXT, WANTED, SEEN, ("unfinished", Number)]

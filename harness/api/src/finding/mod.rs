@@ -99,8 +99,13 @@ impl Finding {
             Reason::Unreachable { call, .. } => FailedConnection::of_call(call),
             _ => None,
         };
-        let finding = Self::new(rank, Kind::NicRefusal, violation.to_string()).with("part", part);
-        Self { connection, ..finding }
+        let rule = match violation.reason {
+            Reason::PacketTooLong { .. } | Reason::MtusDiffer { .. } => Some("path_mtu"),
+            Reason::NoRoutingHeader => Some("routing_header"),
+            _ => None,
+        };
+        let finding = Self::new(rank, Kind::NicRefusal, violation.to_string());
+        Self { connection, ..finding.with("part", part).with("rule", rule) }
     }
 
     /// A failed check, whose rank is filled in when it is recorded.

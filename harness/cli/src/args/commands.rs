@@ -187,7 +187,12 @@ impl Command {
                 (flags.system.library.target, flags.cases.expect) = (target, expect);
                 flags
             }
-            Self::Compare(_) | Self::Repro(_) | Self::Completions { .. } => none,
+            Self::Repro(ReproArgs { network, .. }) => {
+                let mut flags = none;
+                flags.system.library.network = network;
+                flags
+            }
+            Self::Compare(_) | Self::Completions { .. } => none,
         }
     }
 }

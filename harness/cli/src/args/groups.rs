@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use gin_api::Fault;
+use gin_nic::verbs::{Link, Mtu, Port};
 use gin_provider::NicKind;
 use gin_runner::plan::budget;
 use gin_runner::plan::select::{Selection, Shard};
@@ -14,7 +15,7 @@ use gin_setup::{Choices, DeviceKind};
 use strum::VariantNames;
 
 use super::gtest;
-use super::values::{AUTO, MAX_REPEATS, name, seconds, shard};
+use super::values::{AUTO, MAX_REPEATS, mtu, name, seconds, shard};
 use crate::suite::Targets;
 
 pub const DEFAULT_SEED: u64 = 24301;
@@ -41,15 +42,27 @@ pub struct TargetFlag {
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct LibraryFlags {
-    #[command(flatten)]
-    pub target: TargetFlag,
+pub struct NetworkFlags {
     /// The machine's own network, the suite's software NIC, or its software InfiniBand adapter [default: auto]
     #[arg(long, ignore_case = true, value_parser = auto_or(NicKind::VARIANTS.iter().copied()))]
     nic: Option<String>,
+    /// The software adapter's port: InfiniBand, InfiniBand that needs a global routing header, or RoCE; it implies --nic soft-ib [default: ib]
+    #[arg(long, ignore_case = true, value_parser = one_of(Link::VARIANTS.iter().copied()).try_map(|name| name.parse::<Link>()))]
+    link: Option<Link>,
+    /// That port's MTU: 256, 512, 1024, 2048 or 4096; it implies --nic soft-ib [default: 4096]
+    #[arg(long, value_name = "BYTES", value_parser = mtu)]
+    mtu: Option<Mtu>,
     /// The library's way to the network, such as proxy or gdaki [default: auto]
     #[arg(long, value_name = "NAME", value_parser = |text: &str| Ok::<_, String>(name(text)))]
     backend: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct LibraryFlags {
+    #[command(flatten)]
+    pub target: TargetFlag,
+    #[command(flatten)]
+    pub network: NetworkFlags,
     /// The NCCL or RCCL to test; matrix takes several [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
     #[arg(long, value_name = "DIR")]
     pub lib: Vec<PathBuf>,
@@ -198,6 +211,43 @@ fn unless_auto(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|name| *name != AUTO)
 }
 
+/// A flag with its value, after a space, if it has one.
+fn valued(flag: &str, value: Option<&str>) -> Option<String> {
+    value.map(|value| format!(" --{flag} {}", shell_words::quote(value)))
+}
+
+impl NetworkFlags {
+    /// `None` unless a flag describes it.
+    fn port(&self) -> Option<Port> {
+        let port = Port { link: self.link.unwrap_or_default(), mtu: self.mtu.unwrap_or_default() };
+        (self.link.is_some() || self.mtu.is_some()).then_some(port)
+    }
+
+    /// Only the software adapter has a port to describe.
+    fn nic(&self) -> Option<NicKind> {
+        let named = unless_auto(&self.nic).and_then(|name| name.parse().ok());
+        named.or(self.port().map(|_| NicKind::SoftIb))
+    }
+
+    /// Why they contradict each other, if they do.
+    pub fn objection(&self) -> Option<String> {
+        let nic = self.port().and(self.nic()).filter(|nic| *nic != NicKind::SoftIb)?;
+        let flag = if self.link.is_some() { "--link" } else { "--mtu" };
+        Some(format!("{flag} describes the port of --nic soft-ib, and cannot apply to --nic {nic}"))
+    }
+
+    /// As they were given, each after a space.
+    pub fn repeated(&self) -> String {
+        let flags = [
+            valued("nic", unless_auto(&self.nic)),
+            valued("link", self.link.map(|link| link.to_string()).as_deref()),
+            valued("mtu", self.mtu.map(|mtu| mtu.to_string()).as_deref()),
+            valued("backend", unless_auto(&self.backend)),
+        ];
+        flags.into_iter().flatten().collect()
+    }
+}
+
 impl Flags {
     pub fn choices(&self) -> Choices {
         let SystemFlags { library, device, emulate, virtual_nodes } = &self.system;
@@ -209,8 +259,9 @@ impl Flags {
                 .copied()
                 .find(|it| Some(it.name()) == library.target.target.as_deref()),
             device: unless_auto(&device.device).and_then(|name| name.parse().ok()),
-            nic: unless_auto(&library.nic).and_then(|name| name.parse().ok()),
-            backend: unless_auto(&library.backend).map(Into::into),
+            nic: library.network.nic(),
+            port: library.network.port(),
+            backend: unless_auto(&library.network.backend).map(Into::into),
             emulate: emulate.clone(),
             lib: library.lib.last().cloned(),
             virtual_nodes: *virtual_nodes,
@@ -258,15 +309,11 @@ impl Flags {
             (library.lib.last().map(|it| it.to_string_lossy()), self.selection());
         let fault = self.workers.fault.map(|fault| fault.to_string());
         let timeout = self.workers.timeout.map(|limit| limit.as_secs_f64().to_string());
-        let valued = |flag: &str, value: Option<&str>| {
-            value.map(|value| format!(" --{flag} {}", shell_words::quote(value)))
-        };
         let switch = |flag: &str, is_on: bool| is_on.then(|| format!(" --{flag}"));
         let flags = [
             valued("target", unless_auto(&library.target.target)),
             valued("device", unless_auto(&device.device)),
-            valued("nic", unless_auto(&library.nic)),
-            valued("backend", unless_auto(&library.backend)),
+            Some(library.network.repeated()),
             valued("emulate", emulate.as_deref()),
             valued("lib", lib.as_deref()),
             switch("virtual-nodes", *virtual_nodes),

@@ -12,8 +12,8 @@ use gin_tools::repro::ReproOptions;
 use strum::VariantNames;
 
 use super::groups::{
-    DEFAULT_SEED, DeviceFlag, LibraryFlags, PoolFlags, ReportFlags, SelectionFlags, SystemFlags,
-    TargetFlag, WorkerFlags, one_of,
+    DEFAULT_SEED, DeviceFlag, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags, SelectionFlags,
+    SystemFlags, TargetFlag, WorkerFlags, one_of,
 };
 use super::values::{architecture, bytes, one, seconds};
 
@@ -165,12 +165,15 @@ pub struct ReproArgs {
     /// The seed of the run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
     seed: u64,
+    #[command(flatten, next_help_heading = "For the `exec` command in the file's first lines")]
+    pub(super) network: NetworkFlags,
 }
 
 impl ReproArgs {
     pub fn options(&self) -> ReproOptions {
-        let Self { case, output, ranks, at, seed } = self.clone();
-        ReproOptions { case, output, ranks: ranks.map(Into::into), seed, at }
+        let Self { case, output, ranks, at, seed, network } = self.clone();
+        let (ranks, exec_flags) = (ranks.map(Into::into), network.repeated());
+        ReproOptions { case, output, ranks, seed, at, exec_flags }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use gin_nic::verbs::Mtu;
 use gin_runner::plan::select::Shard;
 
 const MAX_SECONDS: f64 = 1e6;
@@ -23,6 +24,14 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
         .filter(|&seconds| seconds > 0.0 && seconds <= MAX_SECONDS)
         .map(Duration::from_secs_f64)
         .ok_or(format!("expected a time such as 90, 90s or 5m, above 0 and up to {MAX_SECONDS} s"))
+}
+
+/// Such as `1024` or `1K`.
+pub fn mtu(text: &str) -> Result<Mtu, String> {
+    let mtu = bytes(text).ok().and_then(|bytes| bytes.to_string().parse().ok());
+    mtu.ok_or(
+        "expected 256, 512, 1024, 2048 or 4096; Ethernet frames of 1500 bytes give 1024".into(),
+    )
 }
 
 /// Such as `4096`, `64K` or `1.5GiB`.

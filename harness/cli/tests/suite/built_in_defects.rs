@@ -12,11 +12,12 @@ use crate::job::Job;
 use crate::ledger::{Recorded, recorded_runs};
 
 /// Faults strike when data moves. On the reference, none does in these cases, or they skip.
-const MOVE_NO_DATA: [&str; 4] = [
+const MOVE_NO_DATA: [&str; 5] = [
     "setup::disabled_is_rejected",
     "error::absent_backend",
     "settings::collapsed_queue",
     "settings::collapsed_queue_get",
+    "settings::forced_mcst_timed_flush",
 ];
 
 pub fn built_in() -> KnownDefects {
@@ -38,7 +39,8 @@ pub fn cases_of(defect: &Defect) -> impl Iterator<Item = &str> {
 /// Runs `cases` on the reference, with every built-in entry made to apply there.
 fn on_the_reference(cases: &str, fault: &str, exit: i32) -> Report {
     let is_condition = |line: &str| {
-        ["target =", "from =", "to =", "backend =", "nic ="].iter().any(|it| line.starts_with(it))
+        let keys = ["target", "from", "to", "backend", "nic", "link", "max_mtu"];
+        line.split_once(" = ").is_some_and(|(key, _)| keys.contains(&key))
     };
     let lines = gin_targets::nccl::NCCL.known_defects().split_inclusive('\n');
     let list: String = lines.filter(|line| !is_condition(line)).collect();
@@ -177,6 +179,25 @@ fn an_entry_applies_on_the_backends_and_releases_that_have_its_code() {
         };
         let listed: Vec<_> = ["proxy", "gdaki", "gpi"].into_iter().filter(applies).collect();
         assert_eq!(listed, backends, "{case} on {release}");
+    }
+}
+
+#[test]
+fn what_a_port_brings_out_is_excused_only_on_such_a_port() {
+    let known = built_in();
+    let refusal = |rule| json!({ "kind": "nic_refusal", "rule": rule });
+    let findings = ["path_mtu", "routing_header"].map(refusal);
+    for (release, link, mtu, excused) in [
+        ("2.30.7", Some("roce"), Some(1024), [true, false]),
+        ("2.30.7", Some("roce"), Some(4096), [false, false]),
+        ("2.30.7", Some("ib-grh"), Some(4096), [false, true]),
+        ("2.30.7", None, None, [false, false]),
+        ("2.31.2", Some("ib-grh"), Some(1024), [false, false]),
+    ] {
+        let run =
+            Run { link: link.map(Into::into), mtu, ..run_of("nccl", release, "soft-ib", "gdaki") };
+        let found = findings.each_ref().map(|it| excuses(&known, &run, "put::offsets", it));
+        assert_eq!(found, excused, "{release} on {link:?} with {mtu:?}");
     }
 }
 

@@ -39,7 +39,7 @@ fn runs<'a>(all: &'a [Recorded], release: &str, (nic, backend): (&str, &str)) ->
         run.target_version == release && run.nic == nic && run.backend.as_deref() == Some(backend)
     };
     let mut runs: Vec<_> = all.iter().filter(fits).collect();
-    runs.sort_by_key(|recorded| recorded.run.chaos);
+    runs.sort_by_key(|recorded| (recorded.run.chaos, recorded.run.unusual_port()));
     let is_whole = |recorded: &&Recorded| !recorded.run.chaos && recorded.cases.len() > 150;
     assert!(runs.iter().any(is_whole), "no whole run of {release} with {backend} on {nic}");
     runs
@@ -86,9 +86,11 @@ fn example(defect: &Defect, all: &[Recorded]) -> String {
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
     let flags = [(run.chaos, " --chaos"), (is_opt_in, " --ignored")];
     let flags: String = flags.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    let link = run.link.iter().map(|link| format!(" --link {link}"));
+    let port: String = link.chain(run.mtu.map(|mtu| format!(" --mtu {mtu}"))).collect();
     let (release, nic, backend) = (&run.target_version, &run.nic, run.backend.as_ref().unwrap());
     let mut text = format!(
-        "On {release}:\n\n```\n$ mpirun -np 2 gin-tests --nic {nic} --backend {backend} --lib nccl-{release}{flags} --strict --exact {}\n",
+        "On {release}:\n\n```\n$ mpirun -np 2 gin-tests --nic {nic}{port} --backend {backend} --lib nccl-{release}{flags} --strict --exact {}\n",
         result.id
     );
     let own = result.findings.iter().filter(|finding| finding.rank == result.findings[0].rank);

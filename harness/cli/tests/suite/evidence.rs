@@ -50,7 +50,7 @@ fn the_reference_is_not_taken_for_a_gpu_that_should_be_there() {
 fn the_soft_nic_is_not_taken_for_a_nic_that_should_be_there() {
     let gpu = || with_libraries("", &[("nccl", 32)], "");
     let executable = "bin/gin-tests --lib nccl/lib/libnccl.so.2";
-    assert_eq!(chosen(&gpu(), executable, "").unwrap(), "nccl soft");
+    assert_eq!(chosen(&gpu(), executable, "").unwrap(), "nccl soft-ib");
     let in_file = gpu().file("site.conf", "NCCL_IB_HCA=mlx5\n").env("NCCL_CONF_FILE", "site.conf");
     for (job, evidence) in [
         (gpu().with_card("0x15b3", "0x020700"), "an RDMA adapter at 0000:17:00.0"),
@@ -59,7 +59,7 @@ fn the_soft_nic_is_not_taken_for_a_nic_that_should_be_there() {
         (in_file, "site.conf sets NCCL_IB_HCA"),
     ] {
         let error = chosen(&job, executable, "").unwrap_err();
-        assert!(error.contains(evidence) && error.contains("--nic soft"), "{error}");
+        assert!(error.contains(evidence) && error.contains("--nic soft-ib tests"), "{error}");
         assert_eq!(chosen(&job, executable, "--nic soft").unwrap(), "nccl soft");
     }
     let matrix =

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::job::{Job, wait_until};
 
 fn job(flags: &str, status: &str) -> Job {
-    let job = Job::new(2, &format!("exec {flags} -- ./user")).with_nccl(23207);
+    let job = Job::new(2, &format!("exec --nic soft {flags} -- ./user")).with_nccl(23207);
     let job = job.compiled("user", include_str!("plugin_user.c"), &["-ldl"]);
     job.prologue(&format!(r#"set -- "$@" $RANK {status}"#))
 }
@@ -85,10 +85,11 @@ fn a_timeout_after_a_refused_put_tells_of_the_refusal() {
 }
 
 #[test]
-fn a_backend_brings_the_nic_that_has_it() {
+fn auto_takes_the_adapter_unless_only_the_plugin_has_the_fault() {
     let variables =
         |flags| Job::new(1, &format!("exec {flags} env")).with_nccl(23207).exits(0).read("stdout");
-    let [gdaki, proxy] = ["--backend gdaki", "--backend proxy"].map(variables);
+    let [plain, gdaki, proxy] = ["", "--backend gdaki", "--fault wrong-peer"].map(variables);
+    assert!(plain.contains("gin-tests-verbs") && !plain.contains("NCCL_GIN_TYPE"), "{plain}");
     assert!(gdaki.contains("NCCL_GIN_TYPE=3") && gdaki.contains("gin-tests-verbs"), "{gdaki}");
     assert!(proxy.contains("NCCL_RMA_PLUGIN=") && !proxy.contains("gin-tests-verbs"), "{proxy}");
     let named = Job::new(1, "exec --nic soft --backend gdaki true").with_nccl(23207);

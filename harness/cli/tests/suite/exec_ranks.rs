@@ -52,7 +52,8 @@ fn a_launcher_may_also_start_exec_itself() {
 #[test]
 fn ranks_that_the_program_starts_are_nodes_and_keep_their_numbers() {
     for script in [&as_torchrun(2, r#"JOIN="$rank 2" ./user $rank"#), AS_SPAWN] {
-        let job = job(1, "exec --trace t.json ./start", script).env("MISTAKE", "yes").exits(1);
+        let job =
+            job(1, "exec --nic soft --trace t.json ./start", script).env("MISTAKE", "yes").exits(1);
         let (stdout, stderr) = (job.read("stdout"), job.read("stderr"));
         assert_eq!(stdout.matches("sees 2 nodes").count(), 2, "{stdout}");
         assert!(stderr.contains("error: rank 1: the soft NIC had 1 finding\n"), "{stderr}");
@@ -71,17 +72,19 @@ fn ranks_that_the_program_starts_are_nodes_and_keep_their_numbers() {
 
 #[test]
 fn ranks_that_cross_the_nic_pass() {
-    assert_eq!(job(1, "exec ./start", AS_SPAWN).exits(0).read("stderr"), "");
-    let launched = job(2, "exec ./start", r#"JOIN="$RANK 2" ./user $RANK"#);
+    assert_eq!(job(1, "exec --nic soft ./start", AS_SPAWN).exits(0).read("stderr"), "");
+    let launched = job(2, "exec --nic soft ./start", r#"JOIN="$RANK 2" ./user $RANK"#);
     assert_eq!(launched.exits(0).read("stderr"), "");
 }
 
 #[test]
 fn ranks_that_bypass_the_nic_fail() {
-    let one_node = job(1, "exec ./start", AS_SPAWN).env("NCCL_HOSTID", "same");
+    let one_node = job(1, "exec --nic soft ./start", AS_SPAWN).env("NCCL_HOSTID", "same");
     one_node.exits(1).complains(&["2 ranks", "bypassed the soft NIC", "one node"]);
     let silent = as_torchrun(2, r#"JOIN="$rank 2" /bin/true"#);
-    job(1, "exec ./start", &silent).exits(1).complains(&["nothing crossed", "--nic soft-ib"]);
+    job(1, "exec --nic soft ./start", &silent)
+        .exits(1)
+        .complains(&["nothing crossed", "--nic soft-ib"]);
     let launched = job(2, "exec --nic soft-ib ./start", r#"JOIN="$RANK 2" /bin/true"#).exits(1);
     assert_eq!(launched.read("stderr").matches("another network").count(), 2);
 }

@@ -107,6 +107,10 @@ fn another_configuration_has_another_file() {
         ("chaos", json!(true)),
         ("fault", json!("drop-signal")),
         ("hosts", json!(2)),
+        ("link", json!("ib")),
+        ("link", json!("roce")),
+        ("mtu", json!(4096)),
+        ("mtu", json!(1024)),
         ("variables", json!({"NCCL_CROSS_NIC": "0"})),
         ("variables", json!({"NCCL_DEBUG": "INFO", "NCCL_HOME": "/opt/nccl"})),
     ] {
@@ -117,11 +121,13 @@ fn another_configuration_has_another_file() {
     assert_eq!(records.import("--variant isolate 1111111", &one_pass()), 0);
     let endings = [
         "hosts2-soft-proxy",
+        "soft-mtu1024-proxy",
         "soft-proxy-chaos",
         "soft-proxy-cross-nic-0",
         "soft-proxy-drop-signal",
         "soft-proxy-isolate",
         "soft-proxy",
+        "soft-roce-proxy",
     ];
     let names = endings.map(|ending| format!("nccl-2.32.7-cuda-np2-{ending}.jsonl"));
     assert_eq!(records.names_in("ledger"), names);

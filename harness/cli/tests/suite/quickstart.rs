@@ -41,7 +41,7 @@ fn a_host_whose_gpu_or_nic_is_missing_gets_a_stand_in_and_the_reason() {
     }
     assert_eq!(vanished.read("downloads"), "");
     let said = quickstart(&host().with_card("0x15b3", "0x020700"), "put::offsets");
-    for part in ["has no RDMA device", "./gin-tests --nic soft put::offsets", "target nccl"] {
+    for part in ["has no RDMA device", "./gin-tests --nic soft-ib put::offsets", "target nccl"] {
         assert!(said.contains(part), "{said}");
     }
 }

@@ -62,7 +62,9 @@ fn what_cannot_be_written_is_refused_with_the_reason_and_leaves_no_file() {
 #[test]
 fn most_cases_can_be_written() {
     let cases = gin_cases::all();
-    let written =
-        cases.iter().filter(|case| gin_tools::repro::source(case, None, 1, &[]).is_ok()).count();
+    let written = cases
+        .iter()
+        .filter(|case| gin_tools::repro::source(case, None, 1, &[], "").is_ok())
+        .count();
     assert!(written > 160, "{written} of {}", cases.len());
 }

@@ -35,6 +35,8 @@ pub struct BackendHeaders {
     pub among_others: Vec<String>,
     /// The files that hold its calls and the barriers, relative to the device headers' directory.
     pub files: Vec<PathBuf>,
+    /// Likewise the one in which the GPU rings an adapter's doorbell, if it does.
+    pub doorbell_file: Option<PathBuf>,
 }
 
 /// A change to one of the device headers. The default changes nothing.

@@ -20,9 +20,8 @@ const MLX5: &CStr = c"libmlx5.so.1";
 /// How the files of MPI's libraries and components begin.
 const MPI_FILES: [&str; 5] = ["libmpi", "libopen-pal", "libopen-rte", "libpmix", "mca_"];
 
-/// The value of [`VARIABLE`] that puts the library beside `executable` before what this process
-/// was given there.
-pub fn value_for(executable: &Path) -> Result<String> {
+/// The library beside `executable`, or why this installation has none.
+pub fn library_beside(executable: &Path) -> Result<std::path::PathBuf> {
     ensure!(
         cfg!(rdma_core),
         "--nic soft-ib was left out of this build; install libibverbs-dev or rdma-core-devel, and build again"
@@ -33,6 +32,13 @@ pub fn value_for(executable: &Path) -> Result<String> {
         "{} is missing; it is built and installed with gin-tests",
         library.display()
     );
+    Ok(library)
+}
+
+/// The value of [`VARIABLE`] that puts the library beside `executable` before what this process
+/// was given there.
+pub fn value_for(executable: &Path) -> Result<String> {
+    let library = library_beside(executable)?;
     let path = as_entry(&library).with_context(|| {
         format!(
             "{} cannot be preloaded; install gin-tests where the path has no space or colon",

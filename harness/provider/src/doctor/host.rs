@@ -34,6 +34,8 @@ pub struct Host<'a> {
     pub uses_gpu: bool,
     /// Whether the job may use the host's own NICs.
     pub uses_network: bool,
+    /// The port of the software adapter, if the job asks for that.
+    pub adapter: Option<gin_nic::verbs::Port>,
     /// The flag that runs the suite on the CPU.
     pub cpu_flag: &'a str,
     /// Whether to run programs, and to load and search libraries, which takes a moment.

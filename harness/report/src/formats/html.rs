@@ -155,7 +155,11 @@ fn set_up(run: &Run) -> Markup {
         ),
         (
             "network",
-            vec![format!("{} NIC, {} backend", run.nic, run.backend.as_deref().unwrap_or("no"))],
+            vec![format!(
+                "{}, {} backend",
+                run.nic_in_words(),
+                run.backend.as_deref().unwrap_or("no")
+            )],
         ),
         ("hosts", hosts.iter().take(MOST_SHOWN).map(describe_host).chain(more).collect()),
         ("ranks", (0..run.ranks.min(MOST_SHOWN)).filter_map(used).collect()),

@@ -3,8 +3,9 @@
 use std::fmt;
 
 use gin_api::Finding;
+use gin_nic::verbs::{Link, Mtu};
 use serde::Deserialize;
-use strum::Display;
+use strum::{Display, VariantNames};
 use toml::Spanned;
 
 use super::pattern::Pattern;
@@ -94,6 +95,9 @@ pub struct Defect {
     pub(super) to: Option<Version>,
     pub(super) backend: Option<Spanned<Names>>,
     pub(super) nic: Option<Spanned<Names>>,
+    /// Those of the software adapter's port. An entry that has either applies on no other NIC.
+    pub(super) link: Option<Spanned<Names>>,
+    pub(super) max_mtu: Option<Mtu>,
     #[serde(default)]
     pub(super) min_ranks: usize,
     /// Whether the case may pass all the same.
@@ -176,6 +180,7 @@ impl Defect {
             .or(one_of("target", &self.target, targets))
             .or(each_of("backend", "backend", &self.backend, &BACKENDS))
             .or(each_of("nic", "NIC", &self.nic, nics))
+            .or(each_of("link", "link", &self.link, Link::VARIANTS))
             .or(backwards.map(|(from, _)| (from.span().start, "`from` is after `to`".to_owned())))
     }
 
@@ -189,6 +194,8 @@ impl Defect {
             && self.covers_target(&run.target)
             && is_among(&self.backend, run.backend.as_ref())
             && is_among(&self.nic, Some(&run.nic))
+            && is_among(&self.link, run.link().as_ref())
+            && self.max_mtu.is_none_or(|most| run.mtu().is_some_and(|mtu| mtu <= most.bytes()))
             && run.ranks >= self.min_ranks
             && self.covers_version(&run.target_version)
     }
@@ -219,9 +226,11 @@ impl Defect {
             (Some(from), Some(to)) => format!("{from} to {to}"),
         };
         let mut scope = format!("{target} {releases}");
-        for (names, noun) in [(&self.backend, "backend"), (&self.nic, "NIC")] {
+        for (names, noun) in [(&self.backend, "backend"), (&self.nic, "NIC"), (&self.link, "link")]
+        {
             scope.extend(given(names).map(|it| format!("; {} {noun}", it.all().join(" or "))));
         }
+        scope.extend(self.max_mtu.map(|most| format!("; MTU up to {most}")));
         scope.extend((self.min_ranks > 1).then(|| format!("; {} ranks or more", self.min_ranks)));
         scope
     }

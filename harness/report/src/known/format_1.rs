@@ -69,6 +69,8 @@ impl Entry {
             to: self.to,
             backend: self.backend,
             nic: self.nic,
+            link: None,
+            max_mtu: None,
             min_ranks: self.min_ranks,
             intermittent: self.intermittent,
             severity: None,

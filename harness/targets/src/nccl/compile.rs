@@ -25,6 +25,8 @@ const SHARED_HEADERS: [&str; 4] = ["gin", "gin_barrier", "lsa_barrier", "barrier
 
 /// What the device code of GDAKI includes.
 const DOCA_HEADER: &str = "doca_gpunetio/doca_gpunetio_device.h";
+/// The part of that in which the GPU rings the doorbell.
+const DOORBELL_HEADER: &str = "doca_gpunetio/device/doca_gpunetio_dev_verbs_qp.cuh";
 /// With an older toolkit NCCL's headers leave out every backend but the proxy, and say nothing.
 const FIRST_CUDA_WITH_HARDWARE_BACKENDS: (u32, u32) = (12, 2);
 
@@ -59,6 +61,21 @@ impl Install {
             }
             None => Ok(()),
         }
+    }
+
+    /// Why `compiler` cannot build GDAKI's device code from these headers, if it cannot.
+    pub fn obstacle_to_gdaki(&self, compiler: &Compiler) -> Option<String> {
+        if self.lacks_doca() {
+            return Some(format!(
+                "{} lacks the DOCA headers that GDAKI needs",
+                self.include.display()
+            ));
+        }
+        let first @ (major, minor) = FIRST_CUDA_WITH_HARDWARE_BACKENDS;
+        let is_old = compiler.cuda_release().ok()?.is_some_and(|release| release < first);
+        is_old.then(|| {
+            format!("GDAKI needs CUDA {major}.{minor}, and {} is older", compiler.path.display())
+        })
     }
 
     fn lacks_doca(&self) -> bool {
@@ -108,6 +125,8 @@ impl Install {
         let of_backend = |name| BackendHeaders {
             alone: leaving_out(&all, name),
             among_others: leaving_out(&unused, name),
+            doorbell_file: Some(format!("nccl_device/gin/{name}/{DOORBELL_HEADER}").into())
+                .filter(|file| self.include.join(file).is_file()),
             files: self.files_of(name),
         };
         Headers {
@@ -139,6 +158,7 @@ impl Install {
         let of_backend = |name: &str| BackendHeaders {
             alone: defines(&[name]),
             among_others: defines(&[name, "proxy"]),
+            doorbell_file: None,
             files: self.files_of(name),
         };
         let incomplete = all.iter().filter(|it| it.objection_to_building().is_some());

@@ -11,7 +11,7 @@ use gin_nic::core::{GpuMemory, Listener};
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{
-    Configuration, KnownVariables, Library, NicKind, OffSwitch, Offer, Provider, Situation,
+    Configuration, KnownVariables, Library, NicKind, OffSwitch, Offer, Provider, Situation, Switch,
     Variables, WorkerDevice, WorkerHardware,
 };
 
@@ -43,6 +43,14 @@ fn install_of(library: &Library) -> Result<Install> {
     Ok(serde_json::from_value(library.details.clone())?)
 }
 
+fn flush_switch(install: &Install) -> Option<Switch> {
+    const NAME: &str = "NCCL_GDAKI_FORCE_MCST";
+    install.release.features().any(|it| it == Feature::QueueTypes).then(|| Switch {
+        name: NAME.into(),
+        configured: conf::read(install.vendor, install.release).variables.remove(NAME),
+    })
+}
+
 impl Provider for VendorLibrary {
     fn name(&self) -> &'static str {
         self.name
@@ -61,6 +69,10 @@ impl Provider for VendorLibrary {
             Vendor::Nvidia => &[NicKind::System, NicKind::Soft, NicKind::SoftIb],
             Vendor::Amd => &[NicKind::System, NicKind::Soft],
         }
+    }
+
+    fn obstacle_to_adapter(&self, library: &Library, compiler: &Compiler) -> Option<String> {
+        install_of(library).ok()?.obstacle_to_gdaki(compiler)
     }
 
     fn find(&self, named: Option<&Path>) -> Result<Library> {
@@ -124,6 +136,7 @@ impl Provider for VendorLibrary {
             off_switch: needs_intranet
                 .then_some(OffSwitch { gate: INTRANET, says: "turns GIN off within a host" }),
             cannot_share_node: release.objection_to_sharing().filter(|_| situation.shares_gpus),
+            flush_switch: flush_switch(&install),
             ..backends::offer_of(backend_names)
         };
         let lacks = rccl_backends.iter().map(|it| (i64::from(it.number), it.lacks(release)));
@@ -155,7 +168,7 @@ impl Provider for VendorLibrary {
     }
 
     fn load(&self, library: &Library, hardware: WorkerHardware) -> Result<Box<dyn Target>> {
-        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic_kind, nic, job } = hardware
+        let WorkerHardware { device: WorkerDevice::Gpu(slot), nic_kind, port, nic, job } = hardware
         else {
             bail!("{} needs a GPU", self.title())
         };
@@ -167,12 +180,13 @@ impl Provider for VendorLibrary {
             if nic_kind == NicKind::SoftIb {
                 let (listener, rank) = (Listener::new(&nic)?, job.placement().rank);
                 let subnet = Subnet::of_job(listener, rank, |mine| job.all_gather(mine))?;
+                let gpu_needs_flush = flush_switch(&install).is_some_and(|it| it.is_on());
                 gin_nic::verbs::install(move || {
                     Ok(Setup {
                         subnet,
-                        port: Default::default(),
+                        port,
                         gpu_memory,
-                        gpu_needs_flush: false,
+                        gpu_needs_flush,
                         spares_host_memory: true,
                     })
                 });

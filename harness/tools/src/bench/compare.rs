@@ -74,14 +74,14 @@ impl Stored {
     }
 
     fn title(&self) -> String {
-        let Run { target, target_version, device, nic, ranks, complete, .. } = &self.run;
+        let Run { target, target_version, device, ranks, complete, .. } = &self.run;
         let state = match (self.has_failed(), complete) {
             (true, _) => ", with failures",
             (false, false) => ", cut short",
             (false, true) => "",
         };
-        let ranks = count(*ranks, "rank");
-        format!("{} ({target} {target_version}, {device}, {nic} NIC, {ranks}{state})", self.name)
+        let (nic, ranks) = (self.run.nic_in_words(), count(*ranks, "rank"));
+        format!("{} ({target} {target_version}, {device}, {nic}, {ranks}{state})", self.name)
     }
 }
 

@@ -57,6 +57,7 @@ impl Examination {
             ranks: launcher.as_ref().and_then(|it| it.ranks).unwrap_or(1),
             uses_gpu,
             uses_network,
+            adapter: choices.nic.and_then(|nic| choices.port_on(nic)),
             cpu_flag: &choices.cpu_flag(),
             thorough: choices.examines,
         };

@@ -12,7 +12,7 @@ use gin_report::words::AboutRanks;
 use gin_report::words::{group_ranks, name_ranks};
 use gin_runner::pool::RunOptions;
 use gin_runner::process::supervisor::Supervisor;
-use gin_setup::{Choices, RankFacts};
+use gin_setup::{Choices, RankFacts, StandIn};
 use itertools::Itertools;
 
 use crate::doctor::differences::differences;
@@ -24,7 +24,7 @@ use crate::doctor::probe::{Probe, Prober};
 const RAILS_ARE_APART: &str = "\
 A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.";
 const USE_SOFT_NIC: &str =
-    "To test this library without that network: mpirun -np 2 gin-tests --nic soft";
+    "To test this library without that network: mpirun -np 2 gin-tests --nic";
 const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
@@ -53,7 +53,7 @@ pub fn run(
     };
     let has_library = target.is_none_or(|target| target.vendor().is_some());
     let can_start = !has_library || facts.iter().zip(examinations).all(has_software);
-    let nics = if can_start { nics_to_try(choices, target) } else { Vec::new() };
+    let nics = if can_start { nics_to_try(choices, target, facts) } else { Vec::new() };
     let probes =
         try_in_turn(Prober { supervisor, choices, facts, options }, &nics, known.rails_gate())?;
     let (hosts, checks) =
@@ -68,11 +68,12 @@ pub fn run(
             let rails = last.variables.iter().map(|(name, value)| {
                 format!("{RAILS_ARE_APART}\nSet {name}={value} on every rank.")
             });
-            let soft_nic = (last.nic != probes[0].nic).then_some(USE_SOFT_NIC);
+            let soft_nic =
+                (last.nic != probes[0].nic).then(|| format!("{USE_SOFT_NIC} {}", last.nic));
             // exec reaches GPU memory through CUDA.
             let is_on_cuda = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
-            let exec = (soft_nic.is_some() && is_on_cuda).then_some(USE_EXEC);
-            Some(rails.chain([soft_nic, exec].into_iter().flatten().map(String::from)).join("\n"))
+            let exec = (soft_nic.is_some() && is_on_cuda).then(|| USE_EXEC.into());
+            Some(rails.chain([soft_nic, exec].into_iter().flatten()).join("\n"))
         }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
         Some(_) => known.verbose.filter(|_| has_library).map(|Preset { name, value }| {
@@ -92,11 +93,19 @@ pub fn run(
 }
 
 /// The NIC that is asked about, and after the system's, the one to fall back on.
-fn nics_to_try(choices: &Choices, target: Option<&dyn Provider>) -> Vec<NicKind> {
+fn nics_to_try(
+    choices: &Choices,
+    target: Option<&dyn Provider>,
+    facts: &[RankFacts],
+) -> Vec<NicKind> {
+    let stand_in = |target| StandIn::of_job(choices, target, facts).nic;
     let usable = |nic: &NicKind| target.is_none_or(|target| target.nics().contains(nic));
     match choices.nic {
         Some(nic) if nic.is_soft() => vec![nic],
-        _ => [NicKind::System, NicKind::Soft].into_iter().filter(usable).collect(),
+        _ => [NicKind::System, target.map_or(NicKind::Soft, stand_in)]
+            .into_iter()
+            .filter(usable)
+            .collect(),
     }
 }
 
@@ -143,7 +152,7 @@ fn host_pages(facts: &[RankFacts], examinations: &[Examination]) -> Vec<HostPage
     group_ranks(facts.iter().map(|rank| &rank.host).enumerate()).into_iter().map(page).collect()
 }
 
-/// The lines to add when the library has found no GIN on the system NIC.
+/// The lines to add when the library has found no GIN on the network that was examined.
 pub fn blockers(examinations: &[Examination]) -> AboutRanks {
     let by_rank = examinations.iter().enumerate();
     let all =

@@ -10,39 +10,54 @@ use anyhow::{Context, Result, ensure};
 use gin_device::Vendor;
 use gin_nic::core::say;
 use gin_nic::verbs::preload;
-use gin_provider::{KnownVariables, NicKind, Situation, Variables};
-use gin_setup::{Choices, user_variables};
+use gin_provider::{KnownVariables, NicKind, Provider, Situation, Switch, Variables};
+use gin_setup::{Choices, StandIn, user_variables};
 
 use gin_preload::shared_file::SharedFile;
 use gin_preload::{node, plugin, profiler};
 
 pub(crate) struct Environment {
+    pub nic: NicKind,
     pub added: BTreeMap<String, OsString>,
     pub known: &'static KnownVariables,
     /// Those of them that the user has set.
     pub set: Variables,
     /// Whether the user has asked for one NCCL, and not left exec to find one.
     pub names_nccl: bool,
+    pub flush_switch: Option<Switch>,
     /// The added variables lead through these, which have to stay open while the program runs.
     folders: Vec<SharedFile>,
 }
 
+/// The program is compiled already, and exec can preload from any path. So only this build can be in
+/// the adapter's way.
+fn stand_in(choices: &Choices, target: &dyn Provider) -> NicKind {
+    let obstacle = || preload::library_beside(&env::current_exe().ok()?).err();
+    let stand_in = StandIn::choose(choices, target, || obstacle().map(|why| format!("{why:#}")));
+    stand_in.note().inspect(|note| say(note));
+    stand_in.nic
+}
+
 impl Environment {
-    pub fn new(choices: &Choices, nic: NicKind) -> Result<Self> {
+    pub fn new(choices: &Choices) -> Result<Self> {
         // The plugin library reaches GPU memory through CUDA.
         let cuda = Some(Vendor::Nvidia);
         let target = choices.target.or(choices.target_for(cuda));
-        let target = target.filter(|target| target.vendor() == cuda && nic.is_soft());
+        let is_soft = choices.nic.is_none_or(NicKind::is_soft);
+        let target = target.filter(|target| target.vendor() == cuda && is_soft);
         let target = target
             .context("exec runs programs that use NCCL or the verbs, on --nic soft or soft-ib")?;
+        let nic = choices.nic.unwrap_or_else(|| stand_in(choices, target));
         let found = target.find(choices.lib.as_deref());
         let configured = target.configuration(found.as_ref().ok());
         configured.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
         let mut environment = Self {
+            nic,
             added: BTreeMap::new(),
             known: target.variables(),
             set: user_variables(target.variables(), configured.variables),
             names_nccl: choices.lib.is_some() || env::var_os("NCCL_HOME").is_some(),
+            flush_switch: None,
             folders: Vec::new(),
         };
         let plugin = environment.add_own_libraries(nic)?;
@@ -65,6 +80,7 @@ impl Environment {
         if let Some(name) = &choices.backend {
             offer.choose_backend(name, nic, &environment.set)?;
         }
+        environment.flush_switch = offer.flush_switch;
         let needed = offer.variables.into_iter().map(|(name, value)| (name, value.into()));
         environment.added.extend(needed);
         if let Some(file) = &found.file {

@@ -52,8 +52,8 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     let place = place_in_job(launcher.as_ref(), options.node_size)?;
     let launcher = launcher.map(|launcher| launcher.kind);
     let job = rendezvous::job_number(place, launcher);
-    let nic = choose_nic(choices);
-    let environment = Environment::new(choices, nic)?;
+    let environment = Environment::new(choices)?;
+    let nic = environment.nic;
     check_fault(choices, nic)?;
 
     let journal = Journal::new()?;
@@ -61,6 +61,8 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     let recorders = wants_events.then(|| SharedFile::in_memory("gin-tests-events")).transpose()?;
     let settings = Settings {
         kind: nic,
+        port: choices.port.unwrap_or_default(),
+        flush_switch: environment.flush_switch.clone(),
         behaviour: Behaviour {
             fault: choices.fault,
             chaos: choices.chaos,
@@ -123,13 +125,6 @@ fn place_in_job(launcher: Option<&Launcher>, node_size: usize) -> Result<Place> 
         "{ranks} ranks do not divide into nodes of {node_size}"
     );
     Ok(place)
-}
-
-/// The plugin has only the proxy backend.
-fn choose_nic(choices: &Choices) -> NicKind {
-    let needs_adapter =
-        choices.backend.as_ref().is_some_and(|it| !it.eq_ignore_ascii_case("proxy"));
-    choices.nic.unwrap_or(if needs_adapter { NicKind::SoftIb } else { NicKind::Soft })
 }
 
 fn check_fault(choices: &Choices, nic: NicKind) -> Result<()> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use gin_api::Site;
+use gin_nic::verbs::Port;
 use gin_provider::{Library, NicKind, Provider};
 use gin_setup::{Choices, Deployment, RankFacts, has_network};
 use itertools::Itertools;
@@ -187,8 +188,11 @@ fn backends_at_hand(
 
 /// Such as `nccl-2.32.7-np2-soft-proxy.json`. `mark` tells libraries of one version apart.
 fn report_name(release: &str, ranks: usize, choices: &Choices, mark: Option<&str>) -> String {
+    let (port, usual) = (choices.port.unwrap_or_default(), Port::default());
     let parts = [
         choices.nic.map(|nic| nic.to_string()),
+        (port.link != usual.link).then(|| port.link.to_string()),
+        (port.mtu != usual.mtu).then(|| format!("mtu{}", port.mtu)),
         choices.backend.clone(),
         choices.chaos.then(|| "chaos".into()),
         choices.fault.map(|fault| fault.to_string()),

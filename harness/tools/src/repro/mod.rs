@@ -39,6 +39,8 @@ pub struct ReproOptions {
     pub seed: u64,
     /// The values of sweeps to keep.
     pub at: Vec<(String, u64)>,
+    /// Those that choose the network in the heading's `exec` command, each after a space.
+    pub exec_flags: String,
 }
 
 pub fn parse_point(text: &str) -> Result<(String, u64)> {
@@ -67,7 +69,7 @@ pub fn export(cases: &[Case], options: &ReproOptions) -> Result<String> {
         }
         None => bail!("{named:?} is neither a case nor a file; {}", suggest(named, cases)),
     };
-    let text = source(case, ranks, options.seed, &options.at)
+    let text = source(case, ranks, options.seed, &options.at, &options.exec_flags)
         .with_context(|| format!("cannot write {named} as a program"))?;
     if path == Path::new("-") {
         return Ok(text);
@@ -82,6 +84,7 @@ pub fn source(
     ranks: Option<usize>,
     seed: u64,
     at: &[(String, u64)],
+    exec_flags: &str,
 ) -> Result<String> {
     let needs = &case.needs;
     let least = needs
@@ -119,7 +122,11 @@ pub fn source(
         own_kernel::definitions(&program.own_kernels)?,
         program.functions()
     );
-    Ok(format!("{}\n{}\n// The case itself.\n\n{own}", heading(case, ranks), prelude_for(&own)))
+    Ok(format!(
+        "{}\n{}\n// The case itself.\n\n{own}",
+        heading(case, ranks, exec_flags),
+        prelude_for(&own)
+    ))
 }
 
 fn keep_points(actions: &mut Vec<Action>, at: &[(String, u64)]) -> Result<()> {
@@ -138,7 +145,7 @@ fn keep_points(actions: &mut Vec<Action>, at: &[(String, u64)]) -> Result<()> {
     Ok(())
 }
 
-fn heading(case: &Case, ranks: usize) -> String {
+fn heading(case: &Case, ranks: usize, exec_flags: &str) -> String {
     let Case { id, summary, .. } = case;
     let chaos = if case.has_chaos() { " --chaos" } else { "" };
     let nodes = match node_size(case, ranks) {
@@ -153,7 +160,7 @@ fn heading(case: &Case, ranks: usize) -> String {
 //   nvcc -std=c++17 -arch=native -ccbin mpicxx --expt-relaxed-constexpr -I$NCCL_HOME/include \\
 //     THIS_FILE.cu -L$NCCL_HOME/lib -l:libnccl.so.2 -o repro
 //   mpirun -np {ranks} ./repro  # On nodes of {} with a GIN network.
-//   mpirun -np {ranks} gin-tests exec{chaos}{nodes} -- ./repro  # On one GPU with no NIC.
+//   mpirun -np {ranks} gin-tests exec{exec_flags}{chaos}{nodes} -- ./repro  # On one GPU with no NIC.
 ",
         gin_report::words::count(node_size(case, ranks), "rank")
     )

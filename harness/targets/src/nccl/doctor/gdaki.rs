@@ -1,17 +1,16 @@
 //! GDAKI, the backend in which the GPU drives a ConnectX adapter itself.
 
 use gin_api::Backend;
-use gin_provider::doctor::{ALLOW_PEER_MAPPING, Check, NicPort};
+use gin_provider::doctor::{ALLOW_PEER_MAPPING, Check, Level, NicPort};
 use gin_provider::facts::line_in;
 use itertools::Itertools;
 
 use super::host::NcclHost;
+use super::port_limits::{FIRST_TO_ASK_THE_PORT, routing_header};
+use super::remedies::USE_PROXY;
 use crate::nccl::release::Release;
 
 const NAME: &str = "GDAKI";
-pub const USE_PROXY: &str = "use the proxy with NCCL_GIN_TYPE=2";
-/// Earlier releases assume a port's MTU, and that it needs no global route header.
-pub const FIRST_TO_ASK_THE_PORT: Release = Release(2, 31, 2);
 /// The PCI ids of the virtual functions of ConnectX-4 and later.
 const VIRTUAL_FUNCTIONS: [&str; 6] = ["0x1014", "0x1016", "0x1018", "0x101a", "0x101c", "0x101e"];
 /// The bit of `NCCL_GIN_GDAKI_NIC_HANDLER` that makes the GPU ring the adapter's doorbell.
@@ -52,7 +51,8 @@ fn completion_queue(host: &NcclHost) -> Option<Check> {
         && host.number("NCCL_GIN_GDAKI_NIC_HANDLER") != Some(1);
     let effect = match kind {
         1 if !gpu_rings => "hangs a flush when the CPU rings the doorbell",
-        0..=2 => return None,
+        1 => "lets a flush return before the last get has landed",
+        0 | 2 => return None,
         _ => "is not one of 0, 1 and 2",
     };
     Some(Check::warning(
@@ -69,10 +69,9 @@ fn virtual_functions(host: &NcclHost) -> Option<Check> {
     };
     let ports = host.ports().iter().filter(is_virtual).join(", ");
     (!ports.is_empty() && host.is_nccl(..FIRST_TO_ASK_THE_PORT)).then(|| {
-        Check::warning(
-            NAME,
-            format!("an InfiniBand virtual function ({ports}) may require a global route header, which GDAKI up to NCCL 2.30.7 does not send"),
-            format!("if it stops with `DOCA failure 21`, upgrade NCCL or {USE_PROXY}"),
+        routing_header(
+            Level::Warning,
+            &format!("an InfiniBand virtual function ({ports}) may require"),
         )
     })
 }

@@ -17,6 +17,7 @@ mod networks;
 mod partition_keys;
 mod paths;
 mod plugins;
+mod port_limits;
 mod ports;
 mod remedies;
 mod roce;
@@ -78,7 +79,7 @@ pub(crate) fn assess(host: &Host) -> Assessment {
     if host.uses_network {
         subjects.extend(OF_NETWORK);
     }
-    subjects.push(settings::of_library);
+    subjects.extend([port_limits::of_adapter, settings::of_library]);
     let has_diagnostics = host.release() >= Some(FIRST_WITH_DIAGNOSTICS);
     Assessment {
         checks: subjects.iter().flat_map(|checks| checks(host)).collect(),

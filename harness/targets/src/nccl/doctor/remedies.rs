@@ -6,6 +6,8 @@ use itertools::Itertools;
 use super::host::NcclHost;
 use crate::nccl::known_variables::BACKEND_VARIABLE;
 
+pub const USE_PROXY: &str = "use the proxy with NCCL_GIN_TYPE=2";
+
 /// The value with which each variable is out of the way. A user who may not edit the file can
 /// still put that in the environment.
 const HARMLESS_VALUES: [(&str, i64); 12] = [

@@ -4,8 +4,8 @@ use gin_provider::doctor::{Check, NicPort};
 use gin_provider::facts::{line_in, names_in};
 use itertools::Itertools;
 
-use super::gdaki::{FIRST_TO_ASK_THE_PORT, USE_PROXY};
 use super::host::NcclHost;
+use super::port_limits::{FIRST_TO_ASK_THE_PORT, small_mtu};
 use crate::nccl::release::Release;
 
 /// Linux gives a port an RDMA MTU of 4096 only if its interface has room for 96 bytes of headers too.
@@ -44,12 +44,8 @@ fn mtu(host: &NcclHost, ports: &[NicPort]) -> Option<Check> {
     };
     let small = ports.iter().filter_map(small).collect_vec();
     (!small.is_empty()).then(|| {
-        Check::new(
-            "MTU",
-            host.level_for(small.len()),
-            format!("{}; GDAKI up to NCCL 2.30.7 assumes an MTU of 4096, and hangs on large puts", small.join(", ")),
-            format!("raise the MTU to 4200 or more on every host and switch, upgrade to NCCL {FIRST_TO_ASK_THE_PORT}, or {USE_PROXY}"),
-        )
+        let raise = "raise the MTU to 4200 or more on every host and switch";
+        small_mtu(host.level_for(small.len()), &small.join(", "), raise)
     })
 }
 

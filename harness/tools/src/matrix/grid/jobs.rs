@@ -20,10 +20,11 @@ fn gates(run: &Run, targets: &[&dyn Provider]) -> String {
 
 /// For each column, the aspects of its job in which the reports differ. All are empty if none does.
 pub(super) fn tell_apart(columns: &[Column], targets: &[&dyn Provider]) -> Vec<String> {
-    let aspects: [Aspect; 7] = [
+    let aspects: [Aspect; 8] = [
         &|run| count(run.ranks, "rank"),
         &|run| count(run.hosts, "host"),
         &|run| run.gpu.clone().unwrap_or(run.device.clone()),
+        &|run| run.unusual_port().unwrap_or_default(),
         &|run| format!("seed {}", run.seed),
         &|run| if run.chaos { "chaos" } else { "" }.into(),
         &|run| run.fault.map(|fault| format!("fault {fault}")).unwrap_or_default(),

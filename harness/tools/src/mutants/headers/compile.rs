@@ -7,7 +7,7 @@ use gin_device::{Builder, Edit, in_parallel};
 use gin_report::progress::CompilerProgress;
 
 use crate::mutants::headers::reach::Reach;
-use crate::mutants::headers::sites::{Site, sites};
+use crate::mutants::headers::sites::{Mutation, Site, sites};
 
 pub struct Mutant {
     pub site: Site,
@@ -36,6 +36,11 @@ pub fn compile(
     let mut all = Vec::new();
     for file in &own.files {
         all.extend(sites(file, &headers.read(file)?));
+    }
+    // Another library's code, whose own fences would double the time.
+    if let Some(file) = &own.doorbell_file {
+        let found = sites(file, &headers.read(file)?).into_iter();
+        all.extend(found.filter(|site| site.mutation == Mutation::DropDoorbell));
     }
     ensure!(!all.is_empty(), "no synchronisation was found in the headers of {}", headers.name);
 

@@ -16,6 +16,10 @@ pub enum Mutation {
     DropFence,
     RelaxOrder,
     NarrowOffset,
+    /// A flush leaves out the request that makes a get's bytes visible.
+    DropConsistency,
+    /// The GPU writes its requests and the doorbell record, and does not ring.
+    DropDoorbell,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +35,7 @@ pub struct Site {
 
 /// The first group of each is what is replaced, and `$1` in the replacement stands for that. An earlier
 /// pattern's match hides a later one's.
-static PATTERNS: LazyLock<[(Mutation, Regex, &str); 5]> = LazyLock::new(|| {
+static PATTERNS: LazyLock<[(Mutation, Regex, &str); 7]> = LazyLock::new(|| {
     use Mutation::*;
     let (nothing, relaxed) = ("(void)0", "cuda::memory_order_relaxed");
     [
@@ -40,6 +44,8 @@ static PATTERNS: LazyLock<[(Mutation, Regex, &str); 5]> = LazyLock::new(|| {
         (RelaxOrder, r"((?:\w+::)*(?:(?:acquire|release)OrderOf\(\w+\)|memory_order_(?:acquire|release|acq_rel|seq_cst)))", relaxed),
         (RelaxOrder, r"\.load\((ord|order)\)", relaxed),
         (NarrowOffset, r"\)\) \+ (\w*[oO]ffset)\b", "uint32_t($1)"),
+        (DropConsistency, r"if \((lastIssuedGet > lastVisibleGet)\)", "false"),
+        (DropDoorbell, r"(\w+_write_db<\w+>\([^;]*\));", nothing),
     ]
     .map(|(mutation, pattern, replacement)| (mutation, Regex::new(pattern).unwrap(), replacement))
 });
@@ -60,7 +66,7 @@ pub fn sites(file: &Path, text: &str) -> Vec<Site> {
                 continue;
             }
             let (first, last) = match mutation {
-                Mutation::DropSync | Mutation::DropFence => (start, end),
+                Mutation::DropSync | Mutation::DropFence | Mutation::DropDoorbell => (start, end),
                 _ => {
                     let after_previous = code[..start].rfind(';').map_or(0, |at| at + 1);
                     let first = code.len() - code[after_previous..].trim_start().len();
@@ -84,6 +90,16 @@ pub fn sites(file: &Path, text: &str) -> Vec<Site> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_doorbell_and_a_consistency_step_are_found_where_they_are_used() {
+        let text = "void common_write_db(uint64_t* db) { *db = 1; }\n\
+            common_write_db<scope>(\n  load(&qp->db), value);\n\
+            if (lastIssuedGet > lastVisibleGet) {\n  post();\n}\n";
+        let found = sites(Path::new("qp.cuh"), text);
+        let found: Vec<_> = found.iter().map(|it| (it.mutation, it.statement.clone())).collect();
+        assert_eq!(found, [(Mutation::DropDoorbell, 2..=3), (Mutation::DropConsistency, 4..=5)]);
+    }
 
     #[test]
     fn each_kind_is_found_once_and_comments_are_left_alone() {

@@ -157,7 +157,7 @@ fn gdaki_needs_connectx_and_sound_settings() {
             "proc/driver/nvidia/params",
             "RegistryDwords: \"Other=2; PeerMappingOverride=0x1;\"\n",
         )
-        .says_nothing();
+        .says(&["warning GDAKI: *return before the last get"]);
 }
 
 #[test]
@@ -167,6 +167,27 @@ fn early_gdaki_may_not_connect_virtual_functions() {
     function("2.30.7", "0x101e").says(&["warning GDAKI: *virtual function (mlx5_0:1)"]);
     function("2.30.7", "0x1021").says_nothing();
     function("2.31.2", "0x101e").says_nothing();
+}
+
+#[test]
+fn the_software_adapters_port_is_held_to_the_same_limits() {
+    let on = |release, link: &str, mtu: &str| {
+        let port = gin_nic::verbs::Port { link: link.parse().unwrap(), mtu: mtu.parse().unwrap() };
+        Described { adapter: Some(port), ..Described::bare(Vendor::Nvidia, release) }
+    };
+    for link in ["ib", "roce"] {
+        on("2.30.7", link, "4096").says_nothing();
+        on("2.30.7", link, "1024")
+            .says(&["blocker MTU: mlx5_soft:1 has an MTU of 1024; GDAKI*assumes an MTU of 4096"])
+            .set("NCCL_GIN_TYPE=2")
+            .says_nothing();
+    }
+    on("2.30.7", "ib-grh", "4096")
+        .says(&["blocker GDAKI: mlx5_soft:1 requires a global routing header"])
+        .set("NCCL_GIN_TYPE=2")
+        .says_nothing();
+    on("2.30.4", "ib-grh", "4096").set("NCCL_GIN_TYPE=2").says(&["blocker *up to 2.30.4 does not"]);
+    on("2.31.2", "ib-grh", "1024").says_nothing();
 }
 
 #[test]

@@ -63,6 +63,7 @@ struct Described {
     sources: Sources,
     interfaces: Option<Vec<Interface>>,
     ranks: usize,
+    adapter: Option<gin_nic::verbs::Port>,
 }
 
 impl Described {
@@ -79,7 +80,7 @@ impl Described {
         };
         let (root, gpus) = (TempDir::new().unwrap(), vec![gpu(1), gpu(0)]);
         let (environment, sources) = (Variables::new(), Sources::new());
-        Self { root, vendor, gpus, environment, sources, interfaces: None, ranks: 2 }
+        Self { root, vendor, gpus, environment, sources, interfaces: None, ranks: 2, adapter: None }
             .release("lib", release)
             .program("compiler", "echo 'Cuda compilation tools, release 13.0, V13.0.88'")
             .linked("usr/lib/libibverbs.so.1", "libibverbs.so.1.14.50.0")
@@ -229,7 +230,8 @@ impl Described {
             loader: Loader::new(root, library_path, true),
             ranks: self.ranks,
             uses_gpu: true,
-            uses_network: true,
+            uses_network: self.adapter.is_none(),
+            adapter: self.adapter,
             cpu_flag: "--target reference",
             thorough: true,
         };
