@@ -7,13 +7,13 @@ use std::time::Instant;
 use crate::trace::{TraceEvent, Tracepoint};
 use anyhow::Result;
 
-use crate::core::QueuePair;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::pair::Path;
 use crate::core::rails::Rails;
 use crate::core::send_queue::SendQueue;
 use crate::core::turn::Turn;
 use crate::core::wire::Envelope;
+use crate::core::{QueuePair, WorkRequest};
 
 pub(crate) struct Requester {
     pub rails: Rails,
@@ -31,7 +31,7 @@ impl Requester {
 
     /// Requests for whoever had the address before fail.
     pub fn relink(&mut self, rails: Rails, turn: &Turn) {
-        self.queues.values_mut().for_each(|queue| queue.lose_peer(turn));
+        self.queues.values_mut().for_each(|queue| queue.give_up(turn, |_| true));
         *self = Self::new(rails);
     }
 
@@ -51,11 +51,10 @@ impl Requester {
     /// that has not started is due.
     pub fn advance(&mut self, turn: &Turn) -> Option<Instant> {
         let rails = &mut self.rails;
-        let mut due = self.queues.values_mut().filter_map(|queue| queue.advance(rails, turn)).min();
+        let due = self.queues.values_mut().filter_map(|queue| queue.advance(rails, turn)).min();
         rails.transmit(turn);
         if !rails.check_open() {
-            self.queues.values_mut().for_each(|queue| queue.lose_peer(turn));
-            due = self.queues.values().filter_map(SendQueue::next_landing).min();
+            self.queues.values_mut().for_each(|queue| queue.give_up(turn, WorkRequest::needs_peer));
         }
         self.queues.retain(|_, queue| !queue.is_empty());
         due

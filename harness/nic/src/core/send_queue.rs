@@ -14,7 +14,9 @@ use crate::core::rails::{Origin, Rails};
 use crate::core::turn::Turn;
 use crate::core::wire::{Body, Disposition, Frame, NakCause, psns_between};
 use crate::core::withheld::Withheld;
-use crate::core::{Failure, Flaw, QueuePair, Reason, Refused, RequestPart, Role, State, Verb};
+use crate::core::{
+    Failure, Flaw, QueuePair, Reason, Refused, RequestPart, Role, State, Verb, WorkRequest,
+};
 
 /// The bounds of the pause before a dropped request is sent again.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
@@ -57,11 +59,6 @@ impl SendQueue {
 
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.withheld.is_empty()
-    }
-
-    /// When bytes that wait for a flush land without one.
-    pub fn next_landing(&self) -> Option<Instant> {
-        self.withheld.due()
     }
 
     pub fn push(&mut self, path: Path, mut request: OutstandingRequest) {
@@ -115,7 +112,7 @@ impl SendQueue {
         if let Err(error) = self.withheld.land_due(turn.regions, now) {
             turn.nic.report(Refused::UnsettledWrites, error);
         }
-        due.flatten().into_iter().chain(self.next_landing()).min()
+        due.flatten().into_iter().chain(self.withheld.due()).min()
     }
 
     /// Sends the data of request `index`, if its own side is in order and it is still due then.
@@ -306,10 +303,10 @@ impl SendQueue {
         self.requests.front().iter().for_each(|request| request.trace.note_oldest());
     }
 
-    /// Fails what is unfinished, because the peer cannot be reached.
-    pub fn lose_peer(&mut self, turn: &Turn) {
+    /// Fails those unfinished requests of which `is_lost` holds, because the peer cannot be reached.
+    pub fn give_up(&mut self, turn: &Turn, is_lost: fn(&WorkRequest) -> bool) {
         let mut first_lost = None;
-        for request in self.requests.iter_mut().filter(|request| !request.is_over()) {
+        for request in self.requests.iter_mut().filter(|it| !it.is_over() && is_lost(&it.work)) {
             first_lost.get_or_insert(request.trace);
             request.fail(Failure::RetryExceeded);
         }

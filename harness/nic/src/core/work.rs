@@ -134,6 +134,11 @@ impl WorkRequest {
             && matches!(self.verb, Verb::Write { immediate: None, .. })
     }
 
+    pub(crate) fn needs_peer(&self) -> bool {
+        self.signal.is_some()
+            || !matches!(self.verb, Verb::Nothing(_) | Verb::Wait { .. } | Verb::Malformed(_))
+    }
+
     pub(crate) fn flushes(&self) -> bool {
         matches!(&self.verb, Verb::Nothing(spans) if !spans.is_empty())
     }
