@@ -1,6 +1,7 @@
 //! The adapter as C sees it, with queue pairs that lead back to the same port.
 #![cfg(rdma_core)]
 
+mod attributes;
 mod batches;
 mod behaviours;
 mod channels;
