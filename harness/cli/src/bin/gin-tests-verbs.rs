@@ -3,7 +3,11 @@
 
 #![no_main]
 
+use gin_nic::verbs::mapping_hooks::NextAllocator;
 use gin_nic::verbs::preload::Host;
+
+#[global_allocator]
+static ALLOCATOR: NextAllocator = NextAllocator;
 
 static HOST: Host =
     Host { richer: gin_preload::plugin::FILE_NAME, install: || gin_preload::plugin::start(None) };
@@ -11,3 +15,4 @@ static HOST: Host =
 gin_nic::define_exports!();
 gin_nic::define_cuda_hooks!();
 gin_nic::define_sysfs!();
+gin_nic::define_mapping_hooks!();

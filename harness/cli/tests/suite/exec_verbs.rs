@@ -273,3 +273,18 @@ fn the_cuda_driver_maps_doorbell_pages_and_its_dma_bufs_are_followed_however_it_
         [used.concat() + "outcome 7, missing 1\nnext 1\n", "".into()]
     );
 }
+
+/// `gin-tests-verbs` stands before `free`, to see registered memory go.
+#[test]
+fn a_program_may_bring_its_own_allocator() {
+    let allocator = include_str!("own_allocator.c");
+    let job = Job::new(1, "")
+        .file("allocator.c", allocator)
+        .compiled("within", USER, &["allocator.c", "-libverbs"])
+        .compiled("liballocator.so", allocator, &SHARED)
+        .compiled("beside", USER, &["./liballocator.so", "-libverbs"]);
+    for program in ["within", "beside"] {
+        let args = format!("-- ./{program} transfer {program} {program}");
+        assert_eq!(run(&job, &args), [INTACT, ""]);
+    }
+}

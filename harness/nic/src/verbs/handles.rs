@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 
 use parking_lot::RwLock;
 
+use crate::verbs::fork;
+
 struct Object {
     kind: TypeId,
     /// Where its box starts, which may be before its handle.
@@ -16,7 +18,9 @@ struct Object {
 static LIVE: RwLock<BTreeMap<usize, Object>> = RwLock::new(BTreeMap::new());
 
 pub extern "C" fn is_live(handle: usize) -> bool {
-    LIVE.read().contains_key(&handle)
+    // In a child, nobody would ever give up a lock that a thread of its parent held.
+    let live = if fork::is_child() { LIVE.try_read() } else { Some(LIVE.read()) };
+    live.is_none_or(|live| live.contains_key(&handle))
 }
 
 /// Whether `handle` is live, and was published for a `T`.

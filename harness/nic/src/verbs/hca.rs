@@ -1,19 +1,18 @@
 //! The process's one adapter, and what the verbs and the mlx5 queues both need of it.
 
-use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use crate::core::{
-    Adapter, Address, Domain, HostMemory, Key, Memory, Nic, Peer, QueuePair, Queues, Reason,
-    Refused, Span, Terms, Transition, Transport, Verb,
+    Adapter, Address, Domain, Key, Memory, Nic, Peer, QueuePair, Queues, Reason, Refused, Span,
+    Terms, Transition, Transport, Verb,
 };
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::verbs::error::{CallError, CallResult, invalid};
 use crate::verbs::port::{self, BadRoute, Link, Mtu, Port, Route};
-use crate::verbs::{START, Setup};
+use crate::verbs::{START, Setup, fork, host_memory};
 
 /// The limits of a ConnectX adapter, as far as this one states them.
 pub const LOG_MAX_QUEUE: u32 = 15;
@@ -32,7 +31,6 @@ pub const NOWHERE: Address = Address::MAX;
 pub struct Hca {
     pub adapter: Adapter,
     setup: Setup,
-    host_memory: Arc<dyn Memory>,
     last_key: AtomicU32,
     last_number: AtomicU32,
 }
@@ -40,21 +38,20 @@ pub struct Hca {
 impl Hca {
     pub fn get() -> CallResult<&'static Self> {
         static HCA: OnceLock<Result<Hca>> = OnceLock::new();
+        if fork::is_child() {
+            fork::explain();
+            return Err(CallError::Quiet(libc::ENODEV));
+        }
         let started = HCA.get_or_init(Self::start).as_ref();
         started.map_err(|error| CallError::Unable(libc::ENODEV, format!("{error:#}")))
     }
 
     fn start() -> Result<Self> {
+        fork::watch();
         let setup = START.lock().take().context("it has not been installed")?()?;
         let adapter = Adapter::start(&setup.subnet.listener, setup.subnet.address, None)?;
 
-        Ok(Self {
-            adapter,
-            setup,
-            host_memory: Arc::new(HostMemory),
-            last_key: AtomicU32::new(0),
-            last_number: AtomicU32::new(0),
-        })
+        Ok(Self { adapter, setup, last_key: AtomicU32::new(0), last_number: AtomicU32::new(0) })
     }
 
     pub fn nic(&self) -> &Nic {
@@ -106,28 +103,11 @@ impl Hca {
 
     /// The way into `bytes` bytes at `address`. What the CPU cannot read is taken for a GPU's.
     pub fn memory_at(&self, address: u64, bytes: u64) -> CallResult<Arc<dyn Memory>> {
-        let last = bytes.checked_sub(1).and_then(|it| address.checked_add(it));
-        let last =
-            last.ok_or_else(|| invalid(format!("{bytes} bytes at {address:#x} are no range")))?;
-        let not_mapped = || {
-            CallError::Misuse(
-                libc::EFAULT,
-                format!("{bytes} bytes at {address:#x} are not all mapped"),
-            )
-        };
-        let start = address - address % rustix::param::page_size() as u64;
-        let length = (last - start).saturating_add(1) as usize;
-        // SAFETY: with `MS_ASYNC` it only looks the pages up.
-        if unsafe { libc::msync(start as *mut _, length, libc::MS_ASYNC) } != 0 {
-            return Err(not_mapped());
-        }
-        match (is_readable(address)?, is_readable(last)?) {
-            (true, true) => Ok(self.host_memory.clone()),
-            _ => (self.setup.gpu_memory)(address).map_err(|error| {
-                let why = format!("{address:#x} is neither readable nor a GPU's: {error:#}");
-                CallError::Unable(libc::EFAULT, why)
-            }),
-        }
+        host_memory::open(address, bytes, false, &self.setup.gpu_memory)
+    }
+
+    pub fn writable_memory_at(&self, address: u64, bytes: u64) -> CallResult<Arc<dyn Memory>> {
+        host_memory::open(address, bytes, true, &self.setup.gpu_memory)
     }
 
     pub fn create_pair(&self, domain: Domain, queues: Queues) -> Arc<QueuePair> {
@@ -223,11 +203,4 @@ fn rnr_delay(code: u8) -> Duration {
         code => (2 + u64::from(code % 2)) << (code / 2 - 1),
     };
     Duration::from_micros(10 * steps)
-}
-
-/// The kernel reads the byte, and so an unreadable one is an error and not a signal.
-fn is_readable(address: u64) -> Result<bool> {
-    let (_reader, writer) = std::io::pipe()?;
-    // SAFETY: the kernel checks the pointer.
-    Ok(unsafe { libc::write(writer.as_raw_fd(), address as *const _, 1) } == 1)
 }

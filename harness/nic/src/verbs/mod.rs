@@ -12,11 +12,15 @@ mod dma_buf;
 mod error;
 #[cfg(rdma_core)]
 mod events;
+mod fork;
 mod handles;
 #[cfg(rdma_core)]
 mod hca;
 #[cfg(rdma_core)]
+mod host_memory;
+#[cfg(rdma_core)]
 mod ibv;
+pub mod mapping_hooks;
 #[cfg(rdma_core)]
 pub mod mlx5;
 pub mod port;

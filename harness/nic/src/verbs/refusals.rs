@@ -80,7 +80,7 @@ pub static REFUSALS: &[Refusal] = refusals! {
     NegatedCode, aloud:
         ibv_resolve_eth_l2_from_gid mlx5dv_qp_cancel_posted_send_wrs;
     MinusOne, aloud:
-        ibv_dm_export_dmabuf_fd ibv_init_ah_from_wc ibv_rate_to_mbps ibv_rate_to_mult ibv_rereg_mr
+        ibv_dm_export_dmabuf_fd ibv_init_ah_from_wc ibv_rate_to_mbps ibv_rate_to_mult
         mlx5dv_devx_uar_export_dmabuf_fd mlx5dv_vfio_get_events_fd;
     // For the two of rates, 0 is `IBV_RATE_MAX`, their answer to a rate that they do not know.
     Null, aloud:

@@ -35,6 +35,7 @@ pub fn function(name: &str) -> Option<*const ()> {
         "ibv_reg_mr_iova" | "ibv_reg_mr_iova2" => memory::reg_mr_iova as _,
         "ibv_reg_dmabuf_mr" => dma_buf::reg_dmabuf_mr as _,
         "mlx5dv_reg_dmabuf_mr" => dma_buf::reg_direct_dmabuf_mr as _,
+        "ibv_rereg_mr" => memory::rereg_mr as _,
         "ibv_dereg_mr" => memory::dereg_mr as _,
         "ibv_reg_mr_ex" => buffer::reg_mr_ex as _,
         "ibv_alloc_buf" => buffer::alloc_buf as _,

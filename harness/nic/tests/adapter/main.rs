@@ -10,6 +10,8 @@ mod diagnosis;
 mod dma_bufs;
 mod events;
 mod exports;
+mod fork;
+mod host_memory;
 mod lost_writes;
 mod mlx5;
 mod newer_objects;

@@ -96,6 +96,7 @@ fn memory_must_be_mapped_and_readable() {
     assert_eq!(rig.keep(unmapped, "ibv_dereg_mr"), Err(EFAULT));
     rig.finds(&["ibv_reg_mr", "not all mapped"]);
     assert_eq!(rig.register(rig.pd, protected(libc::PROT_NONE), 0).err(), Some(EFAULT));
+    rig.finds(&["ibv_reg_mr", "not all readable"]);
 }
 
 #[test]
