@@ -18,6 +18,7 @@ mod newer_objects;
 mod objects;
 mod paths;
 mod polling;
+mod posting;
 mod queues;
 mod rig;
 mod srq;

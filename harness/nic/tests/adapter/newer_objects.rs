@@ -118,6 +118,31 @@ fn an_object_of_another_kind_or_a_destroyed_one_is_a_finding() {
 }
 
 #[test]
+fn the_objects_of_two_contexts_do_not_mix() {
+    let rig = Rig::new();
+    // SAFETY: the rig keeps the device and all that is made here.
+    let (cq, pd, channel) = unsafe {
+        let other =
+            rig.keep(call!(ibv_open_device((*rig.context).device)), "ibv_close_device").unwrap();
+        (
+            rig.keep(call!(ibv_create_cq(other, 1, null_mut(), null_mut(), 0)), "ibv_destroy_cq")
+                .unwrap(),
+            rig.keep(call!(ibv_alloc_pd(other)), "ibv_dealloc_pd").unwrap(),
+            rig.keep(call!(ibv_create_comp_channel(other)), "ibv_destroy_comp_channel").unwrap(),
+        )
+    };
+    let errors = [
+        rig.try_qp(|init| init.send_cq = cq).err(),
+        rig.try_qp_ex(|init| init.pd = pd).err(),
+        rig.try_cq_ex(|init| init.channel = channel).err(),
+    ];
+    assert_eq!(errors, [Some(EINVAL); 3]);
+    for what in ["for sends", "protection domain", "channel"] {
+        rig.finds(&[&format!("{what} belongs to another context")]);
+    }
+}
+
+#[test]
 fn a_buffer_can_be_registered_in_part_and_not_beyond() {
     let rig = Rig::new();
     let (qp, mut handle) = (rig.pair().0, null_mut::<c_void>());

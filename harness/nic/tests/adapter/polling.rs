@@ -84,10 +84,8 @@ fn a_completion_vector_must_exist() {
         assert_eq!(rig.try_cq_ex(|init| init.comp_vector = vector as u32).err(), Some(EINVAL));
         rig.finds(&["ibv_create_cq_ex", "no completion vector"]);
         // SAFETY: as above.
-        assert_eq!(
-            unsafe { call!(mlx5dv_devx_query_eqn(rig.context, vector as u32, &mut 0)) },
-            EINVAL
-        );
+        let status = unsafe { call!(mlx5dv_devx_query_eqn(rig.context, vector as u32, &mut 0)) };
+        assert_eq!(status, EINVAL);
         rig.finds(&["mlx5dv_devx_query_eqn", "no completion vector"]);
     }
     assert!(rig.try_cq_ex(|init| init.comp_vector = vectors as u32 - 1).is_ok());

@@ -104,8 +104,9 @@ fn set(name: &str, qp: &Qp, data: impl FnOnce() -> CallResult<Data>) {
         let head = batch.head.take();
         let head = head.ok_or_else(|| invalid(format!("{name} follows no builder")))?;
         let data = data()?;
-        let is_inline = matches!(data, Data::Inline(_));
-        require!(!is_inline || head.operation.sends_data(), "only a write or a send can be inline");
+        if matches!(data, Data::Inline(_)) {
+            head.operation.check_inline()?;
+        }
         batch.requests.push(Request { head, data });
         Ok(())
     });

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use crate::core::Alarm;
 use parking_lot::{Condvar, Mutex};
 
-use crate::verbs::boundary::entry;
+use crate::verbs::boundary::{entry, object};
+use crate::verbs::error::{CallResult, require};
 use crate::verbs::events::Events;
 use crate::verbs::sys::*;
 
@@ -34,6 +35,22 @@ pub struct Subject {
 impl Context {
     pub fn as_raw(&self) -> *mut ibv_context {
         (&raw const self.raw).cast_mut()
+    }
+
+    /// The object behind a pointer that the program has passed as `what`. The kernel knows each
+    /// object only within the context that made it.
+    ///
+    /// # Safety
+    /// As for [`object`], and a `T` must start with the pointer to its context.
+    pub unsafe fn own<'a, T: 'static>(
+        &self,
+        what: &str,
+        handle: *const impl Sized,
+    ) -> CallResult<&'a T> {
+        // SAFETY: the caller's promise.
+        let (found, maker) = unsafe { (object(what, handle)?, *handle.cast::<*mut ibv_context>()) };
+        require!(maker == self.as_raw(), "{what} belongs to another context");
+        Ok(found)
     }
 
     pub fn subject(&self) -> Subject {

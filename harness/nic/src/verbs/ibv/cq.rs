@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use crate::core::{Awaited, CompletionQueue, Domain, Refused};
 use anyhow::anyhow;
 
-use crate::verbs::boundary::{create, destroy, object, status};
+use crate::verbs::boundary::{create, destroy, status};
 use crate::verbs::error::{CallError, CallResult, require, unimplemented, unused};
 use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS};
 use crate::verbs::ibv::channel::{Channel, Notifier};
@@ -75,8 +75,9 @@ unsafe fn new(hca: &'static Hca, context: &Context, init: &ibv_cq_init_attr_ex) 
     }
     // SAFETY: the caller's promise.
     let (channel, parent_domain) = unsafe {
-        let channel = (!init.channel.is_null()).then(|| object("the channel", init.channel));
-        let parent = has(IBV_CQ_INIT_ATTR_MASK_PD).then(|| domain::parent(init.parent_domain));
+        let channel = (!init.channel.is_null()).then(|| context.own("the channel", init.channel));
+        let parent =
+            has(IBV_CQ_INIT_ATTR_MASK_PD).then(|| domain::parent(context, init.parent_domain));
         (channel.transpose()?, parent.transpose()?)
     };
     let subject = context.subject();

@@ -32,8 +32,16 @@ fn device() -> *mut Device {
     static DEVICE: OnceLock<usize> = OnceLock::new();
     *DEVICE.get_or_init(|| {
         let (name, dev_name) = (text(DEVICE_NAME), text(DEVICE_NAME));
+        let ibdev_path = text(&format!("/sys/class/infiniband/{DEVICE_NAME}"));
         let (node_type, transport_type) = (IBV_NODE_CA, IBV_TRANSPORT_IB);
-        let raw = ibv_device { node_type, transport_type, name, dev_name, ..Default::default() };
+        let raw = ibv_device {
+            node_type,
+            transport_type,
+            name,
+            dev_name,
+            ibdev_path,
+            ..Default::default()
+        };
         handles::publish(Device { raw, no_provider: [0; 8] }) as usize
     }) as *mut Device
 }

@@ -36,17 +36,36 @@ pub struct ParentDomain {
 /// The protection domain or parent domain that the program has named.
 ///
 /// # Safety
-/// As for [`object`].
+/// No other call may destroy it while the reference is in use.
 pub unsafe fn any<'a>(pd: *mut ibv_pd) -> CallResult<&'a Pd> {
     // SAFETY: the caller's promise.
-    unsafe { parent(pd).or_else(|_| object("the protection domain", pd)) }
+    unsafe {
+        match handles::get::<ParentDomain>(pd as usize) {
+            Some(parent) => Ok(&parent.pd),
+            None => object("the protection domain", pd),
+        }
+    }
+}
+
+/// Likewise, of that context.
+///
+/// # Safety
+/// As for [`any`].
+pub unsafe fn within<'a>(context: &Context, pd: *mut ibv_pd) -> CallResult<&'a Pd> {
+    // SAFETY: the caller's promise.
+    let pd = unsafe { any(pd) }?;
+    require!(
+        pd.raw.context == context.as_raw(),
+        "the protection domain belongs to another context"
+    );
+    Ok(pd)
 }
 
 /// # Safety
-/// As for [`object`].
-pub unsafe fn parent<'a>(pd: *mut ibv_pd) -> CallResult<&'a Pd> {
+/// As for [`any`].
+pub unsafe fn parent<'a>(context: &Context, pd: *mut ibv_pd) -> CallResult<&'a Pd> {
     // SAFETY: the caller's promise.
-    Ok(&unsafe { object::<ParentDomain>("the parent domain", pd) }?.pd)
+    Ok(&unsafe { context.own::<ParentDomain>("the parent domain", pd) }?.pd)
 }
 
 pub extern "C" fn alloc_td(context: &Context, init: &ibv_td_init_attr) -> *mut Td {
@@ -66,7 +85,7 @@ pub unsafe extern "C" fn dealloc_td(td: *mut Td) -> c_int {
 /// # Safety
 /// No other call may destroy the domains that `init` names meanwhile.
 pub unsafe extern "C" fn alloc_parent_domain(
-    _: &Context,
+    context: &Context,
     init: &ibv_parent_domain_init_attr,
 ) -> *mut ParentDomain {
     create("ibv_alloc_parent_domain", |_| {
@@ -74,8 +93,8 @@ pub unsafe extern "C" fn alloc_parent_domain(
         require!(unknown == 0, "comp_mask has the unknown bits {unknown:#x}");
         // SAFETY: the caller's promise.
         let (pd, td) = unsafe {
-            let td = (!init.td.is_null()).then(|| object::<Td>("the thread domain", init.td));
-            (any(init.pd)?, td.transpose()?)
+            let td = (!init.td.is_null()).then(|| context.own::<Td>("the thread domain", init.td));
+            (within(context, init.pd)?, td.transpose()?)
         };
         Ok(ParentDomain {
             pd: Pd { raw: pd.raw, domain: Arc::new(*pd.domain) },

@@ -5,12 +5,16 @@ use std::ffi::c_int;
 use crate::core::{Data, Location, Receive};
 
 use crate::verbs::boundary::status;
-use crate::verbs::error::{CallError, CallResult, require, unimplemented};
+use crate::verbs::error::{CallError, CallResult, invalid, require, unimplemented};
 use crate::verbs::hca::Hca;
 use crate::verbs::ibv::qp::Qp;
 use crate::verbs::ibv::request::{Head, Operation, Request, entries, inline, spans};
 use crate::verbs::ibv::srq::Srq;
 use crate::verbs::sys::*;
+
+/// Opcodes that the headers of a build may not have yet.
+const FLUSH: ibv_wr_opcode = 14;
+const ATOMIC_WRITE: ibv_wr_opcode = 15;
 
 /// Posts each of a linked list, and leaves the first that fails in `bad`.
 ///
@@ -101,9 +105,10 @@ unsafe fn request_of(given: &ibv_send_wr, cap: ibv_qp_cap) -> CallResult<Request
     // SAFETY: the caller's promise.
     let entries = unsafe { entries(given.sg_list, given.num_sge.into(), cap.max_send_sge) }?;
     let head = Head { id: given.wr_id, flags: given.send_flags, operation: operation_of(given)? };
-    if head.flags & IBV_SEND_INLINE == 0 || !head.operation.sends_data() {
+    if head.flags & IBV_SEND_INLINE == 0 || entries.is_empty() {
         return Ok(Request { head, data: Data::Gather(spans(entries)) });
     }
+    head.operation.check_inline()?;
     let part = |it: &ibv_sge| ibv_data_buf { addr: it.addr as *mut _, length: it.length as usize };
     // SAFETY: the caller's promise.
     Ok(Request { head, data: unsafe { inline(entries.iter().map(part), cap.max_inline_data) }? })
@@ -123,6 +128,10 @@ fn operation_of(given: &ibv_send_wr) -> CallResult<Operation> {
         IBV_WR_RDMA_READ => Operation::Read { from: remote },
         IBV_WR_ATOMIC_FETCH_AND_ADD => Operation::fetch_add(cell, atomic.compare_add),
         IBV_WR_ATOMIC_CMP_AND_SWP => Operation::compare_swap(cell, atomic.compare_add, atomic.swap),
-        other => return Err(unimplemented(format!("opcode {other}"))),
+        other @ (IBV_WR_LOCAL_INV | IBV_WR_BIND_MW | IBV_WR_SEND_WITH_INV | IBV_WR_DRIVER1
+        | FLUSH | ATOMIC_WRITE) => {
+            return Err(unimplemented(format!("opcode {other}")));
+        }
+        other => return Err(invalid(format!("a reliable queue pair has no opcode {other}"))),
     })
 }

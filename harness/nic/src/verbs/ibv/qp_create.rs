@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use crate::core::{Failure, PairEvent, Queues, Role, WorkQueue};
 use parking_lot::Mutex;
 
-use crate::verbs::boundary::{create, destroy, object};
+use crate::verbs::boundary::{create, destroy};
 use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 use crate::verbs::hca::{Hca, LOG_MAX_QUEUE};
 use crate::verbs::ibv::batch::{BUILDERS, OPERATIONS};
@@ -78,11 +78,13 @@ fn grant(mut asked: ibv_qp_cap, shares_receives: bool) -> CallResult<ibv_qp_cap>
 unsafe fn new(hca: &Hca, pd: &Pd, init: &mut ibv_qp_init_attr, role: Role) -> CallResult<Qp> {
     // SAFETY: the caller's promise.
     let (context, send, receive, shared) = unsafe {
-        let shared = (!init.srq.is_null()).then(|| object("the shared receive queue", init.srq));
+        let context = &*pd.raw.context.cast::<Context>();
+        let shared =
+            (!init.srq.is_null()).then(|| context.own("the shared receive queue", init.srq));
         (
-            &*pd.raw.context.cast::<Context>(),
-            object::<Cq>("the completion queue for sends", init.send_cq)?,
-            object::<Cq>("the completion queue for receives", init.recv_cq)?,
+            context,
+            context.own::<Cq>("the completion queue for sends", init.send_cq)?,
+            context.own::<Cq>("the completion queue for receives", init.recv_cq)?,
             shared.transpose()? as Option<&Srq>,
         )
     };
@@ -149,7 +151,12 @@ fn dynamic_role(kind: ibv_qp_type, dynamic: &mlx5dv_dc_init_attr) -> CallResult<
 
 /// # Safety
 /// As for [`new`]. An older program's struct ends before the members that it does not name.
-unsafe fn new_extended(hca: &Hca, init: *mut ibv_qp_init_attr_ex, role: Role) -> CallResult<Qp> {
+unsafe fn new_extended(
+    hca: &Hca,
+    context: &Context,
+    init: *mut ibv_qp_init_attr_ex,
+    role: Role,
+) -> CallResult<Qp> {
     const KNOWN: u32 =
         IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     // SAFETY: the caller's promise, and the struct starts as the original one does.
@@ -167,7 +174,10 @@ unsafe fn new_extended(hca: &Hca, init: *mut ibv_qp_init_attr_ex, role: Role) ->
             return Err(unimplemented(format!("the send_ops_flags {missing:#x}")));
         }
         require!(mask & IBV_QP_INIT_ATTR_PD != 0, "comp_mask names no protection domain");
-        Ok(Qp { is_extended, ..new(hca, domain::any((*init).pd)?, &mut *init.cast(), role)? })
+        Ok(Qp {
+            is_extended,
+            ..new(hca, domain::within(context, (*init).pd)?, &mut *init.cast(), role)?
+        })
     }
 }
 
@@ -190,15 +200,20 @@ pub unsafe extern "C" fn create_qp(pd: &Pd, init: &mut ibv_qp_init_attr) -> *mut
 
 /// # Safety
 /// As for [`new_extended`].
-pub unsafe extern "C" fn create_qp_ex(_: &Context, init: *mut ibv_qp_init_attr_ex) -> *mut Qp {
+pub unsafe extern "C" fn create_qp_ex(
+    context: &Context,
+    init: *mut ibv_qp_init_attr_ex,
+) -> *mut Qp {
     // SAFETY: the caller's promise.
-    publish("ibv_create_qp_ex", |hca| unsafe { new_extended(hca, init, role_of((*init).qp_type)?) })
+    publish("ibv_create_qp_ex", |hca| unsafe {
+        new_extended(hca, context, init, role_of((*init).qp_type)?)
+    })
 }
 
 /// # Safety
 /// As for [`new_extended`], of both structs. `options` may be null.
 pub unsafe extern "C" fn create_mlx5_qp(
-    _: &Context,
+    context: &Context,
     init: *mut ibv_qp_init_attr_ex,
     options: *const mlx5dv_qp_init_attr,
 ) -> *mut Qp {
@@ -220,7 +235,7 @@ pub unsafe extern "C" fn create_mlx5_qp(
             true => dynamic_role((*init).qp_type, &(*options).dc_init_attr)?,
             false => role_of((*init).qp_type)?,
         };
-        new_extended(hca, init, role)
+        new_extended(hca, context, init, role)
     })
 }
 

@@ -29,9 +29,10 @@ impl Operation {
         Self::Atomic { cell, atomic }
     }
 
-    /// Whether its data goes out, and so may be inline.
-    pub fn sends_data(self) -> bool {
-        matches!(self, Self::Write { .. } | Self::Send { .. })
+    pub fn check_inline(self) -> CallResult {
+        let sends_data = matches!(self, Self::Write { .. } | Self::Send { .. });
+        require!(sends_data, "only a write or a send can be inline");
+        Ok(())
     }
 }
 
@@ -45,7 +46,7 @@ pub struct Head {
 
 pub struct Request {
     pub head: Head,
-    /// Inline only if the operation sends data.
+    /// Inline only if the operation allows that.
     pub data: Data,
 }
 
@@ -139,7 +140,7 @@ fn verb_of(operation: Operation, data: Data, queue_pair: u32) -> Result<Verb, Re
         Operation::Send { immediate } => Verb::Send { data, immediate },
         Operation::Read { from } => Verb::Read { from, into: places(data) },
         Operation::Atomic { cell, atomic } => match places(data)[..] {
-            [Span { at, bytes: 8 }] => Verb::Atomic { cell, atomic, into: Some(at) },
+            [Span { at, bytes: 8.. }] => Verb::Atomic { cell, atomic, into: Some(at) },
             _ => return Err(Refused::AtomicResult { bytes, queue_pair }),
         },
     })

@@ -78,7 +78,10 @@ pub extern "C" fn create_srq(pd: &Pd, init: &mut ibv_srq_init_attr) -> *mut Srq 
 
 /// # Safety
 /// No other call may destroy the domain meanwhile.
-pub unsafe extern "C" fn create_srq_ex(_: &Context, init: &mut ibv_srq_init_attr_ex) -> *mut Srq {
+pub unsafe extern "C" fn create_srq_ex(
+    context: &Context,
+    init: &mut ibv_srq_init_attr_ex,
+) -> *mut Srq {
     publish("ibv_create_srq_ex", |hca| {
         if init.comp_mask & IBV_SRQ_INIT_ATTR_TYPE != 0 && init.srq_type != IBV_SRQT_BASIC {
             return Err(unimplemented("shared receive queues for XRC or for matching tags"));
@@ -86,7 +89,7 @@ pub unsafe extern "C" fn create_srq_ex(_: &Context, init: &mut ibv_srq_init_attr
         require!(init.comp_mask & IBV_SRQ_INIT_ATTR_PD != 0, "comp_mask names no domain");
         let raw = ibv_srq { srq_context: init.srq_context, ..Default::default() };
         // SAFETY: the caller's promise.
-        new(hca, unsafe { domain::any(init.pd) }?, raw, &mut init.attr)
+        new(hca, unsafe { domain::within(context, init.pd) }?, raw, &mut init.attr)
     })
 }
 
