@@ -83,7 +83,7 @@ pub fn cases() -> Vec<Case> {
     let out_of_order = under(
         ["settings::out_of_order", "settings::out_of_order_get"],
         ("NCCL_GIN_IB_OOO_OPT", 1),
-        &[GdakiBackend, QueueTypes, Feature::SoftNic],
+        &[GdakiBackend, Feature::OutOfOrder, Feature::SoftNic],
     );
     cases.extend(out_of_order.map(Case::with_chaos));
     cases.extend(under(

@@ -5,6 +5,8 @@ use serde_json::{from_value, json};
 
 use crate::job::{Job, case};
 
+/// What format 2 asks for besides.
+const DESCRIBED: &str = "severity = 'major'\nfindings = [{ kind = 'crash' }]";
 const ENTRY: &str = r#"[[defect]]
 cases = ["put::offsets"]
 reason = "our driver crashes on this put"
@@ -95,6 +97,9 @@ fn a_mistake_gets_its_line() {
         (format!("{ENTRY}nic = []"), ["line 4", "names no NIC"]),
         (format!("{ENTRY}nic = ['soft', 'ib']"), ["line 4", "\"ib\""]),
         (format!("{ENTRY}nic = 3"), ["line 4", "list of names"]),
+        (format!("{ENTRY}link = 'roce'"), ["line 4", "format = 2"]),
+        (format!("format = 2\n{ENTRY}max_mtu = 1500"), ["line 5", "1024, 2048 or 4096"]),
+        (format!("format = 2\n{ENTRY}link = 'eth'\n{DESCRIBED}"), ["line 5", "ib, ib-grh, roce"]),
         (format!("format = 3\n{ENTRY}"), ["line 1", "format 3"]),
     ] {
         let error = excuses_crash(text).unwrap_err().to_string();

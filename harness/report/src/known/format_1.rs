@@ -37,6 +37,8 @@ pub(super) struct Entry {
     severity: Option<Spanned<IgnoredAny>>,
     workaround: Option<Spanned<IgnoredAny>>,
     seen: Option<Spanned<IgnoredAny>>,
+    link: Option<Spanned<IgnoredAny>>,
+    max_mtu: Option<Spanned<IgnoredAny>>,
 }
 
 impl Entry {
@@ -46,6 +48,8 @@ impl Entry {
             ("severity", &self.severity),
             ("workaround", &self.workaround),
             ("seen", &self.seen),
+            ("link", &self.link),
+            ("max_mtu", &self.max_mtu),
         ] {
             if let Some(value) = value {
                 let what = format!("`{key}` needs `format = 2` at the top of the file");

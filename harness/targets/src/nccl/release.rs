@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u32, pub u32, pub u32);
 
 /// The first release known to have each feature.
-const ARRIVALS: [(Feature, Release); 36] = [
+const ARRIVALS: [(Feature, Release); 37] = [
     (Feature::Graphs, Release::FIRST_WITH_GIN),
     (Feature::Communicators, Release::FIRST_WITH_GIN),
     (Feature::Log, Release::FIRST_WITH_GIN),
@@ -26,6 +26,7 @@ const ARRIVALS: [(Feature, Release); 36] = [
     (Feature::RoundedContexts, Release(2, 31, 2)),
     (Feature::CTimedWaits, Release(2, 32, 3)),
     (Feature::QueueTypes, Release(2, 32, 6)),
+    (Feature::OutOfOrder, Release(2, 32, 6)),
     (Feature::PoolVariables, Release::FIRST_WITH_GIN),
     (Feature::Properties, Release(2, 29, 2)),
     (Feature::HostPointers, Release(2, 29, 2)),
