@@ -23,9 +23,10 @@ pub extern "C" fn is_live(handle: usize) -> bool {
     live.is_none_or(|live| live.contains_key(&handle))
 }
 
-/// Whether `handle` is live, and was published for a `T`.
+/// Whether `handle` is live, and was published for a `T`. In a forked child none is.
 pub fn is_of<T: 'static>(handle: usize) -> bool {
-    LIVE.read().get(&handle).is_some_and(|object| object.kind == TypeId::of::<T>())
+    !fork::is_child()
+        && LIVE.read().get(&handle).is_some_and(|object| object.kind == TypeId::of::<T>())
 }
 
 pub fn publish<T: 'static>(object: T) -> *mut T {

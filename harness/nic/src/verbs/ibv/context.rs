@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::core::Alarm;
 use parking_lot::{Condvar, Mutex};
 
-use crate::verbs::boundary::{entry, object};
+use crate::verbs::boundary::{entry, object, status};
 use crate::verbs::error::{CallResult, require};
 use crate::verbs::events::Events;
 use crate::verbs::sys::*;
@@ -98,12 +98,15 @@ pub unsafe extern "C" fn get_async_event(
 }
 
 pub extern "C" fn ack_async_event(event: &ibv_async_event) {
-    // SAFETY: every event of this adapter holds a pointer there.
-    let (handle, mut all) = (unsafe { event.element.qp } as usize, UNACKNOWLEDGED.lock());
-    if let Some(index) = all.iter().position(|&it| it == handle) {
-        all.swap_remove(index);
-    }
-    ACKNOWLEDGED.notify_all();
+    status("ibv_ack_async_event", |_| {
+        // SAFETY: every event of this adapter holds a pointer there.
+        let (handle, mut all) = (unsafe { event.element.qp } as usize, UNACKNOWLEDGED.lock());
+        if let Some(index) = all.iter().position(|&it| it == handle) {
+            all.swap_remove(index);
+        }
+        ACKNOWLEDGED.notify_all();
+        Ok(())
+    });
 }
 
 pub extern "C" fn event_type_str(event: ibv_event_type) -> *const c_char {

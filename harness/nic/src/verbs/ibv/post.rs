@@ -26,14 +26,18 @@ unsafe fn post_each<T>(
     bad: *mut *mut T,
     post: impl Fn(&Hca, &T) -> CallResult<*mut T>,
 ) -> c_int {
-    status(name, |hca| {
+    let code = status(name, |hca| {
         // SAFETY: the caller's promise.
         while let Some(request) = unsafe { item.as_ref() } {
-            // SAFETY: as above.
-            item = post(hca, request).inspect_err(|_| unsafe { bad.write(item) })?;
+            item = post(hca, request)?;
         }
         Ok(())
-    })
+    });
+    if code != 0 {
+        // SAFETY: the caller's promise.
+        unsafe { bad.write(item) };
+    }
+    code
 }
 
 /// # Safety

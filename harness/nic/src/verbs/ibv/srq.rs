@@ -115,6 +115,8 @@ pub extern "C" fn modify_srq(srq: &Srq, given: &ibv_srq_attr, mask: c_uint) -> c
 }
 
 pub extern "C" fn query_srq(srq: &Srq, out: &mut MaybeUninit<ibv_srq_attr>) -> c_int {
-    out.write(ibv_srq_attr { srq_limit: srq.receives.limit(), ..srq.granted });
-    0
+    status("ibv_query_srq", |_| {
+        out.write(ibv_srq_attr { srq_limit: srq.receives.limit(), ..srq.granted });
+        Ok(())
+    })
 }
