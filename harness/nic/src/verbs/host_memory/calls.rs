@@ -143,15 +143,14 @@ fn release(regions: Regions, block: Range<u64>, make: impl FnOnce() -> usize) {
     let heap_end = || unsafe { libc::sbrk(0) } as u64;
     let old_end = heap_end();
     let page = page_bytes();
-    if block.end - block.start < page {
+    if block.end - block.start < page || !regions.overlap(&block) {
         make();
     } else {
         // The pages at its ends may hold other blocks, which are in use.
         let own = block.start.next_multiple_of(page)..block.end - block.end % page;
         regions.mark(own.clone(), |_, mark| mark.insert(Mark::FREED));
-        let is_registered = regions.mark(block.clone(), |_, _| {});
         let unmapped = || probe::first_unmapped(block.clone()).map_or(NOTHING, |it| it..block.end);
-        take_away(regions, [own], make, |_| is_registered.then(|| [unmapped()]));
+        take_away(regions, [own], make, |_| Some([unmapped()]));
     }
     let new_end = heap_end();
     if new_end < old_end {

@@ -59,6 +59,11 @@ impl Regions {
         Self { made: REGIONS_MADE.load(SeqCst) }
     }
 
+    pub fn overlap(self, range: &Range<u64>) -> bool {
+        let overlaps = |it: &Pages| it.range.start < range.end && range.start < it.range.end;
+        read(&WATCHED).iter().any(|pages| pages.serial < self.made && overlaps(pages))
+    }
+
     /// Calls `change` with the address and mark of each page in `range`, and says whether there was any.
     pub fn mark(self, range: Range<u64>, change: impl Fn(u64, &mut Mark)) -> bool {
         if range.is_empty() {
