@@ -146,7 +146,7 @@ impl Kind {
             Self::Refusal => &[("call", Text), ("code", Number)],
             Self::NicRefusal => &[
                 ("part", OneOf(&["source", "destination"])),
-                ("rule", OneOf(&["path_mtu", "routing_header"])),
+                ("rule", OneOf(&["path_mtu", "routing_header", "doorbell", "send_queue"])),
             ],
             Self::Crash => &[("signal", Text), ACTIVITY, ("in_kernel", Flag)],
             Self::Hang => {

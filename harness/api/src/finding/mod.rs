@@ -7,7 +7,7 @@ mod refusal;
 use std::collections::BTreeMap;
 
 use gin_kernels::abi::CellKind;
-use gin_nic::core::{Reason, RequestPart, Violation};
+use gin_nic::core::{Reason, Refused, RequestPart, Violation};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -102,6 +102,8 @@ impl Finding {
         let rule = match violation.reason {
             Reason::PacketTooLong { .. } | Reason::MtusDiffer { .. } => Some("path_mtu"),
             Reason::NoRoutingHeader => Some("routing_header"),
+            Reason::NeverRung => Some("doorbell"),
+            _ if matches!(violation.refused, Refused::SendEntry { .. }) => Some("send_queue"),
             _ => None,
         };
         let finding = Self::new(rank, Kind::NicRefusal, violation.to_string());
