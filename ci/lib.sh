@@ -159,3 +159,13 @@ fetch_nccl() {
   fi
   echo "$folder/nvidia/nccl"
 }
+
+# fetch_nvshmem VERSION: the same for NVSHMEM.
+fetch_nvshmem() {
+  local folder=$target_dir/nvshmem/$1
+  if [ ! -f "$folder/nvidia/nvshmem/lib/libnvshmem_device.a" ]; then
+    say "downloading NVSHMEM $1" >&2
+    python3 -m pip install -q --no-deps --upgrade --target "$folder" "nvidia-nvshmem-cu13==$1" >&2 || return
+  fi
+  echo "$folder/nvidia/nvshmem"
+}

@@ -29,6 +29,7 @@ fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
             "abi/script.h",
             "abi/resources.h",
             "abi/heap.h",
+            "abi/shmem.h",
             "reference/layout.h",
             "abi/kernel_comm.h",
         ])

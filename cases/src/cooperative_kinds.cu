@@ -4,7 +4,7 @@
 
 // All of the block but its first 64 threads. The whole block must call.
 DEVICE ncclCoopWarpSpan laterWarps() {
-#if HAS_CHANNEL || defined(__HIP__)
+#if IS_REFERENCE || defined(__HIP__)
   ncclCoopNamedBarrierInit();
 #endif
   const int first = kLeadersWarp / device::kWarpSize;

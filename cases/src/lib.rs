@@ -42,6 +42,7 @@ mod collective;
 mod collective_copy;
 mod settings;
 mod sdma;
+mod shmem;
 
 use gin_api::Case;
 

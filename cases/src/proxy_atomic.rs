@@ -1,20 +1,24 @@
-//! The channel's atomics, with 512 threads of every rank on one cell of rank 0.
+//! NVSHMEM's atomics, with 512 threads of every rank on one cell of rank 0.
 
-use gin_api::{AtomicOp, Case, Data, Fault, Feature, RECORD_BYTES, Resources, Result, Test};
+use gin_api::kernel::Peer;
+use gin_api::{Api, AtomicOp, Case, Data, Fault, Feature, Result, Test};
+
+use crate::shmem::atomic::{ApplyAtomics, OPS, after, scrambled};
+use crate::shmem::packed;
 
 const BLOCKS: usize = 2;
 const PER_BLOCK: u64 = 256;
-const OPS: [AtomicOp; 7] = {
-    use AtomicOp::*;
-    [Add, Increment, Set, And, Or, Xor, CompareSwap]
-};
 
 pub fn cases() -> Vec<Case> {
     vec![fetch_add(), fetching(), non_fetching()]
 }
 
 fn case(id: &'static str, summary: &'static str) -> Case {
-    Case::new(id, summary).rules([15]).needs(Feature::Channel).sweep("bits", [32, 64])
+    Case::new(id, summary)
+        .of_api(Api::Shmem)
+        .rules([25])
+        .needs(Feature::AllAtomics)
+        .sweep("bits", [32, 64])
 }
 
 /// What all ranks' calls were given and gave, and how the cell ended.
@@ -40,23 +44,33 @@ fn contend(
     let operands: Vec<_> =
         (0..calls * t.ranks() as u64).map(|call| operand(call) & mask(t)).collect();
     let mine = &operands[t.rank() * calls as usize..][..calls as usize];
-    let records = t.records(mine.iter().map(|&operand| [operand, start]))?;
-    let cell = t.window("cell", 32)?.at(16, bytes);
+    let given = t.symmetric_with("operands", packed(mine.iter().copied(), bytes))?;
+    let (results, cell) =
+        (t.symmetric("fetched", given.bytes)?, t.symmetric("cell", 32)?.at(16, bytes));
     t.write(cell, Data::value(start, bytes))?;
+    t.assume(results, Data::Anything)?;
     if t.rank() == 0 {
         t.assume(cell, Data::Anything)?;
     }
-    let gin = t.dev_comm(Resources::gin())?;
-    let mut k = t.script(gin);
+    let mut k = t.shmem_script()?;
     for block in 0..BLOCKS {
-        let share = records.slot(block, PER_BLOCK * RECORD_BYTES);
-        k.threads(256).block(block).context(block).atomics(0, cell, op, fetch, share);
-        k.quiet();
+        k.threads(PER_BLOCK as u32).block(block).kernel(ApplyAtomics {
+            op,
+            fetches: fetch,
+            width: bytes as u32,
+            other_type: false,
+            cells: cell,
+            operands: given.slot(block, PER_BLOCK * bytes),
+            expected: start,
+            fetched: results.slot(block, PER_BLOCK * bytes),
+            pe: Peer(0),
+        });
     }
     t.run(k)?;
-    let ends = t.read(cell).map(|mine| t.all_gather(&mine))?;
-    let last = ends[0].iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    let fetched = t.gather_records(records)?.iter().map(|[old, _]| *old).collect();
+    let number = |of: &[u8]| of.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    let last = number(&t.read(cell).map(|mine| t.all_gather(&mine))?[0]);
+    let fetched = t.read(results).map(|mine| t.all_gather(&mine))?.concat();
+    let fetched = fetched.chunks(bytes as usize).map(number).collect();
     Ok(History { operands, fetched, last })
 }
 
@@ -66,20 +80,8 @@ fn inputs(op: AtomicOp, mask: u64) -> (u64, impl Fn(u64) -> u64) {
     (start, move |call: u64| match op {
         AtomicOp::And => !(1 << (call % 32 * 2 + 1)),
         AtomicOp::Or => 1 << (call % 32 * 2) | 1 << 63,
-        _ => (call + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15),
+        _ => scrambled(call),
     })
-}
-
-fn after(op: AtomicOp, old: u64, operand: u64, start: u64) -> u64 {
-    match op {
-        AtomicOp::Add => old.wrapping_add(operand),
-        AtomicOp::Increment => old.wrapping_add(1),
-        AtomicOp::CompareSwap if old != start => old,
-        AtomicOp::Set | AtomicOp::CompareSwap => operand,
-        AtomicOp::And => old & operand,
-        AtomicOp::Or => old | operand,
-        AtomicOp::Xor => old ^ operand,
-    }
 }
 
 fn sorted(values: impl Iterator<Item = u64>) -> Vec<u64> {

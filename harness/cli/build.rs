@@ -1,6 +1,6 @@
 //! Linker flags that only an executable can ask for.
 
-use gin_kernel_build::{NIC_TABLES, export_nic_tables};
+use gin_kernel_build::{NIC_TABLES, export_nic_tables, link_as_worker};
 
 /// The table through which `exec` learns of communicators.
 const PROFILER: &str = "ncclProfiler_v5";
@@ -23,7 +23,8 @@ fn main() -> std::io::Result<()> {
         // Otherwise the linker drops the table of tracepoints, and traces are silently empty.
         println!("cargo::rustc-link-arg=-Wl,-z,nostart-stop-gc");
     }
-    ["gin-tests-cuda", "gin-tests-hip", "gin-tests-plugin"].into_iter().for_each(export_nic_tables);
+    link_as_worker("gin-tests-cuda");
+    ["gin-tests-hip", "gin-tests-plugin"].into_iter().for_each(export_nic_tables);
     println!("cargo::rustc-link-arg-bin=gin-tests-plugin=-Wl,--undefined={PROFILER}");
     let of_plugin = [&NIC_TABLES[..], &[PROFILER]].concat();
     for (library, names) in

@@ -1,5 +1,5 @@
 //! Builds the kernels that lie beside the Rust files.
 
 fn main() -> anyhow::Result<()> {
-    gin_kernel_build::build("src/bench")
+    gin_kernel_build::build("src")
 }

@@ -6,6 +6,8 @@ struct Defects {
   bool contextAlias, noopWait, noopBarrier, noopFence, noopReset, stuckShadow, ignoreBits;
   bool hideTimeout, spillDescriptor, skewPointer, byteSymPtr, neverCombine;
   bool lostEntrySync, lostExitSync, lostBarrierSync, relaxedWait, narrowOffset;
+  bool alwaysCombine, emptyMovesByte, cutAtEdge, setAdds, unitStride, ignoreMask, firstValue;
+  bool looseCompare, unsignedCompare, ignoreTeamStride, samePart;
   bool heapOverlap, heapLeak, heapMisalign;
 };
 

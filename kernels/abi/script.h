@@ -27,12 +27,6 @@ enum class Code : uint32_t {
   Store,
   Delay,
   Query,
-  Atomic,
-  GetScalar,
-  Order,
-  Quiet,
-  MakeVisible,
-  Exit,
   Allocate,
   Free,
   CountSmall,
@@ -41,6 +35,7 @@ enum class Code : uint32_t {
   TimedLoop,
   // The arguments of a case's own kernel that no step above describes.
   Peer,
+  Team,
   Argument,
 };
 
@@ -62,9 +57,10 @@ enum class Form : uint32_t {
   Split,         // A barrier in its two halves.
 };
 
-enum class CellKind : uint32_t { None, Signal, VaSignal, Counter };
+enum class CellKind : uint32_t { None, Signal, VaSignal, Counter, Word };
 
-// A signal or a counter. `index` is a byte offset into `window` for a VA signal, else an id.
+// A signal, a counter, or a word of NVSHMEM's heap. `index` is a byte offset into `window` for a VA
+// signal or a word, else an id.
 struct Cell {
   CellKind kind;
   uint64_t window;
@@ -178,8 +174,6 @@ struct Step {
   uint32_t index;  // Of a barrier or a request.
 
   Place records;
-  AtomicOp atomic;
-  bool fetch;
   TimedLoop loopKind;
 
   PointerKind pointer;

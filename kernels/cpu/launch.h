@@ -1,11 +1,11 @@
 // Starting a kernel on the CPU.
 #pragma once
 #include "../abi/script.h"
-#include "../device/releases.h"
 #include "threads.h"
 
-inline void launchOnCpu(void (*kernel)(KernelComm, Launch), const KernelComm& kernelComm,
-                        const Launch& launch, uint32_t threads) {
+template <typename Comm>
+void launchOnCpu(void (*kernel)(Comm, Launch), const Comm& kernelComm, const Launch& launch,
+                 uint32_t threads) {
   auto body = [&] { kernel(kernelComm, launch); };
   auto call = [](void* closure) { (*static_cast<decltype(body)*>(closure))(); };
   device::runGrid(launch.blocks + 1, threads, call, &body);

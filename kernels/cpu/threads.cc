@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "stacks.h"
@@ -30,6 +31,9 @@ struct Warp {
   Meeting meeting;
   // Two rows, because a quick lane offers its next value while a slow one still reads.
   uint64_t offers[2][device::kWarpSize];
+  // For `convergedLanes`: those that have called it, the last group of them, and those of that
+  // group that have yet to return.
+  uint64_t arriving, converged, leaving;
 };
 
 struct Coroutine {
@@ -134,6 +138,17 @@ const uint64_t* gatherWarp(uint64_t value) {
   row[thread() % kWarpSize] = value;
   syncWarp();
   return row;
+}
+
+uint64_t convergedLanes() {
+  Warp& warp = running->warps[thread() / kWarpSize];
+  const uint64_t own = uint64_t{1} << thread() % kWarpSize;
+  warp.arriving |= own;
+  yield(0);
+  // The first to be resumed closes the group. Every other thread has had a turn by then.
+  if ((warp.leaving & own) == 0) warp.converged = warp.leaving = std::exchange(warp.arriving, 0);
+  warp.leaving &= ~own;
+  return warp.converged;
 }
 
 void Backoff::pause() { yield(++pauses); }

@@ -30,6 +30,9 @@ void syncWarp();
 // Every lane's `value`, once the whole warp has called. Valid until the lane's next call.
 const uint64_t* gatherWarp(uint64_t value);
 
+// The lanes of this warp that have come here together, which are those of one turn of the block.
+uint64_t convergedLanes();
+
 inline uint64_t shuffle(uint32_t source, uint64_t value) { return gatherWarp(value)[source]; }
 
 inline uint64_t ballot(bool condition) {

@@ -1,10 +1,8 @@
-// What a case's own kernel is written with; see docs/writing-a-case.md.
-//
-// Each type of argument has a namesake in gin_api::kernel. The host hands each argument over as a
-// step, and so checks it, judges it and explains a hang in it as it does for a script.
+// What a case's own kernel of GIN is written with, beside arguments.h; see docs/writing-a-case.md.
 #pragma once
-#include "notes.h"
+#include "arguments.h"
 #include "pattern.h"
+#include "read_cell.h"
 
 // Defines a kernel. Beside its arguments it gets `comm`, the devComm, and `context`, the index of
 // the context that the case has chosen for this block.
@@ -16,16 +14,6 @@
 DEVICE const KernelComm& kernelCommOf(const ncclDevComm& comm) {
   return reinterpret_cast<const KernelComm&>(comm);
 }
-
-// Where one argument is.
-struct Slot {
-  const Launch& launch;
-  uint32_t index;
-
-  DEVICE const Step& step() const { return launch.steps[index]; }
-  DEVICE Outcome& outcome() const { return launch.outcomes[index]; }
-  DEVICE Note& note() const { return launch.notes[device::block()]; }
-};
 
 // A range of a window.
 struct Span {
@@ -82,24 +70,6 @@ struct Holds : Span {
 // The same, for data that comes during the launch. The host checks it too.
 using Arrives = Holds;
 
-// A rank of the world.
-struct Peer {
-  int rank;
-
-  DEVICE explicit Peer(Slot slot) : rank(slot.step().peer) {}
-  DEVICE operator int() const { return rank; }
-};
-
-// Something that a thread may hang in. Call `note` before the call, so that the report of a hang
-// names it and its line.
-struct Noted {
-  Slot slot;
-
-  DEVICE void note(uint32_t line = __builtin_LINE()) const {
-    noteStep(slot.note(), slot.index, slot.step(), line);
-  }
-};
-
 // A signal or a counter, and the value that it reaches. It has an `id`, or as a VA signal a
 // `window` and an `offset`.
 struct Awaited : Noted {
@@ -116,11 +86,6 @@ struct Awaited : Noted {
         value(slot.step().value) {}
 };
 
-// The completion of the context's requests.
-struct Completion : Noted {
-  DEVICE explicit Completion(Slot slot) : Noted{slot} {}
-};
-
 // One of the devComm's barriers.
 struct Barrier : Noted {
   BarrierKind kind;
@@ -130,38 +95,13 @@ struct Barrier : Noted {
       : Noted{slot}, kind(slot.step().barrier), index(slot.step().index) {}
 };
 
-// A number that one thread gives, and that the host compares with the right one.
-struct Answer {
-  Outcome& outcome;
-
-  DEVICE explicit Answer(Slot slot) : outcome(slot.outcome()) {}
-  DEVICE void give(uint64_t value) const { outcome.value = value; }
-};
-
-template <typename T>
-DEVICE T argument(Slot slot) {
-  if constexpr (__is_class(T)) {
-    return T(slot);
-  } else {
-    return T(slot.step().value);
-  }
-}
-
-// What every kernel starts as. `body` gets the context, and the index of the block's first
+// What every kernel of GIN starts as. `body` gets the context, and the index of the block's first
 // argument.
 template <typename Body>
 DEVICE void runCaseKernel(const ncclDevComm& comm, const Launch& launch, Body body) {
-  const uint32_t block = device::block();
-  if (block == launch.blocks) {
-    if (device::thread() == 0) watch(comm, launch);
-    return;
+  if (device::block() < launch.blocks) {
+    runBlock(launch, [&](uint32_t first) { body(launch.steps[first].context, first); });
+  } else if (device::thread() == 0) {
+    watch(comm, launch);
   }
-  const uint32_t first = launch.starts[block];
-  if (first < launch.starts[block + 1]) {
-    if (device::thread() == 0) noteStep(launch.notes[block], first, Step{Code::Argument});
-    device::syncBlock();
-    body(launch.steps[first].context, first);
-    device::syncBlock();
-  }
-  if (device::thread() == 0) noteFinished(launch);
 }

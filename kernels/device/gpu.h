@@ -37,6 +37,7 @@ DEVICE void syncWarp() {
   __builtin_amdgcn_wave_barrier();
 }
 DEVICE uint64_t ballot(bool condition) { return __ballot(condition); }
+DEVICE uint64_t convergedLanes() { return __ballot(true); }
 DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
   return __shfl(static_cast<unsigned long long>(value), source);
 }
@@ -57,6 +58,7 @@ constexpr uint32_t kWarpSize = 32;
 
 DEVICE void syncWarp() { __syncwarp(); }
 DEVICE uint64_t ballot(bool condition) { return __ballot_sync(UINT32_MAX, condition); }
+DEVICE uint64_t convergedLanes() { return __activemask(); }
 DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
   return __shfl_sync(UINT32_MAX, value, source);
 }

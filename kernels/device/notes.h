@@ -1,6 +1,7 @@
 // Keeps each block's note current, so that a hang can be explained from outside.
 #pragma once
-#include "read_cell.h"
+#include "../abi/script.h"
+#include "portable.h"
 
 // `line` is that of a case's own kernel, or 0.
 DEVICE void noteStep(Note& note, uint32_t index, const Step& step, uint32_t line = 0) {
@@ -22,8 +23,10 @@ DEVICE void noteFinished(const Launch& launch) {
   device::add(launch.finishedBlocks, 1);
 }
 
-// A block that waits is inside the library, so another one reads the cell for it.
-DEVICE_OUTLINED void watch(const ncclDevComm& comm, const Launch& launch) {
+// A block that waits is inside the library, so another one reads the cell for it. `read` gets the
+// step that waits, and the index of its cell.
+template <typename Read>
+DEVICE void watchWith(const Launch& launch, Read read) {
   constexpr uint64_t kPeriodNs = 20000000;
   uint64_t next = device::nanoseconds() + kPeriodNs;
   for (device::Backoff backoff; device::loadRelaxed(launch.finishedBlocks) < launch.blocks;
@@ -37,7 +40,7 @@ DEVICE_OUTLINED void watch(const ncclDevComm& comm, const Launch& launch) {
       if (step.code != Code::Wait && step.code != Code::MeetShadow &&
           step.code != Code::FollowShadow)
         continue;
-      device::storeRelaxed(&note.seen, readCell(ncclGin(comm, step.context), step.cell, step.bits));
+      device::storeRelaxed(&note.seen, read(step, device::loadAcquire(&note.cellIndex)));
     }
   }
 }

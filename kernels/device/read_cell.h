@@ -1,6 +1,7 @@
 // Reading the signal or counter that a step names.
 #pragma once
 #include "../abi/script.h"
+#include "notes.h"
 #include "portable.h"
 #include "releases.h"
 
@@ -22,4 +23,11 @@ DEVICE uint64_t readWith(const ncclGin& gin, const Cell& cell, Optional... optio
 // With 0 `bits`, the optional arguments are left out.
 DEVICE_OUTLINED uint64_t readCell(const ncclGin& gin, const Cell& cell, uint32_t bits) {
   return bits == 0 ? readWith(gin, cell) : readWith(gin, cell, int(bits), kAcquire);
+}
+
+// What the last block of a GIN kernel does.
+DEVICE_OUTLINED void watch(const ncclDevComm& comm, const Launch& launch) {
+  watchWith(launch, [&](const Step& step, uint64_t) {
+    return readCell(ncclGin(comm, step.context), step.cell, step.bits);
+  });
 }

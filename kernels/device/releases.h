@@ -12,9 +12,9 @@
 #define SINCE(major, minor, patch) (NCCL_VERSION_CODE >= (major)*10000 + (minor)*100 + (patch))
 
 #ifdef GIN_TESTS_REFERENCE
-#define HAS_CHANNEL 1
+#define IS_REFERENCE 1
 #else
-#define HAS_CHANNEL 0
+#define IS_REFERENCE 0
 #endif
 
 #define HAS_PROPERTIES SINCE(2, 29, 2)
@@ -36,5 +36,5 @@
 #define HAS_CUSTOM_ARRAY SINCE(2, 32, 6)
 #define HAS_HOST_CHANNELS SINCE(2, 31, 2)
 // 2.32.6 has neither in its headers. The reference keeps both, as RCCL's tests use them.
-#define HAS_COOP_ANY (HAS_CHANNEL || (SINCE(2, 29, 2) && !SINCE(2, 32, 6)))
-#define HAS_C_TIMED_WAITS (HAS_CHANNEL || (SINCE(2, 32, 3) && !SINCE(2, 32, 6)))
+#define HAS_COOP_ANY (IS_REFERENCE || (SINCE(2, 29, 2) && !SINCE(2, 32, 6)))
+#define HAS_C_TIMED_WAITS (IS_REFERENCE || (SINCE(2, 32, 3) && !SINCE(2, 32, 6)))

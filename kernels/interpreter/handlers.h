@@ -10,7 +10,7 @@
   X(gin_barrier) X(hybrid_overloads) X(put_with_counter) X(gin_barrier_function)             \
   X(hybrid_barrier) X(hybrid_timed_barrier) X(hybrid_default_fence) X(signal) X(put) X(flush) \
   X(put_value_overloads) X(put_overloads) X(small_coop_barrier) X(all_contexts_function)     \
-  X(request) X(put_value) X(cells) X(get) X(heap) X(channel) X(lsa_barrier) X(memory)
+  X(request) X(put_value) X(cells) X(get) X(heap) X(lsa_barrier) X(memory)
 // clang-format on
 
 #define ENUMERATE(name) name,
@@ -51,9 +51,6 @@ DEVICE Handler handlerOf(const Step& step) {
       return Handler::memory;
     case Code::Allocate: case Code::Free: case Code::CountSmall: case Code::CountLarge: case Code::Trim:
       return Handler::heap;
-    case Code::Atomic: case Code::GetScalar: case Code::Order: case Code::Quiet: case Code::MakeVisible:
-    case Code::Exit:
-      return Handler::channel;
     default: return Handler::cells;
   }
   // clang-format on

@@ -5,7 +5,7 @@
 #include "call.h"
 
 DEVICE Heap heapOf(const Call& call) {
-#if HAS_CHANNEL
+#if IS_REFERENCE
   return Heap(localBytes(call.step.dst), call.step.bytes, call.kernelComm.comm.defects);
 #else
   return Heap(localBytes(call.step.dst), call.step.bytes);

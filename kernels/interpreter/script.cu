@@ -1,5 +1,5 @@
 // The interpreter. Each block runs its own list of steps, each a call of the device API or a check.
-#include "../device/notes.h"
+#include "../device/read_cell.h"
 #include "guards.h"
 #include "handlers.h"
 #include "timed_loop.h"

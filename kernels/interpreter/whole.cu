@@ -2,7 +2,6 @@
 // HIP.
 #include "all_contexts_function.cu"
 #include "cells.cu"
-#include "channel.cu"
 #include "flush.cu"
 #include "get.cu"
 #include "gin_barrier.cu"

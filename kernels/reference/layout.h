@@ -42,7 +42,6 @@ enum class Request : uint32_t {
   Atomic,
   Fence,
   Quiet,
-  MakeVisible,
   Exit,
 };
 
@@ -111,4 +110,25 @@ struct ncclDevComm {
 
   ncclLsaBarrierHandle lsaBarrier, hybridLsaBarrier;
   ncclGinBarrierHandle railGinBarrier, worldGinBarrier, hybridRailBarrier, hybridWorldBarrier;
+};
+
+// Every PE from `start` on, `stride` apart, until there are `size`.
+struct ShmemTeamShape {
+  int32_t start, stride, size;
+};
+
+const uint32_t SHMEM_TEAMS = 8;
+
+// What the reference's NVSHMEM keeps in device memory. A queue pair is a context of `comm`.
+struct ShmemState {
+  ncclDevComm comm;
+  char* heap;
+  uint32_t region;  // The NIC's name for the heap, which is the same on every rank.
+  ShmemTeamShape teams[SHMEM_TEAMS];
+};
+
+// What a team's barrier keeps, at the start of the heap. Rounds use the two counts in turn.
+struct ShmemMeeting {
+  uint64_t rounds;
+  uint64_t arrivals[2];
 };

@@ -24,7 +24,7 @@ const FAMILIES: [&[&str]; 14] = [
     &["hybrid_barrier"],
     &["hybrid_timed_barrier"],
     &["hybrid_default_fence"],
-    &["heap", "channel"],
+    &["heap"],
     &["cells", "memory", "lsa_barrier"],
 ];
 

@@ -28,7 +28,7 @@ pub const KERNEL_NAME: &str = "gin_run_script";
 /// Runs a kernel on CPU threads, and returns when every block has finished.
 ///
 /// # Safety
-/// Every pointer in the [`abi::KernelComm`], in the [`abi::Launch`] and in its steps must be valid
+/// Every pointer in the [`abi::KernelComm`] or [`abi::ShmemComm`], in the [`abi::Launch`] and in its steps must be valid
 /// until the call returns, and the count of threads a positive multiple of [`abi::WIDEST_WARP`].
 pub type CpuKernel = unsafe extern "C" fn(*const c_void, *const c_void, u32);
 
@@ -37,10 +37,33 @@ unsafe extern "C" {
     pub fn gin_run_script_on_cpu(kernel_comm: *const c_void, launch: *const c_void, threads: u32);
 }
 
+/// An interface through which kernels communicate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Api {
+    #[default]
+    Gin,
+    /// NVSHMEM's.
+    Shmem,
+}
+
+impl Api {
+    pub const ALL: [Self; 2] = [Self::Gin, Self::Shmem];
+}
+
+impl std::fmt::Display for Api {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Gin => "GIN",
+            Self::Shmem => "NVSHMEM's API",
+        })
+    }
+}
+
 /// A case's own kernel, as `gin-kernel-build` has found it in a `.cu` file.
 #[derive(Debug)]
 pub struct Kernel {
     pub name: &'static str,
+    pub api: Api,
     /// The file's name, and its text.
     pub file: &'static str,
     pub source: &'static str,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::param::Param;
-use crate::{CommOptions, Fault, Feature, Test};
+use crate::{Api, CommOptions, Fault, Feature, Test};
 
 /// How ranks are to be grouped into nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +46,7 @@ pub enum Setting {
 
 #[derive(Clone, Debug, Default)]
 pub struct Needs {
+    pub api: Api,
     pub gin: GinUse,
     pub features: Vec<Feature>,
     pub layout: Layout,
@@ -135,6 +136,11 @@ impl Case {
     fn needing(mut self, change: impl FnOnce(&mut Needs)) -> Self {
         change(&mut self.needs);
         self
+    }
+
+    /// A run leaves the case out if its target lacks `api`, unless the case is asked for by name.
+    pub fn of_api(self, api: Api) -> Self {
+        self.needing(|needs| needs.api = api)
     }
 
     pub fn needs(self, feature: Feature) -> Self {

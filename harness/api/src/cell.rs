@@ -14,6 +14,7 @@ pub const fn counter(id: u64) -> Cell {
 pub fn name_of_cell(kind: CellKind, index: u64, context: u32) -> String {
     match kind {
         CellKind::VaSignal => format!("the VA signal at offset {index}"),
+        CellKind::Word => format!("the flag at offset {index}"),
         CellKind::Counter => format!("counter {index} of context {context}"),
         CellKind::Signal | CellKind::None => format!("signal {index} of context {context}"),
     }

@@ -4,11 +4,13 @@ use std::ops::Range;
 
 use gin_kernels::abi::{Granted, Resources};
 
+use crate::Api;
 use crate::target::DevCommId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DevComm {
     pub(crate) id: DevCommId,
+    pub(crate) api: Api,
     pub(crate) resources: Resources,
     pub granted: Granted,
     /// How many contexts it has: none without GIN.

@@ -6,7 +6,7 @@ use gin_kernels::abi::{BarrierKind, Code, Connection, Resources, Step};
 use crate::engine::validate;
 use crate::model::transcript::Action;
 use crate::target::{GinHost, NewDevComm};
-use crate::{DevComm, Test, budget};
+use crate::{Api, DevComm, Test, budget};
 
 impl Test<'_> {
     /// Asks only for what the library supports here: a rail connection in place of a full one, and
@@ -42,7 +42,7 @@ impl Test<'_> {
         let has_gin = resources.connection != Connection::None;
         let contexts = if has_gin { granted.contexts as usize } else { 0 };
         ensure!(!has_gin || contexts > 0, "ncclDevCommCreate succeeded but gave no GIN context");
-        let dev_comm = DevComm { id, resources, granted, contexts };
+        let dev_comm = DevComm { id, api: Api::Gin, resources, granted, contexts };
         self.dev_comms.push(dev_comm);
         self.most_contexts = self.most_contexts.max(has_gin.then_some(contexts));
         let needed = self.least_contexts.min(resources.contexts.max(0) as usize);

@@ -53,6 +53,10 @@ pub enum Feature {
     SeveralBackends,
     /// The host-side calls can be captured in a graph.
     HostGraphs,
+    /// NVSHMEM's calls on queue pairs.
+    QueuePairs,
+    /// NVSHMEM's atomics, beyond a 64-bit add that does not fetch.
+    AllAtomics,
 }
 
 impl fmt::Display for Feature {
@@ -91,6 +95,8 @@ impl fmt::Display for Feature {
             Self::HostChannels => "several host-side contexts and signals",
             Self::Graphs => "graphs",
             Self::HostGraphs => "host-side calls in graphs",
+            Self::QueuePairs => "nvshmemx_qp_create and its kin",
+            Self::AllAtomics => "every atomic",
             Self::Communicators => "communicator options and splits",
             Self::Abort => "waits that end at an abort",
             Self::VersionedDevComms => "devComms that carry their version",

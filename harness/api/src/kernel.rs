@@ -10,9 +10,10 @@ pub use gin_kernels::{DeviceCode, Kernel};
 
 use crate::expect::Expect;
 use crate::script::OwnKernelCall;
+pub use crate::shmem::{Comparison, Flags, Order, Pieces, Quorum, ShmemTeam, SignalOp};
 use crate::target::peer_number;
-use crate::{Data, Script};
-pub use crate::{Form, Span};
+use crate::{Api, Data, Script};
+pub use crate::{AtomicOp, Coop, Form, Span, ValueType};
 
 /// Defines a struct of arguments for each kernel in a `.cu` file of this crate's `src`. The crate's
 /// build script must call `gin_kernel_build::build`.
@@ -94,19 +95,19 @@ impl Argument for Span {
 
 impl Argument for Written {
     fn declare(self, script: &mut Script) {
-        script.fill(whole_words(self.0), self.1);
+        script.fill(whole_words(self.0, script), self.1);
     }
 }
 
 impl Argument for Holds {
     fn declare(self, script: &mut Script) {
-        script.verify(whole_words(self.0), self.1);
+        script.verify(whole_words(self.0, script), self.1);
     }
 }
 
 impl Argument for Arrives {
     fn declare(self, script: &mut Script) {
-        script.expect(whole_words(self.0), self.1);
+        script.expect(whole_words(self.0, script), self.1);
     }
 }
 
@@ -145,12 +146,13 @@ macro_rules! numbers {
         })*
     };
 }
-numbers!(bool, u32, u64, Form);
+numbers!(bool, u32, u64, Form, Coop, ValueType, AtomicOp, SignalOp, Order, Comparison, Quorum);
 
-fn whole_words(span: Span) -> Span {
+/// NVSHMEM's kernels take any bytes.
+fn whole_words(span: Span, script: &Script) -> Span {
     let is_whole = span.start().is_multiple_of(8) && span.bytes.is_multiple_of(8);
     assert!(
-        is_whole,
+        is_whole || script.dev_comm.api == Api::Shmem,
         "a kernel writes and checks whole words, and this part of {} is not",
         span.name
     );

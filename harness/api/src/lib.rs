@@ -1,6 +1,7 @@
 //! The case API. A [`Case`] gets a [`Test`], makes windows and devComms with it, and runs
 //! [`Script`]s: lists of device API calls and checks that the interpreter carries out, or
 //! calls of the case's own [`kernel`]. [`StreamWork`] puts scripts among the library's host-side calls.
+//! A case of NVSHMEM's API is written with [`shmem`] in place of windows and devComms.
 //!
 //! That is all that writing a case takes. The other modules are for those who run cases: the
 //! [`engine`] carries one out, on a [`target`], and reports each [`finding`].
@@ -29,6 +30,7 @@ mod records;
 mod run;
 mod run_streams;
 mod script;
+pub mod shmem;
 mod skip;
 mod stream_work;
 mod support;
@@ -45,6 +47,7 @@ pub use engine::Placement;
 pub use feature::Feature;
 #[doc(no_inline)]
 pub use finding::{Cause, FailedConnection, FieldType, Finding, Kind, Score, Timing};
+pub use gin_kernels::Api;
 pub use gin_kernels::abi::{
     AtomicOp, BarrierKind, Cell, CommOptions, Connection, Coop, Fence, Form, NO_BLOCK, PointerKind,
     Query, Resources, Sharing, Strength, Team, TimedLoop, ValueType,

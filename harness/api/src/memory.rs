@@ -10,15 +10,20 @@ use crate::model::transcript::Action;
 use crate::{Allocation, Data, PointerKind, Reduction, Span, Test, Window, WindowFlags};
 
 /// Also the alignment that a window needs.
-const GUARD_BYTES: u64 = 4096;
+pub(crate) const GUARD_BYTES: u64 = 4096;
 
 impl Test<'_> {
     /// Symmetric memory that holds this rank's pattern.
     pub fn allocate(&mut self, bytes: u64) -> Result<Allocation> {
         let allocation = self.allocate_untouched(bytes)?;
+        self.give_pattern(allocation)
+    }
+
+    /// Fills a new allocation with this rank's pattern, and has it checked from now on.
+    pub(crate) fn give_pattern(&mut self, allocation: Allocation) -> Result<Allocation> {
         let own =
             Data::Pattern { rank: self.rank(), allocation: allocation.serial, round: 0, origin: 0 };
-        self.upload(allocation, 0..bytes, &own, false)?;
+        self.upload(allocation, 0..allocation.bytes, &own, false)?;
         self.images.push(Image::new(allocation, own));
         Ok(allocation)
     }

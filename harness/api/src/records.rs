@@ -1,8 +1,8 @@
-//! Steps whose many calls each have their own arguments and results: the proxy channel's, the
-//! heap's and the benchmarks'. These are kept as records in a window.
+//! Steps whose many calls each have their own arguments and results: the heap's and
+//! the benchmarks'. These are kept as records in a window.
 
 use anyhow::Result;
-use gin_kernels::abi::{AtomicOp, Code, Record, Step, TimedLoop};
+use gin_kernels::abi::{Code, Record, Step, TimedLoop};
 
 use crate::{Data, Entry, Script, Span, Test, Window};
 
@@ -33,12 +33,6 @@ impl Test<'_> {
     pub fn read_records(&mut self, records: Span) -> Result<Vec<[u64; 2]>> {
         Ok(parse(&self.read(records)?))
     }
-
-    /// Every rank's records, in the order of the ranks. Collective.
-    pub fn gather_records(&mut self, records: Span) -> Result<Vec<[u64; 2]>> {
-        let mine = self.read(records)?;
-        Ok(parse(&self.all_gather(&mine).concat()))
-    }
 }
 
 impl Script {
@@ -50,43 +44,6 @@ impl Script {
         let step =
             Step { dst: on.place(), bytes: on.bytes, records: records.place(), ..Step::default() };
         self.push(code, step).with(|step| (step.lanes, step.repeats) = (lanes, count / lanes))
-    }
-
-    /// Atomics on the peer's `cell` of 4 or 8 bytes. A record is an operand and what it compares
-    /// with; with `fetch`, the cell's old value replaces the operand.
-    pub fn atomics(&mut self, peer: usize, cell: Span, op: AtomicOp, fetch: bool, records: Span) {
-        let entry = self.for_records(Code::Atomic, cell, records).peer(peer);
-        entry.with(|step| (step.atomic, step.fetch) = (op, fetch));
-    }
-
-    /// Reads scalars the size of `first`, `stride` bytes apart. A record gets the value, and how
-    /// many threads shared its transfer.
-    pub fn get_scalars(
-        &mut self,
-        peer: usize,
-        first: Span,
-        stride: u64,
-        records: Span,
-    ) -> &mut Entry {
-        let entry = self.for_records(Code::GetScalar, first, records).peer(peer);
-        entry.with(|step| step.stride = stride)
-    }
-
-    /// The channel's fence.
-    pub fn order(&mut self) {
-        self.push(Code::Order, Step::default());
-    }
-
-    pub fn quiet(&mut self) {
-        self.push(Code::Quiet, Step { peer: -1, ..Step::default() });
-    }
-
-    pub fn make_visible(&mut self) {
-        self.push(Code::MakeVisible, Step { peer: -1, ..Step::default() });
-    }
-
-    pub fn global_exit(&mut self, status: u32) {
-        self.push(Code::Exit, Step { value: status.into(), ..Step::default() });
     }
 
     /// Allocates and fills a block of each record's size, and writes its offset or `NO_BLOCK` after

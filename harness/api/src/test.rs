@@ -12,6 +12,7 @@ use crate::job::{Activity, Job};
 use crate::model::cell_model::CellModel;
 use crate::model::image::Image;
 use crate::model::reported::Reported;
+use crate::model::session::OpenSession;
 use crate::model::transcript::Action;
 use crate::target::{Comm, GinHost, GraphId, Target};
 use crate::{
@@ -43,6 +44,8 @@ pub struct Test<'a> {
     pub(crate) signal_windows: Vec<Window>,
     pub(crate) dev_comms: Vec<DevComm>,
     pub(crate) graphs: Vec<GraphId>,
+    /// Set once the case has used NVSHMEM's API.
+    pub(crate) shmem: Option<OpenSession>,
     pub(crate) cells: CellModel,
     pub(crate) point: Vec<Param>,
     pub(crate) allocations_made: u64,
@@ -76,6 +79,7 @@ impl<'a> Test<'a> {
             signal_windows: Vec::new(),
             dev_comms: Vec::new(),
             graphs: Vec::new(),
+            shmem: None,
             cells: CellModel::default(),
             point: Vec::new(),
             allocations_made: 0,
@@ -193,6 +197,7 @@ impl<'a> Test<'a> {
     pub fn release_all(&mut self) -> Result<()> {
         self.host_barrier();
         self.set_nic(Condition::Healthy);
+        self.end_session()?;
         while let Some(graph) = self.graphs.pop() {
             self.doing("destroying a graph");
             self.gin_host()?.destroy_graph(graph)?;

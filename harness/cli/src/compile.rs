@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gin_api::Backend;
-use gin_api::kernel::DeviceCode;
+use gin_api::kernel::{DeviceCode, Kernel};
+use gin_api::{Api, Backend};
 use gin_device::{Builder, Compiler, Vendor};
 use gin_provider::{NicKind, Situation};
 use gin_report::progress::CompilerProgress;
@@ -28,11 +28,13 @@ pub fn compile(work: &Work, options: &CompileArgs) -> Result<Option<PathBuf>> {
     let named = target.vendor().or(choices.device.and_then(DeviceKind::vendor)).unwrap_or(vendor);
     ensure!(named == vendor, "{architecture} is not an architecture of {named} GPUs");
     let library = target.find(choices.lib.as_deref().filter(|_| target.vendor().is_some()))?;
+    let apis = target.apis(&library);
     let nic = choices.nic.unwrap_or(NicKind::System);
-    let builder = target.builder(&library, &Compiler::find(vendor)?, architecture, nic)?;
+    let builder = &target.builder(&library, &Compiler::find(vendor)?, architecture, nic)?;
     thread::scope(|scope| {
+        let has_host_calls = builder.headers().is_some() && apis.contains(&Api::Gin);
         let host_calls =
-            scope.spawn(|| builder.headers().map(|_| builder.host_calls()).transpose());
+            scope.spawn(move || has_host_calls.then(|| builder.host_calls()).transpose());
         let situation = Situation {
             nic,
             nic_library: None,
@@ -48,25 +50,30 @@ pub fn compile(work: &Work, options: &CompileArgs) -> Result<Option<PathBuf>> {
             .as_ref()
             .map(|name| offer.choose_backend(name, nic, &Default::default()));
         let backends = chosen.transpose()?.map_or(offer.backends, |only| vec![only]);
-        let interpreter = device_code(&builder, &backends, work, options)?;
+        let mut code = code_of_selection(work, apis)?;
+        code.others.extend(target.own_kernels());
+        let interpreter = device_code(builder, &backends, code, options)?;
         Ok(interpreter
             .or(host_calls.join().map_err(|_| anyhow!("compiling the host calls failed"))??))
     })
+}
+
+struct Wanted {
+    of_cases: Vec<DeviceCode>,
+    /// The kernels of the benchmarks and of the target.
+    others: Vec<&'static Kernel>,
 }
 
 /// Gives the last backend's interpreter.
 fn device_code(
     builder: &Builder,
     backends: &[i64],
-    work: &Work,
+    Wanted { of_cases: mut code, others }: Wanted,
     options: &CompileArgs,
 ) -> Result<Option<PathBuf>> {
     let mut product = None;
-    let mut code = code_of_selection(work)?;
     let kernels = headers::kernels_in(&code);
-    if work.selection.filters.is_empty() {
-        code.extend(gin_tools::bench::kernels().map(DeviceCode::Kernel));
-    }
+    code.extend(others.into_iter().map(DeviceCode::Kernel));
     if options.syntax_only {
         return builder.check_syntax(&headers::kernels_in(&code)).map(|()| product);
     }
@@ -87,12 +94,16 @@ fn device_code(
     Ok(product)
 }
 
-fn code_of_selection(work: &Work) -> Result<Vec<DeviceCode>> {
+fn code_of_selection(work: &Work, apis: &[Api]) -> Result<Wanted> {
     let mut code = Vec::new();
-    for case in work.selection.select(work.cases) {
+    for case in
+        work.selection.select(work.cases).into_iter().filter(|it| apis.contains(&it.needs.api))
+    {
         Rehearsal::of_job(case, RANKS, work.choices().seed)?
             .iter()
             .for_each(|rank| rank.add_code_to(&mut code));
     }
-    Ok(code)
+    let has_benchmarks = work.selection.filters.is_empty() && apis.contains(&Api::Gin);
+    let others = gin_tools::bench::kernels().into_iter().filter(|_| has_benchmarks).collect();
+    Ok(Wanted { of_cases: code, others })
 }

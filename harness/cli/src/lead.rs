@@ -1,6 +1,7 @@
 //! Rank 0's part: from the work and the ranks' facts to the command that does it.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use gin_api::Api;
 use gin_provider::facts::environment;
 use gin_provider::{KnownVariables, NicKind};
 use gin_report::describe::{headline, inherited};
@@ -98,6 +99,13 @@ fn on_testbed(
     let Work { args, cases, selection, known, .. } = work;
     let choices = work.choices();
     let deployment = Deployment::new(&choices, facts)?;
+    let selection = &selection.for_apis(deployment.apis(), cases);
+    let is_for_gin = matches!(args.command, Command::Fuzz(_) | Command::Bench(_));
+    ensure!(
+        !is_for_gin || deployment.apis().contains(&Api::Gin),
+        "fuzz and bench are for GIN, which {} does not have",
+        deployment.target.title()
+    );
     let run = selection.describe(cases, deployment.describe());
     reporter.caveat = deployment.target.caveat();
     reporter.describe(run.clone())?;
@@ -145,7 +153,9 @@ fn on_testbed(
                 false => gin_tools::mutants::run(
                     &mut testbed,
                     &plan,
-                    plan.len() == cases.len(),
+                    // Some of the NIC's faults are only for GIN's cases to catch.
+                    plan.len() + selection.foreign.len() == cases.len()
+                        && deployment.apis().contains(&Api::Gin),
                     known,
                     reporter,
                 )?,
@@ -160,7 +170,8 @@ fn on_testbed(
 fn run_cases(testbed: &mut Testbed, work: &Work, reporter: &mut Reporter) -> Result<Ending> {
     let Work { cases, selection, known, .. } = work;
     testbed.run_cases(cases, selection, known, &mut |event| reporter.record(event))?;
-    let all_shards = Selection { shard: None, ..selection.clone() };
+    let all_shards =
+        Selection { shard: None, ..selection.for_apis(testbed.deployment.apis(), cases) };
     // A shard may get only cases that skip, or none. The other shards test the rest.
     let others_run = selection.shard.is_some()
         && plan(cases, &all_shards, &testbed.capabilities).iter().any(|it| it.worker.is_ok());

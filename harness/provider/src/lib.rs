@@ -1,4 +1,4 @@
-//! How a target describes itself. A **target** is an implementation of GIN that the suite can test,
+//! How a target describes itself. A **target** is an implementation of GIN or of NVSHMEM's API,
 //! and its [`Provider`] is all that the harness knows of it until a worker has loaded it.
 
 pub mod doctor;
@@ -15,6 +15,8 @@ mod variables;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use gin_api::Api;
+use gin_api::kernel::Kernel;
 use gin_api::target::Target;
 use gin_device::{Builder, Compiler, Vendor};
 
@@ -62,6 +64,11 @@ pub trait Provider: Sync {
         bail!("{} cannot emulate another system; --emulate is for the reference", self.title())
     }
 
+    /// The APIs that `library` has. Cases of any other are left out of its runs.
+    fn apis(&self, _library: &Library) -> &'static [Api] {
+        &[Api::Gin]
+    }
+
     /// The variables that it reads, its gates among them.
     fn variables(&self) -> &'static KnownVariables;
 
@@ -107,6 +114,11 @@ pub trait Provider: Sync {
     /// What a reader of its results must know.
     fn caveat(&self) -> Option<&'static str> {
         None
+    }
+
+    /// The kernels that it runs for itself, beside the cases'.
+    fn own_kernels(&self) -> Vec<&'static Kernel> {
+        Vec::new()
     }
 
     /// What compiles device code for it. Fails if `compiler` cannot build all that may run on `nic`.

@@ -1,6 +1,6 @@
 //! How a case is named and described to people.
 
-use gin_api::{Case, GinUse, Layout};
+use gin_api::{Api, Case, GinUse, Layout};
 
 const SUGGESTIONS: usize = 3;
 const RCCL_SUITE: &str = "GinMPIDeviceTests";
@@ -60,12 +60,13 @@ pub fn needs(case: &Case) -> Vec<String> {
     let others = [
         (needs.layout == Layout::Packed, "2 ranks on a node"),
         (needs.layout == Layout::Grid, "2 nodes of 2"),
-        (needs.gin == GinUse::Full, "any peer"),
+        (needs.gin == GinUse::Full && needs.api == Api::Gin, "any peer"),
         (needs.opt_in, "opt-in"),
     ];
     let others = others.into_iter().filter(|(applies, _)| *applies);
-    counts
-        .map(|(count, noun)| format!("{count} {noun}"))
+    let api = (needs.api != Api::Gin).then(|| needs.api.to_string());
+    api.into_iter()
+        .chain(counts.map(|(count, noun)| format!("{count} {noun}")))
         .chain(others.map(|(_, text)| text.to_owned()))
         .chain(needs.features.iter().map(ToString::to_string))
         .collect()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gin_api::{Backend, Feature, GinUse, Skip, Support};
+use gin_api::{Api, Backend, Feature, GinUse, Skip, Support};
 use gin_provider::Offer;
 use gin_runner::plan::Capabilities;
 use gin_runner::plan::gates::Gates;
@@ -44,6 +44,10 @@ impl Answers {
         Capabilities {
             topology: self.local_team.map_or(topology.clone(), |size| topology.as_surveyed(size)),
             gates: gates.clone(),
+            missing_apis: Api::ALL
+                .into_iter()
+                .filter(|it| !deployment.apis().contains(it))
+                .collect(),
             lacks: Feature::VARIANTS.iter().filter_map(lack).collect(),
             settings: BTreeMap::from_iter(switch.map(|gate| (gate, 0))),
             full_log: deployment.target.variables().full_log,

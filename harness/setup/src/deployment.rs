@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
-use gin_api::{Backend, Fault, Placement, Site};
+use gin_api::{Api, Backend, Fault, Placement, Site};
 use gin_device::Builder;
 use gin_nic::core::{Behaviour, Token};
 use gin_provider::facts::RankFacts;
@@ -151,6 +151,10 @@ impl<'a> Deployment<'a> {
         );
         ensure!(nic != NicKind::SoftIb || !choices.inert, "--inert needs --nic soft");
         Ok(deployment)
+    }
+
+    pub fn apis(&self) -> &'static [Api] {
+        self.target.apis(&self.software[0].library)
     }
 
     pub fn can_plant(&self, fault: Fault) -> bool {

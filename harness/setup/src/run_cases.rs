@@ -2,7 +2,7 @@
 
 use crate::suspects::{Hosts, Round, investigate};
 use anyhow::Result;
-use gin_api::{Case, Finding, Site};
+use gin_api::{Api, Case, Finding, Site};
 use gin_report::events::{RunEvent, Status, Suspect};
 use gin_report::known::KnownDefects;
 use gin_runner::plan::plan;
@@ -21,6 +21,7 @@ impl Testbed<'_> {
         known: &KnownDefects,
         record: &mut dyn FnMut(&RunEvent) -> Result<()>,
     ) -> Result<()> {
+        let selection = &selection.for_apis(self.deployment.apis(), cases);
         let plan = plan(cases, selection, &self.capabilities);
         self.run = selection.describe(cases, std::mem::take(&mut self.run));
         self.compile(&plan)?;
@@ -48,6 +49,10 @@ impl Testbed<'_> {
     pub fn suspects(&mut self, findings: &[Finding]) -> Result<Vec<Suspect>> {
         // Only the faults of a worker are planted in one rank. The others explain any failure.
         if self.run.fault.is_some_and(|fault| fault.site() != Site::Worker) {
+            return Ok(Vec::new());
+        }
+        // The exchanges that tell are made with GIN.
+        if !self.deployment.apis().contains(&Api::Gin) {
             return Ok(Vec::new());
         }
         let (hosts, full_connection) = (self.hosts(), self.pool.support.full_connection);

@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicU64;
 use gin_api::engine::{Activity, Engine, Job};
 use gin_api::target::Target;
 use gin_api::{
-    AtomicOp, BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, NO_BLOCK,
-    Placement, Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop, ValueType,
-    counter, signal,
+    BarrierKind, Cell, Condition, Connection, Coop, Data, DevComm, Finding, NO_BLOCK, Placement,
+    Query, Refusal, Resources, Result, Script, Span, Team, Test, TimedLoop, ValueType, counter,
+    signal,
 };
 use gin_device::Host;
 use gin_nic::core::{Behaviour, Nic};
@@ -96,13 +96,12 @@ fn the_resource_buffer_ends_where_it_was_asked_to() {
 #[test]
 fn a_peer_is_in_its_team_and_a_pointer_stays_on_the_node() {
     among(2, |t| {
-        let ((w, gin), records) = (window_and_gin(t)?, t.records([[0, 0]])?);
+        let (w, gin) = window_and_gin(t)?;
         refuses(t, gin, "peer", |k| _ = k.put(2, w, w));
         refuses(t, gin, "peer", |k| _ = k.put(1, w, w).team(Team::Lsa));
         refuses(t, gin, "peer", |k| _ = k.get(2, w, w).team(Team::Rail));
         refuses(t, gin, "peer", |k| _ = k.signal(0, signal(0)).from_many());
         refuses(t, gin, "peer", |k| _ = k.flush_async(2, 0));
-        refuses(t, gin, "peer", |k| k.atomics(2, w.at(0, 8), AtomicOp::Add, false, records));
         refuses(t, gin, "peer", |k| _ = k.query(Query::RankToWorld).peer(2));
         refuses(t, gin, "peer", |k| _ = k.store(1, w, w));
         refuses(t, gin, "peer", |k| _ = k.query(Query::Pointer).about(w, w).peer(1));
@@ -172,8 +171,6 @@ fn a_range_is_in_a_live_window_however_large_its_numbers() {
         refuses(t, gin, "lanes", |k| _ = k.put(0, word, word).times(65, 1));
         refuses(t, gin, "lanes", |k| _ = k.put(0, word, word).times(0, 1));
         refuses(t, gin, "repeats", |k| _ = k.put(0, word, word).times(1, 0));
-        refuses(t, gin, "bytes", |k| _ = k.get_scalars(0, w.at(0, 16), 16, w.at(0, 16)));
-        refuses(t, gin, "records", |k| _ = k.get_scalars(0, word, 8, w.at(4, 16)));
         Ok(())
     });
 }
@@ -222,7 +219,6 @@ fn gin_steps_need_a_context() {
         refuses(t, gin, "context", |k| _ = k.flush());
         refuses(t, gin, "context", |k| _ = k.reset(signal(0)));
         refuses(t, gin, "context", |k| _ = k.barrier(BarrierKind::OwnWorld));
-        refuses(t, gin, "context", Script::quiet);
         Ok(())
     });
 }

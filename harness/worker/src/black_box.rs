@@ -144,7 +144,7 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
     let is = |code: Code| field(offset_of!(Note, code)) == code as u64;
     let context = field(offset_of!(Note, context)) as u32;
     let peer = usize::try_from(field(offset_of!(Note, peer)) as i64).ok();
-    let kinds = [CellKind::Counter, CellKind::VaSignal];
+    let kinds = [CellKind::Counter, CellKind::VaSignal, CellKind::Word];
     let kind = kinds.into_iter().find(|&kind| kind as u64 == field(offset_of!(Note, cellKind)));
     let (kind, index) = (kind.unwrap_or(CellKind::Signal), field(offset_of!(Note, cellIndex)));
     let cell = name_of_cell(kind, index, context);
@@ -155,8 +155,10 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         ("follow", format!("waiting for {cell}: wanted {wanted} more than its shadow, seen {seen}"))
     } else if is(Code::Flush) || is(Code::WaitRequest) {
         ("requests", format!("waiting for its requests on context {context} to complete"))
-    } else if [Code::Atomic, Code::GetScalar, Code::Quiet, Code::MakeVisible].into_iter().any(is) {
-        ("reply", format!("waiting for the proxy's reply on context {context}"))
+    } else if is(Code::Peer) {
+        ("reply", "in a call that involves a peer".into())
+    } else if is(Code::Team) {
+        ("barrier", "waiting for its team".into())
     } else if is(Code::Barrier) {
         ("barrier", format!("waiting in a barrier on context {context}"))
     } else if [Code::Put, Code::PutValue, Code::Signal, Code::Get].into_iter().any(is) {

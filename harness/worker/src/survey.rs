@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use gin_api::engine::Engine;
+use gin_api::target::Transport;
 use gin_api::{Backend, Refusal, Resources, Support, Team};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,12 @@ pub enum Grant {
 }
 
 pub(crate) fn survey(engine: &mut Engine, request: SurveyRequest) -> Result<Survey> {
+    if engine.test().comm()?.gin().is_none() {
+        let Transport { backend, local_pes, .. } = engine.test().shmem_host()?.transport();
+        let grant = request.wanted.map(|support| Grant::Granted { backend: backend.0, support });
+        let nics = crate::rdma_devices::rdma_devices_in_use();
+        return Ok(Survey { local_team: Some(local_pes), grant, nics });
+    }
     let local_team =
         Some(engine.test().gin_host()?.team(Team::Lsa).size as usize).filter(|&size| size > 0);
     let grant = request.wanted.map(|wanted| ask(engine, wanted)).transpose()?;

@@ -53,6 +53,7 @@ struct Call(Peer);
 unsafe impl KernelCall for Call {
     const KERNEL: &'static Kernel = &Kernel {
         name: "call",
+        api: gin_api::Api::Gin,
         file: "",
         source: "",
         parameters: &[("Peer", "peer")],

@@ -3,6 +3,7 @@
 //!
 //! Each kernel is compiled for the CPU now. For a GPU it is compiled at run time, from its text.
 
+mod api;
 mod signature;
 mod worker;
 
@@ -13,15 +14,13 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use heck::{ToSnakeCase, ToUpperCamelCase};
 
+use crate::api::{KernelApi, api_of};
 use crate::signature::{Signature, rust_type, signatures};
-pub use crate::worker::{NIC_TABLES, export_nic_tables};
+pub use crate::worker::{NIC_TABLES, export_nic_tables, link_as_worker};
 
-/// How many kernels share one run of a GPU's compiler, which takes a second to read the headers. One
-/// with a barrier is slow enough to get its own.
-const BATCH: usize = 4;
 const KERNELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-/// Builds every `.cu` file in `folder`.
+/// Builds every `.cu` file in `folder`, and in the folders below it.
 pub fn build(folder: &str) -> Result<()> {
     let (out, kernels) = (PathBuf::from(env::var("OUT_DIR")?), Path::new(KERNELS));
     println!("cargo::rerun-if-changed={folder}");
@@ -29,10 +28,12 @@ pub fn build(folder: &str) -> Result<()> {
         println!("cargo::rerun-if-changed={}", kernels.join(headers).display());
     }
     let mut compiler = cc::Build::new();
-    for file in fs::read_dir(folder)? {
-        let path = file?.path().canonicalize()?;
+    let root = Path::new(folder).canonicalize()?;
+    for file in walkdir::WalkDir::new(&root).sort_by_file_name() {
+        let path = file?.into_path();
         if path.extension().is_some_and(|it| it == "cu") {
-            let unit = translate(&path, &out).with_context(|| path.display().to_string())?;
+            let file = path.strip_prefix(&root)?.to_string_lossy();
+            let unit = translate(&path, &file, &out).with_context(|| path.display().to_string())?;
             compiler.file(unit);
         }
     }
@@ -46,57 +47,65 @@ pub fn build(folder: &str) -> Result<()> {
 }
 
 /// Writes the file's Rust side to `out`, and gives the C++ file that has its entries for the CPU.
-fn translate(path: &Path, out: &Path) -> Result<PathBuf> {
-    let file = path.file_name().unwrap_or_default().to_string_lossy();
+/// `file` is its path within the crate's sources.
+fn translate(path: &Path, file: &str, out: &Path) -> Result<PathBuf> {
     let prefix = format!("{}_{file}", env::var("CARGO_PKG_NAME")?).to_snake_case();
+    let source = fs::read_to_string(path)?;
+    let api = api_of(&source)?;
     // The namespace lets different files use the same names.
-    let includes =
-        ["case_kernel.h", "launch.h", "uneven.h"].map(|it| format!("#include \"{it}\"\n"));
-    let mut cpp = format!("{}namespace {{\n#include {path:?}\n}}\n", includes.concat());
+    let includes = api.headers.iter().chain(&["launch.h"]).map(|it| format!("#include \"{it}\"\n"));
+    let mut cpp = format!("{}namespace {{\n#include {path:?}\n}}\n", String::from_iter(includes));
     let mut rust = String::new();
-    let kernels = signatures(&fs::read_to_string(path)?)?;
+    let kernels = signatures(api, &source)?;
+    // A kernel with one of GIN's barriers is slow enough to get a run of the compiler to itself.
     for batch in kernels
         .chunk_by(|a, b| !a.has_barrier() && !b.has_barrier())
-        .flat_map(|it| it.chunks(BATCH))
+        .flat_map(|it| it.chunks(api.batch))
     {
-        let entries: String = batch.iter().map(entry).collect();
+        let entries: String = batch.iter().map(|kernel| entry(api, kernel)).collect();
         cpp += &entries;
         for kernel in batch {
             let on_cpu = format!("{prefix}_{}", kernel.name);
             writeln!(
                 cpp,
-                "extern \"C\" void {on_cpu}(const KernelComm* comm, const Launch* launch, uint32_t threads) noexcept {{
+                "extern \"C\" void {on_cpu}(const {}* comm, const Launch* launch, uint32_t threads) noexcept {{
                    launchOnCpu({}, *comm, *launch, threads);
                  }}",
+                api.comm,
                 kernel.symbol()
             )?;
-            rust += &bindings(kernel, path, &file, &on_cpu, &entries)?;
+            rust += &bindings(api, kernel, path, file, &on_cpu, &entries)?;
         }
     }
-    fs::write(out.join(format!("{file}.rs")), rust)?;
     let unit = out.join(format!("{file}.cc"));
+    unit.parent().map(fs::create_dir_all).transpose()?;
+    fs::write(out.join(format!("{file}.rs")), rust)?;
     fs::write(&unit, cpp)?;
     Ok(unit)
 }
 
-fn entry(kernel: &Signature) -> String {
+fn entry(api: &KernelApi, kernel: &Signature) -> String {
     let unpack = |(index, (kind, _)): (usize, &(String, String))| {
-        format!(", argument<{kind}>({{launch, first + {index}}})")
+        format!("argument<{kind}>({{launch, first + {index}}})")
     };
-    let arguments: String = kernel.parameters.iter().enumerate().map(unpack).collect();
+    let implied = api.implied.iter().map(ToString::to_string);
+    let arguments = Vec::from_iter(implied.chain(kernel.parameters.iter().enumerate().map(unpack)));
+    let KernelApi { comm, runner, .. } = api;
     format!(
-        "KERNEL {}(KERNEL_CONSTANT KernelComm kernelComm, KERNEL_CONSTANT Launch launch) {{
-           runCaseKernel(kernelComm.comm, launch, [&](int context, uint32_t first) {{
-             {}(kernelComm.comm, context{arguments});
+        "KERNEL {}(KERNEL_CONSTANT {comm} kernelComm, KERNEL_CONSTANT Launch launch) {{
+           {runner} {{
+             {}({});
            }});
          }}\n",
         kernel.symbol(),
-        kernel.name
+        kernel.name,
+        arguments.join(", ")
     )
 }
 
 /// A struct with a field for each parameter.
 fn bindings(
+    api: &KernelApi,
     kernel: &Signature,
     path: &Path,
     file: &str,
@@ -107,10 +116,12 @@ fn bindings(
     let (mut fields, mut declarations) = (String::new(), String::new());
     for (kind, name) in parameters {
         let name = name.to_snake_case();
-        write!(fields, "pub {name}: {},", rust_type(kind)?)?;
+        write!(fields, "pub {name}: {},", rust_type(api, kind)?)?;
         write!(declarations, "gin_api::kernel::Argument::declare(self.{name}, script);")?;
     }
-    let (type_name, entry, symbol) = (name.to_upper_camel_case(), entry(kernel), kernel.symbol());
+    let (type_name, entry, symbol) =
+        (name.to_upper_camel_case(), entry(api, kernel), kernel.symbol());
+    let api = api.name;
     Ok(format!(
         "/// The arguments of `{name}` in `{file}`.
         pub struct {type_name} {{ {fields} }}
@@ -120,7 +131,7 @@ fn bindings(
         // SAFETY: the declarations and the entry are made from one list of parameters.
         unsafe impl gin_api::kernel::KernelCall for {type_name} {{
             const KERNEL: &'static gin_api::kernel::Kernel = &gin_api::kernel::Kernel {{
-                name: {name:?}, file: {file:?}, source: include_str!({path:?}),
+                name: {name:?}, api: gin_api::Api::{api}, file: {file:?}, source: include_str!({path:?}),
                 parameters: &{parameters:?}, entry: {entry:?}, symbol: {symbol:?}, batch: {batch:?},
                 on_cpu: {on_cpu},
             }};

@@ -1,22 +1,8 @@
-//! Finding the `CASE_KERNEL`s of a file, and their parameters.
+//! Finding the kernels of a file, and their parameters.
 
 use anyhow::{Context, Result, bail};
 
-const MACRO: &str = "\nCASE_KERNEL(";
-/// The types of `device/case_kernel.h`, which have the same names in `gin_api::kernel`.
-const SHARED_TYPES: [&str; 11] = [
-    "Span",
-    "Written",
-    "Holds",
-    "Arrives",
-    "Peer",
-    "Awaited",
-    "Completion",
-    "Barrier",
-    "Answer",
-    "Form",
-    "bool",
-];
+use crate::api::KernelApi;
 
 #[derive(Debug, PartialEq)]
 pub struct Signature {
@@ -35,29 +21,29 @@ impl Signature {
     }
 }
 
-pub fn rust_type(of: &str) -> Result<String> {
+pub fn rust_type(api: &KernelApi, of: &str) -> Result<String> {
     Ok(match of {
         "bool" => of.into(),
         "uint32_t" => "u32".into(),
         "uint64_t" => "u64".into(),
-        _ if SHARED_TYPES.contains(&of) => format!("gin_api::kernel::{of}"),
-        _ => bail!("{of} is not one of uint32_t, uint64_t, {}", SHARED_TYPES.join(", ")),
+        _ if api.types.contains(&of) => format!("gin_api::kernel::{of}"),
+        _ => bail!("{of} is not one of bool, uint32_t, uint64_t, {}", api.types.join(", ")),
     })
 }
 
-pub fn signatures(source: &str) -> Result<Vec<Signature>> {
+pub fn signatures(api: &KernelApi, source: &str) -> Result<Vec<Signature>> {
     let read = |(at, _): (usize, _)| {
         let line = source[..at].matches('\n').count() + 2;
-        signature(&source[at + MACRO.len()..]).with_context(|| format!("in line {line}"))
+        signature(api, &source[at + api.opening.len()..]).with_context(|| format!("in line {line}"))
     };
-    source.match_indices(MACRO).map(read).collect()
+    source.match_indices(api.opening).map(read).collect()
 }
 
-fn signature(text: &str) -> Result<Signature> {
+fn signature(api: &KernelApi, text: &str) -> Result<Signature> {
     let mut parts = text.split_once(')').context("the parameters have no end")?.0.split(',');
     let name = parts.next().unwrap_or_default().trim().to_owned();
     let parameter = |part: &str| match part.split_whitespace().collect::<Vec<_>>()[..] {
-        [kind, name] => rust_type(kind).map(|_| (kind.to_owned(), name.to_owned())),
+        [kind, name] => rust_type(api, kind).map(|_| (kind.to_owned(), name.to_owned())),
         _ => bail!("`{}` is not a type and a name", part.trim()),
     };
     Ok(Signature { name, parameters: parts.map(parameter).collect::<Result<_>>()? })
@@ -66,11 +52,14 @@ fn signature(text: &str) -> Result<Signature> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::GIN;
 
     #[test]
     fn parameters_may_span_lines_and_comments_hold_no_kernel() {
-        let found =
-            signatures("// CASE_KERNEL(no, int x)\nCASE_KERNEL(copy, Span to,\n  bool late) {}");
+        let found = signatures(
+            &GIN,
+            "// CASE_KERNEL(no, int x)\nCASE_KERNEL(copy, Span to,\n  bool late) {}",
+        );
         let parameters = vec![("Span".into(), "to".into()), ("bool".into(), "late".into())];
         assert_eq!(found.unwrap(), [Signature { name: "copy".into(), parameters }]);
     }
@@ -80,7 +69,7 @@ mod tests {
         for (parameter, complaint) in
             [("float x", "float is not one of"), ("const Span& x", "`const Span& x` is not a type")]
         {
-            let error = signatures(&format!("\n\nCASE_KERNEL(a, {parameter})")).unwrap_err();
+            let error = signatures(&GIN, &format!("\n\nCASE_KERNEL(a, {parameter})")).unwrap_err();
             assert!(
                 format!("{error:#}").starts_with(&format!("in line 3: {complaint}")),
                 "{error:#}"

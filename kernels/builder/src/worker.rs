@@ -18,3 +18,13 @@ pub fn export_nic_tables(executable: &str) {
         println!("cargo::rustc-link-arg-bin={executable}={flags}");
     }
 }
+
+/// Links `executable` as a worker for GPUs. Beside the soft NIC, the library then finds there a
+/// `gethostname` that can put it on a virtual node.
+pub fn link_as_worker(executable: &str) {
+    export_nic_tables(executable);
+    let flags = "--undefined=gin_tests_gethostname,--defsym=gethostname=gin_tests_gethostname";
+    println!(
+        "cargo::rustc-link-arg-bin={executable}=-Wl,{flags},--export-dynamic-symbol=gethostname"
+    );
+}

@@ -94,7 +94,9 @@ impl Test<'_> {
     fn explain(&self, allocation: Allocation, mut wrong: Difference) -> Finding {
         wrong.author.take_if(|author| *author == self.rank());
         let Difference { first, seen, expected, count, .. } = wrong;
-        let windows = || self.windows.iter().filter(|window| window.allocation == allocation);
+        let symmetric = self.shmem.iter().flat_map(|open| &open.windows);
+        let all = self.windows.iter().chain(symmetric);
+        let windows = || all.clone().filter(|window| window.allocation == allocation);
         let nearest = windows().rfind(|window| window.start() <= first).or(windows().next());
         let place = nearest.map(|window| Place {
             window: window.name,

@@ -4,7 +4,7 @@
 use anyhow::{Result, bail};
 use gin_kernels::abi::{
     BarrierKind, CellKind, Code, Coop, Fence, Form, Query as Question, Sharing, Step, Strength,
-    Team, TimedLoop as Loop,
+    TimedLoop as Loop,
 };
 
 use crate::Entry;
@@ -14,7 +14,7 @@ use crate::modifiers::Modifier;
 const SENDS: &[Code] = &[Code::Put, Code::PutValue, Code::Signal];
 const CELL_WAITS: &[Code] = &[Code::Wait, Code::MeetShadow, Code::FollowShadow];
 const COMPLETIONS: &[Code] = &[Code::Flush, Code::FlushAsync, Code::WaitRequest];
-const ON_RECORDS: &[Code] = &[Code::Atomic, Code::GetScalar, Code::Allocate, Code::Free];
+const ON_RECORDS: &[Code] = &[Code::Allocate, Code::Free];
 
 impl Entry {
     pub(crate) fn check_modifiers(&self) -> Result<()> {
@@ -54,7 +54,7 @@ impl Entry {
             Modifier::UnlessRaised => code == Poll,
             Modifier::By => match step.coop {
                 Coop::Thread => !is(&[Fill, Verify, Store]),
-                Coop::Warp => has_coop || is(&[GetScalar, Allocate]),
+                Coop::Warp => has_coop || code == Allocate,
                 Coop::Block => has_coop || is(&[Fill, Verify, Store]),
             },
             // A later modifier may have replaced the form.
@@ -77,12 +77,12 @@ impl Entry {
             Modifier::Team => {
                 use Question::*;
                 let in_query = asks(&[TeamSize, TeamRank, TeamStride, RankToWorld, Pointer]);
-                step.team == Team::World || has_peer || in_query
+                step.team == crate::Team::World || has_peer || in_query
             }
             Modifier::Peer => {
                 use Question::*;
                 let in_query = asks(&[RankToWorld, Pointer, ReadBuffer]);
-                has_peer || waits || in_query || is(&[Atomic, GetScalar])
+                has_peer || waits || in_query
             }
             Modifier::FromMany => waits,
             Modifier::Split | Modifier::Times => {

@@ -6,7 +6,7 @@ use gin_kernels::abi::{Code, Outcome};
 use crate::model::transcript::device_code;
 use crate::script::Write;
 use crate::target::KernelLaunch;
-use crate::{Backend, Script, Test};
+use crate::{Api, Backend, Script, Test};
 
 impl Test<'_> {
     /// Makes each destination the complement of the first thing that should arrive there.
@@ -41,6 +41,12 @@ impl Test<'_> {
         let (program, kernel) = (script.program(), script.own_kernel()?);
         self.transcribe_launch(script, kernel);
         if !program.steps.is_empty() {
+            let api = kernel.map_or(Api::Gin, |it| it.api);
+            ensure!(
+                api == script.dev_comm.api,
+                "the case is at fault: a kernel of {api} is run with {}",
+                script.dev_comm.api
+            );
             self.validate(&program, script.dev_comm)?;
             script.entries().try_for_each(|entry| entry.check_modifiers())?;
             self.note_reach(&program.steps, script.dev_comm.granted.lsaSize.max(1) as usize);

@@ -22,11 +22,9 @@ impl Test<'_> {
             (Code::Barrier, _) | (Code::TimedLoop, TimedLoop::Barrier) => {
                 Some(barrier_size(step.barrier) > 1)
             }
-            (Code::Exit, _) | (Code::TimedLoop, TimedLoop::Alltoall) => Some(ranks > 1),
+            (Code::Team, _) | (Code::TimedLoop, TimedLoop::Alltoall) => Some(ranks > 1),
             (Code::Put | Code::PutValue | Code::Signal | Code::Get | Code::Store, _)
-            | (Code::Atomic | Code::GetScalar | Code::TimedLoop | Code::Peer, _) => {
-                Some(step.peer != own_place(step.team) as i32)
-            }
+            | (Code::TimedLoop | Code::Peer, _) => Some(step.peer != own_place(step.team) as i32),
             _ => None,
         };
         let reaches = steps.iter().filter_map(leaves_rank);

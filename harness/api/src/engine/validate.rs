@@ -35,7 +35,12 @@ pub(crate) fn resources(wanted: &Resources) -> Result<()> {
 
 impl Test<'_> {
     pub(crate) fn validate(&self, program: &Program, gin: DevComm) -> Result<()> {
-        ensure!(self.dev_comms.contains(&gin), "{AT_FAULT}: the script's devComm does not exist");
+        // A window of one API means nothing to the kernels of another.
+        let windows = match &self.shmem {
+            Some(open) if open.dev_comm == gin => &open.windows,
+            _ if self.dev_comms.contains(&gin) => &self.windows,
+            _ => bail!("{AT_FAULT}: the script's devComm does not exist"),
+        };
         let mut start = 0;
         for &end in &program.block_ends {
             let steps = &program.steps[start..end as usize];
@@ -45,7 +50,7 @@ impl Test<'_> {
                     earlier: &steps[..index],
                     threads: program.threads,
                     gin,
-                    windows: &self.windows,
+                    windows,
                     rank: self.rank() as i32,
                     ranks: self.ranks() as i32,
                 };
@@ -92,19 +97,18 @@ impl Check<'_> {
             Code::RaiseShadow | Code::WriteShadow | Code::ReadShadow => self.numbered_signal(),
             Code::MeetShadow | Code::FollowShadow => self.numbered_signal(),
             Code::Flush | Code::ResetAll => self.context(),
-            Code::Order | Code::Quiet | Code::MakeVisible | Code::Exit => self.context(),
             Code::Barrier => self.barrier(),
             Code::Fill | Code::Verify => self.dst(bytes),
             Code::Store => self.peer_on_node().and(self.dst(bytes)).and(self.src(bytes)),
             Code::Delay => Ok(()),
             Code::Query => self.query(),
-            Code::Atomic => self.scalars(&[4, 8]),
-            Code::GetScalar => self.scalars(&[1, 2, 4, 8]).and(self.whole_warps()),
             Code::Allocate => self.heap().and(self.records(self.calls())).and(self.whole_warps()),
             Code::Free => self.heap().and(self.records(self.calls())),
             Code::CountSmall | Code::CountLarge | Code::Trim => self.heap(),
             Code::TimedLoop => self.timed_loop(),
-            Code::Peer => self.peer_in(Team::World).map(drop),
+            Code::Peer if self.step.dst.window == 0 => self.peer_in(Team::World).map(drop),
+            Code::Peer => self.peer_in(Team::World).and(self.dst(bytes)),
+            Code::Team => Ok(()),
             Code::Argument if self.step.dst.window == 0 => Ok(()),
             Code::Argument => self.dst(bytes),
         }
@@ -189,7 +193,7 @@ impl Check<'_> {
             CellKind::None => return Ok(()),
             CellKind::Signal => among(self.gin.signal_ids())?,
             CellKind::Counter => among(self.gin.counter_ids())?,
-            CellKind::VaSignal => {
+            CellKind::VaSignal | CellKind::Word => {
                 aligned(field, index, 8)?;
                 self.within(field, Place { window, offset: index }, 8)?;
             }
@@ -308,15 +312,6 @@ impl Check<'_> {
         let (index, words) = (u64::from(self.step.index), self.gin.resources.ownBufferBytes / 8);
         ensure!(index < words, "`index` is {index}, and the resource buffer has {words} words");
         Ok(())
-    }
-
-    /// The channel counts its peers in the world, whatever the step's team.
-    fn scalars(&self, widths: &[u64]) -> Result<()> {
-        let bytes = self.step.bytes;
-        ensure!(widths.contains(&bytes), "`bytes` is {bytes}, and not one of {widths:?}");
-        self.context()?;
-        self.peer_in(Team::World)?;
-        self.dst(bytes).and(self.records(self.calls()))
     }
 
     /// The lanes of a warp take addresses from each other, so none may be missing.

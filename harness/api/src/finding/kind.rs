@@ -108,7 +108,7 @@ impl Kind {
         use FieldType::*;
         type Field = (&'static str, FieldType);
         const CHECKER: Field = ("checker", OneOf(&["kernel", "host"]));
-        const CELL: Field = ("cell", OneOf(&["signal", "va_signal", "counter", "shadow"]));
+        const CELL: Field = ("cell", OneOf(&["signal", "va_signal", "counter", "shadow", "flag"]));
         const WINDOW: Field = ("window", Text);
         const STEP: Field = ("step", Text);
         const ACTIVITY: Field = ("activity", Text);

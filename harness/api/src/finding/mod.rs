@@ -124,10 +124,11 @@ impl Finding {
         self
     }
 
-    /// Sets the fields that name a cell. A VA signal belongs to no context.
+    /// Sets the fields that name a cell. A VA signal or a flag belongs to no context.
     pub fn at_cell(self, kind: CellKind, index: u64, context: u32) -> Self {
         let (cell, context) = match kind {
             CellKind::VaSignal => ("va_signal", None),
+            CellKind::Word => ("flag", None),
             CellKind::Counter => ("counter", Some(context)),
             CellKind::Signal | CellKind::None => ("signal", Some(context)),
         };

@@ -22,7 +22,7 @@ pub(crate) struct CellModel(BTreeMap<(Row, u64), u64>);
 
 fn row_of(dev_comm: DevCommId, context: u32, cell: Cell) -> Row {
     match cell.kind {
-        CellKind::VaSignal => Row::VaSignals { window: cell.window },
+        CellKind::VaSignal | CellKind::Word => Row::VaSignals { window: cell.window },
         CellKind::Counter => Row::Counters { dev_comm, context },
         CellKind::Signal | CellKind::None => Row::Signals { dev_comm, context },
     }

@@ -4,4 +4,5 @@
 pub(crate) mod cell_model;
 pub(crate) mod image;
 pub(crate) mod reported;
+pub(crate) mod session;
 pub mod transcript;

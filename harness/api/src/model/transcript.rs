@@ -42,6 +42,15 @@ pub enum Action {
         flags: WindowFlags,
     },
     Deregister(WindowHandle),
+    /// A window of NVSHMEM's heap is made, and its allocation. They start `window_offset` and `offset`
+    /// bytes into the heap.
+    Place {
+        name: &'static str,
+        handle: WindowHandle,
+        allocation: u64,
+        offset: u64,
+        window_offset: u64,
+    },
     CreateDevComm(DevCommId, Resources),
     DestroyDevComm(DevCommId),
     Launch(Launch),

@@ -1,9 +1,10 @@
 //! What a library under test provides to the cases.
 //!
 //! A [`Target`] makes communicators. A [`Comm`] is memory and launching, which every library has.
-//! The calls of one API are a trait beside it: GIN's are [`GinHost`].
+//! The calls of one API are a trait beside it: GIN's are [`GinHost`], and NVSHMEM's [`ShmemHost`].
 
 mod gin;
+mod shmem;
 pub mod stream_call;
 
 use std::fmt;
@@ -15,6 +16,10 @@ use gin_kernels::abi::{Code, CommOptions, Launch, MAX_BLOCKS, Note, Outcome, Ste
 use gin_kernels::{DeviceCode, Kernel};
 
 pub use self::gin::{GinHost, Log, NewDevComm, Reduction, WindowFlags};
+pub use self::shmem::{
+    HEAP_BYTES, HEAP_PART_BYTES, HostSignalUpdate, HostTransfer, QUEUE_PAIRS, Session, ShmemCall,
+    ShmemHost, TeamHandle, Transport,
+};
 pub use crate::finding::{AsyncError, Refusal};
 use crate::job::Job;
 
@@ -64,6 +69,11 @@ pub trait Comm {
 
     /// GIN's host API, if this library has it.
     fn gin(&mut self) -> Option<&mut dyn GinHost>;
+
+    /// NVSHMEM's host API, if this library has it.
+    fn shmem(&mut self) -> Option<&mut dyn ShmemHost> {
+        None
+    }
 }
 
 /// A GIN backend, by NCCL's `ncclGinType_t`.
@@ -133,8 +143,7 @@ impl Program {
     /// Whether any step reaches another rank.
     pub fn communicates(&self) -> bool {
         use Code::*;
-        let remote =
-            [Put, PutValue, Signal, Get, Barrier, Store, Atomic, GetScalar, Exit, TimedLoop, Peer];
+        let remote = [Put, PutValue, Signal, Get, Barrier, Store, TimedLoop, Peer, Team];
         self.steps.iter().any(|step| remote.contains(&step.code))
     }
 }

@@ -36,7 +36,7 @@ pub struct Flags {
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct TargetFlag {
-    /// The GIN implementation under test [default: auto]
+    /// The library under test [default: auto]
     #[arg(long, ignore_case = true)]
     target: Option<String>,
 }
@@ -63,7 +63,7 @@ pub struct LibraryFlags {
     pub target: TargetFlag,
     #[command(flatten)]
     pub network: NetworkFlags,
-    /// The NCCL or RCCL to test; matrix takes several [default: NCCL_HOME or RCCL_HOME, the active Python's wheel, the system's]
+    /// The copy of that library to test; matrix takes several [default: NCCL_HOME or its like, the active Python's wheel, the system's]
     #[arg(long, value_name = "DIR")]
     pub lib: Vec<PathBuf>,
 }

@@ -1,6 +1,6 @@
 //! The verdicts of the reference at several sizes of job.
 
-use crate::job::{Job, assert_skips_are, case, ids_with};
+use crate::job::{Job, assert_skips_are, case, cases, ids_with};
 
 /// The cases that match RCCL's suite.
 pub fn core_ids() -> Vec<&'static str> {
@@ -35,7 +35,9 @@ fn four_ranks_pass_the_collectives_too() {
 }
 
 fn assert_every_case_passes_or_skips_for_its_layout(ranks: usize) {
-    let report = Job::new(ranks, "").exits(0).report();
+    let has_shmem = ranks <= 4;
+    let report = Job::new(ranks, if has_shmem { "" } else { "--skip shmem::" }).exits(0).report();
+    assert!(!has_shmem || cases(&report).len() == gin_cases::all().len());
     assert_skips_are(&format!("np{ranks}"), &report);
 }
 
@@ -51,7 +53,9 @@ fn every_case_passes_or_skips_in_larger_jobs() {
 }
 
 fn assert_every_case_passes_under_chaos(ranks: usize, seed: u64) {
-    let report = Job::new(ranks, &format!("--chaos --seed {seed}")).exits(0).report();
+    // Those of NVSHMEM's cases that are about order always have chaos, so one such run will do.
+    let left_out = if ranks == 3 { "" } else { " --skip shmem::" };
+    let report = Job::new(ranks, &format!("--chaos --seed {seed}{left_out}")).exits(0).report();
     assert_eq!(report["run"]["chaos"], true);
     assert_skips_are(&format!("np{ranks}"), &report);
     let outcomes = &case(&report, "ordering::weak_signal")["outcomes"];

@@ -122,6 +122,21 @@ pub fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
     entries.into_iter().partition(|entry| reasons.insert(entry.reason.get_ref().clone()))
 }
 
+fn nvshmem_section() -> String {
+    let mut section = "\n## NVSHMEM\n\nThe suite has [not run on NVSHMEM](what-has-run.md#nvshmem), so no run has \
+        shown these. Most were read in its headers.\n"
+        .to_owned();
+    for defect in &list_of(gin_targets::nvshmem::NVSHMEM).0 {
+        assert!(!defect.was_seen());
+        let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
+        let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
+        let (ids, scope) = (joined(cases_of(defect).map(|id| format!("`{id}`"))), defect.scope());
+        let facts = format!("It is {severity}, and listed for {scope}. Cases: {ids}. {workaround}");
+        write!(section, "\n### {reason}\n\n{details}\n{facts}\n").unwrap();
+    }
+    section
+}
+
 fn rccl_section() -> String {
     let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](targets.md#rccls-known-defects) tells what \
         has run.\n\n| defect | severity | listed for | cases | workaround |\n| --- | --- | --- | --- | --- |\n"
@@ -159,5 +174,6 @@ fn the_page_is_current() {
         }
     }
     page += &rccl_section();
+    page += &nvshmem_section();
     assert_current("docs/defects.md", &page);
 }

@@ -57,14 +57,25 @@ pub fn ids_with<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
 /// `UPDATE_DOCS=1` rewrites that file.
 #[track_caller]
 pub fn assert_skips_are(name: &str, report: &Value) {
-    assert_eq!(cases(report).len(), gin_cases::all().len());
+    let ids = Vec::from_iter(cases(report).iter().map(|case| case["id"].as_str().unwrap()));
+    // A run may leave out the cases of NVSHMEM's API, and no others.
+    let is_of_gin = |case: &gin_api::Case| case.needs.api == gin_api::Api::Gin;
+    assert!(gin_cases::all().iter().filter(|it| is_of_gin(it)).all(|it| ids.contains(&it.id)));
     assert_eq!(ids_with(report, "fail"), [""; 0]);
     let path = project_file("harness/cli/tests/skips").join(name);
     let skipped = ids_with(report, "skip");
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        fs::write(&path, skipped.join("\n") + "\n").unwrap();
+        let listed = fs::read_to_string(&path).unwrap_or_default();
+        let stays = |id: &str| !ids.contains(&id) && listed.lines().any(|it| it == id);
+        let all = gin_cases::all().into_iter().map(|it| it.id);
+        let list = Vec::from_iter(all.filter(|id| skipped.contains(id) || stays(id)));
+        fs::write(&path, list.join("\n") + "\n").unwrap();
     }
-    assert_eq!(skipped, Vec::from_iter(fs::read_to_string(path).unwrap().lines()), "{name}");
+    assert_eq!(
+        skipped,
+        Vec::from_iter(fs::read_to_string(path).unwrap().lines().filter(|id| ids.contains(id))),
+        "{name}"
+    );
 }
 
 /// A job in a scratch directory, on a machine that seems to have no GPU and no RDMA device.

@@ -43,6 +43,7 @@ mod matrix;
 mod matrix_from;
 mod mutants;
 mod nic_choice;
+mod nvshmem;
 mod pretend_gpu;
 mod quickstart;
 mod rccl;

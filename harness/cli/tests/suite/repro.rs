@@ -49,7 +49,7 @@ fn what_cannot_be_written_is_refused_with_the_reason_and_leaves_no_file() {
     for (arguments, reason) in [
         ("put::ofsets", "the nearest are put::offsets"),
         ("setup::teams", "makes checks of its own on the host"),
-        ("proxy::fence", "tests the suite's own device code"),
+        ("heap::churn", "writes a table of its own from the host"),
         ("barrier::slow_link --ranks 2", "it needs 3 ranks"),
         ("ordering::own_put --at bytes=5", "whose values are distance=0, bytes=4096"),
     ] {

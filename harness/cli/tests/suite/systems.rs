@@ -14,7 +14,7 @@ fn assert_skips(report: &Value, id: &str, part: &str) {
 #[test]
 #[ignore = "slow; ci/test -- --ignored runs it"]
 fn most_cases_run_along_rails() {
-    let report = Job::new(2, "").env("NCCL_CROSS_NIC", "0").exits(0).report();
+    let report = Job::new(2, "--skip shmem::").env("NCCL_CROSS_NIC", "0").exits(0).report();
     assert_skips_are("rails", &report);
     assert_eq!(report["run"]["support"]["full_connection"], false);
     assert_skips(&report, "barrier::world", "NCCL_CROSS_NIC=0");
@@ -26,7 +26,7 @@ fn rails_of_nodes_with_several_ranks_run_them_too() {
     // Ranks that share a host id are one node, which the suite then leaves as it is.
     let two_to_a_node = "export NCCL_HOSTID=node$((RANK / 2))";
     let job = |args| Job::new(6, args).env("NCCL_CROSS_NIC", "0").prologue(two_to_a_node);
-    let report = job("").exits(0).report();
+    let report = job("--skip shmem::").exits(0).report();
     assert_skips_are("rails-of-3-nodes", &report);
     assert_eq!(report["run"]["local_team"], 2);
     assert_eq!(case(&report, "barrier::hybrid")["status"], "pass");

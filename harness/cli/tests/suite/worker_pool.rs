@@ -28,7 +28,7 @@ fn a_group_is_kept_across_cases_that_need_their_own() {
         );
         assert_eq!(
             case(&report, "proxy::fetch_add")["reason"],
-            "needs the reference's proxy channel"
+            "needs NVSHMEM's API, which the target lacks"
         );
         job.read("starts").matches("gin-tests-node-1").count()
     };

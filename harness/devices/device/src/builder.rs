@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use gin_api::Backend;
+use gin_api::{Api, Backend};
 use gin_kernels::{
     DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, Kernel, SOURCES, WHOLE_INTERPRETER_FILE,
 };
@@ -48,6 +48,8 @@ struct Build {
     files: Vec<(&'static str, String)>,
     /// The products of other builds.
     objects: Vec<PathBuf>,
+    /// Whether it gets the device library, if there is one.
+    links_library: bool,
     edit: Option<Edit>,
 }
 
@@ -65,6 +67,10 @@ impl Builder {
 
     pub fn headers(&self) -> Option<&Headers> {
         self.headers.as_deref()
+    }
+
+    fn device_library(&self) -> Option<&Path> {
+        self.headers()?.device_library.as_deref()
     }
 
     /// Whether the headers have all that the backend's code needs.
@@ -130,7 +136,7 @@ impl Builder {
     }
 
     pub fn has_lines(&self) -> bool {
-        self.compiler.vendor == Vendor::Nvidia
+        self.compiler.vendor == Vendor::Nvidia && self.device_library().is_none()
     }
 
     /// The kernel's PTX, which says for each instruction the lines of source that it came from.
@@ -157,6 +163,23 @@ impl Builder {
 
     /// Takes the interpreter and `kernels` as far as the compiler's front end, with every backend.
     pub fn check_syntax(&self, kernels: &[&'static Kernel]) -> Result<()> {
+        let (of_gin, of_shmem): (Vec<_>, Vec<_>) =
+            kernels.iter().partition(|it| it.api == Api::Gin);
+        if self.device_library().is_none() {
+            self.check_syntax_with(
+                &[WHOLE_INTERPRETER_FILE, "case_kernel.h", "uneven.h"],
+                &of_gin,
+            )?;
+        }
+        if of_shmem.is_empty() {
+            Ok(())
+        } else {
+            self.check_syntax_with(&["shmem_kernel.h"], &of_shmem)
+        }
+    }
+
+    /// The files of `shared` come first.
+    fn check_syntax_with(&self, shared: &[&str], kernels: &[&'static Kernel]) -> Result<()> {
         let mut files: Vec<_> = kernels.iter().map(|it| (it.file, it.source.to_owned())).collect();
         files.sort();
         files.dedup();
@@ -164,9 +187,8 @@ impl Builder {
             format!("namespace file{number} {{\n#include \"{file}\"\n}}\n")
         };
         let includes: String = files.iter().enumerate().map(include).collect();
-        let shared = [WHOLE_INTERPRETER_FILE, "case_kernel.h", "uneven.h"]
-            .map(|it| format!("#include \"{it}\"\n"));
-        files.push((GENERATED, shared.concat() + &includes));
+        let shared = shared.iter().map(|it| format!("#include \"{it}\"\n"));
+        files.push((GENERATED, String::from_iter(shared) + &includes));
         let only_syntax = match self.compiler.vendor {
             Vendor::Nvidia => "-fdevice-syntax-only",
             Vendor::Amd => "-O0",
@@ -203,8 +225,12 @@ impl Builder {
         };
         let files =
             vec![(file, source.into()), (GENERATED, format!("#include \"{file}\"\n{entries}"))];
-        let flags = format!("{flags} -Idevice {GENERATED}");
+        let mut flags = format!("{flags} -Idevice {GENERATED}");
+        if self.device_library().is_some() {
+            flags += &format!(" -rdc=true -dlink -maxrregcount={MOST_REGISTERS}");
+        }
         Build {
+            links_library: true,
             name: "kernels.bin".into(),
             flags,
             files,
@@ -285,7 +311,7 @@ impl Builder {
     }
 
     fn key(&self, build: &Build) -> String {
-        let Build { name, flags, files, objects, edit } = build;
+        let Build { name, flags, files, objects, edit, links_library: _ } = build;
         // The cache may be moved, so an object counts only by its entry's name.
         let objects: Vec<_> = objects.iter().filter_map(|it| it.parent()?.file_name()).collect();
         let mut hash = self.digest.clone();
@@ -310,6 +336,7 @@ impl Builder {
                 arguments.extend(["-I".into(), include.into()]);
             }
             arguments.extend(build.objects.iter().map(Into::into));
+            arguments.extend(self.device_library().filter(|_| build.links_library).map(Into::into));
             arguments.extend(["-o".into(), build.name.as_str().into()]);
             let failure = self.headers().map_or("the kernels do not compile", |it| &it.failure);
             self.compiler.run(folder, &arguments).context(failure.to_owned())?;

@@ -23,6 +23,8 @@ pub struct Headers {
     pub backends: BTreeMap<i32, BackendHeaders>,
     /// The backends for which files are missing.
     pub incomplete: Vec<i32>,
+    /// The archive that its kernels are linked with, if its headers are not all of its device code.
+    pub device_library: Option<PathBuf>,
     /// What it means if the compiler fails.
     pub failure: String,
 }

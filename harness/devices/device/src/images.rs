@@ -18,6 +18,11 @@ pub trait Images {
     /// What a driver loads in order to run `code`, which is one kernel or some families, and all the
     /// code that is in it.
     fn image(&self, backend: Backend, code: &[DeviceCode]) -> Result<(Vec<u8>, Vec<DeviceCode>)>;
+
+    /// Hears of each kernel that the driver has loaded, by its handle, before that first runs.
+    fn loaded(&self, _kernel: usize) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Code that is compiled when it is asked for. The job hears of the compiler's progress.
@@ -70,6 +75,7 @@ impl Kernels {
         let (image, holds) = self.images.image(backend, code)?;
         let symbol = code.iter().find_map(|it| it.kernel()).map_or(KERNEL_NAME, |it| it.symbol);
         let kernel = driver.load(&image, symbol).context("the driver cannot load the kernel")?;
+        self.images.loaded(kernel)?;
         loaded.push(Loaded { backend, holds, kernel });
         Ok(kernel)
     }

@@ -97,9 +97,9 @@ pub enum Fault {
     SwapReplies,
     /// A warp's scalar gets never share a transfer.
     NeverCombine,
-    /// The channel's fence orders nothing.
+    /// NVSHMEM's fence orders nothing.
     NoopOrder,
-    /// The channel's quiet returns at once.
+    /// NVSHMEM's quiet returns at once.
     NoopQuiet,
     /// A global exit reaches only the rank that asked for it.
     LocalExit,
@@ -173,6 +173,28 @@ pub enum Fault {
     UnroundedContexts,
     /// A devComm makes as many queue pairs as NCCL_IB_QPS_PER_CONNECTION says.
     ExtraQueuePairs,
+    /// A warp's scalar gets share a transfer, whatever each lane has asked for.
+    AlwaysCombine,
+    /// A transfer of no bytes moves one.
+    EmptyMovesByte,
+    /// A transfer stops at the edge between two parts of the symmetric heap.
+    CutAtEdge,
+    /// A signal that should be set is added to.
+    SetAdds,
+    /// A strided transfer ignores the stride of its source.
+    UnitStride,
+    /// A wait or a test on several words ignores which are left out.
+    IgnoreMask,
+    /// A wait or a test with a value for each word compares all with the first.
+    FirstValue,
+    /// A word that equals the value satisfies every comparison.
+    LooseCompare,
+    /// A wait or a test takes a signed word for an unsigned one.
+    UnsignedCompare,
+    /// A team's PEs are taken to be consecutive.
+    IgnoreTeamStride,
+    /// An all-to-all sends the first part to every PE.
+    SamePart,
 }
 
 /// Where a fault is planted, which decides the targets that it works on.

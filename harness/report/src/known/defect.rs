@@ -14,7 +14,22 @@ use crate::case_names::suggest;
 use crate::events::Run;
 
 const FEWEST_WORDS: usize = 4;
-const BACKENDS: [&str; 6] = ["proxy", "gdaki", "gpi", "efa", "rocshmem-gda", "anvil-sdma"];
+const BACKENDS: [&str; 14] = [
+    "proxy",
+    "gdaki",
+    "gpi",
+    "efa",
+    "rocshmem-gda",
+    "anvil-sdma",
+    "ibrc",
+    "ibdevx",
+    "ibgda",
+    "gpunetio",
+    "gpunetio-gdaki",
+    "ucx",
+    "libfabric",
+    "p2p",
+];
 
 /// How bad a defect is, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Display)]

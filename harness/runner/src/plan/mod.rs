@@ -9,7 +9,7 @@ pub mod topology;
 
 use std::collections::BTreeMap;
 
-use gin_api::{Case, Feature, GinUse, Layout, Needs, Skip};
+use gin_api::{Api, Case, Feature, GinUse, Layout, Needs, Skip};
 use gin_provider::Preset;
 use gin_report::words::count;
 
@@ -22,6 +22,8 @@ use crate::plan::topology::Topology;
 pub struct Capabilities {
     pub topology: Topology,
     pub gates: Gates,
+    /// Those that the target does not have.
+    pub missing_apis: Vec<Api>,
     /// Each missing feature, with why a case that needs it skips.
     pub lacks: BTreeMap<Feature, Skip>,
     /// Variables that every worker needs on this system, as the library's answers have shown.
@@ -72,6 +74,9 @@ pub fn plan<'a>(
 
 impl Capabilities {
     pub fn worker_for(&self, needs: &Needs) -> Result<WorkerSpec, Skip> {
+        if self.missing_apis.contains(&needs.api) {
+            return Err(Skip::of_library(format!("needs {}, which the target lacks", needs.api)));
+        }
         let mut settings = self.settings.clone();
         settings.extend(self.gates.settings_for(needs).map_err(Skip::of_job)?);
         let lacks = needs.features.iter().filter_map(|feature| self.lacks.get(feature));

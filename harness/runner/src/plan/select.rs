@@ -1,8 +1,8 @@
 //! Choosing cases by id, alias or set.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gin_api::Case;
+use gin_api::{Api, Case};
 use gin_report::case_names::{gtest_name, gtest_names, names, suggest};
 use gin_report::events::Requirement;
 use gin_report::events::Run;
@@ -28,6 +28,8 @@ pub struct Selection {
     pub shuffle: Option<u64>,
     /// googletest's variables, where they take the place of a flag.
     pub inherited: BTreeMap<String, String>,
+    /// The cases that are for another target; see [`Selection::for_apis`].
+    pub foreign: BTreeSet<&'static str>,
 }
 
 /// Every `count`th of the selected cases, starting with number `index`, which counts from 0.
@@ -71,6 +73,22 @@ impl Selection {
             || filter.contains('.') && full_gtest_names(case).any(|name| matches(&name))
     }
 
+    /// This selection, on a target that has only `apis`. It leaves the other cases out, but for those
+    /// that a filter asks for and could not otherwise get, which will skip.
+    pub fn for_apis(&self, apis: &[Api], cases: &[Case]) -> Self {
+        let is_foreign = |case: &&Case| !apis.contains(&case.needs.api);
+        let (foreign, own): (Vec<_>, Vec<_>) = cases.iter().partition(is_foreign);
+        let asked = self.filters.iter().chain(&self.required);
+        let in_vain =
+            Vec::from_iter(asked.filter(|it| !own.iter().any(|case| self.matches(it, case))));
+        let is_owed = |case| self.rerun.as_ref().is_some_and(|rerun| rerun.owes(case));
+        let is_asked_for = |case| in_vain.iter().any(|it| self.matches(it, case)) || is_owed(case);
+        // googletest's filter is one filter too.
+        let has_own = own.iter().any(|case| self.includes(case));
+        let left_out = foreign.into_iter().filter(|case| has_own && !is_asked_for(case));
+        Self { foreign: left_out.map(|case| case.id).collect(), ..self.clone() }
+    }
+
     /// The selected cases, in the order in which they run.
     pub fn select<'a>(&self, cases: &'a [Case]) -> Vec<&'a Case> {
         let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
@@ -94,6 +112,7 @@ impl Selection {
         let any = |filters: &[String]| filters.iter().any(|filter| self.matches(filter, case));
         (self.filters.is_empty() || any(&self.filters))
             && !any(&self.skips)
+            && !self.foreign.contains(case.id)
             && self.gtest_names(case).next().is_some()
             && (case.needs.opt_in || !self.only_opt_in)
             && self.rerun.as_ref().is_none_or(|rerun| rerun.includes(case))

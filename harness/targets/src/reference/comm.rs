@@ -1,16 +1,19 @@
 //! The reference's communicator: the host API over its windows and devComms.
 
+mod shmem;
+
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::stream_call::{Operation, StreamCall};
 use gin_api::target::{
-    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, ShmemHost,
+    WindowHandle,
 };
 use gin_api::{Backend, CommOptions, Log, Reduction, WindowFlags};
 use gin_device::Buffer;
@@ -20,6 +23,7 @@ use gin_nic::gin::Endpoint;
 
 use crate::reference::dev_comm::DevComm;
 use crate::reference::fabric::{Fabric, exchange, invalid, unsupported};
+use crate::reference::heap::Heap;
 use crate::reference::host_puts::HostPuts;
 use crate::reference::proxy::Proxy;
 use crate::reference::relay::{Direct, Relay};
@@ -40,6 +44,8 @@ pub(crate) struct Communicator {
     host_puts: HostPuts,
     /// The calls of all streams. They are carried out one by one, once the host waits for them.
     queued: Vec<StreamCall>,
+    /// Set while a case uses NVSHMEM's API.
+    heap: Option<Heap>,
 }
 
 impl Communicator {
@@ -61,6 +67,7 @@ impl Communicator {
             dev_comms: HashMap::new(),
             dev_comms_made: 0,
             queued: Vec::new(),
+            heap: None,
         })
     }
 
@@ -91,7 +98,11 @@ impl Communicator {
     }
 
     fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
-        self.allocations.get(&allocation).context("no such allocation")?.range(offset, bytes as u64)
+        match (self.allocations.get(&allocation), &self.heap) {
+            (Some(memory), _) => memory.range(offset, bytes as u64),
+            (None, Some(heap)) => heap.range(allocation + offset, bytes as u64),
+            (None, None) => bail!("no such allocation"),
+        }
     }
 
     /// # Safety
@@ -100,9 +111,12 @@ impl Communicator {
         let KernelLaunch { dev_comm, kernel, program } = launch;
         let DevComm { kernel_comm, proxy, .. } =
             self.dev_comms.get(dev_comm).context("no such devComm")?;
-        let kernel_comm = std::ptr::from_ref(kernel_comm).cast();
+        let kernel_comm = match self.heap.as_ref().filter(|heap| heap.dev_comm == *dev_comm) {
+            Some(heap) => std::ptr::from_ref(&heap.kernel_comm).cast(),
+            None => std::ptr::from_ref(kernel_comm).cast(),
+        };
         // SAFETY: the device's kernels are built against the reference's header, from which
-        // `KernelComm` comes too. The rest is the caller's promise.
+        // `KernelComm` and `ShmemComm` come too. The rest is the caller's promise.
         let run =
             || unsafe { self.fabric.device.launch(kernel_comm, Backend::PROXY, *kernel, program) };
         gin_device::watch_kernel(&*self.fabric.job, || error_of(proxy), run).0
@@ -160,6 +174,10 @@ impl Comm for Communicator {
     }
 
     fn gin(&mut self) -> Option<&mut dyn GinHost> {
+        Some(self)
+    }
+
+    fn shmem(&mut self) -> Option<&mut dyn ShmemHost> {
         Some(self)
     }
 }

@@ -96,7 +96,7 @@ impl Mailbox {
     /// The request at `position`, once all of it is there.
     pub fn read(&self, position: u64) -> Result<Option<Descriptor>> {
         use {AtomicOp as A, Request as R};
-        const REQUESTS: [Request; 10] = [
+        const REQUESTS: [Request; 9] = [
             R::Put,
             R::PutInline,
             R::Signal,
@@ -105,7 +105,6 @@ impl Mailbox {
             R::Atomic,
             R::Fence,
             R::Quiet,
-            R::MakeVisible,
             R::Exit,
         ];
         const ATOMICS: [AtomicOp; 7] =

@@ -1,4 +1,6 @@
-//! The reference implementation of GIN. Kernels, on the CPU or a GPU, post requests to a ring, a
+//! The reference implementation of GIN, and of a part of NVSHMEM's API.
+//!
+//! Kernels, on the CPU or a GPU, post requests to a ring, a
 //! proxy thread drains the ring into the soft NIC, and the ranks of a node map each other's
 //! windows. Its device side is `kernels/reference`.
 
@@ -8,6 +10,7 @@ mod dev_comm;
 mod emulation;
 mod fabric;
 mod faults;
+mod heap;
 mod host_puts;
 mod mailbox;
 mod provider;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use gin_api::target::Target;
-use gin_api::{Backend, Feature, Site};
+use gin_api::{Api, Backend, Feature, Site};
 use gin_device::{Builder, Compiler, Device, Vendor};
 use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{
@@ -49,6 +49,11 @@ impl Provider for ReferenceProvider {
         ensure!(named.is_none(), "--lib names a library to test, but the target is the reference");
         let version = env!("CARGO_PKG_VERSION").into();
         Ok(Library { version, file: None, details: serde_json::Value::Null })
+    }
+
+    fn apis(&self, library: &Library) -> &'static [Api] {
+        // The emulated systems are those of GIN.
+        if library.details.is_null() { &[Api::Gin, Api::Shmem] } else { &[Api::Gin] }
     }
 
     fn variables(&self) -> &'static KnownVariables {
@@ -106,13 +111,14 @@ impl Provider for ReferenceProvider {
                 RoundedContexts,
                 ProxyThreads,
                 OwnQueuePairCount,
+                QueuePairs,
+                AllAtomics,
             ],
             backends: vec![Emulation::backend(emulation).0.into()],
             fault_site: Some(Site::Reference),
             ..nccl::backends::offer_of(backend_names.into())
         };
         match emulation {
-            Some(Emulation::EfaGda) => offer.features.retain(|feature| *feature != Channel),
             // The domain would make one local team of all nodes, and leave the network idle.
             Some(Emulation::Nvl72) if !(situation.is_set)(MULTI_NODE_NVLINK) => {
                 offer.variables.insert(MULTI_NODE_NVLINK.into(), "0".into());
@@ -121,7 +127,7 @@ impl Provider for ReferenceProvider {
                 situation.one_host,
                 "--emulate nvl72 cannot join hosts into one local team; unset {MULTI_NODE_NVLINK}"
             ),
-            Some(Emulation::OneContext) | None => {}
+            Some(Emulation::EfaGda | Emulation::OneContext) | None => {}
         }
         Ok(offer)
     }

@@ -61,9 +61,6 @@ impl Relay for Direct {
     }
 
     fn post(&self, d: &mut Descriptor) -> Result<Option<Request>> {
-        if d.request == Asked::MakeVisible {
-            self.endpoint.settle()?;
-        }
         if self.splits_adds && d[Operand::Addend] > 1 {
             self.split_add(d)?;
         }

@@ -38,7 +38,7 @@ impl Routes {
                 Operation::Get { from: remote, to, bytes }
             }
             Request::Atomic => Operation::Atomic { cell: remote, atomic: self.atomic(d) },
-            Request::Fence | Request::Quiet | Request::MakeVisible | Request::Exit => return None,
+            Request::Fence | Request::Quiet | Request::Exit => return None,
         })
     }
 

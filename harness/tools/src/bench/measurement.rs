@@ -9,7 +9,7 @@ use gin_worker::Generated;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-gin_api::include_kernels!("loops.cu");
+gin_api::include_kernels!("bench/loops.cu");
 
 /// A round of a stream moves about this much, in at most this many puts for each context.
 const ROUND_BYTES: u64 = 16 << 20;

@@ -23,9 +23,8 @@ use crate::doctor::probe::{Probe, Prober};
 
 const RAILS_ARE_APART: &str = "\
 A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.";
-const USE_SOFT_NIC: &str =
-    "To test this library without that network: mpirun -np 2 gin-tests --nic";
-const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec -- PROGRAM";
+const USE_SOFT_NIC: &str = "To test this library without that network: mpirun -np 2 gin-tests";
+const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
 const USE_CPU: &str = "\
@@ -68,11 +67,16 @@ pub fn run(
             let rails = last.variables.iter().map(|(name, value)| {
                 format!("{RAILS_ARE_APART}\nSet {name}={value} on every rank.")
             });
-            let soft_nic =
-                (last.nic != probes[0].nic).then(|| format!("{USE_SOFT_NIC} {}", last.nic));
+            // `auto` does not find NVSHMEM.
+            let named =
+                target.filter(|_| last.is_shmem).map(|it| format!(" --target {}", it.name()));
+            let named = named.unwrap_or_default();
+            let soft_nic = (last.nic != probes[0].nic)
+                .then(|| format!("{USE_SOFT_NIC}{named} --nic {}", last.nic));
             // exec reaches GPU memory through CUDA.
             let is_on_cuda = target.and_then(|it| it.vendor()) == Some(Vendor::Nvidia);
-            let exec = (soft_nic.is_some() && is_on_cuda).then(|| USE_EXEC.into());
+            let exec =
+                (soft_nic.is_some() && is_on_cuda).then(|| format!("{USE_EXEC}{named} -- PROGRAM"));
             Some(rails.chain([soft_nic, exec].into_iter().flatten()).join("\n"))
         }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),

@@ -138,13 +138,16 @@ impl fmt::Display for Probe {
             self.variables.iter().map(|(name, value)| format!(" and {name}={value}")).join("");
         let (with, reason) =
             (format!("with the {} NIC{set}", self.nic), self.reason.as_deref().unwrap_or_default());
-        let Some(backend) = &self.backend else { return write!(f, "GIN is off {with}: {reason}") };
+        let api = if self.is_shmem { "NVSHMEM" } else { "GIN" };
+        let Some(backend) = &self.backend else {
+            return write!(f, "{api} is off {with}: {reason}");
+        };
         let rails = if self.rails_only { " and connects along rails" } else { "" };
         let chose = format!("the library chose the {backend} backend{rails}");
         let Some((last, earlier)) = self.puts.split_last().filter(|_| self.reason.is_none()) else {
             return write!(
                 f,
-                "GIN starts {with}, but no put could be tried: {chose}, and then {reason}"
+                "{api} starts {with}, but no put could be tried: {chose}, and then {reason}"
             );
         };
         let arrived =
@@ -153,14 +156,17 @@ impl fmt::Display for Probe {
         match last.status {
             Status::Pass => {
                 let sizes = self.puts.iter().map(|put| size(put.bytes)).join(" and ");
-                write!(f, "GIN is on {with}: {chose}, and puts of {sizes} arrive.")
+                write!(f, "{api} is on {with}: {chose}, and puts of {sizes} arrive.")
             }
             Status::Fail => {
-                write!(f, "GIN starts but does not work {with}: {chose}, {arrived}but {put} fails.")
+                write!(
+                    f,
+                    "{api} starts but does not work {with}: {chose}, {arrived}but {put} fails."
+                )
             }
             Status::Skip => write!(
                 f,
-                "GIN starts {with}, but is not tested: {chose}, {arrived}but {put} cannot be tried."
+                "{api} starts {with}, but is not tested: {chose}, {arrived}but {put} cannot be tried."
             ),
         }?;
         self.suspect_lines

@@ -1,7 +1,8 @@
 //! Asking the library itself: it has to start, and then to move a small and a large put.
 
 use anyhow::Result;
-use gin_api::{Case, Cause, Finding, GinUse, Resources, signal};
+use gin_api::kernel::{Arrives, Peer};
+use gin_api::{Api, Case, Cause, Finding, GinUse, Resources, Test, signal};
 use gin_provider::{NicKind, Variables, note_on_sources};
 use gin_report::describe::{quote_end, suspects};
 use gin_report::events::{Status, Suspect};
@@ -13,6 +14,8 @@ use gin_setup::{Choices, Deployment, RankFacts, Testbed, WorkerFailure};
 use gin_worker::{CaseName, Generated};
 use serde::{Deserialize, Serialize};
 
+gin_api::include_kernels!("doctor/put.cu");
+
 /// One that fits any packet, and one that fills many of the largest.
 const SIZES: [u64; 2] = [8, 4 << 20];
 const MOST_FINDINGS: usize = 4;
@@ -21,23 +24,39 @@ const MOST_FINDINGS: usize = 4;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Put {
     bytes: u64,
+    /// Whether it is NVSHMEM's put, and not GIN's.
+    is_shmem: bool,
 }
 
 impl Generated for Put {
     const TOOL: &str = "doctor";
 
     fn into_case(self) -> Case {
-        Case::new("doctor::put", "A put arrives whole, with its signal.").uses(GinUse::Rail).run(
-            move |t| {
-                let (src, dst) = t.src_and_dst(self.bytes)?;
-                let gin = t.dev_comm(Resources::gin())?;
-                let mut k = t.script(gin);
-                k.threads(256).put(t.next(), dst, src).signal(signal(0));
-                k.wait(signal(0), 1).peer(t.prev());
-                k.expect(dst, src.of(t.prev()));
-                t.run(k)
-            },
-        )
+        let case = Case::new("doctor::put", "A put arrives whole, with its signal.");
+        let case = case.uses(GinUse::Rail);
+        if self.is_shmem {
+            case.of_api(Api::Shmem).run(move |t| self.with_shmem(t))
+        } else {
+            case.run(move |t| self.with_gin(t))
+        }
+    }
+}
+
+impl Put {
+    fn with_gin(self, t: &mut Test) -> Result<()> {
+        let (src, dst) = t.src_and_dst(self.bytes)?;
+        let gin = t.dev_comm(Resources::gin())?;
+        let mut k = t.script(gin);
+        k.threads(256).put(t.next(), dst, src).signal(signal(0));
+        k.wait(signal(0), 1).peer(t.prev());
+        k.expect(dst, src.of(t.prev()));
+        t.run(k)
+    }
+
+    fn with_shmem(self, t: &mut Test) -> Result<()> {
+        let (src, dst) = (t.symmetric("src", self.bytes)?, t.symmetric("dst", self.bytes)?);
+        let (dst, flag) = (Arrives(dst, src.of(t.prev())), t.flags(1, 0, 1)?);
+        t.run_kernel(PutWithSignal { src, dst, flag, next: Peer(t.next()) })
     }
 }
 
@@ -55,6 +74,9 @@ pub struct PutResult {
 #[derive(Default, Serialize)]
 pub struct Probe {
     pub nic: String,
+    /// Whether the library is NVSHMEM, and so has no GIN.
+    #[serde(skip)]
+    pub is_shmem: bool,
     /// What the doctor set for this try, and the user had not.
     pub variables: Variables,
     pub backend: Option<String>,
@@ -121,6 +143,7 @@ impl Prober<'_> {
         probe: &mut Probe,
     ) -> Result<()> {
         let mut deployment = Deployment::new(choices, self.facts)?;
+        probe.is_shmem = !deployment.apis().contains(&Api::Gin);
         if let Some(gate) = closed_gate {
             deployment = deployment.with_gate(gate, 0);
         }
@@ -135,7 +158,7 @@ impl Prober<'_> {
             probe.reason = Some(objection.unwrap_or("a setting turns it off".into()));
         } else {
             for bytes in SIZES {
-                probe.puts.push(Put { bytes }.run(&mut testbed)?);
+                probe.puts.push(Put { bytes, is_shmem: probe.is_shmem }.run(&mut testbed)?);
                 if !probe.works() {
                     break;
                 }

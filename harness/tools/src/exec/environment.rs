@@ -7,6 +7,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use gin_api::Api;
 use gin_device::Vendor;
 use gin_nic::core::say;
 use gin_nic::verbs::preload;
@@ -84,7 +85,11 @@ impl Environment {
         let needed = offer.variables.into_iter().map(|(name, value)| (name, value.into()));
         environment.added.extend(needed);
         if let Some(file) = &found.file {
-            environment.add_nccl(file)?;
+            if target.apis(&found).contains(&Api::Gin) {
+                let nccl = file.canonicalize()?.into();
+                environment.added.insert(node::other_nccl::VARIABLE.into(), nccl);
+            }
+            environment.add_library(file)?;
         }
         Ok(environment)
     }
@@ -115,8 +120,7 @@ impl Environment {
     }
 
     /// The variables fit this release, so the program should load it too.
-    fn add_nccl(&mut self, file: &Path) -> Result<()> {
-        self.added.insert(node::other_nccl::VARIABLE.into(), file.canonicalize()?.into());
+    fn add_library(&mut self, file: &Path) -> Result<()> {
         let file = self.for_loader(file)?;
         // A program's own search path, such as PyTorch's, may come before `LD_LIBRARY_PATH`.
         if self.names_nccl {

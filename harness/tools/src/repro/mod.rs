@@ -7,6 +7,7 @@ mod dev_comm;
 mod names;
 mod own_kernel;
 mod program;
+mod shmem;
 mod step;
 mod text;
 mod transfer;
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 use crate::fuzz::FuzzProgram;
 use anyhow::{Context, Result, bail, ensure};
 use gin_api::engine::transcript::Action;
-use gin_api::{Case, Layout, Setting};
+use gin_api::{Api, Case, Layout, Setting};
 use gin_report::case_names::{names, suggest};
 use gin_report::store::Store;
 use gin_report::text::read_up_to;
@@ -30,6 +31,10 @@ use crate::repro::text::nested;
 const MOST_RANKS: usize = 64;
 /// What the heading of every program says.
 const SIGNATURE: &str = "// Written by `gin-tests repro`.";
+
+/// How to build a program of GIN.
+const BUILD: &str = "nvcc -std=c++17 -arch=native -ccbin mpicxx --expt-relaxed-constexpr -I$NCCL_HOME/include \\
+//     THIS_FILE.cu -L$NCCL_HOME/lib -l:libnccl.so.2 -o repro";
 
 pub struct ReproOptions {
     /// A case's name, or the path of a fuzz program.
@@ -107,13 +112,18 @@ pub fn source(
         bail!("it skips: {}", reason[0]);
     }
     rehearsals.iter_mut().try_for_each(|it| keep_points(&mut it.actions, at))?;
-    let program = Program::of(rehearsals.iter().map(|it| &it.actions[..]).collect())?;
+    let transcripts = Vec::from_iter(rehearsals.iter().map(|it| &it.actions[..]));
 
     let set = |&(Setting::Forced(name, value)
                | Setting::Exactly(name, value)
                | Setting::AtLeast(name, value))| {
         format!("setenv(\"{name}\", \"{value}\", 1);")
     };
+    if needs.api == Api::Shmem {
+        let program = shmem::program(&transcripts, seed, needs.settings.iter().map(set).collect())?;
+        return Ok(format!("{}\n{program}", heading(case, ranks, exec_flags)));
+    }
+    let program = Program::of(transcripts)?;
     let main =
         needs.settings.iter().map(set).chain([format!("start({ranks});")]).chain(program.calls());
     let main = nested("int main()", main.chain(["return conclude();".into()]).collect()).join("\n");
@@ -152,14 +162,17 @@ fn heading(case: &Case, ranks: usize, exec_flags: &str) -> String {
         1 => String::new(),
         size => format!(" --node-size {size}"),
     };
+    let (build, network, exec_flags) = match case.needs.api {
+        Api::Gin => (BUILD, "a GIN network", exec_flags),
+        Api::Shmem => (shmem::BUILD, "RDMA adapters", " --target nvshmem --backend BACKEND"),
+    };
     format!(
         "// {id}: {summary}
 //
 {SIGNATURE} It prints whatever is not as expected, and then exits with 1.
 //
-//   nvcc -std=c++17 -arch=native -ccbin mpicxx --expt-relaxed-constexpr -I$NCCL_HOME/include \\
-//     THIS_FILE.cu -L$NCCL_HOME/lib -l:libnccl.so.2 -o repro
-//   mpirun -np {ranks} ./repro  # On nodes of {} with a GIN network.
+//   {build}
+//   mpirun -np {ranks} ./repro  # On nodes of {} with {network}.
 //   mpirun -np {ranks} gin-tests exec{exec_flags}{chaos}{nodes} -- ./repro  # On one GPU with no NIC.
 ",
         gin_report::words::count(node_size(case, ranks), "rank")

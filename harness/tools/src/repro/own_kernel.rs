@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use crate::repro::names::{Names, quoted};
 
-const START: &str = "CASE_KERNEL(";
+const STARTS: [&str; 2] = ["CASE_KERNEL(", "SHMEM_KERNEL("];
 
 /// One argument on each line, with its parameter's name.
 pub fn call(kernel: &Kernel, arguments: &[Call], names: Names) -> Result<Vec<String>> {
@@ -79,14 +79,15 @@ pub fn definitions(kernels: &[&Kernel]) -> Result<String> {
 }
 
 /// `file` less its includes, and the kernels that are not `wanted`.
-fn without_others(file: &str, wanted: &[&Kernel]) -> String {
+pub fn without_others(file: &str, wanted: &[&Kernel]) -> String {
     let mut is_left_out = false;
     let keeps = |line: &&str| {
-        if let Some(rest) = line.strip_prefix(START) {
+        if let Some(rest) = STARTS.iter().find_map(|start| line.strip_prefix(start)) {
             is_left_out = !wanted.iter().any(|it| rest.split(',').next() == Some(it.name));
         }
         let keeps = !is_left_out && !line.starts_with("#include") && *line != "#pragma once";
-        is_left_out &= *line != "}";
+        // A short kernel may be all on its first line.
+        is_left_out &= !line.ends_with('}') || line.starts_with(' ');
         keeps
     };
     file.lines().filter(keeps).dedup_by(|a, b| a.is_empty() && b.is_empty()).join("\n") + "\n"

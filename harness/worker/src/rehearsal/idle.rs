@@ -11,17 +11,20 @@ use gin_api::engine::{Activity, Job};
 use gin_api::kernel::DeviceCode;
 use gin_api::target::stream_call::StreamCall;
 use gin_api::target::{
-    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, Target,
-    WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, QUEUE_PAIRS,
+    Session, ShmemCall, ShmemHost, Target, TeamHandle, Transport, WindowHandle,
 };
 use gin_api::{
     Backend, CommOptions, Condition, Finding, Log, Placement, PointerKind, Reduction, Resources,
     Team, WindowFlags,
 };
-use gin_kernels::abi::{Granted, Outcome, Properties, TeamShape};
+use gin_kernels::abi::{Granted, Outcome, Properties, ShmemTeamShape, TeamShape};
 
 /// Stands for the first id that the library gives to the cells of the resource list.
 pub const FIRST_OWN_CELL: u32 = 1 << 30;
+
+/// Stands for the handle of the first queue pair that the library makes. The others follow it.
+pub const FIRST_QUEUE_PAIR: i32 = 0x51C0_FFE0;
 
 /// A rank whose peers all say what it says.
 pub struct Echo(pub Placement);
@@ -148,6 +151,10 @@ impl Comm for IdleComm {
     fn gin(&mut self) -> Option<&mut dyn GinHost> {
         Some(self)
     }
+
+    fn shmem(&mut self) -> Option<&mut dyn ShmemHost> {
+        Some(self)
+    }
 }
 
 impl GinHost for IdleComm {
@@ -255,5 +262,41 @@ impl GinHost for IdleComm {
 
     fn abort(&mut self) -> Result<()> {
         Ok(())
+    }
+}
+
+impl ShmemHost for IdleComm {
+    fn transport(&self) -> Transport {
+        Transport { backend: Backend::NONE, local_pes: self.placement.node_size, queue_depth: 1024 }
+    }
+
+    fn begin_session(&mut self) -> Result<Session> {
+        Ok(Session { id: self.new_handle(), heap: self.new_handle() })
+    }
+
+    fn end_session(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn split_team(&mut self, _: ShmemTeamShape) -> Result<TeamHandle> {
+        Ok(1)
+    }
+
+    fn queue_pairs(&mut self) -> Result<[i32; QUEUE_PAIRS]> {
+        Ok(std::array::from_fn(|index| FIRST_QUEUE_PAIR + index as i32))
+    }
+
+    unsafe fn run_on_stream(&mut self, calls: &[ShmemCall]) -> Result<Vec<Outcome>> {
+        let kernels = calls.iter().filter_map(ShmemCall::kernel);
+        Ok(vec![Outcome::default(); kernels.map(|launch| launch.program.steps.len()).sum()])
+    }
+
+    unsafe fn capture_graph(&mut self, _: &[ShmemCall]) -> Result<GraphId> {
+        Ok(self.new_handle())
+    }
+
+    unsafe fn run_graph(&mut self, _: GraphId, calls: &[ShmemCall]) -> Result<Vec<Outcome>> {
+        // SAFETY: it runs nothing.
+        unsafe { self.run_on_stream(calls) }
     }
 }

@@ -11,7 +11,7 @@ use gin_api::engine::transcript::Action;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::Target;
 use gin_api::{Case, CommOptions, Layout, Placement, Support};
-pub use idle::FIRST_OWN_CELL;
+pub use idle::{FIRST_OWN_CELL, FIRST_QUEUE_PAIR};
 
 use crate::rehearsal::idle::{Echo, Idle};
 

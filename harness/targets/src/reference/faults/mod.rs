@@ -3,6 +3,7 @@
 
 mod calls;
 mod relay;
+mod shmem;
 
 use std::mem::offset_of;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::stream_call::StreamCall;
 use gin_api::target::{
-    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, WindowHandle,
+    Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, ShmemHost,
+    WindowHandle,
 };
 use gin_api::{Backend, Connection, Fault, Log, Reduction, Refusal, Site, WindowFlags};
 use gin_kernels::abi::{
@@ -62,6 +64,17 @@ fn device_defects(fault: Fault) -> Defects {
         lostBarrierSync: fault == Fault::LostBarrierSync,
         relaxedWait: fault == Fault::RelaxedWait,
         narrowOffset: fault == Fault::NarrowOffset,
+        alwaysCombine: fault == Fault::AlwaysCombine,
+        emptyMovesByte: fault == Fault::EmptyMovesByte,
+        cutAtEdge: fault == Fault::CutAtEdge,
+        setAdds: fault == Fault::SetAdds,
+        unitStride: fault == Fault::UnitStride,
+        ignoreMask: fault == Fault::IgnoreMask,
+        firstValue: fault == Fault::FirstValue,
+        looseCompare: fault == Fault::LooseCompare,
+        unsignedCompare: fault == Fault::UnsignedCompare,
+        ignoreTeamStride: fault == Fault::IgnoreTeamStride,
+        samePart: fault == Fault::SamePart,
         heapOverlap: fault == Fault::HeapOverlap,
         heapLeak: fault == Fault::HeapLeak,
         heapMisalign: fault == Fault::HeapMisalign,
@@ -195,6 +208,10 @@ impl Comm for FaultyComm {
     }
 
     fn gin(&mut self) -> Option<&mut dyn GinHost> {
+        Some(self)
+    }
+
+    fn shmem(&mut self) -> Option<&mut dyn ShmemHost> {
         Some(self)
     }
 }
