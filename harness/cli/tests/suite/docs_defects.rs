@@ -80,7 +80,7 @@ fn example(defect: &Defect, all: &[Recorded]) -> String {
         newest_first.filter_map(|recorded| Some((&recorded.run, evidence(defect, recorded)?)));
     let Some((run, result)) = shown.next() else {
         assert!(!defect.was_seen(), "no run shows that {}", defect.reason.get_ref());
-        return "This was read in NCCL's source. No recorded run has shown it.\n".into();
+        return "This was found in NCCL's source. No case in the ledger shows it.\n".into();
     };
     assert!(defect.was_seen(), "a run shows that {}", defect.reason.get_ref());
     let is_opt_in = gin_cases::all().iter().any(|case| case.id == result.id && case.needs.opt_in);
@@ -109,7 +109,7 @@ fn overview(defects: &[Defect]) -> String {
     numbered.sort_by_key(|(_, defect)| defect.severity());
     for (number, defect) in numbered {
         let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
-        let label = if defect.was_seen() { "" } else { " (in no recorded run)" };
+        let label = if defect.was_seen() { "" } else { " (not in the ledger)" };
         let reason = defect.reason.get_ref();
         writeln!(table, "| {number}. {reason}{label} | {severity} | {workaround} |").unwrap();
     }
