@@ -1,7 +1,8 @@
 //! The requests that NVSHMEM's API makes of a proxy and GIN does not: scalars, ordering and the global
 //! exit, from many threads at once.
 
-use gin_api::kernel::{Answer, Flags, Order, Peer};
+use gin_api::kernel::{Answer, Order, Peer};
+use gin_api::shmem::Flags;
 use gin_api::{Api, Case, Fault, Feature, Result, Test};
 
 use crate::shmem::order::{Announcement, Writes, announce};

@@ -1,7 +1,7 @@
 //! Barriers, syncs, teams and the all-to-all.
 
-use gin_api::kernel::{Answer, Arrives, Holds, Peer, ShmemTeam};
-use gin_api::shmem::ShmemTeamShape;
+use gin_api::kernel::{Answer, Arrives, Holds, Peer};
+use gin_api::shmem::{ShmemTeam, ShmemTeamShape};
 use gin_api::{Case, Coop, Data, Fault, Result, Script, Test};
 
 use super::{EACH_COOP, by, case, packed};

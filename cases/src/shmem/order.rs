@@ -1,6 +1,7 @@
 //! What a fence and a quiet order.
 
-use gin_api::kernel::{Arrives, Flags, Order, Peer};
+use gin_api::kernel::{Arrives, Order, Peer};
+use gin_api::shmem::Flags;
 use gin_api::{Case, Fault, Result, Test};
 
 use super::scene::{Direction, LANES, Scene, Shape};

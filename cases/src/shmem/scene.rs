@@ -1,7 +1,7 @@
 //! A source, a destination, and the list of pieces that a kernel moves between them.
 
-use gin_api::kernel::{Holds, Pieces};
-use gin_api::shmem::{DEFAULT_QUEUE_PAIR, Piece};
+use gin_api::kernel::Holds;
+use gin_api::shmem::{DEFAULT_QUEUE_PAIR, Piece, Pieces};
 use gin_api::{Result, Script, Span, Test};
 
 /// As many as a block has threads, so that every lane of its warps has one.

@@ -1,6 +1,7 @@
 //! Updating a signal by itself, and waiting for it.
 
-use gin_api::kernel::{Answer, Flags, Peer, SignalOp};
+use gin_api::kernel::{Answer, Peer, SignalOp};
+use gin_api::shmem::Flags;
 use gin_api::{Case, Fault, Result, Test};
 
 use super::scene::LANES;

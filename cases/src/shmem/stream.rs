@@ -1,7 +1,7 @@
 //! The host's calls on a stream, between kernels, and the same in a graph.
 
-use gin_api::kernel::{Arrives, Flags, KernelCall, Peer, SignalOp, Written};
-use gin_api::shmem::OnStream;
+use gin_api::kernel::{Arrives, KernelCall, Peer, SignalOp, Written};
+use gin_api::shmem::{Flags, OnStream};
 use gin_api::{Case, Fault, Result, Span, Test};
 
 use super::signal::{OPERAND, signal_op};

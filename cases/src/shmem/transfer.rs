@@ -1,6 +1,7 @@
 //! Put, get and put with a signal. Each gets the same cases, which vary what picks its code path.
 
-use gin_api::kernel::{Flags, Peer, SignalOp, Written};
+use gin_api::kernel::{Peer, SignalOp, Written};
+use gin_api::shmem::Flags;
 use gin_api::{Case, Coop, Fault, Layout, Result, Script, Test};
 
 use super::scene::{Direction, Edges, LANES, Part, Scene, Shape};

@@ -6,11 +6,11 @@
 
 use anyhow::{Result, ensure};
 use gin_kernels::abi::{BarrierKind, Cell, Code, Step};
+pub use gin_kernels::abi::{Comparison, Order, Quorum, SignalOp};
 pub use gin_kernels::{DeviceCode, Kernel};
 
 use crate::expect::Expect;
 use crate::script::OwnKernelCall;
-pub use crate::shmem::{Comparison, Flags, Order, Pieces, Quorum, ShmemTeam, SignalOp};
 use crate::target::peer_number;
 use crate::{Api, Data, Script};
 pub use crate::{AtomicOp, Coop, Form, Span, ValueType};

@@ -11,6 +11,8 @@ pub struct KernelApi {
     pub headers: &'static [&'static str],
     /// The types of parameter in those, which have the same names in `gin_api::kernel`.
     pub types: &'static [&'static str],
+    /// More of them, which are in `gin_api::shmem`.
+    pub shmem_types: &'static [&'static str],
     /// The type of a launch's first argument.
     pub comm: &'static str,
     /// A call that is left open for the body of a lambda. That gets the index `first`.
@@ -37,6 +39,7 @@ pub const GIN: KernelApi = KernelApi {
         "Answer",
         "Form",
     ],
+    shmem_types: &[],
     comm: "KernelComm",
     runner: "runCaseKernel(kernelComm.comm, launch, [&](int context, uint32_t first)",
     implied: &["kernelComm.comm", "context"],
@@ -54,9 +57,6 @@ const SHMEM: KernelApi = KernelApi {
         "Holds",
         "Arrives",
         "Peer",
-        "Flags",
-        "Pieces",
-        "ShmemTeam",
         "Completion",
         "Answer",
         "Coop",
@@ -67,6 +67,7 @@ const SHMEM: KernelApi = KernelApi {
         "Comparison",
         "Quorum",
     ],
+    shmem_types: &["Flags", "Pieces", "ShmemTeam"],
     comm: "ShmemComm",
     runner: "runShmemKernel(kernelComm, launch, [&](uint32_t first)",
     implied: &[],

@@ -27,7 +27,11 @@ pub fn rust_type(api: &KernelApi, of: &str) -> Result<String> {
         "uint32_t" => "u32".into(),
         "uint64_t" => "u64".into(),
         _ if api.types.contains(&of) => format!("gin_api::kernel::{of}"),
-        _ => bail!("{of} is not one of bool, uint32_t, uint64_t, {}", api.types.join(", ")),
+        _ if api.shmem_types.contains(&of) => format!("gin_api::shmem::{of}"),
+        _ => {
+            let others = [api.types, api.shmem_types].concat().join(", ");
+            bail!("{of} is not one of bool, uint32_t, uint64_t, {others}")
+        }
     })
 }
 
