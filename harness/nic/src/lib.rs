@@ -5,6 +5,7 @@
 
 pub mod core;
 pub mod faults;
+pub mod gate;
 pub mod gin;
 pub mod plugin;
 pub mod trace;

@@ -4,6 +4,7 @@
 //! their [`settings`] and their [`place`] from the environment, and tell exec what they see through a
 //! [`journal`].
 
+pub mod check;
 pub mod copy_server;
 pub mod gpu_memory;
 pub mod journal;

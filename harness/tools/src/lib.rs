@@ -1,6 +1,7 @@
 //! The subcommands, one to a module.
 
 pub mod bench;
+pub mod check;
 pub mod doctor;
 pub mod exec;
 pub mod fuzz;

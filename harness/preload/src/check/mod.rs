@@ -1,0 +1,3 @@
+//! What `gin-tests check` adds to a program.
+
+pub mod event;

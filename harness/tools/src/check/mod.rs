@@ -1,0 +1,3 @@
+//! `gin-tests check`: finds the races and deadlocks of a program.
+
+pub mod finding;
