@@ -2,6 +2,7 @@
 //!
 //! Start at [`core`]. The reference and NCCL's [`plugin`] reach it through [`gin`], and any program
 //! through [`verbs`]. The [`faults`] are planted in it, and it records what it does in a [`trace`].
+//! Through the [`gate`], another process chooses when each request takes effect.
 
 pub mod core;
 pub mod faults;

@@ -10,6 +10,8 @@ use gin_provider::{NicKind, Switch};
 use parking_lot::Mutex;
 use procfs::process::MMapPath;
 
+use crate::check::link::Link;
+use crate::check::steering;
 use crate::copy_server::Client;
 use crate::gpu_memory::{Gpus, ProgramMemory};
 use crate::journal::{Communicator, Entry, Note};
@@ -103,6 +105,9 @@ fn install(gpus: Option<Gpus>) -> Result<()> {
         });
     } else {
         gin_nic::plugin::install(nic, gpu_memory);
+        if let Some(link) = Link::inherited() {
+            gin_nic::plugin::install_gate(steering::gate(link, || own_rank() as u32));
+        }
     }
     Ok(())
 }

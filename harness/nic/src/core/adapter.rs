@@ -14,8 +14,8 @@ use crate::core::injection;
 use crate::core::outstanding::OutstandingRequest;
 use crate::core::shared::{Shared, Submission};
 use crate::core::{
-    Address, Contact, Destination, Domain, Failure, Key, Listener, Nic, PostError, QueuePair,
-    Ranks, Region, Request, Status, Transition, Transport, WorkRequest,
+    Access, Address, Contact, Destination, Domain, Failure, Key, Listener, Nic, PostError,
+    QueuePair, Ranks, Region, Request, Span, Status, Transition, Transport, WorkRequest,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -93,6 +93,14 @@ impl Adapter {
     /// Completes every write that has reached this adapter, so that kernels can see them.
     pub fn settle(&self) -> Result<()> {
         self.shared.tables.read().regions.settle()
+    }
+
+    /// A copy of registered bytes, if they can be read.
+    pub(crate) fn copy_of(&self, span: Span, domain: Domain) -> Option<Vec<u8>> {
+        let regions = &self.shared.tables.read().regions;
+        regions.check(span, domain, Access::empty()).ok()?;
+        let mut copy = vec![0; span.bytes as usize];
+        regions.gather(&[span], 0, &mut copy).ok().map(|()| copy)
     }
 
     /// A queue pair in state RESET. They are numbered from `first_number` on, and no number comes

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::core::{
     Access, Adapter, Contact, Domain, Key, Listener, Memory, Peer, QueuePair, Ranks, Refused,
-    Region, Request, Retries, Terms, Transition, Transport,
+    Region, Request, Retries, Span, Terms, Transition, Transport, WorkRequest,
 };
 use crate::faults::Fault;
 use anyhow::{Result, anyhow, ensure};
@@ -78,20 +78,33 @@ impl Endpoint {
     /// Queues `operation`. Only strong signals order requests, and only within `context`.
     #[inline]
     pub fn post(&self, peer: usize, context: u64, operation: Operation) -> Request {
+        self.post_work(peer, || operation.on_context(context))
+    }
+
+    pub(crate) fn copy_of(&self, span: Span) -> Option<Vec<u8>> {
+        self.adapter.copy_of(span, DOMAIN)
+    }
+
+    #[inline]
+    pub(crate) fn post_work(
+        &self,
+        peer: usize,
+        work: impl FnOnce() -> Result<WorkRequest>,
+    ) -> Request {
         if self.adapter.nic().behaviour.inert {
             return Request::ignored();
         }
-        self.launch(peer, context, operation).unwrap_or_else(|error| {
+        self.launch(peer, work()).unwrap_or_else(|error| {
             self.adapter.nic().report(Refused::RelaxedRequest { peer }, error);
             Request::refused()
         })
     }
 
-    fn launch(&self, peer: usize, context: u64, operation: Operation) -> Result<Request> {
+    fn launch(&self, peer: usize, work: Result<WorkRequest>) -> Result<Request> {
         let ranks = self.pairs.len();
         ensure!(peer < ranks, "the group has {ranks} ranks");
         let is_misled = self.adapter.nic().behaviour.fault == Some(Fault::WrongPeer);
         let pair = &self.pairs[(peer + usize::from(is_misled)) % ranks];
-        self.adapter.post(pair, operation.on_context(context)?).map_err(|error| anyhow!(error))
+        self.adapter.post(pair, work?).map_err(|error| anyhow!(error))
     }
 }

@@ -1,42 +1,64 @@
 //! What GIN v13 and RMA v14 share: their table, and its calls on a devComm's contexts.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::core::{Listener, Request};
-use crate::gin::{Endpoint, Operation};
+use crate::gate::{ContextsId, Notice, Route};
+use crate::gin::Operation;
 use crate::trace::{TraceEvent, Tracepoint, What};
 
-use crate::plugin::boundary::{Absent, Code, Handle, NAME, Name, Opaque, SUCCESS, close, ignore};
-use crate::plugin::group::{self, Out, Posted, location, payload, post, signal};
+use crate::plugin::boundary::{Absent, Code, Handle, NAME, Name, Opaque, close, entry, ignore};
+use crate::plugin::gate;
+use crate::plugin::group::{self, Group, Out, Posted, location, payload, signal};
 use crate::plugin::properties::{self, PropertiesV12};
 
 /// The contexts of one devComm. NCCL destroys them before it closes their endpoint.
 pub struct Contexts {
-    endpoint: &'static Endpoint,
-    first: u64,
+    group: &'static Group,
+    id: ContextsId,
 }
 
 impl Contexts {
+    fn route(&self, context: c_int, peer: u32) -> Route {
+        Route { contexts: self.id, context: context as u32, peer }
+    }
+
     fn post(
         &self,
         context: c_int,
         peer: u32,
+        is_inc: bool,
         out: Posted,
         operation: impl FnOnce() -> anyhow::Result<Operation>,
     ) -> Code {
-        // It only names a stream, so even a negative context will do.
-        post(self.endpoint, peer, self.first.wrapping_add(context as u64), out, operation)
+        let (endpoint, route) = (&self.group.endpoint, self.route(context, peer));
+        group::submit(peer, out, operation, |operation| match gate() {
+            None => endpoint.post(peer as usize, route.stream(), operation),
+            Some(gate) => gate.hold(endpoint, route, operation, is_inc),
+        })
     }
 }
 
-pub extern "C" fn create(endpoint: &'static Endpoint, _: Opaque, out: Out<Box<Contexts>>) -> Code {
-    static CREATED: AtomicU64 = AtomicU64::new(0);
-    out.write(Box::new(Contexts {
-        endpoint,
-        first: CREATED.fetch_add(1, Ordering::Relaxed) << 32,
-    }));
-    SUCCESS
+impl Drop for Contexts {
+    fn drop(&mut self) {
+        if let Some(gate) = gate() {
+            gate.drain();
+            gate.tell(Notice::ContextsClosed { contexts: self.id });
+        }
+    }
+}
+
+pub extern "C" fn create(group: &'static Group, _: Opaque, out: Out<Box<Contexts>>) -> Code {
+    static CREATED: AtomicU32 = AtomicU32::new(0);
+    entry(|| {
+        let id = CREATED.fetch_add(1, Ordering::Relaxed);
+        if let Some(gate) = gate() {
+            gate.tell(Notice::ContextsMade { contexts: id, group: group.id });
+        }
+        out.write(Box::new(Contexts { group, id }));
+        Ok(())
+    })
 }
 
 extern "C" fn put(
@@ -51,7 +73,7 @@ extern "C" fn put(
     out: Posted,
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
-    contexts.post(context, peer, out, || Ok(Operation::Put { payload, signal: None }))
+    contexts.post(context, peer, false, out, || Ok(Operation::Put { payload, signal: None }))
 }
 
 pub extern "C" fn put_signal(
@@ -72,7 +94,9 @@ pub extern "C" fn put_signal(
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
     let signal = signal(location(cells, cell_offset), value, operation, strong);
-    contexts.post(context, peer, out, || Ok(Operation::Put { payload, signal: signal? }))
+    contexts.post(context, peer, operation == group::SIGNAL_INC, out, || {
+        Ok(Operation::Put { payload, signal: signal? })
+    })
 }
 
 extern "C" fn get(
@@ -87,11 +111,18 @@ extern "C" fn get(
     out: Posted,
 ) -> Code {
     let (from, to) = (location(remote, remote_offset), location(local, local_offset));
-    contexts.post(context, peer, out, || Ok(Operation::Get { from, to, bytes: bytes as u64 }))
+    contexts
+        .post(context, peer, false, out, || Ok(Operation::Get { from, to, bytes: bytes as u64 }))
 }
 
 /// A get is visible by the time it is done, so there is nothing to wait for.
-extern "C" fn flush(_: &Contexts, context: c_int, _: usize, peer: u32, out: Out<Opaque>) -> Code {
+extern "C" fn flush(
+    contexts: &Contexts,
+    context: c_int,
+    _: usize,
+    peer: u32,
+    out: Out<Opaque>,
+) -> Code {
     TraceEvent {
         what: What::Descriptor,
         connection: context as u32,
@@ -100,7 +131,10 @@ extern "C" fn flush(_: &Contexts, context: c_int, _: usize, peer: u32, out: Out<
     }
     .emit(Tracepoint::Flush);
     out.write(std::ptr::null_mut());
-    SUCCESS
+    entry(|| {
+        gate().iter().for_each(|gate| gate.note_flush(contexts.route(context, peer)));
+        Ok(())
+    })
 }
 
 /// The two versions differ in the signatures of three entries.
@@ -112,13 +146,13 @@ pub struct Table<Create, Register, PutSignal> {
     devices: extern "C" fn(Out<c_int>) -> Code,
     properties: extern "C" fn(c_int, Out<PropertiesV12>) -> Code,
     listen: extern "C" fn(Opaque, c_int, Out<Handle>, Out<Box<Listener>>) -> Code,
-    connect: unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Out<Box<Endpoint>>) -> Code,
+    connect: unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Out<Box<Group>>) -> Code,
     create_contexts: Create,
     register: Register,
     register_dma_buf: Absent,
-    deregister: extern "C" fn(&Endpoint, usize) -> Code,
+    deregister: extern "C" fn(&Group, usize) -> Code,
     destroy_contexts: extern "C" fn(Option<Box<Contexts>>) -> Code,
-    close_endpoint: extern "C" fn(Option<Box<Endpoint>>) -> Code,
+    close_endpoint: extern "C" fn(Option<Box<Group>>) -> Code,
     close_listener: extern "C" fn(Option<Box<Listener>>) -> Code,
     put: extern "C" fn(&Contexts, c_int, u64, usize, usize, u64, usize, u32, Posted) -> Code,
     put_signal: PutSignal,

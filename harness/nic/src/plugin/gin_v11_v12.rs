@@ -4,13 +4,13 @@
 use std::ffi::c_int;
 
 use crate::core::{Listener, Request};
-use crate::gin::{Endpoint, Operation};
+use crate::gin::Operation;
 
 use crate::plugin::boundary::{Absent, Code, Handle, NAME, Name, Opaque, close, ignore};
-use crate::plugin::group::{self, Out, Posted, location, payload, post, signal};
+use crate::plugin::group::{self, Group, Out, Posted, location, payload, post, signal};
 use crate::plugin::properties::{self, PropertiesV11};
 
-type Connected<'a> = Out<'a, Box<Endpoint>>;
+type Connected<'a> = Out<'a, Box<Group>>;
 
 /// # Safety
 /// As for [`group::connect`].
@@ -29,7 +29,7 @@ unsafe extern "C" fn connect_v12(
 }
 
 extern "C" fn put_v12(
-    endpoint: &Endpoint,
+    group: &Group,
     src_offset: u64,
     src: usize,
     bytes: usize,
@@ -40,11 +40,11 @@ extern "C" fn put_v12(
     out: Posted,
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
-    post(endpoint, peer, context as u64, out, || Ok(Operation::Put { payload, signal: None }))
+    post(group, peer, context as u64, out, || Ok(Operation::Put { payload, signal: None }))
 }
 
 extern "C" fn put_v11(
-    endpoint: &Endpoint,
+    group: &Group,
     src_offset: u64,
     src: usize,
     bytes: usize,
@@ -53,11 +53,11 @@ extern "C" fn put_v11(
     peer: u32,
     out: Posted,
 ) -> Code {
-    put_v12(endpoint, src_offset, src, bytes, dst_offset, dst, peer, 0, out)
+    put_v12(group, src_offset, src, bytes, dst_offset, dst, peer, 0, out)
 }
 
 extern "C" fn put_signal_v12(
-    endpoint: &Endpoint,
+    group: &Group,
     src_offset: u64,
     src: usize,
     bytes: usize,
@@ -73,11 +73,11 @@ extern "C" fn put_signal_v12(
 ) -> Code {
     let payload = payload(location(src, src_offset), location(dst, dst_offset), bytes);
     let signal = signal(location(cells, cell_offset), value, operation, true);
-    post(endpoint, peer, context as u64, out, || Ok(Operation::Put { payload, signal: signal? }))
+    post(group, peer, context as u64, out, || Ok(Operation::Put { payload, signal: signal? }))
 }
 
 extern "C" fn put_signal_v11(
-    endpoint: &Endpoint,
+    group: &Group,
     src_offset: u64,
     src: usize,
     bytes: usize,
@@ -91,7 +91,7 @@ extern "C" fn put_signal_v11(
     out: Posted,
 ) -> Code {
     put_signal_v12(
-        endpoint,
+        group,
         src_offset,
         src,
         bytes,
@@ -119,11 +119,11 @@ pub struct Gin<Connect, Put, PutSignal> {
     connect: Connect,
     /// NCCL makes the proxy's contexts itself.
     create_context: Absent,
-    register: unsafe extern "C" fn(&Endpoint, Opaque, usize, c_int, u64, Out<usize>, Out<usize>) -> Code,
+    register: unsafe extern "C" fn(&Group, Opaque, usize, c_int, u64, Out<usize>, Out<usize>) -> Code,
     register_dma_buf: Absent,
-    deregister: extern "C" fn(&Endpoint, usize) -> Code,
+    deregister: extern "C" fn(&Group, usize) -> Code,
     destroy_context: extern "C" fn(Opaque) -> Code,
-    close_endpoint: extern "C" fn(Option<Box<Endpoint>>) -> Code,
+    close_endpoint: extern "C" fn(Option<Box<Group>>) -> Code,
     close_listener: extern "C" fn(Option<Box<Listener>>) -> Code,
     put: Put,
     put_signal: PutSignal,
@@ -164,15 +164,15 @@ const fn table<Connect, Put, PutSignal>(
 #[rustfmt::skip]
 type GinV11 = Gin<
     unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, &Listener, Connected) -> Code,
-    extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, Posted) -> Code,
-    extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, Posted) -> Code,
+    extern "C" fn(&Group, u64, usize, usize, u64, usize, u32, Posted) -> Code,
+    extern "C" fn(&Group, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, Posted) -> Code,
 >;
 
 #[rustfmt::skip]
 type GinV12 = Gin<
     unsafe extern "C" fn(Opaque, *const &Handle, c_int, c_int, c_int, c_int, &Listener, Connected) -> Code,
-    extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, c_int, Posted) -> Code,
-    extern "C" fn(&Endpoint, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, c_int, Posted) -> Code,
+    extern "C" fn(&Group, u64, usize, usize, u64, usize, u32, c_int, Posted) -> Code,
+    extern "C" fn(&Group, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, c_int, Posted) -> Code,
 >;
 
 #[unsafe(no_mangle)]

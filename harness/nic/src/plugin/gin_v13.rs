@@ -3,20 +3,18 @@
 
 use std::ffi::c_int;
 
-use crate::gin::Endpoint;
-
 use crate::plugin::boundary::{Code, Opaque};
 use crate::plugin::contexts::{self, Contexts, Table, table};
-use crate::plugin::group::{self, Out, Posted};
+use crate::plugin::group::{self, Group, Out, Posted};
 
 /// NCCL's proxy makes the handle for the device itself, and passes null for it.
 extern "C" fn create_contexts(
-    endpoint: &'static Endpoint,
+    group: &'static Group,
     config: Opaque,
     out: Out<Box<Contexts>>,
     _for_device: Opaque,
 ) -> Code {
-    contexts::create(endpoint, config, out)
+    contexts::create(group, config, out)
 }
 
 extern "C" fn put_signal(
@@ -54,8 +52,8 @@ extern "C" fn put_signal(
 
 #[rustfmt::skip]
 type GinV13 = Table<
-    extern "C" fn(&'static Endpoint, Opaque, Out<Box<Contexts>>, Opaque) -> Code,
-    unsafe extern "C" fn(&Endpoint, Opaque, usize, c_int, u64, Out<usize>, Out<usize>) -> Code,
+    extern "C" fn(&'static Group, Opaque, Out<Box<Contexts>>, Opaque) -> Code,
+    unsafe extern "C" fn(&Group, Opaque, usize, c_int, u64, Out<usize>, Out<usize>) -> Code,
     extern "C" fn(&Contexts, c_int, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, Posted) -> Code,
 >;
 

@@ -3,23 +3,36 @@
 //! A memory handle is the region's key, which is never 0.
 
 use std::ffi::c_int;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use crate::core::{
     HostMemory, Key, Listener, Location, Memory, Reason, Refused, Request, Signal, Status,
 };
+use crate::gate::{GroupId, Notice};
 use crate::gin::{Endpoint, Operation, Payload, Source};
 use anyhow::{Result, bail};
 
 use crate::plugin::boundary::{
     Code, Handle, Opaque, SUCCESS, SYSTEM_ERROR, contact_in, entry, handle_of,
 };
-use crate::plugin::installed;
 use crate::plugin::properties::{CUDA_POINTER, HOST_POINTER};
+use crate::plugin::{gate, installed};
+
+/// `NCCL_NET_MR_FLAG_FORCE_SO`.
+const STRICT_ORDERING: u64 = 1;
+
+pub const SIGNAL_INC: u32 = 1;
 
 pub type Out<'a, T> = &'a mut MaybeUninit<T>;
 pub type Posted<'a> = Out<'a, Box<Request>>;
+
+/// What NCCL calls a collective communicator.
+pub struct Group {
+    pub endpoint: Arc<Endpoint>,
+    pub id: GroupId,
+}
 
 pub extern "C" fn init(context: Out<Opaque>, _comm_id: u64, _logger: Opaque) -> Code {
     entry(|| {
@@ -50,13 +63,20 @@ pub unsafe extern "C" fn connect(
     ranks: c_int,
     rank: c_int,
     listener: &Listener,
-    out: Out<Box<Endpoint>>,
+    out: Out<Box<Group>>,
 ) -> Code {
     entry(|| {
         // SAFETY: the caller's promise.
         let handles = unsafe { std::slice::from_raw_parts(handles, ranks.try_into()?) };
         let peers = handles.iter().map(|handle| contact_in(handle)).collect::<Result<Vec<_>>>()?;
-        out.write(Box::new(Endpoint::connect(listener, rank.try_into()?, &peers)?));
+        let endpoint = Arc::new(Endpoint::connect(listener, rank.try_into()?, &peers)?);
+        let mut hasher = DefaultHasher::new();
+        handles.hash(&mut hasher);
+        let id = hasher.finish();
+        if let Some(gate) = gate() {
+            gate.tell(Notice::Joined { group: id, rank: rank.try_into()? });
+        }
+        out.write(Box::new(Group { endpoint, id }));
         Ok(())
     })
 }
@@ -64,11 +84,11 @@ pub unsafe extern "C" fn connect(
 /// # Safety
 /// The memory must be of the kind named, and live until it is deregistered.
 pub unsafe extern "C" fn register(
-    endpoint: &Endpoint,
+    group: &Group,
     address: Opaque,
     bytes: usize,
     kind: c_int,
-    _flags: u64,
+    flags: u64,
     handle: Out<usize>,
 ) -> Code {
     entry(|| {
@@ -77,8 +97,14 @@ pub unsafe extern "C" fn register(
             CUDA_POINTER => (installed()?.gpu_memory)(address as u64)?,
             other => bail!("cannot register memory of kind {other}"),
         };
+        let (address, bytes) = (address as u64, bytes as u64);
         // SAFETY: the caller's promise.
-        handle.write(unsafe { endpoint.register(address as u64, bytes as u64, memory) } as usize);
+        let key = unsafe { group.endpoint.register(address, bytes, memory) };
+        if let Some(gate) = gate() {
+            let is_strict = flags & STRICT_ORDERING != 0;
+            gate.tell(Notice::Registered { group: group.id, key, address, bytes, is_strict });
+        }
+        handle.write(key as usize);
         Ok(())
     })
 }
@@ -88,7 +114,7 @@ pub unsafe extern "C" fn register(
 /// # Safety
 /// As for [`register`].
 pub unsafe extern "C" fn register_for_both(
-    endpoint: &Endpoint,
+    group: &Group,
     address: Opaque,
     bytes: usize,
     kind: c_int,
@@ -97,13 +123,21 @@ pub unsafe extern "C" fn register_for_both(
     for_device: Out<usize>,
 ) -> Code {
     // SAFETY: the caller's promise.
-    let code = unsafe { register(endpoint, address, bytes, kind, flags, for_host) };
+    let code = unsafe { register(group, address, bytes, kind, flags, for_host) };
     *for_device = *for_host;
     code
 }
 
-pub extern "C" fn deregister(endpoint: &Endpoint, handle: usize) -> Code {
-    entry(|| Ok(handle.try_into().map(|key| endpoint.deregister(key))?))
+pub extern "C" fn deregister(group: &Group, handle: usize) -> Code {
+    entry(|| {
+        let key = handle.try_into()?;
+        if let Some(gate) = gate() {
+            gate.drain();
+            gate.tell(Notice::Deregistered { group: group.id, key });
+        }
+        group.endpoint.deregister(key);
+        Ok(())
+    })
 }
 
 /// A handle that is no key becomes key 0, which the NIC refuses.
@@ -117,7 +151,7 @@ pub fn payload(from: Location, to: Location, bytes: usize) -> Option<Payload> {
 
 pub fn signal(cell: Location, value: u64, operation: u32, strong: bool) -> Result<Option<Signal>> {
     let addend = match operation {
-        1 => 1,
+        SIGNAL_INC => 1,
         2 => value,
         other => bail!("unknown signal operation {other}"),
     };
@@ -125,11 +159,21 @@ pub fn signal(cell: Location, value: u64, operation: u32, strong: bool) -> Resul
 }
 
 pub fn post(
-    endpoint: &Endpoint,
+    group: &Group,
     peer: u32,
     context: u64,
     out: Posted,
     operation: impl FnOnce() -> Result<Operation>,
+) -> Code {
+    submit(peer, out, operation, |operation| group.endpoint.post(peer as usize, context, operation))
+}
+
+/// Hands `operation` to `post`, unless it is malformed.
+pub fn submit(
+    peer: u32,
+    out: Posted,
+    operation: impl FnOnce() -> Result<Operation>,
+    post: impl FnOnce(Operation) -> Request,
 ) -> Code {
     entry(|| {
         let nic = &installed()?.nic;
@@ -137,7 +181,7 @@ pub fn post(
             let reason = Reason::Other(format!("{error:#}"));
             nic.report(Refused::RelaxedRequest { peer: peer as usize }, reason);
         })?;
-        out.write(Box::new(endpoint.post(peer as usize, context, operation)));
+        out.write(Box::new(post(operation)));
         Ok(())
     })
 }

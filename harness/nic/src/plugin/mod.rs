@@ -15,6 +15,7 @@ mod rma_v14;
 use std::sync::{Arc, OnceLock};
 
 use crate::core::{GpuMemory, Nic};
+use crate::gate::Gate;
 use anyhow::{Context, Result};
 
 pub use gin_v11_v12::{ncclGinPlugin_v11, ncclGinPlugin_v12};
@@ -32,6 +33,17 @@ static INSTALLED: OnceLock<Installed> = OnceLock::new();
 /// Gives the plugin its NIC and a way into GPU memory. Until then it refuses to start.
 pub fn install(nic: Arc<Nic>, gpu_memory: GpuMemory) {
     INSTALLED.get_or_init(|| Installed { nic, gpu_memory });
+}
+
+static GATE: OnceLock<Arc<Gate>> = OnceLock::new();
+
+/// Sends the one-sided requests of versions 13 and later through `gate`. It must come before NCCL starts.
+pub fn install_gate(gate: Arc<Gate>) {
+    GATE.get_or_init(|| gate);
+}
+
+fn gate() -> Option<&'static Gate> {
+    GATE.get().map(Arc::as_ref)
 }
 
 fn installed() -> Result<&'static Installed> {

@@ -20,8 +20,16 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum What {
     Access(Access),
+    Issued(Issued),
     /// A kernel has stored to memory that is not watched, so it does more than wait.
     Busy,
+    /// A run of a kernel, which [`Access::launch`] names, has begun on the GPU.
+    KernelBegan {
+        launch: u32,
+    },
+    KernelEnded {
+        launch: u32,
+    },
 
     /// The process's rank in messages.
     Rank(u32),
@@ -46,6 +54,8 @@ pub enum What {
     Nic(Notice),
     /// What `check` has told the process's NIC to do.
     Ordered(Order),
+    /// A second has passed. It belongs to no process.
+    Second,
 }
 
 /// An instruction. It has the same site in every process and every run of a program.
@@ -84,8 +94,18 @@ pub struct Access {
     /// How often the thread has made this same load since it was last told. A load is left untold
     /// only within one launch and one epoch.
     pub repeats: u32,
-    /// The last 8 bytes that a store to a request's slot wrote, or 0.
-    pub stored: u64,
+}
+
+/// A thread has filled a slot of a queue. The library's proxy then hands the request to the NIC.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Issued {
+    /// Any within the slot.
+    pub address: u64,
+    pub site: Site,
+    pub launch: u32,
+    pub thread: u32,
+    /// The counter that its completion raises. The NIC is not told of that.
+    pub counter: Option<u32>,
 }
 
 /// A copy or a fill that the host has asked for.
