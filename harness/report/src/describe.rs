@@ -117,7 +117,7 @@ fn describe_case(
         let _ = writeln!(text, "  the end of the output of {rank}:\n{end}");
     }
     if let Some(defect) = known_defect(case) {
-        let _ = writeln!(text, "  known defect: {defect}");
+        let _ = writeln!(text, "  {}: {defect}", case.known_as());
     }
     if let Some(warning) = &case.warning {
         let _ = writeln!(text, "  warning: {}", one_line(warning));
@@ -133,7 +133,7 @@ pub fn why(case: &CaseResult, run: &Run) -> Option<String> {
     let finding = case.findings.first().map(|it| format!("{}: {}", place(it.rank), it.message));
     case.known
         .as_ref()
-        .map(|defect| format!("known defect: {defect}"))
+        .map(|defect| format!("{}: {defect}", case.known_as()))
         .or(finding)
         .or(case.reason.clone())
 }

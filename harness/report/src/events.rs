@@ -302,6 +302,9 @@ pub struct CaseResult {
     pub environment: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known: Option<String>,
+    /// Whether `known` is only a limitation, which breaks no promise of the library's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub limitation: bool,
     /// How bad the known defect is, and how to avoid it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub severity: Option<String>,
@@ -329,6 +332,11 @@ pub struct InterruptedCase {
 }
 
 impl CaseResult {
+    /// What to call the entry in `known`.
+    pub fn known_as(&self) -> &'static str {
+        if self.limitation { "known limitation" } else { "known defect" }
+    }
+
     pub fn fails_the_run(&self, strict: bool) -> bool {
         let excused = self.known.is_some() && !strict;
         self.status == Status::Fail && !excused || strict && self.unexpected_pass.is_some()

@@ -99,11 +99,14 @@ fn each_case_has_a_description_of_its_own() {
 #[test]
 fn the_readmes_counts_are_current() {
     let readme = fs::read_to_string(project_file("README.md")).unwrap().replace('\n', " ");
-    let defects = crate::docs_defects::firsts_and_repeats(crate::built_in_defects::built_in().0).0;
+    let entries = crate::docs_defects::firsts_and_repeats(crate::built_in_defects::built_in().0).0;
+    let (limitations, defects): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|it| it.is_limitation());
     let seen = defects.iter().filter(|it| it.was_seen()).count();
     for part in [
         format!("{} cases", gin_cases::all().len()),
         format!("[{} defects]", defects.len()),
+        format!("[{} limitations]", limitations.len()),
         format!("{seen} seen in runs and {} read", defects.len() - seen),
     ] {
         assert!(readme.contains(&part), "{part}");

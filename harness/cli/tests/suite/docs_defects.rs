@@ -103,20 +103,35 @@ fn example(defect: &Defect, all: &[Recorded]) -> String {
 }
 
 fn overview(defects: &[Defect]) -> String {
-    let mut table =
+    let mut worst_first =
         "\n## Worst first\n\n| defect | severity | workaround |\n| --- | --- | --- |\n".to_owned();
+    let mut limitations =
+        "\n## Limitations\n\n| limitation | why it is no defect | workaround |\n| --- | --- | --- |\n"
+            .to_owned();
     let mut numbered: Vec<_> = (1..).zip(defects).collect();
     numbered.sort_by_key(|(_, defect)| defect.severity());
     for (number, defect) in numbered {
-        let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
+        let (table, grade) = match &defect.limitation {
+            Some(why) => (&mut limitations, why.clone()),
+            None => (&mut worst_first, defect.severity().unwrap().to_string()),
+        };
         let label = if defect.was_seen() { "" } else { " (not in the ledger)" };
-        let reason = defect.reason.get_ref();
-        writeln!(table, "| {number}. {reason}{label} | {severity} | {workaround} |").unwrap();
+        let (reason, workaround) = (defect.reason.get_ref(), defect.workaround().unwrap());
+        writeln!(table, "| {number}. {reason}{label} | {grade} | {workaround} |").unwrap();
     }
-    table
+    worst_first + &limitations
 }
 
-/// Each defect's first entry, and apart from those the entries that repeat one for a real NIC.
+/// The promise that it breaks, or why it breaks none.
+fn standing(defect: &Defect) -> String {
+    match (&defect.promise, &defect.limitation) {
+        (Some(promise), _) => format!("**The promise.** {promise}"),
+        (_, Some(why)) => format!("**A limitation.** {why}"),
+        _ => panic!("\"{}\" needs a promise or a limitation", defect.reason.get_ref()),
+    }
+}
+
+/// Each defect's first entry, and apart from those the entries that repeat one elsewhere.
 pub fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
     let mut reasons = HashSet::new();
     entries.into_iter().partition(|entry| reasons.insert(entry.reason.get_ref().clone()))
@@ -139,15 +154,16 @@ fn nvshmem_section() -> String {
 
 fn rccl_section() -> String {
     let mut section = "\n## RCCL\n\nRCCL shares these with NCCL. [AMD GPUs](targets.md#rccls-known-defects) tells what \
-        has run.\n\n| defect | severity | listed for | cases | workaround |\n| --- | --- | --- | --- | --- |\n"
+        has run.\n\n| defect | severity | standing | listed for | cases | workaround |\n| --- | --- | --- | --- | --- | --- |\n"
         .to_owned();
     let mut defects = list_of(gin_targets::nccl::RCCL).0;
-    defects.sort_by_key(Defect::severity);
+    defects.sort_by_key(|it| (it.is_limitation(), it.severity()));
     for defect in &defects {
         let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
-        let (reason, scope) = (defect.reason.get_ref(), defect.scope());
+        let (reason, scope, standing) = (defect.reason.get_ref(), defect.scope(), standing(defect));
         let ids = joined(cases_of(defect).map(|id| format!("`{id}`")));
-        writeln!(section, "| {reason} | {severity} | {scope} | {ids} | {workaround} |").unwrap();
+        let row = format!("{reason} | {severity} | {standing} | {scope} | {ids} | {workaround}");
+        writeln!(section, "| {row} |").unwrap();
     }
     section
 }
@@ -165,12 +181,18 @@ fn the_page_is_current() {
         let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
         let ids = joined(cases_of(defect).map(|id| format!("`{id}`")));
         let releases = joined(RELEASES.into_iter().filter(|it| defect.covers_version(it)));
-        let example = example(defect, &all);
-        write!(page, "\n## {number}. {reason}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();
+        let (example, standing) = (example(defect, &all), standing(defect));
+        write!(page, "\n## {number}. {reason}\n\n{standing}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();
         for repeat in repeats.iter().filter(|it| it.reason.get_ref() == reason) {
             let details = repeat.details.as_ref().unwrap();
-            write!(page, "\nIt is listed for a real NIC too, where its cases may pass.\n{details}")
-                .unwrap();
+            let opening = match repeat.limitation.as_ref().filter(|_| !defect.is_limitation()) {
+                Some(why) => {
+                    let ids = joined(cases_of(repeat).map(|id| format!("`{id}`")));
+                    format!("In {ids} it is only a limitation. {why}")
+                }
+                None => "It is listed for a real NIC too, where its cases may pass.".into(),
+            };
+            write!(page, "\n{opening}\n{details}").unwrap();
         }
     }
     page += &rccl_section();

@@ -43,6 +43,29 @@ fn judge(file: &str, findings: &[(Kind, &str, Value)]) -> CaseResult {
 }
 
 #[test]
+fn a_limitation_is_excused_and_not_called_a_defect() {
+    let defect = exact("put::offsets", "{ kind = 'wrong_bytes' }");
+    let limitation = format!("{defect}limitation = 'No text promises it.'\n");
+    let job = Job::new(2, "--exact put::offsets --fault flip-bit --expect k.toml");
+    let job = job.file("k.toml", &limitation).exits(0);
+    assert_eq!(cases(&job.report())[0]["limitation"], true);
+    assert!(job.read("stdout").contains("fails by a known limitation: our fabric does this"));
+
+    let listing = parse(&limitation).unwrap().listing(None, None);
+    assert!(listing.starts_with("limitation: ") && listing.contains("No text promises it."));
+    assert!(listing.ends_with("0 known defects and 1 limitation\n"), "{listing}");
+
+    // A failure that a defect helps to explain is a defect's.
+    let both = limitation.clone()
+        + &entry("put::offsets", "severity = 'major'\nfindings = [{ kind = 'crash' }]");
+    let case = judge(&both, &[Kind::WrongBytes, Kind::Crash].map(|kind| (kind, "", json!({}))));
+    assert!(case.known.is_some() && !case.limitation);
+
+    let error = parse(&format!("{limitation}promise = 'The guide says so.'\n")).err().unwrap();
+    assert!(error.to_string().contains("and has both"), "{error}");
+}
+
+#[test]
 fn every_finding_must_fit_an_entry_of_format_1() {
     let id = "ordering::own_put_va";
     let file = entry(id, "cause = 'mismatch'\nfinding = 'in the kernel'\nintermittent = true");

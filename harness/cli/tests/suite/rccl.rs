@@ -268,6 +268,7 @@ fn its_defects_are_listed_apart_and_as_seen_on_an_emulator() {
     let is_seen = |it: &&str| it.contains("where: rccl ") && !it.contains("not yet seen");
     assert!(places.len() > 1 && places.iter().all(is_seen), "{text}");
     assert_eq!(text.matches("(seen on an emulator)\n").count(), places.len(), "{text}");
-    assert!(text.ends_with(&format!("{} known defects in rccl 2.30.4\n", places.len())), "{text}");
+    let total = format!("{} known defects and 3 limitations in rccl 2.30.4\n", places.len() - 3);
+    assert!(text.ends_with(&total), "{text}");
     assert!(!list("--target nccl").contains("where: rccl") && list("").contains("where: rccl"));
 }

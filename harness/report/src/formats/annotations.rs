@@ -39,7 +39,7 @@ pub fn lines(view: View) -> Vec<String> {
         if case.fails_the_run(view.strict) {
             lines.push(command("error", &case.id, &view.details(case)));
         } else if let Some(defect) = known_defect(case) {
-            let text = format!("fails by a known defect: {defect}");
+            let text = format!("fails by a {}: {defect}", case.known_as());
             lines.push(command("warning", &case.id, &text));
         }
     }

@@ -98,7 +98,9 @@ fn outcome(case: &CaseResult, strict: bool, describe: impl Fn() -> String) -> Te
         (Status::Skip, _) => {
             TestResult::Ignored(one_line(case.reason.as_deref().unwrap_or_default()))
         }
-        (Status::Fail, Some(it)) => TestResult::Ignored(format!("fails by a known defect: {it}")),
+        (Status::Fail, Some(it)) => {
+            TestResult::Ignored(format!("fails by a {}: {it}", case.known_as()))
+        }
         (Status::Fail, None) => TestResult::Failed(describe()),
     }
 }

@@ -100,7 +100,7 @@ fn status(view: View, case: &CaseResult) -> TestCaseStatus {
             let warning = case.warning.as_ref().map(|it| format!("; warning: {it}"));
             (
                 TestCaseStatus::skipped(),
-                format!("fails by a known defect: {defect}{}", warning.unwrap_or_default()),
+                format!("fails by a {}: {defect}{}", case.known_as(), warning.unwrap_or_default()),
             )
         }
         (_, None) => (TestCaseStatus::skipped(), case.reason.clone().unwrap_or_default()),

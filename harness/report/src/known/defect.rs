@@ -103,6 +103,10 @@ impl Names {
 pub struct Defect {
     pub cases: Spanned<Vec<Spanned<String>>>,
     pub reason: Spanned<String>,
+    /// What the library's documents promise, which this breaks.
+    pub promise: Option<String>,
+    /// Why it breaks no promise. It is then shown and excused, but not counted as a defect.
+    pub limitation: Option<String>,
     /// A longer account, for people.
     pub details: Option<String>,
     pub(super) target: Option<Spanned<String>>,
@@ -144,6 +148,8 @@ impl Defect {
         (self.findings.is_empty().then(|| lacks(findings)))
             .or(self.findings.iter().find_map(Pattern::mistake))
             .or(self.severity.is_none().then(|| lacks("a `severity`: critical, major or minor")))
+            .or((self.promise.is_some() && self.is_limitation())
+                .then(|| lacks("either a `promise` or a `limitation`, and has both")))
     }
 
     pub(super) fn mistake_in_scope(&self, vocabulary: &Vocabulary) -> Option<Mistake> {
@@ -256,6 +262,10 @@ impl Defect {
 
     pub fn workaround(&self) -> Option<&str> {
         self.workaround.as_deref().map(str::trim)
+    }
+
+    pub fn is_limitation(&self) -> bool {
+        self.limitation.is_some()
     }
 
     pub fn was_seen(&self) -> bool {

@@ -39,6 +39,8 @@ pub(super) struct Entry {
     seen: Option<Spanned<IgnoredAny>>,
     link: Option<Spanned<IgnoredAny>>,
     max_mtu: Option<Spanned<IgnoredAny>>,
+    promise: Option<Spanned<IgnoredAny>>,
+    limitation: Option<Spanned<IgnoredAny>>,
 }
 
 impl Entry {
@@ -50,6 +52,8 @@ impl Entry {
             ("seen", &self.seen),
             ("link", &self.link),
             ("max_mtu", &self.max_mtu),
+            ("promise", &self.promise),
+            ("limitation", &self.limitation),
         ] {
             if let Some(value) = value {
                 let what = format!("`{key}` needs `format = 2` at the top of the file");
@@ -67,6 +71,8 @@ impl Entry {
             findings: kinds.map(|kind| Pattern::of(kind, &texts)).collect(),
             cases: self.cases,
             reason: self.reason,
+            promise: None,
+            limitation: None,
             details: self.details,
             target: self.target,
             from: self.from,

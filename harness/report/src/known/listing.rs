@@ -4,7 +4,7 @@ use super::{Defect, KnownDefects, Version};
 use crate::words::{count, one_line};
 
 impl KnownDefects {
-    /// Those of `target` in `release`, worst first. `None` stands for any.
+    /// Those of `target` in `release`, worst first and limitations last. `None` stands for any.
     pub fn listing(&self, target: Option<&str>, release: Option<&Version>) -> String {
         let release = release.map(Version::to_string);
         let is_in = |defect: &&Defect| {
@@ -12,25 +12,37 @@ impl KnownDefects {
                 && release.as_ref().is_none_or(|it| defect.covers_version(it))
         };
         let mut defects: Vec<_> = self.0.iter().filter(is_in).collect();
-        defects.sort_by_key(|it| (it.severity().is_none(), it.severity()));
+        defects.sort_by_key(|it| (it.is_limitation(), it.severity().is_none(), it.severity()));
         let scope: Vec<_> = target.into_iter().chain(release.as_deref()).collect();
         let scope =
             if scope.is_empty() { String::new() } else { format!(" in {}", scope.join(" ")) };
         let entries: String = defects.iter().map(|defect| entry(defect)).collect();
-        format!("{entries}{}{scope}\n", count(defects.len(), "known defect"))
+        let limitations = defects.iter().filter(|it| it.is_limitation()).count();
+        let mut total = count(defects.len() - limitations, "known defect");
+        total.extend(
+            (limitations > 0).then(|| format!(" and {}", count(limitations, "limitation"))),
+        );
+        format!("{entries}{total}{scope}\n")
     }
 }
 
 fn entry(defect: &Defect) -> String {
     let severity = defect.severity().map_or("unrated".into(), |it| it.to_string());
+    let grade = if defect.is_limitation() { "limitation" } else { &severity };
     let cases: Vec<_> = defect.cases.get_ref().iter().map(|id| id.get_ref().as_str()).collect();
     let evidence = if defect.was_seen() { "" } else { "; read in the source, and not yet seen" };
-    let workaround = defect.workaround().map(|it| format!("  workaround: {}\n", one_line(it)));
+    let notes = [
+        ("promise", defect.promise.as_deref()),
+        ("no defect", defect.limitation.as_deref()),
+        ("workaround", defect.workaround()),
+    ];
+    let line =
+        |(name, text): (_, Option<&str>)| Some(format!("  {name}: {}\n", one_line(text?.trim())));
     format!(
-        "{severity}: {}\n  where: {}{evidence}\n  cases: {}\n{}\n",
+        "{grade}: {}\n  where: {}{evidence}\n  cases: {}\n{}\n",
         one_line(defect.reason.get_ref()),
         defect.scope(),
         cases.join(", "),
-        workaround.unwrap_or_default()
+        String::from_iter(notes.into_iter().filter_map(line))
     )
 }

@@ -25,6 +25,7 @@ fn quote(found: &Finding) -> String {
 fn excuse(result: &mut CaseResult, defects: &[&Defect]) {
     let workarounds: Vec<_> = defects.iter().filter_map(|it| it.workaround()).collect();
     result.known = Some(reasons(defects));
+    result.limitation = defects.iter().all(|it| it.is_limitation());
     result.severity = defects.iter().filter_map(|it| it.severity()).min().map(|it| it.to_string());
     result.workaround = (!workarounds.is_empty()).then(|| workarounds.join(" "));
 }
@@ -32,7 +33,7 @@ fn excuse(result: &mut CaseResult, defects: &[&Defect]) {
 impl KnownDefects {
     /// Marks a failure that is predicted, or a pass that is not.
     pub fn judge(&self, run: &Run, result: &mut CaseResult) {
-        (result.known, result.unexpected_pass) = (None, None);
+        (result.known, result.limitation, result.unexpected_pass) = (None, false, None);
         (result.severity, result.workaround, result.warning) = (None, None, None);
         let expected: Vec<_> = self.0.iter().filter(|it| it.applies(run, &result.id)).collect();
         match result.status {
