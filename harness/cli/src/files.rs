@@ -202,7 +202,7 @@ impl Files {
                 self.read("--from", &matrix.from);
                 self.write(Grid, "--output", [&matrix.output]);
             }
-            Command::Exec(exec) => self.read("the program", &exec.command),
+            Command::Exec(exec) => self.read("the program", &exec.program.command),
             Command::Repro(repro) => {
                 self.read("repro", Some(&repro.case).filter(|case| Path::new(case).exists()));
                 self.write(ReproProgram, "--output", [&repro.output]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use gin_provider::launcher::Launcher;
 use gin_report::exit::Exit;
-use gin_runner::process::mpi_library::objection;
+use gin_runner::process::mpi_library::{mpirun, objection};
 use gin_runner::process::supervisor::Supervisor;
 
 use crate::args::Command;
@@ -104,20 +104,8 @@ fn ranks_of_own_job(command: &Command) -> Option<usize> {
 
 /// It returns only if it fails.
 fn start_own_job(ranks: usize) -> anyhow::Error {
-    let mut mpirun = std::process::Command::new("mpirun");
-    // Open MPI otherwise refuses a small machine, or the root user of a container.
-    let permissions = [
-        "OMPI_MCA_rmaps_base_oversubscribe",
-        "OMPI_ALLOW_RUN_AS_ROOT",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
-    ];
-    mpirun
-        .envs(permissions.map(|name| (name, "1")))
-        .env("OMPI_MCA_orte_execute_quiet", "1")
-        .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
-        .args(["-np", &ranks.to_string()]);
     let error = match std::env::current_exe() {
-        Ok(own) => mpirun.arg(own).args(std::env::args_os().skip(1)).exec(),
+        Ok(own) => mpirun(ranks).arg(own).args(std::env::args_os().skip(1)).exec(),
         Err(error) => error,
     };
     anyhow::Error::new(error).context("cannot start mpirun; start gin-tests under your launcher")

@@ -1,4 +1,5 @@
-//! Which part this process plays: a supervisor, its spawner, or its worker for the CPU.
+//! Which part this process plays: a supervisor, its spawner, its worker for the CPU, or a rank of a
+//! user's program.
 
 use std::process::ExitCode;
 
@@ -9,11 +10,9 @@ use gin_report::ending::Ending;
 use gin_report::exit::Exit;
 use gin_runner::process::mpi_library;
 use gin_runner::process::spawner::{self, SPAWNER_ARGUMENT};
-use gin_tools::exec::ExecOptions;
+use gin_tools::exec::{self, RANK_ARGUMENT};
 use gin_worker::WORKER_ARGUMENT;
 
-use crate::args::groups::Flags;
-use crate::args::tools::ExecArgs;
 use crate::args::{Args, Command};
 use crate::outputs::Outputs;
 use crate::request::Request;
@@ -34,6 +33,9 @@ pub fn main(cases: Vec<Case>, targets: Targets) -> ExitCode {
             let (black_box, target) = (black_box.to_string_lossy(), target.to_string_lossy());
             return end(worker::serve(suite, &black_box, &target, None));
         }
+        [role, orders, rank @ ..] if role == RANK_ARGUMENT => {
+            return end(exec::become_rank(orders.as_ref(), rank.first()));
+        }
         _ => {}
     }
     // SAFETY: no thread has been started yet.
@@ -46,8 +48,9 @@ pub fn main(cases: Vec<Case>, targets: Targets) -> ExitCode {
     };
     let exit = match request.args() {
         _ if request.needs_ranks() => job::run(&request, launcher),
-        Some(Args { command: Command::Exec(program), flags, .. }) if request.check().is_ok() => {
-            return exec(program, flags).unwrap_or_else(|error| end(Err(error)));
+        Some(Args { command: Command::Exec(it), flags, .. }) if request.check().is_ok() => {
+            let options = it.program.options(flags);
+            return exec::run(&flags.choices(), &options).unwrap_or_else(|error| end(Err(error)));
         }
         // A command that needs no job starts none. Under a launcher, the first rank answers for all.
         _ if is_first => alone::run(&request, request.prepare()),
@@ -60,15 +63,4 @@ pub fn main(cases: Vec<Case>, targets: Targets) -> ExitCode {
 /// For a process that has no outputs.
 fn end(result: Result<()>) -> ExitCode {
     Outputs::default().close(result.map(|()| Ending::from(Exit::Passed)), &[]).code().into()
-}
-
-/// Each rank starts its own copy of the program.
-fn exec(exec: &ExecArgs, flags: &Flags) -> Result<ExitCode> {
-    let options = ExecOptions {
-        node_size: exec.node_size as usize,
-        command: exec.command.clone(),
-        trace: flags.report.trace.clone(),
-        timeout: flags.workers.timeout,
-    };
-    gin_tools::exec::run(&flags.choices(), &options)
 }

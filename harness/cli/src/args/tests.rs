@@ -71,7 +71,7 @@ fn a_subcommands_flags_may_precede_it() {
     );
     assert!(matches!(understood("--skip bench").command, Command::Run(_)));
     assert!(
-        matches!(understood("--chaos exec -- ./bench --strict").command, Command::Exec(it) if it.command.len() == 2)
+        matches!(understood("--chaos exec -- ./bench --strict").command, Command::Exec(it) if it.program.command.len() == 2)
     );
 }
 

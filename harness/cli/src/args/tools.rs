@@ -8,16 +8,18 @@ use clap::builder::TypedValueParser;
 use clap::value_parser;
 use gin_report::known::Version;
 use gin_tools::bench::{BenchOptions, Measure};
+use gin_tools::exec::ExecOptions;
 use gin_tools::repro::ReproOptions;
 use strum::VariantNames;
 
 use super::groups::{
-    DEFAULT_SEED, DeviceFlag, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags, SelectionFlags,
-    SystemFlags, TargetFlag, WorkerFlags, one_of,
+    DEFAULT_SEED, DeviceFlag, Flags, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags,
+    SelectionFlags, SystemFlags, TargetFlag, WorkerFlags, one_of,
 };
 use super::values::{architecture, bytes, one, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
+const MAX_OWN_RANKS: i64 = 256;
 const USUAL_MOST_BYTES: u64 = 2 << 20;
 
 /// The groups of a subcommand that makes up cases of its own.
@@ -132,10 +134,34 @@ pub struct FuzzArgs {
 }
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct ExecArgs {
+pub struct ProgramArgs {
+    /// Start N ranks, with no launcher; also spelt -np
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_OWN_RANKS))]
+    np: Option<u32>,
     /// How many consecutive ranks form one virtual node
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
-    pub node_size: u32,
+    node_size: u32,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+impl ProgramArgs {
+    pub fn options(&self, flags: &Flags) -> ExecOptions {
+        ExecOptions {
+            ranks: self.np.map(|ranks| ranks as usize),
+            node_size: self.node_size as usize,
+            command: self.command.clone(),
+            trace: flags.report.trace.clone(),
+            timeout: flags.workers.timeout,
+        }
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ExecArgs {
+    #[command(flatten)]
+    pub program: ProgramArgs,
     /// Write a timeline of the soft NIC's events on all ranks, for Perfetto
     #[arg(long, value_name = "PATH")]
     pub(super) trace: Option<PathBuf>,
@@ -143,9 +169,6 @@ pub struct ExecArgs {
     pub(super) library: LibraryFlags,
     #[command(flatten)]
     pub(super) workers: WorkerFlags,
-    /// The program and its arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    pub command: Vec<OsString>,
 }
 
 #[derive(Clone, Debug, clap::Args)]

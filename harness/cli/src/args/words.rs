@@ -15,6 +15,29 @@ fn is_flag(word: &OsStr) -> bool {
     word.as_encoded_bytes().starts_with(b"-") && word != "-"
 }
 
+/// Launchers spell `--np` with one dash, which clap cannot. A program's own arguments stay as they are.
+fn respell_np(command: &clap::Command, words: &mut [OsString]) {
+    let named = |word: &OsStr| {
+        command.get_arguments().find(|arg| {
+            arg.get_long().is_some_and(|long| *word == *format!("--{long}"))
+                || arg.get_short().is_some_and(|short| *word == *format!("-{short}"))
+        })
+    };
+    if named("--np".as_ref()).is_none() {
+        return;
+    }
+    let mut expects_value = false;
+    for word in words {
+        if word == "--" || !is_flag(word) && !expects_value {
+            return;
+        }
+        if word == "-np" || word.as_encoded_bytes().starts_with(b"-np=") {
+            *word = OsString::from_iter([OsStr::new("-"), word]);
+        }
+        expects_value = named(word).is_some_and(|arg| arg.get_action().takes_values());
+    }
+}
+
 impl Words {
     /// A subcommand's flags may precede it, so that a script can put its own before its arguments.
     /// `definition` must have been built.
@@ -30,6 +53,9 @@ impl Words {
         };
         let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
         let subcommand = (0..end).find(is_subcommand).map(|at| words.remove(at));
+        if let Some(command) = subcommand.as_ref().and_then(|it| definition.find_subcommand(it)) {
+            respell_np(command, &mut words);
+        }
         Self { subcommand, rest: words }
     }
 
@@ -56,11 +82,17 @@ impl Words {
     /// Keeps each flag in turn, with as many of the words after it as leave the line `is_valid`.
     /// Gives also the words that were dropped.
     pub fn salvage(self, is_valid: impl Fn(&Self) -> bool) -> (Self, Vec<OsString>) {
-        let (mut kept, mut dropped) = (Self { rest: Vec::new(), ..self.clone() }, Vec::new());
-        for group in self.rest.chunk_by(|_, next| !is_flag(next)) {
+        // A command that runs a program is valid only with it.
+        let end = self.rest.iter().position(|word| word == "--");
+        let is_enough =
+            |&end: &usize| is_valid(&Self { rest: self.rest[end..].into(), ..self.clone() });
+        let (flags, tail) = self.rest.split_at(end.filter(is_enough).unwrap_or(self.rest.len()));
+        let (mut kept, mut dropped) = (Self { rest: tail.into(), ..self.clone() }, Vec::new());
+        for group in flags.chunk_by(|_, next| !is_flag(next)) {
+            let earlier = &kept.rest[..kept.rest.len() - tail.len()];
             let with = |count: usize| Self {
-                rest: [&kept.rest, &group[..count]].concat(),
-                ..kept.clone()
+                rest: [earlier, &group[..count], tail].concat(),
+                ..self.clone()
             };
             let counts = [group.len(), 2.min(group.len()), 1];
             let count = counts.into_iter().find(|&count| is_valid(&with(count))).unwrap_or(0);

@@ -19,6 +19,7 @@ mod endings;
 mod evidence;
 mod exec;
 mod exec_endings;
+mod exec_own_ranks;
 mod exec_programs;
 mod exec_ranks;
 mod exec_sysfs;

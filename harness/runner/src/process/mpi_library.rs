@@ -1,6 +1,7 @@
 //! The MPI that this executable is linked to, and whether it agrees with the launcher.
 
 use std::env;
+use std::process::Command;
 
 use gin_provider::launcher::{Launcher, LauncherKind};
 
@@ -9,6 +10,23 @@ pub fn mpi_name() -> String {
     let version = mpi::environment::library_version().unwrap_or_default();
     let library = version.split([',', '\n']).next().unwrap_or_default();
     library.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The launcher for `ranks` on this host, up to the program's name.
+pub fn mpirun(ranks: usize) -> Command {
+    let mut mpirun = Command::new("mpirun");
+    // Open MPI otherwise refuses a small machine, or the root user of a container.
+    let permissions = [
+        "OMPI_MCA_rmaps_base_oversubscribe",
+        "OMPI_ALLOW_RUN_AS_ROOT",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+    ];
+    mpirun
+        .envs(permissions.map(|name| (name, "1")))
+        .env("OMPI_MCA_orte_execute_quiet", "1")
+        .env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+        .args(["-np", &ranks.to_string()]);
+    mpirun
 }
 
 /// Another MPI's launcher starts many jobs of one rank, each of which would pass alone.

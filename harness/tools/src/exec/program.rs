@@ -11,31 +11,41 @@ use rustix::process::{self, Pid, Signal, WaitOptions};
 
 /// Dropping it kills whatever is left.
 pub(crate) struct Program {
-    first: Pid,
+    /// The program's own processes, which exec has started, while they run.
+    running: Vec<Pid>,
+    /// That of the first of them to fail, or of the last to end.
     status: Option<ExitStatus>,
     /// Children that exec had before, such as the `tee` of a shell's `> >(tee log)`.
     strangers: Vec<Pid>,
 }
 
 impl Program {
-    pub fn start(mut command: Command) -> Result<Self> {
+    pub fn start(commands: Vec<Command>) -> Result<Self> {
         process::set_child_subreaper(Some(process::getpid()))?;
-        // SAFETY: it is one system call, which may follow a fork.
-        unsafe {
-            command.pre_exec(|| Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?))
-        };
         let strangers = Processes::now().children_of(process::getpid()).collect();
-        let name = command.get_program().display().to_string();
-        let first = command.spawn().with_context(|| format!("cannot start {name}"))?;
-        Ok(Self { first: Pid::from_child(&first), status: None, strangers })
+        let mut program = Self { running: Vec::new(), status: None, strangers };
+        for mut command in commands {
+            let follow_parent =
+                || Ok(process::set_parent_process_death_signal(Some(Signal::TERM))?);
+            // SAFETY: it is one system call, which may follow a fork.
+            unsafe { command.pre_exec(follow_parent) };
+            let name = command.get_program().display().to_string();
+            let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
+            program.running.push(Pid::from_child(&child));
+        }
+        Ok(program)
     }
 
-    /// Collects the children that have ended, and says how the program's own process did, if it has.
+    /// Collects the children that have ended, and says how the program did, if it has.
     pub fn reap(&mut self) -> Option<ExitStatus> {
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             self.strangers.retain(|&stranger| stranger != pid);
-            if pid == self.first {
-                self.status.get_or_insert(ExitStatus::from_raw(status.as_raw()));
+            if self.running.contains(&pid) {
+                self.running.retain(|&own| own != pid);
+                let status = ExitStatus::from_raw(status.as_raw());
+                if !status.success() || self.running.is_empty() {
+                    self.status.get_or_insert(status);
+                }
             }
         }
         self.status
@@ -45,12 +55,10 @@ impl Program {
         self.reap().is_some() && self.children(&Processes::now()).is_empty()
     }
 
-    /// Signals the program's own process.
+    /// Signals the program's own processes.
     pub fn signal(&self, signal: Signal) {
-        if self.status.is_none() {
-            // One that has changed its user cannot be signalled, here or below.
-            let _ = process::kill_process(self.first, signal);
-        }
+        // One that has changed its user cannot be signalled, here or below.
+        self.running.iter().for_each(|&pid| _ = process::kill_process(pid, signal));
     }
 
     pub fn signal_all(&self, signal: Signal) {

@@ -20,15 +20,23 @@ pub(crate) enum Order {
     PassOn(Signal),
 }
 
-pub(crate) struct Signals(SignalsInfo<WithRawSiginfo>);
+pub(crate) struct Signals {
+    caught: SignalsInfo<WithRawSiginfo>,
+    /// Those that exec was started to ignore.
+    ignored: Vec<c_int>,
+}
 
 impl Signals {
-    /// Those that exec was started to ignore, `program` still ignores.
-    pub fn catch(program: &mut Command) -> Result<Self> {
+    pub fn catch() -> Result<Self> {
         let ignored: Vec<_> = CAUGHT.into_iter().filter(|&number| is_ignored(number)).collect();
         // Under `nohup`, a hang-up must end nothing.
         let caught = CAUGHT.into_iter().filter(|it| *it != SIGHUP || !ignored.contains(it));
-        let signals = SignalsInfo::new(caught)?;
+        Ok(Self { caught: SignalsInfo::new(caught)?, ignored })
+    }
+
+    /// Those that exec was started to ignore, `program` still ignores.
+    pub fn hand_down(&self, program: &mut Command) {
+        let ignored = self.ignored.clone();
         // SAFETY: `signal` may follow a fork, and installs no handler here.
         unsafe {
             program.pre_exec(move || {
@@ -36,11 +44,10 @@ impl Signals {
                 Ok(())
             })
         };
-        Ok(Self(signals))
     }
 
     pub fn pending(&mut self) -> impl Iterator<Item = Order> + use<> {
-        self.0.pending().filter_map(|info| {
+        self.caught.pending().filter_map(|info| {
             let signal = Signal::from_named_raw(info.si_signo)?;
             match info.si_signo {
                 SIGCHLD => None,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::ExitStatus;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ use crate::exec::account::Account;
 use crate::exec::coverage::Coverage;
 use crate::exec::program::Program;
 use crate::exec::signals::{Order, Signals};
+use crate::exec::stage::Start;
 use gin_preload::journal::{Entry, Journal, Note};
 use gin_preload::recorders;
 use gin_preload::shared_file::SharedFile;
@@ -28,12 +29,16 @@ const TIME_TO_SPEAK: Duration = Duration::from_secs(1);
 /// How long processes get to end by themselves, after a signal or after the program's own.
 const TIME_TO_END: Duration = Duration::from_secs(2);
 /// As that of `timeout`, the command.
-const TIMED_OUT: u8 = 124;
+pub(crate) const TIMED_OUT: u8 = 124;
 
-enum Ending {
+/// How one run of the program has ended.
+#[derive(Clone, Copy)]
+pub(crate) enum End {
     Exited(ExitStatus),
     Signalled(Signal),
     TimedOut(Duration),
+    /// The caller had seen enough.
+    Stopped,
 }
 
 pub(crate) struct Watch {
@@ -49,10 +54,18 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub fn run(mut self, command: Command, mut signals: Signals) -> Result<ExitCode> {
-        let mut program = Program::start(command)?;
-        let code = match self.await_ending(&mut program, &mut signals)? {
-            Ending::Exited(status) => {
+    /// Runs the program until it ends or `should_stop`, and leaves none of its processes.
+    pub fn attend(
+        &mut self,
+        Start { mut commands, own_ranks: _kept }: Start,
+        signals: &mut Signals,
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<End> {
+        commands.iter_mut().for_each(|command| signals.hand_down(command));
+        let mut program = Program::start(commands)?;
+        let end = self.await_end(&mut program, signals, should_stop)?;
+        match end {
+            End::Exited(_) => {
                 self.let_end(&mut program)?;
                 let left = program.kill_all();
                 if left > 0 {
@@ -61,27 +74,41 @@ impl Watch {
                     ));
                 }
                 self.catch_up()?;
-                self.verdict(status)
             }
-            Ending::Signalled(signal) => {
+            End::Signalled(signal) => {
                 // These come first, because a launcher soon follows its signal with SIGKILL.
                 program.signal_all(signal);
                 self.timeline = None;
                 self.tell_refusals();
                 self.let_end(&mut program)?;
-                Exit::Interrupted(signal.as_raw()).code()
             }
-            Ending::TimedOut(limit) => {
+            End::TimedOut(limit) => {
                 self.timeline = None;
                 self.tell_states(limit);
                 thread::sleep(TIME_TO_SPEAK);
-                TIMED_OUT
             }
-        };
-        Ok(code.into())
+            // All at once, so that no rank lives to complain of another's end.
+            End::Stopped => program.signal_all(Signal::KILL),
+        }
+        Ok(end)
     }
 
-    fn await_ending(&mut self, program: &mut Program, signals: &mut Signals) -> Result<Ending> {
+    /// Exec's exit status.
+    pub fn verdict(&self, end: End) -> u8 {
+        match end {
+            End::Exited(status) => self.verdict_after(status),
+            End::Signalled(signal) => Exit::Interrupted(signal.as_raw()).code(),
+            End::TimedOut(_) => TIMED_OUT,
+            End::Stopped => Exit::Failed.code(),
+        }
+    }
+
+    fn await_end(
+        &mut self,
+        program: &mut Program,
+        signals: &mut Signals,
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<End> {
         let start = Instant::now();
         loop {
             thread::sleep(PERIOD);
@@ -89,15 +116,18 @@ impl Watch {
             self.catch_up()?;
             for order in signals.pending() {
                 match order {
-                    Order::End(signal) => return Ok(Ending::Signalled(signal)),
+                    Order::End(signal) => return Ok(End::Signalled(signal)),
                     Order::PassOn(signal) => program.signal(signal),
                 }
             }
             if let Some(status) = status {
-                return Ok(Ending::Exited(status));
+                return Ok(End::Exited(status));
+            }
+            if should_stop() {
+                return Ok(End::Stopped);
             }
             if let Some(limit) = self.timeout.filter(|&limit| start.elapsed() >= limit) {
-                return Ok(Ending::TimedOut(limit));
+                return Ok(End::TimedOut(limit));
             }
         }
     }
@@ -150,7 +180,7 @@ impl Watch {
     }
 
     /// The program's own failure stands. Its success does only if exec has no objection.
-    fn verdict(&self, status: ExitStatus) -> u8 {
+    fn verdict_after(&self, status: ExitStatus) -> u8 {
         let has_refusals = self.tell_refusals();
         if let Some(signal) = status.signal() {
             let name = signal_name(signal).unwrap_or("a signal");
