@@ -5,6 +5,9 @@ use gin_api::{Api, Case, GinUse, Layout};
 const SUGGESTIONS: usize = 3;
 const RCCL_SUITE: &str = "GinMPIDeviceTests";
 
+/// The one case in a report of `check`.
+pub const CHECKED_PROGRAM: &str = "check::program";
+
 /// The part of an id before `::`, and the part after.
 pub fn split_id(id: &str) -> (&str, &str) {
     id.split_once("::").unwrap_or(("", id))

@@ -123,7 +123,7 @@ fn describe_case(
         let _ = writeln!(text, "  warning: {}", one_line(warning));
     }
     let seed = case.seed.unwrap_or(run.seed);
-    printable(&(text + &rerun.line(&format!("--exact {} --seed {seed}", case.id))))
+    printable(&(text + &rerun.of_case(&case.id, seed)))
 }
 
 /// The known defect or first finding of a failure, or the reason for a skip.

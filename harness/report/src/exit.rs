@@ -13,6 +13,8 @@ pub enum Exit {
     NothingRan,
     /// This signal ended the run.
     Interrupted(i32),
+    /// A user's program has failed with this status, or has run out of time.
+    Program(u8),
 }
 
 impl Exit {
@@ -23,6 +25,7 @@ impl Exit {
             Self::SetUp => 2,
             Self::NothingRan => 3,
             Self::Interrupted(signal) => 128 + signal as u8,
+            Self::Program(status) => status,
         }
     }
 }

@@ -81,7 +81,7 @@ impl Reporter {
     pub fn finish(mut self, mut ending: Ending) -> Ending {
         let elapsed = self.start.elapsed();
         if let Err(error) = self.write(&ending.event(&self.report.run, elapsed))
-            && matches!(ending.exit, Exit::Passed | Exit::Failed | Exit::NothingRan)
+            && !matches!(ending.exit, Exit::SetUp | Exit::Interrupted(_))
         {
             ending = Ending::stopped(Exit::SetUp, format!("{error:#}"));
             // A file that fails again has been reported, and is not left looking like a pass.

@@ -62,6 +62,18 @@ pub enum Kind {
     LeftWaiting,
     /// What the soft NIC was doing at the deadline.
     NicState,
+    /// Of `check`: bytes were read that a put or a get may not have written yet.
+    ReadTooEarly,
+    /// Of `check`: bytes were written that a request may still have been reading.
+    SourceReused,
+    /// Of `check`: a request writes bytes that something else may be reading or writing.
+    Overwritten,
+    /// Of `check`: a call is past a window, or past the cells or contexts that were asked for.
+    OutOfBounds,
+    /// Of `check`: a cell is used in a way that the contract forbids.
+    Misuse,
+    /// Of `check`: no rank can go on.
+    Deadlock,
     /// The rank found more than it may report.
     Unlisted,
     /// It comes from a report that was written before findings had kinds.
@@ -99,6 +111,12 @@ impl Kind {
             Self::Hang | Self::Stuck | Self::OutOfTime | Self::LeftWaiting | Self::NicState => {
                 Cause::Timeout
             }
+            Self::ReadTooEarly
+            | Self::SourceReused
+            | Self::Overwritten
+            | Self::OutOfBounds
+            | Self::Misuse
+            | Self::Deadlock => Cause::Mistake,
             Self::Unlisted | Self::Unrecorded | Self::Unknown => Cause::default(),
         }
     }
@@ -154,6 +172,25 @@ impl Kind {
             }
             Self::Stuck => &[ACTIVITY, ("stopped", Flag)],
             Self::OutOfTime => &[ACTIVITY],
+            Self::ReadTooEarly
+            | Self::SourceReused
+            | Self::Overwritten
+            | Self::OutOfBounds
+            | Self::Misuse
+            | Self::Deadlock => &[
+                ("kernel", Text),
+                ("file", Text),
+                ("line", Number),
+                ("other_kernel", Text),
+                ("other_file", Text),
+                ("other_line", Number),
+                ("window", Number),
+                ("offset", Number),
+                ("bytes", Number),
+                ("signal", Number),
+                ("counter", Number),
+                CONTEXT,
+            ],
             Self::Error
             | Self::LeftWaiting
             | Self::NicState

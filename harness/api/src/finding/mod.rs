@@ -29,6 +29,8 @@ pub enum Cause {
     Mismatch,
     Timeout,
     Crash,
+    /// One that `check` has found in a program, of which any other may be the result.
+    Mistake,
 }
 
 impl std::fmt::Display for Cause {

@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::pattern::Pattern;
 use super::{Mistake, Vocabulary};
-use crate::case_names::suggest;
+use crate::case_names::{CHECKED_PROGRAM, suggest};
 use crate::events::Run;
 
 const FEWEST_WORDS: usize = 4;
@@ -158,6 +158,7 @@ impl Defect {
             .cases
             .get_ref()
             .iter()
+            .filter(|id| id.get_ref() != CHECKED_PROGRAM)
             .find(|id| !cases.iter().any(|case| case.id == id.get_ref()));
         let unknown = unknown.map(|id| {
             (
