@@ -139,7 +139,7 @@ build_programs() {
 # Builds, with the worker of each vendor that is present, and leaves the executables in the root.
 build() {
   local features=()
-  executables=(gin-tests gin-tests-node gin-tests-plugin gin-tests-verbs)
+  executables=(gin-tests gin-tests-node gin-tests-plugin gin-tests-probe gin-tests-verbs)
   if find_cuda; then
     executables+=(gin-tests-cuda)
     features+=(--features cuda)

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for folder in ["abi", "cpu", "device", "heap", "interpreter", "nccl", "reference"] {
+    for folder in ["abi", "cpu", "device", "heap", "interpreter", "nccl", "probe", "reference"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     cc::Build::new()
@@ -30,6 +30,7 @@ fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
             "abi/resources.h",
             "abi/heap.h",
             "abi/shmem.h",
+            "abi/probe.h",
             "reference/layout.h",
             "abi/kernel_comm.h",
         ])
@@ -47,7 +48,7 @@ fn generate_bindings(to: &Path) -> Result<(), Box<dyn Error>> {
 
 fn list_sources(to: &Path) -> Result<(), Box<dyn Error>> {
     let mut entries = Vec::new();
-    for folder in ["abi", "device", "heap", "interpreter", "nccl", "reference"] {
+    for folder in ["abi", "device", "heap", "interpreter", "nccl", "probe", "reference"] {
         for file in fs::read_dir(folder)? {
             let path = file?.path();
             entries.push(format!("({path:?}, include_str!({:?}))", path.canonicalize()?));

@@ -14,6 +14,8 @@ const NODE_FUNCTIONS: [&str; 7] = [
     "MPI_Get_processor_name",
     "MPI_Comm_split_type",
 ];
+/// What `gin-tests-probe` stands before, and the function by which the CUDA driver starts it.
+const PROBE_FUNCTIONS: [&str; 3] = ["nccl*", "MPI_*", "InitializeInjection"];
 const VERBS_EXPORTS: &str = "../nic/src/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {
@@ -27,9 +29,11 @@ fn main() -> std::io::Result<()> {
     ["gin-tests-hip", "gin-tests-plugin"].into_iter().for_each(export_nic_tables);
     println!("cargo::rustc-link-arg-bin=gin-tests-plugin=-Wl,--undefined={PROFILER}");
     let of_plugin = [&NIC_TABLES[..], &[PROFILER]].concat();
-    for (library, names) in
-        [("gin-tests-plugin", &of_plugin[..]), ("gin-tests-node", &NODE_FUNCTIONS)]
-    {
+    for (library, names) in [
+        ("gin-tests-plugin", &of_plugin[..]),
+        ("gin-tests-node", &NODE_FUNCTIONS),
+        ("gin-tests-probe", &PROBE_FUNCTIONS),
+    ] {
         let exports = format!("{}/{library}.map", std::env::var("OUT_DIR").unwrap_or_default());
         std::fs::write(&exports, format!("{{ global: {}; local: *; }};", names.join("; ")))?;
         link_as_library(library, &exports);
@@ -39,7 +43,7 @@ fn main() -> std::io::Result<()> {
     println!("cargo::rustc-link-arg-bin=gin-tests-verbs=-Wl,--exclude-libs,ALL");
     // These hold no C++, but the linker keeps one reference from that of other crates. Preloaded, it
     // would give the system's libstdc++ to a program that brings a newer one, as conda's do.
-    for library in ["gin-tests-node", "gin-tests-verbs"] {
+    for library in ["gin-tests-node", "gin-tests-probe", "gin-tests-verbs"] {
         println!("cargo::rustc-link-arg-bin={library}=-Wl,--defsym=__gxx_personality_v0=0");
     }
     Ok(())

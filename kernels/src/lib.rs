@@ -22,6 +22,8 @@ pub const INTERPRETER_FILE: &str = "interpreter/script.cu";
 pub const WHOLE_INTERPRETER_FILE: &str = "interpreter/whole.cu";
 /// The file of [`SOURCES`] that holds the release-dependent host calls.
 pub const HOST_CALLS_FILE: &str = "nccl/host_calls.cc";
+/// The file of [`SOURCES`] that holds what `check` patches into a user's kernels.
+pub const PROBE_FILE: &str = "probe/callbacks.cu";
 /// The interpreter's symbol.
 pub const KERNEL_NAME: &str = "gin_run_script";
 

@@ -9,7 +9,8 @@ use std::{env, fs};
 use anyhow::{Context, Result};
 use gin_api::{Api, Backend};
 use gin_kernels::{
-    DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, Kernel, SOURCES, WHOLE_INTERPRETER_FILE,
+    DeviceCode, Family, HOST_CALLS_FILE, INTERPRETER_FILE, Kernel, PROBE_FILE, SOURCES,
+    WHOLE_INTERPRETER_FILE,
 };
 use sha2::{Digest, Sha256};
 
@@ -159,6 +160,15 @@ impl Builder {
         };
         let flags = format!("-shared {flags} {HOST_CALLS_FILE}");
         self.make(&Build { name: "host_calls.so".into(), flags, ..Build::default() })
+    }
+
+    /// The callbacks that `check` patches into a program's kernels.
+    pub fn probe_callbacks(&self) -> Result<PathBuf> {
+        let architecture = &self.architecture;
+        let flags = format!(
+            "-fatbin --compile-as-tools-patch --threads 0 -arch={architecture} {PROBE_FILE}"
+        );
+        self.make(&Build { name: "callbacks.bin".into(), flags, ..Build::default() })
     }
 
     /// Takes the interpreter and `kernels` as far as the compiler's front end, with every backend.

@@ -36,6 +36,9 @@ pub struct Compiler {
 }
 
 impl Compiler {
+    /// nvcc's name for an architecture of each generation that it knows, which between them run on all.
+    pub const EVERY_GENERATION: &str = "all-major";
+
     /// The one under the toolkit's variable if that is set, else on `PATH`, else the usual one.
     pub fn find(vendor: Vendor) -> Result<Self> {
         let (name, variable, usual, toolkit) = match vendor {
@@ -81,7 +84,7 @@ impl Compiler {
 
     /// Fails if nvcc says that it cannot build `architecture`. hipcc has no such list.
     pub fn check_architecture(&self, architecture: &str) -> Result<()> {
-        if self.vendor != Vendor::Nvidia {
+        if self.vendor != Vendor::Nvidia || architecture == Self::EVERY_GENERATION {
             return Ok(());
         }
         let list = self.answer_to("--list-gpu-code")?;

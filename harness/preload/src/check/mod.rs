@@ -4,4 +4,5 @@ pub mod clock;
 pub mod event;
 pub mod frames;
 pub mod link;
+pub mod probe;
 pub mod steering;

@@ -86,6 +86,7 @@ impl Client {
         Command::new(worker)
             .args([ARGUMENT, &index.to_string()])
             .env_remove(preload::VARIABLE)
+            .env_remove(crate::check::probe::INJECTION)
             .stdin(OwnedFd::from(theirs))
             .spawn()
             .with_context(|| format!("cannot start {}", worker.display()))?;

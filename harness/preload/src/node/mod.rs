@@ -5,7 +5,7 @@
 
 mod host_name;
 mod inner_launcher;
-mod mpi;
+pub(crate) mod mpi;
 pub mod other_nccl;
 mod spawned;
 
@@ -31,6 +31,22 @@ fn node() -> Option<usize> {
 unsafe fn next<F>(name: &CStr) -> Option<F> {
     // SAFETY: the caller's promise, and a null pointer is `None`.
     unsafe { std::mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
+}
+
+/// As [`next`], or else that of one of `libraries`. A language's binding may have loaded such a library
+/// for itself alone, out of the usual search's sight.
+///
+/// # Safety
+/// As [`next`].
+pub(crate) unsafe fn beneath<F>(name: &CStr, libraries: &[&CStr]) -> Option<F> {
+    // SAFETY: the caller's promise. The library stays open, because the function is about to run.
+    let in_library = |library: &&CStr| unsafe {
+        let library =
+            libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
+        std::mem::transmute_copy::<_, Option<F>>(&libc::dlsym(library, name.as_ptr()))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { next(name) }.or_else(|| libraries.iter().find_map(in_library))
 }
 
 /// Writes `name` as a C string, cut to fit, and gives its length.

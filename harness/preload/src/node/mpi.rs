@@ -4,26 +4,21 @@ use std::ffi::{CStr, c_char, c_int};
 
 use gin_provider::node_name;
 
-use super::{next, node, write_name};
+use super::{beneath, node, write_name};
 
 /// A pointer in Open MPI and an `int` in MPICH. A register carries either.
 pub type Communicator = usize;
 
-/// MPI's function `name`. A language's binding may have loaded MPI for itself alone, out of the
-/// usual search's sight.
+pub(crate) const LIBRARIES: [&CStr; 4] =
+    [c"libmpi.so.40", c"libmpi.so.12", c"libmpich.so.12", c"libmpi_abi.so.0"];
+
+/// MPI's function `name`.
 ///
 /// # Safety
 /// `F` must be a pointer to a function of that name's type.
 unsafe fn of_mpi<F>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise. The library stays open, because the function is about to run.
-    let in_library = |library: &CStr| unsafe {
-        let library =
-            libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()?;
-        std::mem::transmute_copy::<_, Option<F>>(&libc::dlsym(library, name.as_ptr()))
-    };
-    let libraries = [c"libmpi.so.40", c"libmpi.so.12", c"libmpich.so.12", c"libmpi_abi.so.0"];
     // SAFETY: the caller's promise.
-    unsafe { next(name) }.or_else(|| libraries.into_iter().find_map(in_library))
+    unsafe { beneath(name, &LIBRARIES) }
 }
 
 /// # Safety

@@ -1,0 +1,50 @@
+//! The library that `gin-tests check` preloads, to see what a program does. It is built as
+//! `gin-tests-plugin` is, and the same limits hold for code here.
+
+#![no_main]
+
+use std::ffi::{CStr, c_int};
+
+use gin_preload::check::probe::{self, calls};
+
+/// The CUDA driver calls this as it starts, and takes 0 for a failure.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> c_int {
+    probe::start();
+    1
+}
+
+macro_rules! export {
+    ($($name:ident($($argument:ident),*) = $body:ident;)+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: usize),*) -> c_int {
+            const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
+            // SAFETY: the name has one NUL, and the program passes that function's arguments.
+            unsafe { calls::$body(CStr::from_bytes_with_nul_unchecked(NAME), &[$($argument),*]) }
+        }
+    )+};
+}
+
+export! {
+    ncclCommWindowRegister(comm, address, bytes, window, flags) = register_window;
+    ncclCommWindowDeregister(comm, window) = deregister_window;
+    ncclDevCommCreate(comm, requirements, dev_comm) = create_dev_comm;
+    ncclDevCommDestroy(comm, dev_comm) = destroy_dev_comm;
+    ncclGroupStart() = start_group;
+    ncclGroupEnd() = end_group;
+    ncclGroupSimulateEnd(estimate) = end_group;
+    ncclCommGetAsyncError(comm, state) = ask_for_state;
+    ncclCommFinalize(comm) = waiting;
+    ncclCommDestroy(comm) = end_comm;
+    ncclCommAbort(comm) = end_comm;
+
+    MPI_Barrier(comm) = waiting;
+    MPI_Bcast(buffer, count, kind, root, comm) = waiting;
+    MPI_Reduce(from, to, count, kind, operation, root, comm) = waiting;
+    MPI_Allreduce(from, to, count, kind, operation, comm) = waiting;
+    MPI_Gather(from, sent, sent_kind, to, received, received_kind, root, comm) = waiting;
+    MPI_Allgather(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
+    MPI_Alltoall(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
+    MPI_Recv(buffer, count, kind, source, tag, comm, status) = waiting;
+    MPI_Finalize() = waiting;
+}
