@@ -47,7 +47,7 @@ SHMEM_KERNEL(qp_writes, bool receives, Pieces pieces, bool scalars, Coop by, boo
 #endif
 }
 
-// The data is read as soon as that is allowed.
+// The data is read as soon as that is allowed. The fence is as in `get_pieces`.
 SHMEM_KERNEL(qp_reads, Pieces pieces, bool scalars, Coop by, bool nbi, Coop orderBy, bool toAll,
              Span ordered, Span every, Span src, Holds dst, Peer next) {
 #if HAS_QUEUE_PAIRS
@@ -58,7 +58,9 @@ SHMEM_KERNEL(qp_reads, Pieces pieces, bool scalars, Coop by, bool nbi, Coop orde
     } else {
       MAYBE_NBI(nbi, CALL_QP_BY, by, uint8_get, dst.at + offset, src.at + offset, bytes, pe, qp);
     }
-    if (!nbi) dst.check(by, offset, bytes);
+    if (nbi) return;
+    device::fence();
+    dst.check(by, offset, bytes);
   });
   if (nbi) {
     keep(Order::Quiet, orderBy, toAll ? int(NVSHMEMX_PE_ALL) : next.rank, ordered);

@@ -43,16 +43,29 @@ SHMEM_KERNEL(put_pieces, Pieces pieces, Coop by, bool nbi, uint32_t bits, Writte
   pieces.check(dst, next);
 }
 
-// The data is read as soon as that is allowed.
+// The data is read as soon as that is allowed. A piece's neighbours may have brought its old bytes
+// into the cache, by chance. `get_over_cached` does that on purpose, so here a fence drops them.
 SHMEM_KERNEL(get_pieces, Pieces pieces, Coop by, bool nbi, uint32_t bits, Span src, Holds dst,
              Peer next) {
   pieces.deal(by, [&](Piece piece, size_t) {
     MOVE(get, , piece.pe);
-    if (!nbi && piece.pe == next) dst.check(by, piece.offset, piece.bytes);
+    if (nbi || piece.pe != next) return;
+    device::fence();
+    dst.check(by, piece.offset, piece.bytes);
   });
   if (!nbi) return;
   onFirstThread([] { nvshmem_quiet(); });
   pieces.check(dst, next);
+}
+
+// The callers read the destination first, so that their cache holds the old bytes.
+SHMEM_KERNEL(get_over_cached, Coop by, bool nbi, Span src, Holds old, Holds fresh, Peer next) {
+  if (Group(by).index != 0) return;
+  old.check(by);
+  if (device::thread() == 0) next.note();
+  MAYBE_NBI(nbi, CALL_BY, by, getmem, fresh.at, src.at, src.bytes, next);
+  if (nbi) nvshmem_quiet();
+  fresh.check(by);
 }
 
 // One block sends and another receives. Each piece has a flag, or all share one.

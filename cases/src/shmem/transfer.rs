@@ -1,13 +1,13 @@
 //! Put, get and put with a signal. Each gets the same cases, which vary what picks its code path.
 
-use gin_api::kernel::{Peer, SignalOp, Written};
+use gin_api::kernel::{Holds, Peer, SignalOp, Written};
 use gin_api::shmem::Flags;
 use gin_api::{Case, Coop, Fault, Layout, Result, Script, Test};
 
 use super::scene::{Direction, Edges, LANES, Part, Scene, Shape};
 use super::signal::{OPERAND, flags_for, signal_op};
 use super::{BOTH, EACH_COOP, by, is, name_of, with_small_parts};
-use crate::scenario::{COOPS, MI};
+use crate::scenario::{COOPS, KI, MI};
 
 gin_api::include_kernels!("shmem/transfer.cu");
 
@@ -43,7 +43,7 @@ impl Form {
 pub fn cases() -> Vec<Case> {
     let of_call = |call: Call| [call.of_forms(), call.of_ranges(), call.of_lanes()];
     let all = [Call::Put, Call::Get, Call::PutSignal].into_iter().flat_map(of_call);
-    all.flatten().chain([shared_signal()]).collect()
+    all.flatten().chain([shared_signal()]).chain([false, true].map(over_cached)).collect()
 }
 
 impl Call {
@@ -250,4 +250,18 @@ fn shared_signal() -> Case {
             let form = Form { shares_signal: true, ..Form::new(by(t), true) };
             Call::PutSignal.run(t, form, Shape::apart([40; LANES as usize]))
         })
+}
+
+fn over_cached(nbi: bool) -> Case {
+    let (name, when, fault) = match nbi {
+        false => ("over_cached", "when it returns", Fault::EarlyFlush),
+        true => ("nbi_over_cached", "after a quiet", Fault::NoopQuiet),
+    };
+    let summary = format!("has replaced, {when}, the bytes that its callers had read before.");
+    Call::Get.case(name, &summary, fault).sweep("by", EACH_COOP).run(move |t| {
+        let (src, dst) = (t.symmetric("src", 2 * KI)?, t.symmetric("dst", 2 * KI)?);
+        let (old, fresh) = (Holds(dst, dst.of(t.rank())), Holds(dst, src.of(t.next())));
+        t.assume(dst, src.of(t.next()))?;
+        t.run_kernel(GetOverCached { by: by(t), nbi, src, old, fresh, next: Peer(t.next()) })
+    })
 }

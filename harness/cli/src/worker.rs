@@ -8,10 +8,13 @@ use anyhow::{Context, Result, bail};
 use gin_api::Case;
 use gin_api::target::Target;
 use gin_device::{Driver, GpuInfo, Host, copies};
-use gin_preload::copy_server;
+use gin_nic::core::GpuMemory;
+use gin_preload::copy_server::{self, Client};
+use gin_preload::gpu_memory::{Gpus, ProgramMemory};
 use gin_provider::{GpuSlot, Provider, WorkerDevice, WorkerHardware};
 use gin_setup::{Assignment, GpuAssignment};
 use gin_worker::{Catalog, WORKER_ARGUMENT, WorkerContext};
+use parking_lot::Mutex;
 
 use crate::suite::{Suite, Targets};
 
@@ -43,7 +46,8 @@ fn load(
             let driver = (runtime.open)(index)?;
             let builder = target.builder(&library, &compiler, &architecture, nic_kind)?;
             let builder = edit.map(|edit| builder.with_edit(edit)).unwrap_or(builder);
-            WorkerDevice::Gpu(Box::new(GpuSlot { driver, builder, notes }))
+            let way_round = runtime.way_round();
+            WorkerDevice::Gpu(Box::new(GpuSlot { driver, builder, notes, way_round }))
         }
         None => WorkerDevice::Host(Host { notes }),
     };
@@ -54,6 +58,8 @@ fn load(
 pub struct GpuRuntime {
     gpus: fn() -> Result<Vec<GpuInfo>>,
     open: fn(usize) -> Result<Arc<dyn Driver>>,
+    /// How to reach memory from outside the library's context, if the driver has a way.
+    apart: Option<Gpus>,
 }
 
 unsafe extern "C" {
@@ -62,9 +68,18 @@ unsafe extern "C" {
 
 impl GpuRuntime {
     #[cfg(feature = "cuda")]
-    pub const CUDA: Self = Self { gpus: gin_cuda::gpus, open: gin_cuda::open };
+    pub const CUDA: Self = Self {
+        gpus: gin_cuda::gpus,
+        open: gin_cuda::open,
+        apart: Some(Gpus {
+            holding: gin_cuda::gpu_of,
+            open: gin_cuda::open_apart,
+            allocation_id: gin_cuda::allocation_id,
+            export: gin_cuda::export_allocation,
+        }),
+    };
     #[cfg(feature = "hip")]
-    pub const HIP: Self = Self { gpus: gin_hip::gpus, open: gin_hip::open };
+    pub const HIP: Self = Self { gpus: gin_hip::gpus, open: gin_hip::open, apart: None };
 
     /// It takes the same `cases` and `targets` as the [`main`](crate::main) that starts it.
     pub fn main(&self, cases: Vec<Case>, targets: Targets) -> ExitCode {
@@ -79,6 +94,14 @@ impl GpuRuntime {
             },
             |()| ExitCode::SUCCESS,
         )
+    }
+
+    fn way_round(&self) -> GpuMemory {
+        let start_server = Box::new(|index| Client::start(&std::env::current_exe()?, index));
+        let memory = Mutex::new(self.apart.map(|gpus| ProgramMemory::new(gpus, start_server)));
+        Box::new(move |address| {
+            memory.lock().as_mut().context("this driver has only one context")?.holding(address)
+        })
     }
 
     fn obey(&self, suite: Suite, arguments: &[String]) -> Result<()> {

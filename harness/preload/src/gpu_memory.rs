@@ -14,6 +14,7 @@ use crate::copy_server::Client;
 type Exported = (u64, IpcHandle);
 
 /// What a vendor's driver offers for this.
+#[derive(Clone, Copy)]
 pub struct Gpus {
     /// The index of the GPU that holds an address.
     pub holding: fn(u64) -> Result<usize>,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gin_api::engine::Job;
 use gin_api::target::Notes;
 use gin_device::{Builder, Driver, Gpu, Host};
-use gin_nic::core::Nic;
+use gin_nic::core::{GpuMemory, Nic};
 use gin_nic::verbs::Port;
 
 use crate::offer::NicKind;
@@ -32,6 +32,8 @@ pub struct GpuSlot {
     /// From [`crate::Provider::builder`].
     pub builder: Builder,
     pub notes: Notes,
+    /// For a [`gin_device::Detour`]. Nothing is started for it until it is called.
+    pub way_round: GpuMemory,
 }
 
 impl GpuSlot {

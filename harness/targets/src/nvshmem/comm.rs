@@ -13,7 +13,7 @@ use gin_api::target::{
     QUEUE_PAIRS, Session, ShmemCall, ShmemHost, Target, TeamHandle, Transport,
 };
 use gin_api::{Backend, CommOptions};
-use gin_device::{BuiltImages, Device, Gpu, Images};
+use gin_device::{BuiltImages, Detour, Device, Gpu, Images};
 use gin_kernels::abi::{Outcome, ShmemTeamShape};
 use gin_provider::GpuSlot;
 
@@ -51,19 +51,20 @@ impl Images for AdoptedImages {
 
 pub(super) struct Nvshmem {
     library: Rc<Library>,
-    pub gpu: Rc<Gpu>,
+    gpu: Rc<Gpu>,
+    pub memory: Arc<Detour>,
     has_started: std::cell::Cell<bool>,
 }
 
 impl Nvshmem {
-    pub fn new(library: Library, slot: &GpuSlot, job: Arc<dyn Job>) -> Result<Self> {
-        let (library, built) =
-            (Rc::new(library), BuiltImages { builder: slot.builder.clone(), job });
+    pub fn new(library: Library, slot: GpuSlot, job: Arc<dyn Job>) -> Result<Self> {
+        let (library, built) = (Rc::new(library), BuiltImages { builder: slot.builder, job });
         // Ranks meet before they start the library, whose own rendezvous would not wait for a compiler.
         built.compile(ANY_BACKEND, &[DeviceCode::Kernel(&transport::PROBE)])?;
         let images = Box::new(AdoptedImages { built, library: library.clone() });
-        let gpu = Rc::new(Gpu::open(slot.driver.clone(), images, slot.notes)?);
-        Ok(Self { library, gpu, has_started: false.into() })
+        let gpu = Rc::new(Gpu::open(slot.driver, images, slot.notes)?);
+        let memory = Detour::new(gpu.memory(), slot.way_round);
+        Ok(Self { library, gpu, memory, has_started: false.into() })
     }
 }
 
@@ -78,8 +79,8 @@ impl Target for Nvshmem {
         let transport = transport::ask(&gpu, local_pes.max(1) as usize, ranks)?;
         let heap = allocate_heap(&library)?;
         let streams = Streams::new(library.clone(), gpu.clone(), job, heap + HEAP_BYTES);
-        let (teams, queue_pairs) = (Vec::new(), None);
-        Ok(Box::new(World { library, gpu, transport, heap, teams, queue_pairs, streams }))
+        let (memory, teams, queue_pairs) = (self.memory.clone(), Vec::new(), None);
+        Ok(Box::new(World { library, gpu, memory, transport, heap, teams, queue_pairs, streams }))
     }
 
     fn device_bytes(&self) -> Result<u64> {
@@ -115,6 +116,7 @@ fn allocate_heap(library: &Library) -> Result<Address> {
 struct World {
     library: Rc<Library>,
     gpu: Rc<Gpu>,
+    memory: Arc<Detour>,
     transport: Transport,
     /// Every session has the same.
     heap: Address,
@@ -210,9 +212,11 @@ impl ShmemHost for World {
         ShmemTeamShape { start, stride, size }: ShmemTeamShape,
     ) -> Result<TeamHandle> {
         let (split, mut team) = (self.library.calls.nvshmem_team_split_strided, -1);
+        // It waits in `cudaDeviceSynchronize` for a kernel that needs the network.
         // SAFETY: with a mask of 0 it reads no configuration, and it only writes the handle.
-        let code =
-            unsafe { split(TEAM_WORLD, start, stride, size, std::ptr::null(), 0, &mut team) };
+        let code = self.memory.during(|| unsafe {
+            split(TEAM_WORLD, start, stride, size, std::ptr::null(), 0, &mut team)
+        })?;
         check("nvshmem_team_split_strided", code)?;
         self.teams.extend((team >= 0).then_some(team));
         Ok(team)

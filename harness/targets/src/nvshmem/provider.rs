@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use gin_api::kernel::Kernel;
 use gin_api::target::Target;
 use gin_api::{Api, Feature};
-use gin_device::{Builder, Compiler, Device, Vendor};
-use gin_nic::core::{GpuMemory, Listener};
+use gin_device::{Builder, Compiler, Vendor};
+use gin_nic::core::Listener;
 use gin_nic::verbs::{Setup, Subnet};
 use gin_provider::doctor::{Assessment, Host};
 use gin_provider::{
@@ -137,10 +137,9 @@ impl Provider for NvshmemProvider {
             bail!("NVSHMEM needs a GPU")
         };
         let library = library::Library::load(&install_of(library)?.library)?;
-        let target = Nvshmem::new(library, &slot, job.clone())?;
+        let target = Nvshmem::new(library, *slot, job.clone())?;
         if let Some(nic) = nic {
-            let memory = target.gpu.memory();
-            let gpu_memory: GpuMemory = Box::new(move |_| Ok(memory.clone()));
+            let gpu_memory = target.memory.for_nic();
             let (listener, rank) = (Listener::new(&nic)?, job.placement().rank);
             let subnet = Subnet::of_job(listener, rank, |mine| job.all_gather(mine))?;
             gin_nic::verbs::install(move || {
