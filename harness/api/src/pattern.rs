@@ -20,14 +20,15 @@ pub enum Data {
 /// Each round more makes it likelier that a corrupt byte passes for an old one.
 const ROUNDS_RECALLED: u64 = 12;
 
-/// What a destination holds after a lost race. Of several, the greatest is reported.
+/// What a destination holds after a lost race. A byte may fit several by chance, and is then taken for the
+/// least. So of many bytes the greatest is reported, which no chance can have raised.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub(crate) enum Leftover {
     EarlierRound,
+    Nothing,
     /// The source was read after it had been rewritten.
     NextRound,
-    Nothing,
 }
 
 impl Data {
@@ -117,5 +118,24 @@ fn render(key: u64, start: u64, into: &mut [u8]) {
     bytewise(aligned + 8 * words.len() as u64, tail);
     for (index, bytes) in (aligned / 8..).zip(words) {
         *bytes = word(key, index).to_le_bytes();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn chance_does_not_change_what_a_long_range_is_found_to_hold() {
+        let data = Data::Pattern { rank: 0, allocation: 0, round: 1, origin: 0 };
+        for (round, mask, holds) in [
+            (0, 0, Leftover::EarlierRound),
+            (1, !0, Leftover::Nothing),
+            (2, 0, Leftover::NextRound),
+        ] {
+            let seen = |offset| data.clone().round(round).byte(7, offset) ^ mask;
+            let found = (0..4096).filter_map(|offset| data.leftover(7, offset, seen(offset))).max();
+            assert!(found == Some(holds), "round {round}");
+        }
     }
 }
