@@ -3,8 +3,8 @@
 # shellcheck source=ci/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-# It is no setting of the library, so it stays out of the reports.
-export -n NCCL_RELEASES
+# They are no settings of a library, so they stay out of the reports.
+export -n NCCL_RELEASES NVSHMEM_RELEASES
 
 reports=${RESULTS:-$target_dir/reports}
 
@@ -43,6 +43,10 @@ keep_text() {
 
 find_nccl() {
   if [ -n "${NCCL_RELEASES:-}" ]; then echo "$NCCL_RELEASES/nccl-$1"; else fetch_nccl "$1"; fi
+}
+
+find_nvshmem() {
+  if [ -n "${NVSHMEM_RELEASES:-}" ]; then echo "$NVSHMEM_RELEASES/nvshmem-$1"; else fetch_nvshmem "$1"; fi
 }
 
 # record NAME RANKS ARGUMENTS...: writes report NAME, prints the output in one piece, and notes a
