@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 
 use parking_lot::Mutex;
 
-use crate::verbs::error::{CallError, CallResult, require};
+use crate::verbs::error::{CallError, CallResult, require, unimplemented};
 
 /// What `fstatfs` says of every DMA-BUF.
 const FILE_SYSTEM: u32 = u32::from_be_bytes(*b"DMAB");
@@ -48,8 +48,8 @@ pub fn note_export(descriptor: c_int, address: u64, bytes: u64) {
     }
 }
 
-/// Where `bytes` bytes at `offset` of a DMA-BUF are in this process, if its export was seen.
-pub fn locate(descriptor: c_int, offset: u64, bytes: u64) -> CallResult<Option<u64>> {
+/// Where `bytes` bytes at `offset` of a DMA-BUF are in this process.
+pub fn locate(descriptor: c_int, offset: u64, bytes: u64) -> CallResult<u64> {
     // This is how callers ask whether there is support.
     let file = borrowed(descriptor).ok_or(CallError::Quiet(libc::EBADF))?;
     let identity = identity(descriptor).ok_or_else(|| {
@@ -61,12 +61,15 @@ pub fn locate(descriptor: c_int, offset: u64, bytes: u64) -> CallResult<Option<u
     let Some(export) = candidates.find(|export| export.identity == identity) else {
         let is_one = rustix::fs::fstatfs(file).is_ok_and(|it| it.f_type as u32 == FILE_SYSTEM);
         require!(is_one, "descriptor {descriptor} is not a DMA-BUF");
-        return Ok(None);
+        // Nothing else tells which memory it is: a region's `iova` is any number that the caller likes.
+        return Err(unimplemented(
+            "DMA-BUFs that it did not see exported; use cuGetProcAddress to find the exporting call",
+        ));
     };
     require!(
         offset.checked_add(bytes).is_some_and(|end| end <= export.bytes),
         "{bytes} bytes at offset {offset:#x} are out of bounds in a DMA-BUF of {} bytes",
         export.bytes
     );
-    Ok(Some(export.address + offset))
+    Ok(export.address + offset)
 }

@@ -23,9 +23,7 @@ pub unsafe extern "C" fn reg_dmabuf_mr(
             (offset ^ iova).is_multiple_of(rustix::param::page_size() as u64),
             "iova {iova:#x} and offset {offset:#x} are at different places in their pages"
         );
-        // A program that links the driver exports unseen. It mostly passes its own pointer as `iova`,
-        // and otherwise tries again without a DMA-BUF.
-        start.or((iova != 0).then_some(iova)).ok_or(CallError::Quiet(libc::EINVAL))
+        Ok(start)
     });
     // SAFETY: the caller's promise.
     start

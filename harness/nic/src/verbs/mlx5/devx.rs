@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::verbs::boundary::{create, destroy, entry, status};
 use crate::verbs::dma_buf;
-use crate::verbs::error::{CallError, CallResult, require, unimplemented};
+use crate::verbs::error::{CallResult, require, unimplemented};
 use crate::verbs::events::Events;
 use crate::verbs::mlx5::capabilities;
 use crate::verbs::mlx5::commands::{self, Object};
@@ -141,12 +141,10 @@ pub unsafe extern "C" fn umem_reg_ex(
             unsafe { ((*given).addr as u64, (*given).size as u64, (*given).comp_mask) };
         require!(mask & !u64::from(MLX5DV_UMEM_MASK_DMABUF) == 0, "comp_mask is {mask:#x}");
         let start = match mask {
-            0 => Some(address),
+            0 => address,
             // SAFETY: as above. The address is then an offset.
             _ => dma_buf::locate(unsafe { (*given).dmabuf_fd }, address, bytes)?,
         };
-        // Callers then try again with their pointer.
-        let start = start.ok_or(CallError::Quiet(libc::EOPNOTSUPP))?;
         Ok(mlx5dv_devx_umem { umem_id: commands::add_umem(hca, start, bytes)? })
     })
 }
