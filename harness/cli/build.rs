@@ -15,7 +15,8 @@ const NODE_FUNCTIONS: [&str; 7] = [
     "MPI_Comm_split_type",
 ];
 /// What `gin-tests-probe` stands before, and the function by which the CUDA driver starts it.
-const PROBE_FUNCTIONS: [&str; 3] = ["nccl*", "MPI_*", "InitializeInjection"];
+const PROBE_FUNCTIONS: [&str; 5] =
+    ["ncclComm*", "ncclDevComm*", "ncclGroup*", "MPI_*", "InitializeInjection"];
 const VERBS_EXPORTS: &str = "../nic/src/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {
