@@ -50,6 +50,8 @@ pub enum Mistake {
     },
     /// The reader, and the get that had not been flushed.
     ReadBeforeGetLanded,
+    /// The get, and its peer's store to the bytes that it fetches, which nothing had announced.
+    GetBeforeStore,
     /// The writer, and the put or get that may still have been reading.
     SourceReused,
     /// The put or get, and the reader that may not have finished.
@@ -82,7 +84,9 @@ pub enum Mistake {
 impl Mistake {
     pub fn kind(self) -> Kind {
         match self {
-            Self::ReadBeforeArrival { .. } | Self::ReadBeforeGetLanded => Kind::ReadTooEarly,
+            Self::ReadBeforeArrival { .. } | Self::ReadBeforeGetLanded | Self::GetBeforeStore => {
+                Kind::ReadTooEarly
+            }
             Self::SourceReused => Kind::SourceReused,
             Self::OverwritesRead | Self::UnorderedWrites => Kind::Overwritten,
             Self::PastWindow { .. }

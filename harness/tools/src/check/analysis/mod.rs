@@ -1,0 +1,115 @@
+//! Finds a program's mistakes in the events of one run. It is pure: events in, findings out.
+//!
+//! # The algorithm
+//!
+//! It asks what each rank *could know*, and not what happened to be in memory. So a mistake is found
+//! even when the results came out right.
+//!
+//! 1. **A rank is one party.** What one of its threads has seen, all know. Its time is a *tick*, which
+//!    advances at each request. Its [knowledge](order::Knowledge) is a vector clock: the tick of each
+//!    party up to which all is past. A request carries its poster's knowledge.
+//! 2. **A party learns by loading a word.** When the NIC changes a signal, a counter, the word that a
+//!    flush waits on or a word that a put writes, that word holds [news]. The party gets it at its next
+//!    load of the word, or at once if a running kernel has been loading it. By the contract, a signal
+//!    tells of its own put, a strong one of the earlier puts on its route too, and a completion only of a
+//!    source that was read or a get that has landed. That moment is the request's [end](flight::Flight).
+//! 3. **Two uses of a byte race** if one writes, and the later does not know of the earlier: of its
+//!    access, or of its request's end. Each party's [memory] keeps the last uses of every byte, and each
+//!    new access or request is judged against those. A reset is a store to its [cell](cells).
+//! 4. **The host may have synchronised**, by means that are not seen. So a kernel knows of every kernel,
+//!    on any rank, that had ended before it began.
+//! 5. **Some races are legal.** A volatile or atomic load of a small put is a poll, and so is any load
+//!    whose site spins. Any of several puts of one word may win, as may puts of the same unchanged bytes.
+//!    Whether a site spins, a barrier fences or a kernel has ended may show only later, so the
+//!    [ledger] keeps each finding with its doubts to the end.
+//! 6. **A deadlock** is three seconds in which threads spin and nothing else happens, while every rank
+//!    [waits] or has ended.
+//!
+//! What is out of bounds needs no order, and comes from the [steps](crate::check::steps).
+//!
+//! The value that a wait wants is not seen. It shows through the [schedule](crate::check::schedule),
+//! which delivers one signal at a time, and only while a thread still spins on it.
+//!
+//! Memory is bounded by forgetting. Whatever is forgotten counts as known to all, which can only lose a finding.
+//!
+//! # What it cannot see
+//!
+//! - Races between the threads of one rank. A thread that does not wait is missed if another of its rank
+//!   had waited for the same thing by then.
+//! - A missing wait between kernels that happened not to overlap, since the host might have ordered them.
+//! - A put that a plain signal of the same thread follows at once is taken to be covered by it, if that is a
+//!   VA signal: the library sends an attached one in the same way.
+//! - A barrier's fence, where the barrier has a handle of the program's own, or a second barrier follows.
+//! - A volatile read that comes too early for a put of up to 16 bytes, which cannot be told from a poll.
+//! - A wait or a reset on a signal that was not asked for, if another context's or a barrier's lies there.
+//! - Buffers from the resource list, the library's own kernels, and host-side puts.
+//!
+//! Two things that it cannot see may give a false finding: kernels that stay running while their hosts
+//! order them through mapped memory, and a wait for a signal that is neither a kernel's load nor a copy.
+
+mod cells;
+mod flight;
+mod ledger;
+mod memory;
+mod news;
+mod order;
+mod races;
+mod waits;
+
+use gin_preload::check::event::Event;
+
+use crate::check::finding::Outcome;
+use crate::check::steps::{Job, Step, Translator};
+use races::Races;
+use waits::Waits;
+
+pub struct Analysis {
+    translator: Translator,
+    races: Races,
+    waits: Waits,
+    /// The counts so far.
+    outcome: Outcome,
+}
+
+impl Analysis {
+    /// `holds` says whether the schedule keeps a put back until somebody waits for it.
+    pub fn new(holds: bool) -> Self {
+        let (translator, waits, outcome) = Default::default();
+        Self { translator, races: Races::new(holds), waits, outcome }
+    }
+
+    /// Takes the next event in the order of time, and gives what it means.
+    pub fn take(&mut self, event: &Event) -> &[Step] {
+        self.translator.take(event);
+        let Translator { job, steps, .. } = &self.translator;
+        for step in steps {
+            self.races.take(step, event.epoch, job);
+            self.waits.take(step, job, |party| &self.races.parties[party].cells);
+            match step {
+                Step::Touch(_) => self.outcome.accesses += 1,
+                Step::Request(request) => {
+                    self.outcome.requests += 1;
+                    self.outcome.unchecked_requests += u64::from(request.issue.is_none());
+                }
+                _ => {}
+            }
+        }
+        steps
+    }
+
+    pub fn job(&self) -> &Job {
+        &self.translator.job
+    }
+
+    /// Whether the program can never go on.
+    pub fn is_deadlocked(&self) -> bool {
+        self.waits.is_certain
+    }
+
+    /// Taking the run to be over, so that waits which have long stood still are a deadlock.
+    pub fn outcome(&self) -> Outcome {
+        let findings =
+            self.races.ledger.findings().into_iter().chain(self.waits.standstill.clone());
+        Outcome { findings: findings.collect(), ..self.outcome.clone() }
+    }
+}
