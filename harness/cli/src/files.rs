@@ -203,6 +203,11 @@ impl Files {
                 self.write(Grid, "--output", [&matrix.output]);
             }
             Command::Exec(exec) => self.read("the program", &exec.program.command),
+            Command::Check(check) => {
+                write_report(Report, "latest-check");
+                self.read("the program", &check.program.command);
+                self.write(Junit, "--junit", &check.junit);
+            }
             Command::Repro(repro) => {
                 self.read("repro", Some(&repro.case).filter(|case| Path::new(case).exists()));
                 self.write(ReproProgram, "--output", [&repro.output]);

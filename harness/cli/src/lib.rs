@@ -5,6 +5,7 @@
 
 mod alone;
 mod args;
+mod check;
 mod compile;
 mod files;
 mod introduction;

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gin_api::Case;
 use gin_provider::launcher::Launcher;
+use gin_report::case_names::CHECKED_PROGRAM;
 use gin_report::ending::Ending;
 use gin_report::events::Run;
 use gin_report::exit::Exit;
@@ -31,7 +32,7 @@ use crate::work::Work;
 
 #[derive(Default)]
 pub struct Outputs {
-    /// Only a command that needs ranks has one.
+    /// Only a command that needs ranks, or `check`, has one.
     pub reporter: Option<Reporter>,
     pub plot: Option<Store>,
     trace: Option<PathBuf>,
@@ -63,7 +64,7 @@ impl Outputs {
         {
             claimed.note(Store::open(&gin_tools::fuzz::default_path(report.path(), 0)));
         }
-        if args.needs_ranks() {
+        if args.needs_ranks() || matches!(args.command, Command::Check(_)) {
             let args = work.map_or(args, |work| &work.args);
             let mut reporter = Reporter::new(console(args), report, extras, subject(args, work));
             let (seed, suite_version) =
@@ -193,6 +194,7 @@ fn subject(args: &Args, work: Option<&Work>) -> Subject {
         Command::Mutants(_) => Subject::tool("mutants"),
         Command::Doctor(_) => Subject::tool("doctor"),
         Command::Matrix(_) => Subject::tool("matrix"),
+        Command::Check(_) => Subject::Cases(vec![CHECKED_PROGRAM.into()]),
         _ => {
             let selected = work.into_iter().flat_map(|work| work.selection.select(work.cases));
             Subject::Cases(selected.map(|case| case.id.into()).collect())

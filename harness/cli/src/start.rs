@@ -17,7 +17,7 @@ use crate::args::{Args, Command};
 use crate::outputs::Outputs;
 use crate::request::Request;
 use crate::suite::{Suite, Targets};
-use crate::{alone, job, worker};
+use crate::{alone, check, job, worker};
 
 /// Does whatever the command line asks, with these `cases` and `targets`. It must be the first thing
 /// that the executable does, and its result the exit status.
@@ -51,6 +51,14 @@ pub fn main(cases: Vec<Case>, targets: Targets) -> ExitCode {
         Some(Args { command: Command::Exec(it), flags, .. }) if request.check().is_ok() => {
             let options = it.program.options(flags);
             return exec::run(&flags.choices(), &options).unwrap_or_else(|error| end(Err(error)));
+        }
+        Some(Args { command: Command::Check(it), flags, .. }) if request.check().is_ok() => {
+            let program = it.program.options(flags);
+            if is_first {
+                return check::lead(&request, program);
+            }
+            let status = gin_tools::check::follow(&program);
+            return status.map_or_else(|error| end(Err(error)), ExitCode::from);
         }
         // A command that needs no job starts none. Under a launcher, the first rank answers for all.
         _ if is_first => alone::run(&request, request.prepare()),

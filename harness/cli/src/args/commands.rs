@@ -11,7 +11,8 @@ use super::groups::{
 };
 use super::gtest::GtestArgs;
 use super::tools::{
-    BenchArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs, ReproArgs,
+    BenchArgs, CheckArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs,
+    ReproArgs,
 };
 use super::values::seconds;
 
@@ -36,6 +37,11 @@ pub enum Command {
     Defects(DefectsArgs),
     /// Run any NCCL or verbs program with the soft NIC as its network
     Exec(ExecArgs),
+    /// Find the races and deadlocks of a GIN program, by source line, on one GPU
+    #[command(
+        after_help = "Exit status: 0 no finding, 1 a finding, 2 bad usage or set-up, 3 the program made no GIN call, 124 timed out; or that of a program that fails."
+    )]
+    Check(CheckArgs),
     /// Write a case or a fuzz program as one CUDA file that needs only the library and MPI
     Repro(ReproArgs),
     /// Compile the kernels for --target, --lib, --nic and --backend into the cache; needs no GPU
@@ -177,6 +183,13 @@ impl Command {
                 report: ReportFlags { json: None, trace },
                 ..none
             },
+            Self::Check(CheckArgs { library, seed, repeat, timeout, expect, json, .. }) => {
+                let mut flags = none;
+                (flags.system.library, flags.report.json) = (library, json);
+                (flags.workers.seed, flags.workers.timeout) = (seed, timeout);
+                (flags.cases.repeat, flags.cases.expect) = (repeat, expect);
+                flags
+            }
             Self::Compile(CompileArgs { library, device, selection, .. }) => Flags {
                 system: SystemFlags { library, device, ..SystemFlags::default() },
                 selection,

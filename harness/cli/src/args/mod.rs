@@ -134,6 +134,7 @@ impl Args {
                 Command::Compare(_)
                 | Command::Defects(_)
                 | Command::Exec(_)
+                | Command::Check(_)
                 | Command::Repro(_)
                 | Command::Compile(_)
                 | Command::Completions { .. } => false,

@@ -86,6 +86,7 @@ fn a_flag_that_a_subcommand_does_not_use_is_refused() {
         ("compare", "--target nccl"),
         ("defects", "--nic soft"),
         ("exec", "--strict"),
+        ("check", "--chaos"),
         ("repro", "--chaos"),
         ("compile", "--timeout 1"),
         ("completions", "--lib x"),

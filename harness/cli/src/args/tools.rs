@@ -16,7 +16,7 @@ use super::groups::{
     DEFAULT_SEED, DeviceFlag, Flags, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags,
     SelectionFlags, SystemFlags, TargetFlag, WorkerFlags, one_of,
 };
-use super::values::{architecture, bytes, one, seconds};
+use super::values::{MAX_REPEATS, architecture, bytes, one, seconds};
 
 const MAX_ROUNDS: u64 = 100_000;
 const MAX_OWN_RANKS: i64 = 256;
@@ -169,6 +169,32 @@ pub struct ExecArgs {
     pub(super) library: LibraryFlags,
     #[command(flatten)]
     pub(super) workers: WorkerFlags,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    /// The seed of the first run, which chooses its schedule [default: 24301]
+    #[arg(long, value_name = "N")]
+    pub(super) seed: Option<u64>,
+    /// Run the program up to N times, with consecutive seeds, until one has a finding [default: once for each kind of schedule]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_REPEATS))]
+    pub(super) repeat: Option<u64>,
+    /// Deadline of each run, such as 90 or 5m [default: none]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(super) timeout: Option<Duration>,
+    /// A TOML file of findings to excuse
+    #[arg(long, value_name = "FILE")]
+    pub(super) expect: Vec<PathBuf>,
+    /// The report; - is standard output [default: results/latest-check.json]
+    #[arg(long, value_name = "PATH", num_args = 0..=1, default_missing_value = "-")]
+    pub(super) json: Option<PathBuf>,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "PATH")]
+    pub junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) library: LibraryFlags,
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -3,6 +3,7 @@
 mod backend;
 mod bench;
 mod built_in_defects;
+mod check;
 mod compare;
 mod compile;
 mod configuration;

@@ -75,7 +75,7 @@ impl fmt::Display for Version {
 }
 
 impl Version {
-    fn is_not_after(&self, other: &Self) -> bool {
+    pub fn is_not_after(&self, other: &Self) -> bool {
         let shared = self.0.len().min(other.0.len());
         self.0[..shared] <= other.0[..shared]
     }

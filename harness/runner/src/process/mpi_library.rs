@@ -37,7 +37,7 @@ pub fn objection(launcher: &Launcher, world_size: usize) -> Option<String> {
     let ranks = launcher.job_size().map_or(0, |size| size.ranks).max(launcher.rank + 1);
     let library = mpi_name();
     let remedy = match launcher.kind {
-        LauncherKind::Torchrun => "Use that MPI's launcher; only `gin-tests exec` needs none",
+        LauncherKind::Torchrun => "Use that MPI's launcher; only `exec` and `check` need none",
         _ => "Use that MPI's launcher, or rebuild with MPICC set to this one's mpicc",
     };
     (ranks > 1).then(|| {

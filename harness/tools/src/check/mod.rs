@@ -1,9 +1,18 @@
 //! `gin-tests check`: finds the races and deadlocks of a program.
 
 pub mod analysis;
+mod command;
 pub mod finding;
+mod gathering;
+mod located;
 pub mod probe;
 pub mod schedule;
 pub mod session;
 mod spans;
 pub mod steps;
+mod tally;
+mod trial;
+mod words;
+
+pub use self::command::{CheckOptions, run};
+pub use self::gathering::{Gathering, follow};

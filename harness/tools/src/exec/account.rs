@@ -44,6 +44,11 @@ impl Account {
         self.findings > 0 || self.was_refused_by_peer
     }
 
+    /// The first of its findings that differ.
+    pub fn violations(&self) -> impl Iterator<Item = &Violation> {
+        self.first_findings.iter().map(|(violation, _)| violation)
+    }
+
     /// Its findings and failed requests.
     pub fn refusals(&self) -> String {
         self.summary(0, &[])

@@ -42,6 +42,11 @@ impl Coverage {
         }
     }
 
+    /// The size of the largest communicator, or 0.
+    pub fn most_ranks(&self) -> usize {
+        self.widest.map_or(0, |widest| widest.ranks)
+    }
+
     /// Why the program's success says nothing of what was asked.
     pub fn objections(&self) -> Vec<String> {
         let bypass = self.bypass();

@@ -19,6 +19,9 @@ use gin_preload::{node, plugin, profiler};
 
 pub(crate) struct Environment {
     pub nic: NicKind,
+    pub target: &'static str,
+    /// That of the target's library, if one was found.
+    pub version: Option<String>,
     pub added: BTreeMap<String, OsString>,
     pub known: &'static KnownVariables,
     /// Those of them that the user has set.
@@ -39,6 +42,16 @@ fn stand_in(choices: &Choices, target: &dyn Provider) -> NicKind {
     stand_in.nic
 }
 
+fn own_library(name: &str) -> Result<PathBuf> {
+    let library = env::current_exe()?.with_file_name(name);
+    ensure!(
+        library.is_file(),
+        "{} is missing; it is built and installed with gin-tests",
+        library.display()
+    );
+    Ok(library)
+}
+
 impl Environment {
     pub fn new(choices: &Choices) -> Result<Self> {
         // The plugin library reaches GPU memory through CUDA.
@@ -54,6 +67,8 @@ impl Environment {
         configured.warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
         let mut environment = Self {
             nic,
+            target: target.name(),
+            version: found.as_ref().ok().map(|library| library.version.clone()),
             added: BTreeMap::new(),
             known: target.variables(),
             set: user_variables(target.variables(), configured.variables),
@@ -94,17 +109,25 @@ impl Environment {
         Ok(environment)
     }
 
+    /// Preloads another of the suite's libraries, before NCCL and after the user's own, and names it
+    /// in `variable` too.
+    pub fn add_tool(&mut self, name: &str, variable: &str) -> Result<()> {
+        let library = self.for_loader(&own_library(name)?)?;
+        let list = self.added.entry(preload::VARIABLE.into()).or_default();
+        let mut entries: Vec<_> = env::split_paths(list).collect();
+        let node = entries.iter().position(|it| it.ends_with(node::FILE_NAME));
+        entries.insert(node.unwrap_or(0), library.clone());
+        *list = env::join_paths(entries)?;
+        self.added.insert(variable.into(), library.into());
+        Ok(())
+    }
+
     /// Gives the path of the plugin library.
     fn add_own_libraries(&mut self, nic: NicKind) -> Result<PathBuf> {
         let installed = env::current_exe()?;
         let verbs = (nic == NicKind::SoftIb).then_some(preload::FILE_NAME);
         for name in [plugin::FILE_NAME, node::FILE_NAME].into_iter().chain(verbs) {
-            let library = installed.with_file_name(name);
-            ensure!(
-                library.is_file(),
-                "{} is missing; it is built and installed with gin-tests",
-                library.display()
-            );
+            own_library(name)?;
         }
         let executable = self.for_loader(&installed)?;
         if nic == NicKind::SoftIb {

@@ -4,7 +4,7 @@
 //! program. Its libraries in the program's processes, those of `gin_preload`, get their settings
 //! from the environment, and write what they see into a journal, from which exec gives its verdict.
 
-pub(crate) mod account;
+mod account;
 mod coverage;
 mod environment;
 pub(crate) mod own_ranks;
@@ -59,7 +59,7 @@ pub fn run(choices: &Choices, options: &ExecOptions) -> Result<ExitCode> {
     // Before the trace is opened, so that no signal leaves it unclosed.
     let mut signals = Signals::catch()?;
     let mut watch = stage.watch()?;
-    let start = stage.start(&stage.settings(&watch)?)?;
+    let start = stage.start(&stage.settings(&watch)?, Vec::new())?;
     watch.timeline = options.trace.as_ref().map(|path| stage.open_trace(path)).transpose()?;
     let end = watch.attend(start, &mut signals, &|| false)?;
     Ok(watch.verdict(end).into())

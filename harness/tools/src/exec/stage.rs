@@ -1,6 +1,7 @@
 //! All that is settled before the program starts, which may be more than once.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
@@ -113,8 +114,10 @@ impl<'a> Stage<'a> {
         })
     }
 
-    pub fn start(&self, settings: &Settings) -> Result<Start> {
+    /// The program also gets the variables in `more`.
+    pub fn start(&self, settings: &Settings, more: Vec<(&str, OsString)>) -> Result<Start> {
         let mut variables = self.environment.added.clone();
+        variables.extend(more.into_iter().map(|(name, value)| (name.into(), value)));
         variables.insert(settings::VARIABLE.into(), serde_json::to_string(settings)?.into());
         let has_host_id = self.environment.set.contains_key(HOST_ID);
         let surroundings = Surroundings { variables, job: self.job, has_host_id };

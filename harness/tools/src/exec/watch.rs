@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use gin_api::Finding;
 use gin_nic::core::{Activity, say};
 use gin_provider::facts::host_name;
 use gin_report::exit::Exit;
@@ -101,6 +102,14 @@ impl Watch {
             End::TimedOut(_) => TIMED_OUT,
             End::Stopped => Exit::Failed.code(),
         }
+    }
+
+    /// What the NIC has refused, as a report has it.
+    pub fn refusals(&self) -> Vec<Finding> {
+        let each = self.accounts.iter().flat_map(|(&rank, account)| {
+            account.violations().map(move |it| Finding::of_nic_refusal(rank, it.clone()))
+        });
+        each.collect()
     }
 
     fn await_end(
