@@ -77,6 +77,9 @@ struct ProbeState {
   alignas(128) uint64_t knownTail;
   // A copy of the ring's.
   alignas(128) uint64_t busy;
+  // The last reading of the epoch. Below that, a count of the starts and the ends of readings,
+  // which is odd during one. As one word they need no fence.
+  alignas(128) uint64_t reading;
   // By launch, how many of its threads have ended.
   alignas(128) uint64_t ended[PROBE_LAUNCH_SLOTS];
   // Two caches, by hash. An entry that is pushed out costs only a record too many.

@@ -19,6 +19,10 @@ constexpr int CARRY_ON = 0;
 // Of Sanitizer_DeviceMemoryFlags. An atomic has the first two, as PROBE_ATOMIC does.
 constexpr uint32_t READ_OR_WRITE = PROBE_READ | PROBE_WRITE, PREFETCH = 8;
 constexpr uint32_t BULK_BLOCK_BYTES = 16;
+// Of the count in ProbeState::reading.
+constexpr int COUNT_BITS = 20;
+constexpr uint64_t COUNT_MASK = (1 << COUNT_BITS) - 1;
+constexpr int TRIES_AT_SHARING = 200;
 constexpr uint32_t MOST_REPEATS = 0xffff;
 // 2^20 ns are about a millisecond.
 constexpr int BUSY_SHIFT = 20;
@@ -32,6 +36,25 @@ struct Access {
   uint64_t pc, address, bytes;
   uint16_t kind;
 };
+
+// The tests on the CPU have their own.
+#ifdef __CUDACC__
+INLINE uint32_t lane() {
+  uint32_t lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
+INLINE uint64_t nanoseconds() {
+  uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+INLINE void storeAtOnce(uint64_t* to, uint64_t low, uint64_t high) {
+  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(low), "l"(high) : "memory");
+}
+#endif
 
 INLINE Launch launchOf(void* userData) {
   const uint64_t bits = reinterpret_cast<uint64_t>(userData);
@@ -48,18 +71,6 @@ INLINE unsigned long long* atomicWord(uint64_t& word) {
   return reinterpret_cast<unsigned long long*>(&word);
 }
 
-INLINE uint32_t lane() {
-  uint32_t lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  return lane;
-}
-
-INLINE uint64_t nanoseconds() {
-  uint64_t now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
 INLINE uint32_t threadInGrid() {
   const uint32_t block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
   return ((block * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
@@ -70,10 +81,33 @@ INLINE uint64_t mixed(uint64_t hash, uint64_t word) {
   return hash ^ hash >> 32;
 }
 
-INLINE void storePart(uint4* to, uint64_t word, uint32_t half, uint16_t quarter, uint16_t lap) {
-  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(word),
-               "l"(half | uint64_t(quarter) << 32 | uint64_t(lap) << 48)
-               : "memory");
+// The epoch, as read at some time during the call. The bus serves one reading of a word a
+// microsecond, so all threads that want one share the next to begin.
+INLINE uint64_t sharedReading(const ProbeTable& table) {
+  uint64_t& shared = table.state->reading;
+  uint64_t seen = fresh(shared);
+  const uint64_t wanted = (seen + 3) & ~1ull;
+  for (int tries = 0; tries < TRIES_AT_SHARING; tries++) {
+    if (((seen - wanted) & COUNT_MASK) < COUNT_MASK / 2) return seen >> COUNT_BITS;
+    if (seen % 2 == 0 && atomicCAS(atomicWord(shared), seen, seen + 1) == seen) {
+      const uint64_t epoch = fresh(*table.epoch);
+      *static_cast<volatile uint64_t*>(&shared) = epoch << COUNT_BITS | ((seen + 2) & COUNT_MASK);
+      return epoch;
+    }
+    __nanosleep(300);
+    seen = fresh(shared);
+  }
+  // The thread that reads may be one of this warp's, which cannot go on until this one does.
+  return fresh(*table.epoch);
+}
+
+INLINE uint64_t epochNow(const ProbeTable& table) {
+  const uint32_t lanes = __activemask(), first = __ffs(lanes) - 1;
+  return __shfl_sync(lanes, lane() == first ? sharedReading(table) : 0, first);
+}
+
+INLINE void storePart(uint64_t* to, uint64_t word, uint32_t half, uint16_t quarter, uint16_t lap) {
+  storeAtOnce(to, word, half | uint64_t(quarter) << 32 | uint64_t(lap) << 48);
 }
 
 INLINE void append(Launch launch, Access access, uint64_t epoch, uint16_t repeats = 0) {
@@ -85,11 +119,11 @@ INLINE void append(Launch launch, Access access, uint64_t epoch, uint16_t repeat
     atomicMax(atomicWord(state.knownTail), tail);
     if (place >= tail + PROBE_RING_RECORDS) __nanosleep(100000);
   }
-  uint4* parts = reinterpret_cast<uint4*>(&ring.records[place % PROBE_RING_RECORDS]);
+  uint64_t* words = reinterpret_cast<uint64_t*>(&ring.records[place % PROBE_RING_RECORDS]);
   const uint16_t lap = place / PROBE_RING_RECORDS + 1;
-  storePart(parts, access.address, launch.number | uint32_t(access.kind) << 16, 0, lap);
-  storePart(parts + 1, access.bytes, threadInGrid(), repeats, lap);
-  storePart(parts + 2, access.pc, epoch, epoch >> 32, lap);
+  storePart(words, access.address, launch.number | uint32_t(access.kind) << 16, 0, lap);
+  storePart(words + 2, access.bytes, threadInGrid(), repeats, lap);
+  storePart(words + 4, access.pc, epoch, epoch >> 32, lap);
 }
 
 INLINE void appendUnlessRepeated(Launch launch, Access access, uint64_t epoch) {
@@ -169,10 +203,12 @@ INLINE int observe(void* userData, Access access, const void* stored = nullptr) 
       const uint32_t* words = static_cast<const uint32_t*>(stored);
       const uint16_t kind = at == PROBE_IDS_AT ? PROBE_IDS : PROBE_OPERATION;
       append(launch, {access.pc, access.address - at, words[2] | uint64_t(words[3]) << 32, kind},
-             fresh(*table.epoch));
+             epochNow(table));
     }
-  } else if ((access.bytes = joined(__activemask(), access))) {
-    const uint64_t epoch = fresh(*table.epoch);
+  } else {
+    access.bytes = joined(__activemask(), access);
+    const uint64_t epoch = epochNow(table);
+    if (!access.bytes) return CARRY_ON;
     if (isStore) {
       append(launch, access, epoch);
     } else {
@@ -209,7 +245,7 @@ CALLBACK ginTestsBlockEnter(void* userData, uint64_t pc) {
   const Launch launch = launchOf(userData);
   if (launch.table &&
       !(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x | threadIdx.y | threadIdx.z)) {
-    append(launch, {pc, 0, 0, PROBE_KERNEL_BEGAN}, fresh(*launch.table->epoch));
+    append(launch, {pc, 0, 0, PROBE_KERNEL_BEGAN}, epochNow(*launch.table));
   }
   return CARRY_ON;
 }
@@ -225,7 +261,7 @@ CALLBACK ginTestsBlockExit(void* userData, uint64_t pc) {
   const uint64_t threads = blocks * blockDim.x * blockDim.y * blockDim.z;
   if (atomicAdd(atomicWord(ended), __popc(lanes)) + __popc(lanes) == threads) {
     atomicExch(atomicWord(ended), 0);
-    append(launch, {pc, 0, 0, PROBE_KERNEL_ENDED}, fresh(*launch.table->epoch));
+    append(launch, {pc, 0, 0, PROBE_KERNEL_ENDED}, epochNow(*launch.table));
   }
   return CARRY_ON;
 }

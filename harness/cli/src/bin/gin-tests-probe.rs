@@ -20,7 +20,13 @@ macro_rules! export {
         unsafe extern "C" fn $name($($argument: usize),*) -> c_int {
             const NAME: &[u8] = concat!(stringify!($name), "\0").as_bytes();
             // SAFETY: the name has one NUL, and the program passes that function's arguments.
-            unsafe { calls::$body(CStr::from_bytes_with_nul_unchecked(NAME), &[$($argument),*]) }
+            unsafe {
+                let (name, arguments) = (CStr::from_bytes_with_nul_unchecked(NAME), [$($argument),*]);
+                match calls::is_beneath() {
+                    true => calls::pass_on(name, &arguments),
+                    false => calls::$body(name, &arguments),
+                }
+            }
         }
     )+};
 }

@@ -29,25 +29,34 @@ type Unmade = Vec<(Handle, Wanted)>;
 static IN_BACKGROUND: Mutex<Unmade> = Mutex::new(Vec::new());
 
 thread_local! {
+    static IS_BENEATH: Cell<bool> = const { Cell::new(false) };
     static GROUP_DEPTH: Cell<u32> = const { Cell::new(0) };
     static IN_GROUP: RefCell<Unmade> = const { RefCell::new(Vec::new()) };
+}
+
+/// Whether this call comes from within another. NCCL calls its own functions, which is not the program's doing.
+#[inline(never)]
+pub fn is_beneath() -> bool {
+    IS_BENEATH.get()
 }
 
 /// Calls the function that `name` would be without the probe.
 ///
 /// # Safety
 /// It must take these arguments, and give an `int`.
-unsafe fn pass_on(name: &CStr, arguments: &[usize]) -> c_int {
+pub unsafe fn pass_on(name: &CStr, arguments: &[usize]) -> c_int {
     // A function ignores the arguments past its own.
     type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W) -> c_int;
     type W = usize;
     let is_of_mpi = name.to_bytes().starts_with(b"MPI_");
     let libraries = if is_of_mpi { &mpi::LIBRARIES[..] } else { &[c"libnccl.so.2"] };
     let [a, b, c, d, e, f, g, h] = std::array::from_fn(|at| arguments.get(at).map_or(0, |it| *it));
+    let was_beneath = IS_BENEATH.replace(true);
     // SAFETY: the caller's promise.
-    unsafe {
-        beneath::<Function>(name, libraries).map_or(INTERNAL_ERROR, |it| it(a, b, c, d, e, f, g, h))
-    }
+    let outcome =
+        unsafe { beneath::<Function>(name, libraries).map(|it| it(a, b, c, d, e, f, g, h)) };
+    IS_BENEATH.set(was_beneath);
+    outcome.unwrap_or(INTERNAL_ERROR)
 }
 
 /// For a call that may not return until other ranks have made it too.

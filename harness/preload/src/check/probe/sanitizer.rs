@@ -7,7 +7,7 @@ use std::ptr::null;
 use anyhow::{Context, Result, bail};
 use libloading::Library;
 
-/// A context, a module, a function, a stream or a launch.
+/// A context, a module, a function or a stream.
 pub type Handle = usize;
 pub type Callback = unsafe extern "C" fn(Handle, u32, u32, *const c_void);
 
@@ -17,10 +17,13 @@ pub const DRIVER_API: u32 = 1;
 pub const CONTEXT_ENDING: Topic = (3, 4);
 pub const MODULE_LOADED: Topic = (3, 9);
 pub const MODULE_UNLOADING: Topic = (3, 10);
+pub const STREAM_SYNCHRONIZED: Topic = (4, 1);
+pub const CONTEXT_SYNCHRONIZED: Topic = (4, 2);
 pub const LAUNCH: Topic = (5, 1);
 pub const COPY: Topic = (6, 1);
 pub const FILL: Topic = (7, 1);
 pub const GRAPH_NODE: Topic = (10, 4);
+pub const EVENT_RECORDED: Topic = (11, 3);
 
 /// Each `Sanitizer_InstructionId` that is patched, with its function in `kernels/probe/callbacks.cu`.
 const PATCHES: [(u32, &CStr); 7] = [
@@ -37,10 +40,25 @@ const PATCHES: [(u32, &CStr); 7] = [
 #[repr(C)]
 pub struct ApiData {
     pub is_exit: u32,
+    _call: [usize; 4],
+    pub context: Handle,
 }
 
 #[repr(C)]
 pub struct ContextData {
+    pub context: Handle,
+}
+
+#[repr(C)]
+pub struct SynchronizeData {
+    pub context: Handle,
+    _stream: Handle,
+    pub stream: Handle,
+}
+
+#[repr(C)]
+pub struct EventData {
+    _event: Handle,
     pub context: Handle,
 }
 
@@ -55,14 +73,10 @@ pub struct ModuleData {
 #[repr(C)]
 pub struct LaunchData {
     pub context: Handle,
-    _stream: Handle,
-    pub stream: Handle,
+    _streams: [Handle; 2],
     pub module: Handle,
     pub function: Handle,
     pub name: *const c_char,
-    _dimensions: [u32; 9],
-    _grid_id: u64,
-    pub launch: Handle,
 }
 
 #[repr(C)]
@@ -96,12 +110,15 @@ pub struct CopyData {
     pub is_async: u32,
     pub direction: u32,
     pub context: Handle,
+    _stream: Handle,
+    pub stream: Handle,
 }
 
 #[repr(C)]
 pub struct FillData {
     pub context: Handle,
-    _streams: [Handle; 2],
+    _stream: Handle,
+    pub stream: Handle,
     pub address: u64,
     pub width: u64,
     pub height: u64,
@@ -117,7 +134,7 @@ pub struct Sanitizer {
     add_patches: unsafe extern "C" fn(*const u8, Handle) -> Outcome,
     patch_instructions: unsafe extern "C" fn(u32, Handle, *const c_char) -> Outcome,
     patch_module: unsafe extern "C" fn(Handle) -> Outcome,
-    set_launch_data: unsafe extern "C" fn(Handle, Handle, Handle, u64) -> Outcome,
+    set_data: unsafe extern "C" fn(Handle, u64) -> Outcome,
     pc_and_size: unsafe extern "C" fn(Handle, *const c_char, *mut u64, *mut u64) -> Outcome,
     result_string: unsafe extern "C" fn(Outcome, *mut *const c_char) -> Outcome,
     _library: Library,
@@ -135,7 +152,7 @@ impl Sanitizer {
                 add_patches: *library.get("sanitizerAddPatches")?,
                 patch_instructions: *library.get("sanitizerPatchInstructions")?,
                 patch_module: *library.get("sanitizerPatchModule")?,
-                set_launch_data: *library.get("sanitizerSetLaunchCallbackData")?,
+                set_data: *library.get("sanitizerSetCallbackData")?,
                 pc_and_size: *library.get("sanitizerGetFunctionPcAndSize")?,
                 result_string: *library.get("sanitizerGetResultString")?,
                 _library: library,
@@ -187,10 +204,10 @@ impl Sanitizer {
         self.checked("patch a module", unsafe { (self.patch_module)(module) })
     }
 
+    /// It is set for the function, since a graph's nodes mix up what is set for their launches.
     pub fn set_user_data(&self, of: &LaunchData, user_data: u64) -> Result<()> {
         // SAFETY: the driver lends `of` only while its handles are live.
-        let outcome =
-            unsafe { (self.set_launch_data)(of.launch, of.function, of.stream, user_data) };
+        let outcome = unsafe { (self.set_data)(of.function, user_data) };
         self.checked("give a launch its data", outcome)
     }
 

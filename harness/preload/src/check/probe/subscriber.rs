@@ -11,7 +11,10 @@ use super::notes::{Settings, guarded};
 use super::sanitizer::{self as api, Handle, Sanitizer, Topic};
 use super::{copies, gpu};
 
-const TOPICS: [Topic; 7] = [
+const TOPICS: [Topic; 10] = [
+    api::STREAM_SYNCHRONIZED,
+    api::CONTEXT_SYNCHRONIZED,
+    api::EVENT_RECORDED,
     api::CONTEXT_ENDING,
     api::MODULE_LOADED,
     api::MODULE_UNLOADING,
@@ -35,8 +38,8 @@ pub fn start() {
         guarded(|| {
             let settings = Settings::inherited()?;
             let kernels = Kernels::new(Sanitizer::load(&settings.sanitizer)?, &settings.callbacks)?;
-            let waiting_copies = copies::CALLS_THAT_WAIT.map(|call| (api::DRIVER_API, call));
-            let topics = TOPICS.into_iter().chain(waiting_copies);
+            let calls = copies::CALLS_THAT_WAIT.into_iter().chain(copies::STREAM_QUERIES);
+            let topics = TOPICS.into_iter().chain(calls.map(|call| (api::DRIVER_API, call)));
             KERNELS.get_or_init(|| kernels).sanitizer.subscribe(callback, topics)
         })
     });
@@ -64,10 +67,16 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
         match topic {
             api::MODULE_LOADED => kernels.load(&*data.cast())?,
             api::MODULE_UNLOADING => kernels.unload(&*data.cast()),
-            api::LAUNCH => kernels.launch(&*data.cast())?,
+            api::LAUNCH => {
+                let launch: &api::LaunchData = &*data.cast();
+                copies::forget_queued(launch.context);
+                kernels.launch(launch)?;
+            }
             api::GRAPH_NODE => {
-                let node: &api::GraphNodeData = &*data.cast();
-                node.kernel().map(|launch| kernels.launch(launch)).transpose()?;
+                if let Some(launch) = (*data.cast::<api::GraphNodeData>()).kernel() {
+                    copies::forget_queued(launch.context);
+                    kernels.launch(launch)?;
+                }
             }
             api::CONTEXT_ENDING => {
                 let api::ContextData { context } = data.cast::<api::ContextData>().read();
@@ -76,6 +85,12 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
             }
             api::COPY => copies::note_copy(&*data.cast()),
             api::FILL => copies::note_fill(&*data.cast()),
+            api::EVENT_RECORDED => copies::forget_queued((*data.cast::<api::EventData>()).context),
+            api::STREAM_SYNCHRONIZED | api::CONTEXT_SYNCHRONIZED => {
+                let waited: &api::SynchronizeData = &*data.cast();
+                let stream = (topic == api::STREAM_SYNCHRONIZED).then_some(waited.stream);
+                copies::note_synchronized(waited.context, stream);
+            }
             (api::DRIVER_API, _) => copies::note_call(&*data.cast()),
             _ => {}
         }

@@ -51,7 +51,11 @@ impl Probe {
         let compiler = Compiler::find(Vendor::Nvidia);
         let sanitizer = library::find(compiler.as_ref().ok())?;
         let builder = Builder::new(&compiler?, Compiler::EVERY_GENERATION, None)?;
-        Ok(Self { sanitizer, callbacks: builder.probe_callbacks()?, code: Arc::default() })
+        Ok(Self::of(sanitizer, builder.probe_callbacks()?))
+    }
+
+    pub fn of(sanitizer: PathBuf, callbacks: PathBuf) -> Self {
+        Self { sanitizer, callbacks, code: Arc::default() }
     }
 
     pub fn attach(&self) -> Result<(Attachment, Reader)> {
