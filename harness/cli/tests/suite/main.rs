@@ -47,6 +47,7 @@ mod mutants;
 mod nic_choice;
 mod nvshmem;
 mod pretend_gpu;
+mod probe;
 mod quickstart;
 mod rccl;
 mod rccl_names;
