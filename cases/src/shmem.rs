@@ -2,6 +2,7 @@
 
 pub(crate) mod atomic;
 mod barrier;
+mod cached;
 pub(crate) mod order;
 mod queue_pair;
 mod ring;
@@ -24,6 +25,7 @@ pub fn cases() -> Vec<Case> {
         strided::cases,
         signal::cases,
         wait::cases,
+        cached::cases,
         atomic::cases,
         order::cases,
         barrier::cases,

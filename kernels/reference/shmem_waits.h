@@ -19,6 +19,7 @@ template <typename T>
 DEVICE T load(const T* variable) {
   const uintptr_t address = reinterpret_cast<uintptr_t>(variable);
   const uint64_t* word = reinterpret_cast<const uint64_t*>(address - address % 8);
+  PLANTED(comm(), relaxedWait, return valueOf<T>(device::loadRelaxed(word) >> address % 8 * 8));
   return valueOf<T>(device::loadAcquire(word) >> address % 8 * 8);
 }
 

@@ -144,7 +144,7 @@ pub fn cases() -> Vec<Case> {
         writes(
             "p_lanes",
             "Each lane's `p` goes on the queue pair that it names.",
-            Plan { used: ALL, scalars: true, ..FENCED },
+            Plan { used: ALL, scalars: true, reversed: true, ..FENCED },
         ),
         reads(
             "get_lanes",
@@ -174,7 +174,11 @@ fn stage(t: &mut Test, direction: Direction, plan: Plan) -> Result<Staged> {
     let handle = |index: usize| own.get(index).copied().unwrap_or(DEFAULT_QUEUE_PAIR);
     let handles = |indices: &[usize]| Vec::from_iter(indices.iter().map(|it| handle(*it)));
     let count = if plan.by == Coop::Thread { LANES } else { 8 };
-    let shape = Shape::in_a_row(count, if plan.scalars { 8 } else { 257 });
+    let shape = if plan.scalars {
+        Shape::in_a_row(count, 8)
+    } else {
+        Shape::apart((0..count).map(|_| 257))
+    };
     let shape = if plan.reversed { shape.reversed() } else { shape };
     let mut list = |name, indices| {
         t.symmetric_with(name, packed(handles(indices).into_iter().map(|it| it as u64), 4))

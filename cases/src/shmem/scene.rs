@@ -6,6 +6,8 @@ use gin_api::{Result, Script, Span, Test};
 
 /// As many as a block has threads, so that every lane of its warps has one.
 pub const LANES: u64 = 64;
+/// What a GPU's cache fetches at a time.
+pub const SECTOR_BYTES: u64 = 32;
 
 /// A piece, as it is on every PE.
 #[derive(Clone, Copy)]
@@ -44,10 +46,12 @@ impl Shape {
         Self { parts: parts.into_iter().collect(), ..Self::default() }
     }
 
-    /// Pieces of these sizes, aligned to 16 bytes, with bytes between them that must stay as they are.
+    /// Pieces of these sizes, aligned to 16 bytes, with bytes between them that must stay as they are. No two
+    /// share a sector of the cache, so that to check one does not fetch the next one's old bytes.
     pub fn apart(sizes: impl IntoIterator<Item = u64>) -> Self {
         Self::of(sizes.into_iter().scan(0, |next, bytes| {
-            let offset = std::mem::replace(next, (*next + bytes + 1).next_multiple_of(16));
+            let offset =
+                std::mem::replace(next, (*next + bytes + SECTOR_BYTES).next_multiple_of(16));
             Some(Part::at(offset, bytes))
         }))
     }

@@ -158,7 +158,7 @@ impl Call {
                 // The first warp has a piece across each edge.
                 |_| Shape {
                     edges: Some(Edges { src: 64 * 7 + 8, dst: 64 * 20 + 24 }),
-                    ..Shape::in_a_row(LANES, 64)
+                    ..Shape::apart([32; LANES as usize])
                 },
             )),
         ]

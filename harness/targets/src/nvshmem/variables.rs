@@ -23,12 +23,15 @@ pub(super) static VARIABLES: KnownVariables = KnownVariables {
 /// Those that `situation` calls for.
 pub(super) fn needed(situation: &Situation) -> Variables {
     let (is_soft, is_set) = (situation.nic.is_soft(), situation.is_set);
+    let is_worker = situation.nic_library.is_none();
     let unless_set = [
         (true, "NVSHMEM_DEBUG", "WARN"),
         // Its collectives on the host would otherwise be NCCL's, if that is installed.
         (true, "NVSHMEM_DISABLE_NCCL", "1"),
         // An NVLink domain would join the nodes, and leave the network idle.
         (true, "NVSHMEM_DISABLE_MNNVL", "1"),
+        // At the start, one thread clears 5 MB for each team, while all other ranks of its GPU wait.
+        (is_worker && situation.shares_gpus, "NVSHMEM_MAX_TEAMS", "32"),
     ];
     let whatever_is_set = [
         (is_soft && situation.one_host, INTERFACES, "lo"),
