@@ -160,7 +160,7 @@ DEVICE int nvshmem_team_translate_pe(nvshmem_team_t from, int pe, nvshmem_team_t
   return reference::shmem::teamPe(to, reference::shmem::worldPe(from, pe));
 }
 
-DEVICE uint64_t nvshmem_signal_fetch(uint64_t* signal) { return device::loadAcquire(signal); }
+DEVICE uint64_t nvshmem_signal_fetch(uint64_t* signal) { return reference::shmem::load(signal); }
 
 DEVICE uint64_t nvshmem_signal_wait_until(uint64_t* signal, int cmp, uint64_t value) {
   nvshmem_uint64_wait_until(signal, cmp, value);
