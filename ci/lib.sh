@@ -123,11 +123,10 @@ build_mpi_program() {
   run_nvcc -arch="$2" -ccbin mpicxx --expt-relaxed-constexpr -I"$1/include" "${@:3}" -L"$1/lib" -l:libnccl.so.2
 }
 
-# build_mistake NCCL ARCHITECTURE NAME NVCC_ARGUMENTS...: builds that program of examples/mistakes.
+# build_mistakes NCCL ARCHITECTURE NVCC_ARGUMENTS...: for the programs of examples/mistakes.
 # `check` uses only the proxy, and the other backends take most of the compiler's time.
-build_mistake() {
-  build_mpi_program "$1" "$2" -lineinfo -DNCCL_GIN_{GDAKI,GPI,EFA_GDA}_ENABLE=0 \
-    "examples/mistakes/$3.cu" "${@:4}"
+build_mistakes() {
+  build_mpi_program "$1" "$2" -lineinfo -DNCCL_GIN_{GDAKI,GPI,EFA_GDA}_ENABLE=0 "${@:3}"
 }
 
 # build_programs NCCL ARCHITECTURE FOLDER: builds the example and the yardsticks there.

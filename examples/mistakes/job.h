@@ -38,13 +38,15 @@ __device__ inline int previous(ncclTeam team) {
   return (team.rank + team.nRanks - 1) % team.nRanks;
 }
 
-class Job {
+// MPI and the communicator. Programs that run in turn in one process share them, as they take
+// seconds to start.
+class World {
  public:
-  int rank, ranks;
-  // What `connect` asks for.
-  ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+  static inline int rank, ranks;
+  static inline ncclComm_t comm;
 
-  Job() {
+  static void join() {
+    if (users_++ > 0) return;
     int gpus;
     MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -55,7 +57,28 @@ class Job {
     ncclUniqueId id;
     if (rank == 0) CHECK(ncclGetUniqueId(&id));
     MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
-    CHECK(ncclCommInitRank(&comm_, ranks, id, rank));
+    CHECK(ncclCommInitRank(&comm, ranks, id, rank));
+  }
+
+  static void leave() {
+    if (--users_ > 0) return;
+    CHECK(ncclCommDestroy(comm));
+    MPI_Finalize();
+  }
+
+ private:
+  static inline int users_;
+};
+
+class Job : public World {
+ public:
+  // What `connect` asks for.
+  ncclDevCommRequirements needs = NCCL_DEV_COMM_REQUIREMENTS_INITIALIZER;
+
+  Job() {
+    join();
+    const int none = 0;
+    CHECK(cudaMemcpyToSymbol(wrongValues, &none, sizeof none));
     needs.ginConnectionType = NCCL_GIN_CONNECTION_FULL;
     needs.ginContextCount = 1;
   }
@@ -66,14 +89,14 @@ class Job {
     CHECK(ncclMemAlloc(&window.memory, ints * sizeof(int)));
     CHECK(cudaMemset(window.memory, 0, ints * sizeof(int)));
     CHECK(cudaDeviceSynchronize());
-    CHECK(ncclCommWindowRegister(comm_, window.memory, ints * sizeof(int), &window.handle, flags));
+    CHECK(ncclCommWindowRegister(comm, window.memory, ints * sizeof(int), &window.handle, flags));
     windows_.push_back(window);
     return Ints(window.handle, 0);
   }
 
   // It returns when every rank is ready to be sent to.
   ncclDevComm connect() {
-    CHECK(ncclDevCommCreate(comm_, &needs, &devComm_));
+    CHECK(ncclDevCommCreate(comm, &needs, &devComm_));
     meet();
     return devComm_;
   }
@@ -91,13 +114,12 @@ class Job {
     CHECK(cudaGetLastError());
     CHECK(cudaMemcpyFromSymbol(&wrong, wrongValues, sizeof wrong));
     if (wrong > 0) std::printf("rank %d: %d values were wrong\n", rank, wrong);
-    CHECK(ncclDevCommDestroy(comm_, &devComm_));
+    CHECK(ncclDevCommDestroy(comm, &devComm_));
     for (const Window& window : windows_) {
-      CHECK(ncclCommWindowDeregister(comm_, window.handle));
+      CHECK(ncclCommWindowDeregister(comm, window.handle));
       CHECK(ncclMemFree(window.memory));
     }
-    CHECK(ncclCommDestroy(comm_));
-    MPI_Finalize();
+    leave();
     return wrong > 0;
   }
 
@@ -107,7 +129,6 @@ class Job {
     ncclWindow_t handle;
   };
 
-  ncclComm_t comm_;
   ncclDevComm devComm_;
   std::vector<Window> windows_;
 };
