@@ -230,15 +230,16 @@ CALLBACK ginTestsAsyncCopy(void* userData, uint64_t pc, void* from, uint32_t, ui
   return observe(userData, {pc, reinterpret_cast<uint64_t>(from), bytes, PROBE_READ | PROBE_COPY});
 }
 
-// The upper half of `blocks` is a mask for multicast.
+// The upper half of `blocks` may be a mask.
+INLINE uint64_t bulkBytes(uint32_t blocks) { return (blocks & 0xffff) * BULK_BLOCK_BYTES; }
+
 CALLBACK ginTestsBulkLoad(void* userData, uint64_t pc, uint64_t from, uint32_t, uint32_t,
                           uint32_t blocks, uint32_t) {
-  return observe(userData,
-                 {pc, from, (blocks & 0xffff) * BULK_BLOCK_BYTES, PROBE_READ | PROBE_COPY});
+  return observe(userData, {pc, from, bulkBytes(blocks), PROBE_READ | PROBE_COPY});
 }
 
 CALLBACK ginTestsBulkStore(void* userData, uint64_t pc, uint64_t to, uint32_t, uint32_t blocks) {
-  return observe(userData, {pc, to, blocks * BULK_BLOCK_BYTES, PROBE_WRITE | PROBE_COPY});
+  return observe(userData, {pc, to, bulkBytes(blocks), PROBE_WRITE | PROBE_COPY});
 }
 
 CALLBACK ginTestsBlockEnter(void* userData, uint64_t pc) {

@@ -27,6 +27,8 @@ const GENERATED: &str = "generated.cu";
 pub const EDITED_HEADERS: &str = "edited";
 /// What a block of `MAX_THREADS` can have. A family is compiled without seeing the kernel's bound.
 const MOST_REGISTERS: u32 = 128;
+/// Volta.
+const OLDEST_WITH_GIN: u32 = 70;
 
 #[derive(Clone)]
 pub struct Builder {
@@ -57,6 +59,14 @@ struct Build {
 impl Builder {
     pub fn new(compiler: &Compiler, architecture: &str, headers: Option<Headers>) -> Result<Self> {
         compiler.check_architecture(architecture)?;
+        Self::unchecked(compiler, architecture, headers)
+    }
+
+    fn unchecked(
+        compiler: &Compiler,
+        architecture: &str,
+        headers: Option<Headers>,
+    ) -> Result<Self> {
         let mut digest = Sha256::new();
         digest.update(format!("{} {} {SOURCES:?}", compiler.version()?, env::consts::ARCH));
         digest.update(format!("{:?}", FLAG_VARIABLES.map(env::var_os)));
@@ -162,13 +172,14 @@ impl Builder {
         self.make(&Build { name: "host_calls.so".into(), flags, ..Build::default() })
     }
 
-    /// The callbacks that `check` patches into a program's kernels.
-    pub fn probe_callbacks(&self) -> Result<PathBuf> {
-        let architecture = &self.architecture;
-        let flags = format!(
-            "-fatbin --compile-as-tools-patch --threads 0 -arch={architecture} {PROBE_FILE}"
-        );
-        self.make(&Build { name: "callbacks.bin".into(), flags, ..Build::default() })
+    /// The callbacks that `check` patches into a program's kernels, for whichever GPU it turns out to use.
+    pub fn probe_callbacks(compiler: &Compiler) -> Result<PathBuf> {
+        let mut flags = format!("-fatbin --compile-as-tools-patch --threads 0 {PROBE_FILE}");
+        for number in compiler.generations()?.into_iter().filter(|&it| it >= OLDEST_WITH_GIN) {
+            flags += &format!(" -gencode=arch=compute_{number},code=sm_{number}");
+        }
+        let build = Build { name: "callbacks.bin".into(), flags, ..Build::default() };
+        Self::unchecked(compiler, "", None)?.make(&build)
     }
 
     /// Takes the interpreter and `kernels` as far as the compiler's front end, with every backend.

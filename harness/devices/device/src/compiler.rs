@@ -36,9 +36,6 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// nvcc's name for an architecture of each generation that it knows, which between them run on all.
-    pub const EVERY_GENERATION: &str = "all-major";
-
     /// The one under the toolkit's variable if that is set, else on `PATH`, else the usual one.
     pub fn find(vendor: Vendor) -> Result<Self> {
         let (name, variable, usual, toolkit) = match vendor {
@@ -84,7 +81,7 @@ impl Compiler {
 
     /// Fails if nvcc says that it cannot build `architecture`. hipcc has no such list.
     pub fn check_architecture(&self, architecture: &str) -> Result<()> {
-        if self.vendor != Vendor::Nvidia || architecture == Self::EVERY_GENERATION {
+        if self.vendor != Vendor::Nvidia {
             return Ok(());
         }
         let list = self.answer_to("--list-gpu-code")?;
@@ -101,6 +98,16 @@ impl Compiler {
             release.unwrap_or_default(),
             known.join(", ")
         )
+    }
+
+    /// The first architecture of each generation that nvcc can build, whose code runs on all of it.
+    pub(crate) fn generations(&self) -> Result<Vec<u32>> {
+        let list = self.answer_to("--list-gpu-code")?;
+        let numbers = list.split_whitespace().filter_map(|it| it.strip_prefix("sm_")?.parse().ok());
+        let mut numbers: Vec<u32> = numbers.collect();
+        numbers.sort();
+        numbers.dedup_by_key(|number| *number / 10);
+        Ok(numbers)
     }
 
     fn answer_to(&self, flag: &str) -> Result<String> {

@@ -126,6 +126,7 @@ impl Stage {
         assert_eq!([dev_comm.contexts, dev_comm.signals, dev_comm.counters], [2, 4, 2]);
         assert_eq!([dev_comm.signals_asked, dev_comm.signals_listed], [3, 1]);
         let [connection] = &dev_comm.connections[..] else { panic!("{dev_comm:?}") };
+        let offsets = if stride > 48 { 0x500_0020 } else { 0 };
         let second = &connection.contexts[1];
         assert_eq!([connection.stride, second.ranks, second.queue_size], [stride, 2, 8]);
         assert_eq!(
@@ -136,7 +137,7 @@ impl Stage {
                 second.signals,
                 second.signal_offsets
             ],
-            [0x100_1000, 0x200_0200, 0x300_0010, 0x400_0020, 0x500_0020]
+            [0x100_1000, 0x200_0200, 0x300_0010, 0x400_0020, offsets]
         );
         let expected = [
             "host load 0x100008+16, over: true",
@@ -174,7 +175,7 @@ impl Stage {
     fn a_probe_that_cannot_see_fails(&self) {
         for (scene, release, why) in [
             ("refusal", "23207", "cannot patch a module: not supported (14)"),
-            ("nothing", "23004", "the headers of NCCL 2.30.7 or later"),
+            ("nothing", "22907", "the headers of NCCL 2.30.3 or later"),
         ] {
             let error = self.play(scene, release).err().unwrap().to_string();
             assert!(error.ends_with(why), "{error}");
@@ -206,7 +207,7 @@ fn brief(what: &What) -> String {
 fn the_probe_tells_what_a_program_does() {
     let stage = Stage::new();
     stage.accesses_are_joined_folded_and_traced_to_their_lines();
-    for (release, stride) in [("23007", 72), ("23102", 72), ("23207", 80)] {
+    for (release, stride) in [("23004", 48), ("23007", 72), ("23102", 72), ("23207", 80)] {
         stage.the_hosts_objects_and_copies_are_told(release, stride);
     }
     stage.a_full_ring_loses_nothing();

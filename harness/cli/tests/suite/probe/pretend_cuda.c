@@ -82,7 +82,7 @@ static uint32_t* pendingDevComm;
 // Two contexts, each with 4 signals, 2 counters, and 2 queues of 8 slots. Their arrays are never
 // read.
 static int makeDevComm(uint32_t* devComm) {
-  const int isOld = release < 23100, contextWords = release < 23200 ? 9 : 10;
+  const int isOld = release < 23100, contextWords = release < 23005 ? 6 : release < 23200 ? 9 : 10;
   Word* table = aligned_alloc(ALLOCATION, ALLOCATION);
   for (int i = 0; i < 2; i++) {
     const Word context[] = {2 | 8ul << 32,       0x1000000 + i * 0x1000, 0,

@@ -111,13 +111,13 @@ impl Layout {
         let [magic, version] = unsafe { dev_comm.cast::<[u32; 2]>().read() };
         let of_2_31 =
             Self { connection_count: 96, backends: 98, gin_fields: 104, context_bytes: 72 };
+        let of_2_30 = Self { connection_count: 144, backends: 145, gin_fields: 152, ..of_2_31 };
         Ok(match (magic, version) {
-            (API_MAGIC, 23005..23100) => {
-                Self { connection_count: 144, backends: 145, gin_fields: 152, ..of_2_31 }
-            }
+            (API_MAGIC, 23003..23005) => Self { context_bytes: 48, ..of_2_30 },
+            (API_MAGIC, 23005..23100) => of_2_30,
             (API_MAGIC, 23100..23200) => of_2_31,
             (API_MAGIC, 23200..) => Self { context_bytes: 80, ..of_2_31 },
-            _ => bail!("the program must be built with the headers of NCCL 2.30.7 or later"),
+            _ => bail!("the program must be built with the headers of NCCL 2.30.3 or later"),
         })
     }
 
@@ -162,7 +162,7 @@ pub unsafe fn describe(
     ensure!(backend == PROXY, "the program has a devComm whose backend is not the proxy");
     let connection = |&table: &u64| {
         let stride = layout.context_bytes;
-        let context = |index| read_context(driver, table + u64::from(index * stride), &gin);
+        let context = |index| read_context(driver, table + u64::from(index * stride), stride, &gin);
         let contexts =
             (0..gin.contexts.div_ceil(count as u32)).map(context).collect::<Result<_>>()?;
         Ok(Connection { table, stride, contexts })
@@ -177,13 +177,14 @@ pub unsafe fn describe(
     }))
 }
 
-fn read_context(driver: &Driver, address: u64, gin: &GinFields) -> Result<Context> {
+fn read_context(driver: &Driver, address: u64, bytes: u32, gin: &GinFields) -> Result<Context> {
     // SAFETY: it has only integers.
     let read: ProxyContext = unsafe { driver.read(address)? };
     ensure!(
         read.ranks > 0 && read.queue_size.is_power_of_two() && read.queues != 0,
         "this release of NCCL has contexts of an unknown layout"
     );
+    let has_offsets = bytes as usize >= size_of::<ProxyContext>();
     let if_any = |count: u32, array: u64| if count == 0 { 0 } else { array };
     Ok(Context {
         ranks: read.ranks,
@@ -193,7 +194,7 @@ fn read_context(driver: &Driver, address: u64, gin: &GinFields) -> Result<Contex
         consumed: read.consumed,
         counters: if_any(gin.counters, read.counters),
         signals: if_any(gin.signals, read.signals),
-        signal_offsets: if_any(gin.signals, read.signal_offsets),
+        signal_offsets: if has_offsets { if_any(gin.signals, read.signal_offsets) } else { 0 },
     })
 }
 
@@ -218,6 +219,7 @@ pub fn ranges_of(driver: &Driver, dev_comm: &DevComm) -> Result<Vec<ProbeRange>>
                 cells(context.signal_offsets, dev_comm.signals),
             ]);
         }
+        ranges.retain(|range| range.start != 0);
         let Some(last) = contexts.last() else { continue };
         let counters = cells(last.counters, dev_comm.counters);
         ranges.push(ProbeRange { end: counters.end.next_multiple_of(HOST_ALIGNMENT), ..counters });

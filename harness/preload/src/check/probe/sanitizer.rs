@@ -3,8 +3,10 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr::null;
+use std::sync::Once;
 
 use anyhow::{Context, Result, bail};
+use gin_nic::core::say;
 use libloading::Library;
 
 /// A context, a module, a function or a stream.
@@ -26,16 +28,15 @@ pub const GRAPH_NODE: Topic = (10, 4);
 pub const EVENT_RECORDED: Topic = (11, 3);
 
 /// Each `Sanitizer_InstructionId` that is patched, with its function in `kernels/probe/callbacks.cu`.
-const PATCHES: [(u32, &CStr); 7] = [
+const PATCHES: [(u32, &CStr); 5] = [
     (1, c"ginTestsBlockEnter"),
     (2, c"ginTestsBlockExit"),
     (3, c"ginTestsAccess"),
     (14, c"ginTestsAsyncCopy"),
     (30, c"ginTestsBulkLoad"),
-    (35, c"ginTestsBulkStore"),
-    // A bulk reduction.
-    (37, c"ginTestsBulkStore"),
 ];
+/// Bulk copies and reductions to global memory, which libraries before CUDA 12.9 do not know.
+const NEWER_PATCHES: [(u32, &CStr); 2] = [(35, c"ginTestsBulkStore"), (37, c"ginTestsBulkStore")];
 
 #[repr(C)]
 pub struct ApiData {
@@ -194,11 +195,18 @@ impl Sanitizer {
     /// # Safety
     /// As [`Self::add_callbacks`], which must have run for the module's context.
     pub unsafe fn patch(&self, module: Handle) -> Result<()> {
-        for (instruction, callback) in PATCHES {
+        let choose = |(instruction, callback): (u32, &CStr)| {
             // SAFETY: the caller's promise.
             let outcome =
                 unsafe { (self.patch_instructions)(instruction, module, callback.as_ptr()) };
-            self.checked("choose a module's instructions", outcome)?;
+            self.checked("choose a module's instructions", outcome)
+        };
+        PATCHES.into_iter().try_for_each(choose)?;
+        if NEWER_PATCHES.into_iter().try_for_each(choose).is_err() {
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| {
+                say("warning: bulk (TMA) stores are not checked; they need the Sanitizer library of CUDA 12.9 or later")
+            });
         }
         // SAFETY: the caller's promise.
         self.checked("patch a module", unsafe { (self.patch_module)(module) })

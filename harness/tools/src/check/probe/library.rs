@@ -17,8 +17,9 @@ const IN_TOOLKIT: [&str; 4] = [
     "bin/compute-sanitizer",
     "lib/nvidia-cuda-toolkit/compute-sanitizer",
 ];
-/// Where PyPI's packages have it, for CUDA 13 and 12.
-const IN_PACKAGES: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_sanitizer_api/compute-sanitizer"];
+/// Where PyPI's packages have it: the newest, that of CUDA 13.0, and those of CUDA 12.
+const IN_PACKAGES: [&str; 3] =
+    ["nvidia/cu13/compute-sanitizer", "nvidia/cu13/lib", "nvidia/cuda_sanitizer_api/lib"];
 
 pub fn find(compiler: Option<&Compiler>) -> Result<PathBuf> {
     if let Some(named) = env::var_os(VARIABLE).filter(|it| !it.is_empty()).map(PathBuf::from) {

@@ -50,8 +50,7 @@ impl Probe {
     pub fn new() -> Result<Self> {
         let compiler = Compiler::find(Vendor::Nvidia);
         let sanitizer = library::find(compiler.as_ref().ok())?;
-        let builder = Builder::new(&compiler?, Compiler::EVERY_GENERATION, None)?;
-        Ok(Self::of(sanitizer, builder.probe_callbacks()?))
+        Ok(Self::of(sanitizer, Builder::probe_callbacks(&compiler?)?))
     }
 
     pub fn of(sanitizer: PathBuf, callbacks: PathBuf) -> Self {
