@@ -49,7 +49,8 @@ extern "C" fn drain_at_exit() {
     }
 }
 
-fn steer(link: &Link, gate: &Gate) -> Result<()> {
+/// Carries out the orders that come on `link`, until it fails.
+pub fn steer(link: &Link, gate: &Gate) -> Result<()> {
     let (socket, mut inbox) = (link.socket()?, Inbox::default());
     let review = Timespec::try_from(REVIEW)?;
     let mut is_moving = false;

@@ -10,6 +10,8 @@ pub mod schedule;
 pub mod session;
 mod spans;
 pub mod steps;
+#[cfg(test)]
+mod tests;
 mod tally;
 mod trial;
 mod words;

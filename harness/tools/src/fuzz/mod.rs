@@ -7,4 +7,6 @@ mod program;
 mod shrink;
 
 pub use campaign::{FuzzOptions, default_path, run};
+#[cfg(test)]
+pub(crate) use generate::generate;
 pub use program::FuzzProgram;

@@ -1,6 +1,6 @@
 //! A request, and the moments at which somebody learnt that it was over.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use gin_preload::check::event::Site;
@@ -16,8 +16,8 @@ pub struct Flight {
     pub is_delivered: Cell<bool>,
     /// When its peer first saw a word that announces it.
     pub arrival: OnceCell<Rc<Mark>>,
-    /// Likewise, where the word was that of a barrier not known to fence puts, which is at that site.
-    pub barrier: OnceCell<(Rc<Mark>, Site)>,
+    /// When its peer last saw the signal of a barrier that is not known to fence puts, and that barrier's site.
+    pub barrier: RefCell<Option<(Rc<Mark>, Site)>>,
     /// When its poster first saw a word that tells of its completion.
     pub completion: OnceCell<Rc<Mark>>,
     /// When its data was first read too early.
@@ -51,7 +51,7 @@ impl Flight {
 
     /// Whether one who has `knowledge` truly knows that.
     pub fn is_readable(&self, knowledge: &Knowledge) -> Verdict {
-        let after_barrier = || match self.barrier.get() {
+        let after_barrier = || match &*self.barrier.borrow() {
             Some((mark, site)) => {
                 let doubts = knowledge.follows(mark).err();
                 let may_count = doubts.as_ref().is_none_or(|doubts| doubts.ends_by.is_some());

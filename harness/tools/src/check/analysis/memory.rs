@@ -137,11 +137,6 @@ pub struct Visit<'a> {
 }
 
 impl Memory {
-    #[cfg(test)]
-    pub fn runs(&self) -> usize {
-        self.history.runs()
-    }
-
     /// The puts on `bytes` that have been delivered, and that their peer has not been seen to learn of.
     pub fn unannounced(&self, bytes: &Bytes) -> Vec<Rc<Flight>> {
         let writes = self.history.within(bytes).filter_map(|(_, it)| it.write.as_ref());

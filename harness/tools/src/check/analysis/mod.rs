@@ -39,7 +39,7 @@
 //! - A missing wait between kernels that happened not to overlap, since the host might have ordered them.
 //! - A put that a plain signal of the same thread follows at once is taken to be covered by it, if that is a
 //!   VA signal: the library sends an attached one in the same way.
-//! - A barrier's fence, where the barrier has a handle of the program's own, or a second barrier follows.
+//! - A barrier's fence, where the barrier has a handle of the program's own.
 //! - A volatile read that comes too early for a put of up to 16 bytes, which cannot be told from a poll.
 //! - A wait or a reset on a signal that was not asked for, if another context's or a barrier's lies there.
 //! - Buffers from the resource list, the library's own kernels, and host-side puts.

@@ -120,29 +120,29 @@ impl News {
         }
         let unfenced =
             request.issue.map(|it| it.site).filter(|it| signal.is_barrier && !fencing.contains(it));
-        // A put can lean on one barrier only, so a second of another site is taken to fence it.
-        let is_covered =
-            |put: &Flight| unfenced.is_none() || put.barrier.get().map(|it| it.1) != unfenced;
-        while let Some(put) = behind_barrier.pop_front_if(|put| is_earlier(put) && is_covered(put))
-        {
-            arrive(&put);
-        }
-        while let Some(put) = puts.pop_front_if(is_earlier) {
-            match unfenced {
-                None => arrive(&put),
-                Some(site) => {
-                    put.barrier.get_or_init(|| (mark.clone(), site));
-                    behind_barrier.push_back(put);
-                }
+        let cover = |put: &Flight| {
+            // By now an earlier barrier has shown whether it fences.
+            let earlier = put.barrier.take();
+            match (earlier.filter(|(_, site)| fencing.contains(site)), unfenced) {
+                (Some((mark, _)), _) => _ = put.arrival.get_or_init(|| mark),
+                (None, None) => arrive(put),
+                (None, Some(site)) => *put.barrier.borrow_mut() = Some((mark.clone(), site)),
             }
-        }
+        };
+        behind_barrier.extend(std::iter::from_fn(|| puts.pop_front_if(is_earlier)));
+        behind_barrier.retain_mut(|put| {
+            if is_earlier(put) {
+                cover(put);
+            }
+            put.arrival.get().is_none()
+        });
     }
 
     /// What the party has seen of the sender of `put` since, which does not cover it.
     pub fn assurance(&self, put: &Flight) -> Assurance {
         let ticket = |flight: &Flight| flight.request.issue.map(|issue| issue.ticket);
         match self.last_heard.get(&put.request.party()) {
-            _ if put.barrier.get().is_some() => Assurance::BarrierWithoutFence,
+            _ if put.barrier.borrow().is_some() => Assurance::BarrierWithoutFence,
             Some(Tiding::Signal(it)) if ticket(it) > ticket(put) => {
                 match it.request.route == put.request.route {
                     true => Assurance::WeakSignal,

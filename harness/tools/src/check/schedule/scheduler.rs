@@ -119,7 +119,7 @@ impl Scheduler {
             self.progress.get(&touch.party).copied().unwrap_or(0),
         );
         let want = self.wants.entry(word).or_default();
-        want.end = want.end.max(touch.bytes.end);
+        want.end = touch.bytes.end;
         want.awaits.take_if(|key| self.held.is_over(*key));
         if touch.epoch <= want.last_epoch || want.awaits.is_some() {
             return;
