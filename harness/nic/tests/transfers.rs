@@ -10,6 +10,7 @@ use gin_nic::core::{
     Atomic, Behaviour, Change, HostMemory, Listener, Location, Nic, Reason, Refused, Request,
     RequestPart, Signal, Status, Violation,
 };
+use gin_nic::gate::{Gate, Notice, Order, Route};
 use gin_nic::gin::{Endpoint, Operation, Payload, Source};
 use gin_nic::trace::What;
 
@@ -165,4 +166,42 @@ fn callers_without_the_token_neither_get_in_nor_stall_the_rest() {
     });
     // Had the two with wrong tokens been admitted, they would have taken the rails' places.
     assert_eq!(outcome(&loopback.endpoint.post(0, 0, signal(at(3, 0)))), Status::Done);
+}
+
+#[test]
+fn the_gate_completes_and_delivers_only_on_orders_and_in_either_sequence() {
+    let Loopback { endpoint, refusals, memory } = loopback(false, |_| vec![]);
+    let (endpoint, (sender, notices)) = (Arc::new(endpoint), mpsc::channel());
+    let gate = Gate::new(move |notice| sender.send(notice).unwrap());
+    let hold = |operation| {
+        let request =
+            gate.hold(&endpoint, Route { contexts: 0, context: 0, peer: 0 }, operation, true);
+        assert!(
+            matches!(notices.try_recv(), Ok(Notice::Posted(posted)) if posted.id == request.id())
+        );
+        request
+    };
+    let order = |order| {
+        gate.carry_out(&[order]);
+        while gate.carry_out(&[]) {}
+    };
+    let word = |region: usize, index: usize| memory[region][index].load(Ordering::SeqCst);
+
+    let early = hold(put(at(1, 0), at(2, 0), 8));
+    let late = hold(put(at(1, 8), at(2, 8), 8));
+    order(Order::Complete(early.id()));
+    order(Order::Deliver(late.id()));
+    assert_eq!((early.status(), word(1, 0)), (Status::Done, 0));
+    assert_eq!((late.status(), word(1, 1)), (Status::Pending, 2));
+    assert_eq!(notices.try_iter().collect::<Vec<_>>(), [Notice::Over(late.id())]);
+
+    memory[0][0].store(99, Ordering::SeqCst);
+    order(Order::Deliver(early.id()));
+    order(Order::Complete(late.id()));
+    assert_eq!((word(1, 0), late.status()), (1, Status::Done));
+    assert_eq!(notices.try_iter().collect::<Vec<_>>(), [Notice::Over(early.id())]);
+
+    let past_the_source = hold(put(at(1, BYTES), at(2, 0), 8));
+    order(Order::Complete(past_the_source.id()));
+    assert_eq!((past_the_source.status(), refusals.try_iter().count()), (Status::Failed, 1));
 }

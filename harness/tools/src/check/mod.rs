@@ -10,9 +10,9 @@ pub mod schedule;
 pub mod session;
 mod spans;
 pub mod steps;
+mod tally;
 #[cfg(test)]
 mod tests;
-mod tally;
 mod trial;
 mod words;
 

@@ -59,6 +59,11 @@ impl News {
         }
     }
 
+    /// Drops the routes on which nothing is left, since contexts come and go.
+    pub fn tidy(&mut self) {
+        self.uncovered.retain(|_, it| !it.puts.is_empty() || !it.behind_barrier.is_empty());
+    }
+
     /// Leaves `tiding` for whoever loads `word`. If there are too many, it gives back all.
     pub fn leave(&mut self, word: &Bytes, tiding: Tiding) -> Vec<Tiding> {
         self.unseen.entry(word.start).or_default().push((word.end, tiding));
@@ -142,6 +147,8 @@ impl News {
     pub fn assurance(&self, put: &Flight) -> Assurance {
         let ticket = |flight: &Flight| flight.request.issue.map(|issue| issue.ticket);
         match self.last_heard.get(&put.request.party()) {
+            // The reader is another rank, which has not heard of the arrival.
+            _ if put.arrival.get().is_some() => Assurance::Nothing,
             _ if put.barrier.borrow().is_some() => Assurance::BarrierWithoutFence,
             Some(Tiding::Signal(it)) if ticket(it) > ticket(put) => {
                 match it.request.route == put.request.route {

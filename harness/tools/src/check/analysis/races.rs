@@ -85,6 +85,7 @@ impl Races {
                 let PartyState { memory, news, cells, .. } = &mut self.parties[*party];
                 memory.forget(bytes);
                 news.take(bytes);
+                news.tidy();
                 cells.forget(bytes);
             }
             &Step::Ended(party) => {

@@ -67,6 +67,9 @@ impl Held {
             }
             keys.extend(request.signal.and_then(|signal| route.remove(&signal.attached_to?)));
             route.remove(&key.1);
+            if route.is_empty() {
+                self.routes.remove(&(key.0, request.route));
+            }
         }
         for key in keys.into_iter().chain([key]) {
             self.pending.entry(key).and_modify(|it| it.is_delivered = true);

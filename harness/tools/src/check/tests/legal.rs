@@ -52,7 +52,12 @@ fn an_alltoall_with_two_buffers_needs_no_credits() {
             let ranks = u64::from(p.ranks);
             p.store(OUT);
             for peer in 0..p.ranks {
-                p.put(peer, &slot(round % 2 * ranks + u64::from(p.rank)), OUT, Signal::Strong(p.rank));
+                p.put(
+                    peer,
+                    &slot(round % 2 * ranks + u64::from(p.rank)),
+                    OUT,
+                    Signal::Strong(p.rank),
+                );
             }
             for peer in 0..p.ranks {
                 p.wait(peer, round + 1);
@@ -74,6 +79,7 @@ fn barriers_with_their_fences() {
             p.put(p.next(), IN, OUT, Signal::None);
             p.barrier(true);
             p.load(IN);
+            p.barrier(false);
             p.get(p.next(), &slot(0), IN);
             p.flush();
             p.load(&slot(0));
@@ -90,7 +96,12 @@ fn hosts_that_meet_between_kernels() {
             p.reset(0);
             p.push(Op::Meet);
             p.store(OUT);
-            p.put(p.next(), IN, OUT, if round % 2 == 0 { Signal::Weak(0) } else { Signal::Add(0, 1) });
+            p.put(
+                p.next(),
+                IN,
+                OUT,
+                if round % 2 == 0 { Signal::Weak(0) } else { Signal::Add(0, 1) },
+            );
             p.wait(0, 1);
             p.load(IN);
             p.push(Op::Copy { is_store: false, bytes: IN.clone() });
@@ -196,6 +207,19 @@ fn data_is_passed_on_once_it_has_come() {
 }
 
 #[test]
+fn what_is_forgotten_of_a_long_run_counts_as_known() {
+    let programs = job(2, |p| {
+        (0..6000).for_each(|index| p.put(p.next(), &slot(index), OUT, Signal::None));
+        p.signal(p.next(), Signal::Strong(0));
+        p.wait(0, 1);
+        p.load(&(slot(0).start..slot(6000).start));
+    });
+    let run = machine::run(&programs, 2);
+    assert!(run.has_ended && run.collisions == 0);
+    assert_eq!(run.outcome.findings, []);
+}
+
+#[test]
 fn a_host_that_is_slow_is_no_deadlock() {
     assert_legal(|p| {
         if p.rank == 0 {
@@ -215,5 +239,10 @@ fn a_long_run_spends_its_care_and_then_is_served_at_once() {
     };
     let [prompt, slow] = [0, 2].map(|seed| machine::run(&job(2, ring), seed));
     assert!(slow.has_ended && slow.outcome.findings.is_empty());
-    assert!(slow.took < 2 * prompt.took + Duration::from_secs(2), "{:?} and {:?}", slow.took, prompt.took);
+    assert!(
+        slow.took < 2 * prompt.took + Duration::from_secs(2),
+        "{:?} and {:?}",
+        slow.took,
+        prompt.took
+    );
 }

@@ -14,7 +14,9 @@ use crate::check::analysis::Analysis;
 use crate::check::finding::Outcome;
 use crate::check::schedule::{Schedule, Scheduler};
 use crate::check::spans::{Bytes, bytes_at, overlap};
-use crate::check::tests::memory_map::{self as map, ALIAS, INLINE, QUEUE_SIZE, SLOT_BYTES, cell_address};
+use crate::check::tests::memory_map::{
+    self as map, ALIAS, INLINE, QUEUE_SIZE, SLOT_BYTES, cell_address,
+};
 use crate::check::tests::program::{Op, Program};
 
 const TURN: Duration = Duration::from_micros(200);
@@ -83,7 +85,9 @@ pub fn run(programs: &[Program], seed: u64) -> Run {
         collisions: 0,
     };
     for (rank, program) in programs.iter().enumerate() {
-        map::set_up(program.rank, program.ranks).into_iter().for_each(|what| machine.tell_host(rank, what));
+        map::set_up(program.rank, program.ranks)
+            .into_iter()
+            .for_each(|what| machine.tell_host(rank, what));
     }
     let mut running = 0;
     while !machine.has_ended() && !machine.analysis.is_deadlocked() && machine.now < TIME_LIMIT {
@@ -98,7 +102,9 @@ pub fn run(programs: &[Program], seed: u64) -> Run {
 
 impl Machine<'_> {
     fn has_ended(&self) -> bool {
-        let is_done = |(rank, program): (&Rank, &Program)| rank.next_op == program.ops.len() && rank.posted == rank.flights.len();
+        let is_done = |(rank, program): (&Rank, &Program)| {
+            rank.next_op == program.ops.len() && rank.posted == rank.flights.len()
+        };
         self.ranks.iter().zip(self.programs).all(is_done)
     }
 
@@ -120,7 +126,10 @@ impl Machine<'_> {
             self.tell_host(0, What::Second);
         }
         for _ in 0..self.rng.u8(1..20) {
-            let Some((site, op)) = self.programs[running].ops.get(self.ranks[running].next_op) else { break };
+            let Some((site, op)) = self.programs[running].ops.get(self.ranks[running].next_op)
+            else {
+                break;
+            };
             let is_done = self.attempt(running, Site { function: 1, offset: *site }, op);
             let rank = &mut self.ranks[running];
             if !is_done {
@@ -130,7 +139,11 @@ impl Machine<'_> {
             (rank.next_op, rank.tries, self.idle_turns) = (rank.next_op + 1, 0, 0);
         }
         for rank in 0..self.ranks.len() {
-            while let Some(flight) = self.ranks[rank].flights.get(self.ranks[rank].posted).filter(|_| self.rng.u8(..4) > 0) {
+            while let Some(flight) = self.ranks[rank]
+                .flights
+                .get(self.ranks[rank].posted)
+                .filter(|_| self.rng.u8(..4) > 0)
+            {
                 self.tell_host(rank, What::Nic(Notice::Posted(flight.posted)));
                 self.ranks[rank].posted += 1;
             }
@@ -147,12 +160,23 @@ impl Machine<'_> {
 
     fn access(&mut self, rank: usize, site: Site, kind: AccessKind, bytes: &Bytes) {
         let Rank { launch, tries, .. } = self.ranks[rank];
-        let (address, bytes, repeats) = (bytes.start, (bytes.end - bytes.start) as u32, if tries > 0 { 40 } else { 0 });
-        self.tell(rank, What::Access(Access { kind, address, bytes, site, launch, thread: 0, repeats }));
+        let (address, bytes, repeats) =
+            (bytes.start, (bytes.end - bytes.start) as u32, if tries > 0 { 40 } else { 0 });
+        self.tell(
+            rank,
+            What::Access(Access { kind, address, bytes, site, launch, thread: 0, repeats }),
+        );
     }
 
     /// One load of a wait, which is over if `holds`.
-    fn spin(&mut self, rank: usize, site: Site, kind: AccessKind, bytes: &Bytes, holds: bool) -> bool {
+    fn spin(
+        &mut self,
+        rank: usize,
+        site: Site,
+        kind: AccessKind,
+        bytes: &Bytes,
+        holds: bool,
+    ) -> bool {
         if !holds || self.ranks[rank].tries == 0 || self.rng.bool() {
             self.access(rank, site, kind, bytes);
         }
@@ -175,10 +199,21 @@ impl Machine<'_> {
                     let word = bytes_at(described.consumed + 4 * u64::from(peer), 4);
                     return self.spin(rank, site, AccessKind::StrongLoad, &word, false);
                 }
-                let address = described.queues + u64::from((peer * QUEUE_SIZE + *made % QUEUE_SIZE) * SLOT_BYTES);
-                let posted = Posted { id: own.flights.len() as u64, route: Route { contexts: 0, context, peer }, transfer, signal };
+                let address = described.queues
+                    + u64::from((peer * QUEUE_SIZE + *made % QUEUE_SIZE) * SLOT_BYTES);
+                let posted = Posted {
+                    id: own.flights.len() as u64,
+                    route: Route { contexts: 0, context, peer },
+                    transfer,
+                    signal,
+                };
                 let cell = counter.map(|id| described.counters + 8 * u64::from(id));
-                own.flights.push(Flight { posted, counter: cell, is_complete: false, is_delivered: false });
+                own.flights.push(Flight {
+                    posted,
+                    counter: cell,
+                    is_complete: false,
+                    is_delivered: false,
+                });
                 own.slots.push(*made);
                 open.insert(*made);
                 *made += 1;
@@ -189,7 +224,10 @@ impl Machine<'_> {
                 return self.spin(rank, site, kind, &bytes_at(address, 8), holds);
             }
             Op::Flush { context } => {
-                let holds = own.queues.range((context, 0)..(context + 1, 0)).all(|(_, (_, open))| open.is_empty());
+                let holds = own
+                    .queues
+                    .range((context, 0)..(context + 1, 0))
+                    .all(|(_, (_, open))| open.is_empty());
                 let words = bytes_at(map::context(count, context).consumed, 4 * u64::from(count));
                 return self.spin(rank, site, AccessKind::StrongLoad, &words, holds);
             }
@@ -225,7 +263,10 @@ impl Machine<'_> {
             }
             Op::Copy { is_store, ref bytes } => {
                 let (address, bytes) = (map::address(bytes.start), bytes.end - bytes.start);
-                self.tell_host(rank, What::HostAccess(HostAccess { is_store, address, bytes, is_over: true }));
+                self.tell_host(
+                    rank,
+                    What::HostAccess(HostAccess { is_store, address, bytes, is_over: true }),
+                );
                 true
             }
             _ => self.now >= self.ranks[rank].wakes_at,
@@ -233,13 +274,29 @@ impl Machine<'_> {
     }
 
     fn collides(&self, rank: usize, kind: AccessKind, bytes: &Bytes) -> bool {
-        let hits = |at: Place, count| at != INLINE && !overlap(&bytes_at(cell_address(at) - map::address(0) + ALIAS, count), bytes).is_empty();
-        let flights = self.ranks.iter().enumerate().flat_map(|(poster, it)| it.flights.iter().map(move |it| (poster, it)));
-        flights.filter(|(_, it)| !it.is_delivered).any(|(poster, it)| match (kind, it.posted.transfer) {
-            (AccessKind::Load, Transfer::Put { to, bytes, .. }) => it.posted.route.peer as usize == rank && hits(to, bytes),
-            (AccessKind::Load, Transfer::Get { to, bytes, .. }) => poster == rank && hits(to, bytes),
-            (AccessKind::Store, Transfer::Put { from, bytes, .. }) => poster == rank && !it.is_complete && hits(from, bytes),
-            _ => false,
+        let hits = |at: Place, count| {
+            at != INLINE
+                && !overlap(&bytes_at(cell_address(at) - map::address(0) + ALIAS, count), bytes)
+                    .is_empty()
+        };
+        let flights = self
+            .ranks
+            .iter()
+            .enumerate()
+            .flat_map(|(poster, it)| it.flights.iter().map(move |it| (poster, it)));
+        flights.filter(|(_, it)| !it.is_delivered).any(|(poster, it)| {
+            match (kind, it.posted.transfer) {
+                (AccessKind::Load, Transfer::Put { to, bytes, .. }) => {
+                    it.posted.route.peer as usize == rank && hits(to, bytes)
+                }
+                (AccessKind::Load, Transfer::Get { to, bytes, .. }) => {
+                    poster == rank && hits(to, bytes)
+                }
+                (AccessKind::Store, Transfer::Put { from, bytes, .. }) => {
+                    poster == rank && !it.is_complete && hits(from, bytes)
+                }
+                _ => false,
+            }
         })
     }
 
@@ -251,7 +308,10 @@ impl Machine<'_> {
                 let Route { context, peer, .. } = flight.posted.route;
                 flight.is_complete = true;
                 own.queues.entry((context, peer)).or_default().1.remove(&own.slots[id as usize]);
-                flight.counter.into_iter().for_each(|cell| *own.cells.entry(cell).or_default() += 1);
+                flight
+                    .counter
+                    .into_iter()
+                    .for_each(|cell| *own.cells.entry(cell).or_default() += 1);
             }
             Order::Deliver(id) => {
                 own.flights[id as usize].is_delivered = true;
@@ -260,7 +320,9 @@ impl Machine<'_> {
                 if let Transfer::Put { to, .. } = transfer {
                     *cells.entry(cell_address(to)).or_default() += 1;
                 }
-                signal.into_iter().for_each(|it| *cells.entry(cell_address(it.cell)).or_default() += it.addend.unwrap_or(1));
+                signal.into_iter().for_each(|it| {
+                    *cells.entry(cell_address(it.cell)).or_default() += it.addend.unwrap_or(1)
+                });
                 self.tell_host(rank, What::Nic(Notice::Over(id)));
             }
             Order::GoOn => {}

@@ -34,12 +34,16 @@ pub fn place(offset: u64) -> Place {
 }
 
 pub fn signal_place(ranks: u32, context: u32, id: u32) -> Place {
-    Place { key: SIGNAL_KEY, offset: self::context(ranks, context).signals - SIGNALS + 8 * u64::from(id) }
+    Place {
+        key: SIGNAL_KEY,
+        offset: self::context(ranks, context).signals - SIGNALS + 8 * u64::from(id),
+    }
 }
 
 /// The address of a signal of either kind.
 pub fn cell_address(cell: Place) -> u64 {
-    let start = if cell.key == SIGNAL_KEY { SIGNALS } else { WINDOWS + u64::from(cell.key - 1) * RELAXED };
+    let start =
+        if cell.key == SIGNAL_KEY { SIGNALS } else { WINDOWS + u64::from(cell.key - 1) * RELAXED };
     start + cell.offset
 }
 
@@ -63,10 +67,18 @@ pub fn context(ranks: u32, index: u32) -> Context {
 }
 
 pub fn set_up(rank: u32, ranks: u32) -> Vec<What> {
-    let region = |key, address, bytes| What::Nic(Notice::Registered { group: GROUP, key, address, bytes, is_strict: false });
+    let region = |key, address, bytes| {
+        What::Nic(Notice::Registered { group: GROUP, key, address, bytes, is_strict: false })
+    };
     let window = |offset, bytes| {
         let (address, alias) = (WINDOWS + offset, Some(ALIAS + offset));
-        What::Window(Box::new(Window { handle: offset, address, bytes, alias, is_strict: offset == 0 }))
+        What::Window(Box::new(Window {
+            handle: offset,
+            address,
+            bytes,
+            alias,
+            is_strict: offset == 0,
+        }))
     };
     let contexts = (0..CONTEXTS).map(|index| context(ranks, index)).collect();
     let signals = SIGNALS_ASKED + ranks;

@@ -7,7 +7,9 @@ use gin_preload::check::event::AccessKind::{Load, StrongLoad};
 use crate::check::finding::{Action, Arrivals, Assurance, Finding, Kind, Mistake, Object};
 use crate::check::spans::bytes_at;
 use crate::check::tests::legal::{IN, OUT, WORD, slot};
-use crate::check::tests::memory_map::{CONTEXTS, COUNTERS, RELAXED, RELAXED_BYTES, SIGNALS_ASKED, table_entry};
+use crate::check::tests::memory_map::{
+    CONTEXTS, COUNTERS, RELAXED, RELAXED_BYTES, SIGNALS_ASKED, table_entry,
+};
 use crate::check::tests::program::{Op, Program, Signal};
 use crate::check::tests::{assert_found, job, machine};
 
@@ -44,7 +46,10 @@ fn a_weak_signal_covers_no_other_put_and_nothing_else_is_blamed() {
     });
     assert_eq!((sites(&finding), finding.times), (vec![3, 1], 6));
     let reader = finding.sides[0].rank;
-    assert_eq!(finding.object, Some(Object::Window { rank: reader, window: 0, offset: IN.start + 16, bytes: 32 }));
+    assert_eq!(
+        finding.object,
+        Some(Object::Window { rank: reader, window: 0, offset: IN.start + 16, bytes: 32 })
+    );
     assert_eq!(finding.sides[1].action, Action::Put { peer: reader, context: 0 });
 }
 
@@ -117,7 +122,9 @@ fn a_fast_rank_s_next_signal_is_taken_for_a_slow_rank_s() {
     let alltoall = |p: &mut Program| {
         let ranks = u64::from(p.ranks);
         for round in 0..3 {
-            (0..p.ranks).for_each(|peer| p.put(peer, &slot(round * ranks + u64::from(p.rank)), OUT, Signal::Strong(0)));
+            (0..p.ranks).for_each(|peer| {
+                p.put(peer, &slot(round * ranks + u64::from(p.rank)), OUT, Signal::Strong(0))
+            });
             p.wait(0, (round + 1) * ranks);
             p.load(&(slot(round * ranks).start..slot((round + 1) * ranks).start));
         }
@@ -139,6 +146,7 @@ fn a_get_is_read_before_its_flush() {
 #[test]
 fn a_get_fetches_what_its_peer_is_writing() {
     assert_found(Mistake::GetBeforeStore, |p| {
+        p.barrier(false);
         p.store(OUT);
         p.get(p.next(), IN, OUT);
         p.flush();
@@ -218,7 +226,10 @@ fn past_a_window_but_within_its_allocation() {
     assert_found(mistake, |p| p.put(p.next(), IN, &past, Signal::None));
     assert_found(mistake, |p| p.get(p.next(), IN, &past));
     let finding = assert_found(mistake, |p| p.put(1, &past, OUT, Signal::None));
-    assert_eq!(finding.object, Some(Object::Window { rank: 1, window: 1, offset: RELAXED_BYTES - 8, bytes: 256 }));
+    assert_eq!(
+        finding.object,
+        Some(Object::Window { rank: 1, window: 1, offset: RELAXED_BYTES - 8, bytes: 256 })
+    );
 }
 
 #[test]
@@ -236,13 +247,16 @@ fn what_was_not_asked_for() {
         p.put(p.next(), IN, OUT, Signal::None);
     });
     let context = Mistake::ContextNotAsked { asked: CONTEXTS };
-    let finding = assert_found(context, |p| p.push(Op::Access(Load, bytes_at(table_entry(5) + 8, 8))));
+    let finding =
+        assert_found(context, |p| p.push(Op::Access(Load, bytes_at(table_entry(5) + 8, 8))));
     assert!(matches!(finding.object, Some(Object::Context { context: 5, .. })));
 }
 
 #[test]
 fn misused_signals_and_counters() {
-    assert_found(Mistake::SignalWithoutStrictOrdering, |p| p.signal(p.next(), Signal::StrongVa(RELAXED)));
+    assert_found(Mistake::SignalWithoutStrictOrdering, |p| {
+        p.signal(p.next(), Signal::StrongVa(RELAXED))
+    });
     assert_found(Mistake::IncAndAddMixed, |p| {
         p.signal(p.next(), Signal::Strong(0));
         p.signal(p.next(), Signal::Add(0, 1));
@@ -273,8 +287,11 @@ fn a_deadlock_says_who_waits_for_what_and_what_has_come() {
     };
     let run = machine::run(&job(3, short_of_one), 1);
     assert!(run.took < Duration::from_secs(6));
-    let [Finding { mistake: Mistake::Deadlock, sides, .. }] = &run.outcome.findings[..] else { panic!("{:?}", run.outcome) };
-    let (on, arrivals) = (Object::Signal { rank: 1, context: 0, signal: 4 }, vec![Arrivals { from: 0, count: 2 }]);
+    let [Finding { mistake: Mistake::Deadlock, sides, .. }] = &run.outcome.findings[..] else {
+        panic!("{:?}", run.outcome)
+    };
+    let (on, arrivals) =
+        (Object::Signal { rank: 1, context: 0, signal: 4 }, vec![Arrivals { from: 0, count: 2 }]);
     assert_eq!(sides.iter().map(|side| side.rank).collect::<Vec<_>>(), [1, 0, 2]);
     assert_eq!(sides[0].action, Action::Wait { on, value: Some(6), arrivals, is_barrier: false });
     assert!(matches!(sides[1].action, Action::Wait { is_barrier: true, value: Some(0), .. }));
@@ -285,5 +302,8 @@ fn a_deadlock_says_who_waits_for_what_and_what_has_come() {
 fn a_wait_for_a_host_that_may_yet_come_is_told_only_at_the_time_limit() {
     let run = machine::run(&job(2, |p| p.wait(0, p.rank.into())), 1);
     assert!(run.took >= machine::TIME_LIMIT);
-    assert_eq!(run.outcome.findings.iter().map(|it| it.mistake).collect::<Vec<_>>(), [Mistake::Deadlock]);
+    assert_eq!(
+        run.outcome.findings.iter().map(|it| it.mistake).collect::<Vec<_>>(),
+        [Mistake::Deadlock]
+    );
 }

@@ -12,17 +12,38 @@ use crate::check::tests::memory_map::{self as map, ALIAS, CONTEXTS, INLINE, SIGN
 #[derive(Clone, Debug, PartialEq)]
 pub enum Op {
     Access(AccessKind, Bytes),
-    Request { context: u32, peer: u32, transfer: Transfer, signal: Option<Signalling>, counter: Option<u32> },
+    Request {
+        context: u32,
+        peer: u32,
+        transfer: Transfer,
+        signal: Option<Signalling>,
+        counter: Option<u32>,
+    },
     /// Spins on the word at `address` until the cell at `cell` reaches `least`. A put adds 1 to its first byte's.
-    Wait { kind: AccessKind, address: u64, cell: u64, least: u64 },
-    Flush { context: u32 },
+    Wait {
+        kind: AccessKind,
+        address: u64,
+        cell: u64,
+        least: u64,
+    },
+    Flush {
+        context: u32,
+    },
     /// A store to `address` that zeroes `cell`.
-    Reset { address: u64, cell: u64 },
+    Reset {
+        address: u64,
+        cell: u64,
+    },
     NextKernel,
     /// Between two kernels, the hosts meet, or this one is busy, or it copies some bytes.
     Meet,
-    Sleep { seconds: u64 },
-    Copy { is_store: bool, bytes: Bytes },
+    Sleep {
+        seconds: u64,
+    },
+    Copy {
+        is_store: bool,
+        bytes: Bytes,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -88,18 +109,27 @@ impl Program {
         let (context, counter) = (self.context, self.counter.take());
         let indexed = |id| map::signal_place(self.ranks, context, id);
         let (cell, addend, is_strong) = match signal {
-            Signal::None => return self.push(Op::Request { context, peer, transfer, signal: None, counter }),
+            Signal::None => {
+                return self.push(Op::Request { context, peer, transfer, signal: None, counter });
+            }
             Signal::Strong(id) => (indexed(id), None, true),
             Signal::Weak(id) => (indexed(id), None, false),
             Signal::Add(id, addend) => (indexed(id), Some(addend), true),
             Signal::StrongVa(offset) => (place(offset), None, true),
             Signal::WeakVa(offset) => (place(offset), None, false),
         };
-        let is_apart = matches!(signal, Signal::StrongVa(_) | Signal::WeakVa(_)) && transfer != Transfer::None;
+        let is_apart =
+            matches!(signal, Signal::StrongVa(_) | Signal::WeakVa(_)) && transfer != Transfer::None;
         let signal = Some(Signalling { cell, addend, is_strong });
         if is_apart {
             self.push(Op::Request { context, peer, transfer, signal: None, counter });
-            self.push(Op::Request { context, peer, transfer: Transfer::None, signal, counter: None });
+            self.push(Op::Request {
+                context,
+                peer,
+                transfer: Transfer::None,
+                signal,
+                counter: None,
+            });
         } else {
             self.push(Op::Request { context, peer, transfer, signal, counter });
         }
@@ -107,7 +137,11 @@ impl Program {
 
     #[track_caller]
     pub fn put(&mut self, peer: u32, to: &Bytes, from: &Bytes, signal: Signal) {
-        let transfer = Transfer::Put { from: place(from.start), to: place(to.start), bytes: to.end - to.start };
+        let transfer = Transfer::Put {
+            from: place(from.start),
+            to: place(to.start),
+            bytes: to.end - to.start,
+        };
         self.request(peer, if to.is_empty() { Transfer::None } else { transfer }, signal);
     }
 
@@ -123,7 +157,11 @@ impl Program {
 
     #[track_caller]
     pub fn get(&mut self, peer: u32, to: &Bytes, from: &Bytes) {
-        let transfer = Transfer::Get { from: place(from.start), to: place(to.start), bytes: to.end - to.start };
+        let transfer = Transfer::Get {
+            from: place(from.start),
+            to: place(to.start),
+            bytes: to.end - to.start,
+        };
         self.request(peer, transfer, Signal::None);
     }
 
@@ -157,7 +195,10 @@ impl Program {
     pub fn reset(&mut self, id: u32) {
         let (context, offset) = (map::context(self.ranks, self.context), 8 * u64::from(id));
         self.push(Op::Access(AccessKind::StrongLoad, bytes_at(context.signals + offset, 8)));
-        self.push(Op::Reset { address: context.signal_offsets + offset, cell: context.signals + offset });
+        self.push(Op::Reset {
+            address: context.signal_offsets + offset,
+            cell: context.signals + offset,
+        });
     }
 
     #[track_caller]

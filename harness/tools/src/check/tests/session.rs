@@ -38,7 +38,8 @@ fn requests_are_held_until_they_are_waited_for_and_the_run_replays() {
     static STOP: AtomicBool = AtomicBool::new(false);
     let session = std::thread::spawn(|| session.run(&STOP).unwrap());
 
-    let nic = Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), |it| panic!("{it}"));
+    let nic =
+        Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), |it| panic!("{it}"));
     let listener = Listener::new(&nic).unwrap();
     let memory = [(); 3].map(|()| [const { AtomicU64::new(0) }; 64]);
     let endpoint = Arc::new(Endpoint::connect(&listener, 0, &[listener.contact()]).unwrap());
@@ -52,8 +53,20 @@ fn requests_are_held_until_they_are_waited_for_and_the_run_replays() {
     let steerer = std::thread::spawn(move || steering::steer(link, &steered));
     map::set_up(0, 1).into_iter().for_each(|what| link.send(what));
 
-    let tell = |what| told.0.lock().push(Event { process: std::process::id(), epoch: link.clock().now(), what });
-    let load = |kind, address, repeats| tell(What::Access(Access { kind, address, bytes: 4, site: SITE, launch: 0, thread: 0, repeats }));
+    let tell = |what| {
+        told.0.lock().push(Event { process: std::process::id(), epoch: link.clock().now(), what })
+    };
+    let load = |kind, address, repeats| {
+        tell(What::Access(Access {
+            kind,
+            address,
+            bytes: 4,
+            site: SITE,
+            launch: 0,
+            thread: 0,
+            repeats,
+        }))
+    };
     let spin = |address, holds: &dyn Fn() -> bool| {
         let start = Instant::now();
         while !holds() {
@@ -64,20 +77,44 @@ fn requests_are_held_until_they_are_waited_for_and_the_run_replays() {
     };
     let post = |slot: u64, payload, signal| {
         let address = context.queues + slot * u64::from(map::SLOT_BYTES);
-        tell(What::Issued(Issued { address, site: Site { offset: 1, ..SITE }, launch: 0, thread: 0, counter: None }));
-        gate.hold(&endpoint, Route { contexts: 0, context: 0, peer: 0 }, Operation::Put { payload, signal }, true)
+        tell(What::Issued(Issued {
+            address,
+            site: Site { offset: 1, ..SITE },
+            launch: 0,
+            thread: 0,
+            counter: None,
+        }));
+        gate.hold(
+            &endpoint,
+            Route { contexts: 0, context: 0, peer: 0 },
+            Operation::Put { payload, signal },
+            true,
+        )
     };
     let at = |key, address| Location { key, address };
 
     window[0].store(42, SeqCst);
-    let put = post(0, Some(Payload { from: From::Region(at(1, 0)), to: at(1, 256), bytes: 64 }), None);
+    let put =
+        post(0, Some(Payload { from: From::Region(at(1, 0)), to: at(1, 256), bytes: 64 }), None);
     spin(context.consumed, &|| put.status() == Status::Done);
     window[0].store(0, SeqCst);
     post(1, None, Some(Signal { cell: at(3, 0), addend: 1, strong: false }));
     spin(context.signals, &|| signals[0].load(SeqCst) == 1);
-    tell(What::Access(Access { kind: AccessKind::Load, address: map::address(256), bytes: 64, site: Site { offset: 2, ..SITE }, launch: 0, thread: 0, repeats: 0 }));
+    tell(What::Access(Access {
+        kind: AccessKind::Load,
+        address: map::address(256),
+        bytes: 64,
+        site: Site { offset: 2, ..SITE },
+        launch: 0,
+        thread: 0,
+        repeats: 0,
+    }));
     gate.drain();
-    assert_eq!(window[32].load(SeqCst), 42, "the put carries its source as it was when it completed");
+    assert_eq!(
+        window[32].load(SeqCst),
+        42,
+        "the put carries its source as it was when it completed"
+    );
 
     STOP.store(true, SeqCst);
     let outcome = session.join().unwrap();
