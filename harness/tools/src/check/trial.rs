@@ -35,7 +35,7 @@ impl Trial {
         let mut variables = attachment.variables.clone();
         variables.push((link::VARIABLE, hub.address().into()));
         let start = stage.start(&stage.settings(&watch)?, variables)?;
-        let session = Session::new(hub, Box::new(reader), seed, recording(seed).as_deref())?;
+        let mut session = Session::new(hub, Box::new(reader), seed, recording(seed).as_deref())?;
 
         let (stop, began) = (AtomicBool::new(false), Instant::now());
         let is_late = |limit: &Duration| began.elapsed() >= *limit;

@@ -55,8 +55,9 @@ impl Session {
         Ok(Self { hub, source, seed, recording, merge: Merge::default(), told: Vec::new() })
     }
 
-    /// Returns once `stop` is set, or when the program is deadlocked and must be ended.
-    pub fn run(mut self, stop: &AtomicBool) -> Result<Outcome> {
+    /// Returns once `stop` is set, or when the program is deadlocked and must be ended. The
+    /// program aborts if the session is dropped before that.
+    pub fn run(&mut self, stop: &AtomicBool) -> Result<Outcome> {
         let mut analysis = Analysis::new(Schedule::of(self.seed).holds());
         let mut scheduler = Scheduler::new(self.seed);
         let (start, mut next_second) = (Instant::now(), SECOND);
@@ -73,7 +74,7 @@ impl Session {
                 analysis.take(&event).iter().for_each(|step| scheduler.take(step));
             }
             if is_last || analysis.is_deadlocked() {
-                self.recording.map_or(Ok(()), Recording::close)?;
+                self.recording.take().map_or(Ok(()), Recording::close)?;
                 return Ok(analysis.outcome());
             }
             for (party, order) in scheduler.turn(start.elapsed(), analysis.job()) {

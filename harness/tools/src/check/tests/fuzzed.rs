@@ -99,7 +99,7 @@ fn assert_moves_are_found(kind: AccessKind, found: Kind, to: impl Fn(&[(u32, Op)
         // All kernels are under way before any ends, so no host could have ordered them.
         let meet_late = |program: &mut Program| {
             program.ops.insert(0, (0, Op::Flush { context: 0 }));
-            program.context = 0;
+            (program.context, program.site) = (0, Some(BARRIERS));
             program.barrier(false);
         };
         programs.iter_mut().for_each(meet_late);

@@ -34,9 +34,10 @@ fn requests_are_held_until_they_are_waited_for_and_the_run_replays() {
     let (hub, told) = (Hub::new().unwrap(), Told::default());
     let link: &'static Link = Box::leak(Box::new(Link::open(hub.address().into()).unwrap()));
     let recording = gin_preload::shared_file::SharedFile::in_memory("recording").unwrap();
-    let session = Session::new(hub, Box::new(told.clone()), 2, Some(&recording.path())).unwrap();
+    let mut session =
+        Session::new(hub, Box::new(told.clone()), 2, Some(&recording.path())).unwrap();
     static STOP: AtomicBool = AtomicBool::new(false);
-    let session = std::thread::spawn(|| session.run(&STOP).unwrap());
+    let session = std::thread::spawn(move || session.run(&STOP).unwrap());
 
     let nic =
         Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), |it| panic!("{it}"));
