@@ -53,7 +53,7 @@ impl Entry {
 pub struct Ledger {
     entries: FxHashMap<Heading, Entry>,
     entered: u64,
-    /// The sites of loads that have spun, and of barriers that fence puts.
+    /// The sites of loads that poll, and of barriers that fence puts.
     pub polling: FxHashSet<Site>,
     pub fencing: FxHashSet<Site>,
 }

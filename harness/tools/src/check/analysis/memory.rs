@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use gin_preload::check::event::AccessKind;
 
+use crate::check::analysis::conflict::{
+    Conflict, Hazard, Judge, User, may_both_write, may_poll, race, request,
+};
 use crate::check::analysis::flight::Flight;
-use crate::check::analysis::order::{Doubts, Knowledge, Mark, Verdict};
+use crate::check::analysis::order::{Doubts, Knowledge, Mark};
 use crate::check::spans::{Bytes, Spans};
 use crate::check::steps::WORD_BYTES;
 
-/// A put of up to this many bytes can be polled with one load.
-pub const POLLED_BYTES: u64 = 16;
 /// Past this many runs, most are forgotten.
 const MOST_RUNS: usize = 1 << 19;
 
@@ -62,65 +63,6 @@ struct History {
     load: Option<Same<Mark>>,
     strong_load: Option<Same<Mark>>,
     consumption: Consumption,
-}
-
-#[derive(Clone)]
-pub enum User {
-    Load(Rc<Mark>),
-    Store(Rc<Mark>),
-    Request(Rc<Flight>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Hazard {
-    /// The first reads what the second may not have written yet.
-    ReadTooEarly,
-    /// The first writes what the second, a request, may still have to read.
-    SourceReused,
-    /// The first writes what the second may not have read yet.
-    Overwrites,
-    BothWrite,
-}
-
-pub struct Conflict {
-    pub hazard: Hazard,
-    pub first: User,
-    pub second: User,
-    pub bytes: Bytes,
-    pub doubts: Doubts,
-}
-
-/// Gathers the conflicts over some bytes.
-struct Judge<'a> {
-    conflicts: &'a mut Vec<Conflict>,
-    bytes: Bytes,
-}
-
-impl Judge<'_> {
-    fn unless(&mut self, verdict: Verdict, conflict: impl FnOnce() -> (Hazard, User, User)) {
-        if let Err(doubts) = verdict {
-            let (hazard, first, second) = conflict();
-            self.conflicts.push(Conflict {
-                hazard,
-                first,
-                second,
-                bytes: self.bytes.clone(),
-                doubts,
-            });
-        }
-    }
-}
-
-fn request(flight: &Rc<Flight>) -> User {
-    User::Request(flight.clone())
-}
-
-fn race(reader: User, writer: &Rc<Flight>, wanted_older_data: bool) -> (Hazard, User, User) {
-    if wanted_older_data {
-        (Hazard::Overwrites, request(writer), reader)
-    } else {
-        (Hazard::ReadTooEarly, reader, request(writer))
-    }
 }
 
 #[derive(Default)]
@@ -322,27 +264,4 @@ impl Memory {
             }
         }
     }
-}
-
-/// Whether a load that races with `writer` is taken for a poll, though its site never spins. A poll of
-/// a larger put would have to spin while the schedule holds that back.
-fn may_poll(is_strong: bool, load: &Mark, writer: &Flight, holds: bool) -> bool {
-    let is_small = writer.request.bytes() <= POLLED_BYTES;
-    match is_strong {
-        true => is_small || !holds || writer.is_delivered.get(),
-        false => is_small && load.site.is_none(),
-    }
-}
-
-/// Whether it does not matter which of two requests lands last: each is one word, or both carry the
-/// same bytes.
-fn may_both_write(earlier: &Flight, later: &Flight, unchanged_since: u64) -> bool {
-    let path = |flight: &Flight| {
-        let ((owner, from), (_, to)) = (flight.request.source()?, flight.request.destination()?);
-        Some((owner, to.start.wrapping_sub(from.start)))
-    };
-    let is_repeat = path(earlier).is_some_and(|it @ (owner, _)| {
-        path(later) == Some(it) && unchanged_since <= earlier.knowledge.tick(owner)
-    });
-    is_repeat || earlier.request.bytes().max(later.request.bytes()) <= WORD_BYTES
 }

@@ -19,8 +19,8 @@
 //! 4. **The host may have synchronised**, by means that are not seen. So a kernel knows of every kernel,
 //!    on any rank, that had ended before it began.
 //! 5. **Some races are legal.** A volatile or atomic load of a small put is a poll, and so is any load
-//!    whose site spins. Any of several puts of one word may win, as may puts of the same unchanged bytes.
-//!    Whether a site spins, a barrier fences or a kernel has ended may show only later, so the
+//!    that a thread keeps repeating. Any of several puts of one word may win, as may puts of the same unchanged bytes.
+//!    Whether a site polls, a barrier fences or a kernel has ended may show only later, so the
 //!    [ledger] keeps each finding with its doubts to the end.
 //! 6. **A deadlock** is three seconds in which threads spin and nothing else happens, while every rank
 //!    [waits] or has ended.
@@ -48,6 +48,7 @@
 //! order them through mapped memory, and a wait for a signal that is neither a kernel's load nor a copy.
 
 mod cells;
+mod conflict;
 mod flight;
 mod ledger;
 mod memory;

@@ -8,11 +8,10 @@ use gin_preload::check::event::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::check::analysis::flight::Flight;
-use crate::check::analysis::memory::POLLED_BYTES;
 use crate::check::analysis::order::{Knowledge, Mark};
 use crate::check::finding::Assurance;
 use crate::check::spans::Bytes;
-use crate::check::steps::Party;
+use crate::check::steps::{POLLED_BYTES, Party};
 
 /// Past these, the oldest are taken to be known to all.
 const MOST_TIDINGS: usize = 1 << 15;

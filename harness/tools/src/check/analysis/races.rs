@@ -2,19 +2,20 @@
 
 use std::rc::Rc;
 
-use gin_preload::check::event::{AccessKind, Epoch, Site};
+use gin_preload::check::event::{AccessKind, Epoch};
 use rustc_hash::FxHashMap;
 
 use crate::check::analysis::cells::Cells;
+use crate::check::analysis::conflict::Conflict;
 use crate::check::analysis::flight::Flight;
 use crate::check::analysis::ledger::{Ledger, Subject};
-use crate::check::analysis::memory::{Conflict, Hazard, Memory, POLLED_BYTES, User, Visit};
+use crate::check::analysis::memory::{Memory, Visit};
 use crate::check::analysis::news::{News, Tiding};
 use crate::check::analysis::order::{Doubts, Knowledge, Mark, Timeline};
-use crate::check::finding::{Action, Finding, Mistake, Side};
 use crate::check::spans::{Bytes, bytes_at};
 use crate::check::steps::{
-    CELL_BYTES, CONSUMED_BYTES, Job, Key, Party, Repetition, Request, Step, Ticket, Touch,
+    CELL_BYTES, CONSUMED_BYTES, Job, Key, POLLED_BYTES, Party, Repetition, Request, Step, Ticket,
+    Touch,
 };
 
 pub struct PartyState {
@@ -65,15 +66,15 @@ impl Races {
                 timeline.kernel(launch, epoch, self.now);
                 self.issued.insert(ticket, timeline.send());
             }
+            &Step::Polls(site) => _ = self.ledger.polling.insert(site),
             Step::Void(ticket) => _ = self.issued.remove(ticket),
             Step::Request(request) => self.request(request, job),
             &Step::Completed(key) => self.retire(key).iter().for_each(|it| self.completed(it)),
-            Step::Delivered(key) => self
-                .open
-                .get(key)
-                .map(|it| it.flight.clone())
-                .iter()
-                .for_each(|it| self.delivered(it)),
+            Step::Delivered(key) => {
+                if let Some(flight) = self.open.get(key).map(|it| it.flight.clone()) {
+                    self.delivered(&flight);
+                }
+            }
             &Step::Over(key) => self.retire(key).iter().for_each(|it| self.fetch_knowledge(it)),
             Step::Flaw(finding) => {
                 let subject = Subject::other(finding.mistake, finding.sides[0].site, None);
@@ -115,9 +116,8 @@ impl Races {
         let Touch { party, mut kind, ref bytes, origin, epoch, repetition } = *touch;
         let PartyState { timeline, memory, news, cells, .. } = &mut self.parties[party];
         let mark = timeline.mark(origin, epoch, self.now);
-        if repetition == Repetition::Spin {
-            self.ledger.polling.extend(mark.site);
-            kind = if kind == AccessKind::Load { AccessKind::StrongLoad } else { kind };
+        if repetition == Repetition::Spin && kind == AccessKind::Load {
+            kind = AccessKind::StrongLoad;
         }
         let mut conflicts = Vec::new();
         memory.visit(
@@ -130,10 +130,9 @@ impl Races {
             tidings.extend(memory.unannounced(bytes).into_iter().map(Tiding::Data));
         }
         let racing = if kind == AccessKind::Store { cells.reset(bytes) } else { Vec::new() };
+        let reset = |(cell, flight)| Conflict::of_reset(cell, &mark, &flight, Doubts::default());
+        conflicts.extend(racing.into_iter().map(reset));
         conflicts.into_iter().for_each(|conflict| self.report(party, conflict, job));
-        for (cell, flight) in racing {
-            self.report_reset(party, cell, &mark, &flight, Doubts::default(), job);
-        }
         self.learn(party, tidings, &mark);
     }
 
@@ -165,15 +164,7 @@ impl Races {
         if let Some(cell) = request.signal.and_then(|signal| signal.cell) {
             self.check_reset(request.peer, cell, &flight, job);
             if let Some(earlier) = self.parties[request.peer].cells.expect_signal(cell, &flight) {
-                let users = [User::Request(flight), User::Request(earlier)];
-                let subject =
-                    Subject::other(Mistake::IncAndAddMixed, site_of(&users[0]), site_of(&users[1]));
-                self.ledger.enter(subject, Doubts::default(), || Finding {
-                    mistake: Mistake::IncAndAddMixed,
-                    object: job.name(request.peer, &bytes_at(cell, CELL_BYTES)),
-                    sides: users.iter().map(|user| side_of(user, job)).collect(),
-                    times: 1,
-                });
+                self.report(request.peer, Conflict::of_mixing(cell, &flight, &earlier), job);
             }
         }
     }
@@ -205,7 +196,7 @@ impl Races {
         if let Some(reset) = self.parties[owner].memory.last_store(cell).cloned()
             && let Err(doubts) = flight.knowledge.follows(&reset)
         {
-            self.report_reset(owner, cell, &reset, flight, doubts, job);
+            self.report(owner, Conflict::of_reset(cell, &reset, flight, doubts), job);
         }
     }
 
@@ -266,69 +257,6 @@ impl Races {
     }
 
     fn report(&mut self, owner: Party, conflict: Conflict, job: &Job) {
-        let Conflict { hazard, first, second, bytes, doubts } = conflict;
-        let news = &self.parties[owner].news;
-        let finding = || Finding {
-            mistake: match (hazard, &second) {
-                (Hazard::ReadTooEarly, User::Request(it)) if it.request.is_get() => {
-                    Mistake::ReadBeforeGetLanded
-                }
-                (Hazard::ReadTooEarly, User::Request(it)) => {
-                    Mistake::ReadBeforeArrival { after: news.assurance(it) }
-                }
-                (Hazard::ReadTooEarly, _) => Mistake::GetBeforeStore,
-                (Hazard::SourceReused, _) => Mistake::SourceReused,
-                (Hazard::Overwrites, _) => Mistake::OverwritesRead,
-                (Hazard::BothWrite, _) => Mistake::UnorderedWrites,
-            },
-            object: job.name(owner, &bytes),
-            sides: vec![side_of(&first, job), side_of(&second, job)],
-            times: 1,
-        };
-        let may_stand =
-            self.ledger.enter(Subject::race(site_of(&first), site_of(&second)), doubts, finding);
-        // The reader takes the data to be there. Going along with that spares findings that only follow.
-        if let (true, Hazard::ReadTooEarly, User::Load(mark), User::Request(writer)) =
-            (may_stand, hazard, first, second)
-        {
-            writer.presumed.get_or_init(|| mark);
-        }
-    }
-
-    fn report_reset(
-        &mut self,
-        owner: Party,
-        cell: u64,
-        reset: &Mark,
-        flight: &Flight,
-        doubts: Doubts,
-        job: &Job,
-    ) {
-        let update = job.side_of(&flight.request);
-        self.ledger.enter(
-            Subject::other(Mistake::ResetRaces, reset.site, update.site),
-            doubts,
-            || Finding {
-                mistake: Mistake::ResetRaces,
-                object: job.name(owner, &bytes_at(cell, CELL_BYTES)),
-                sides: vec![job.side(owner, reset.site, Action::Reset), update],
-                times: 1,
-            },
-        );
-    }
-}
-
-fn site_of(user: &User) -> Option<Site> {
-    match user {
-        User::Load(mark) | User::Store(mark) => mark.site,
-        User::Request(flight) => flight.request.issue.map(|issue| issue.site),
-    }
-}
-
-fn side_of(user: &User, job: &Job) -> Side {
-    match user {
-        User::Load(mark) => job.side(mark.kernel.party, mark.site, Action::Load),
-        User::Store(mark) => job.side(mark.kernel.party, mark.site, Action::Store),
-        User::Request(flight) => job.side_of(&flight.request),
+        conflict.enter(&mut self.ledger, owner, &self.parties[owner].news, job);
     }
 }

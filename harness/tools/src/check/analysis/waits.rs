@@ -38,7 +38,9 @@ pub struct Waits {
 impl Waits {
     pub fn take<'a>(&mut self, step: &Step, job: &Job, cells: impl Fn(Party) -> &'a Cells) {
         match step {
-            Step::Touch(Touch { repetition: Repetition::Again, .. }) | Step::Flaw(_) => {}
+            Step::Touch(Touch { repetition: Repetition::Again, .. })
+            | Step::Polls(_)
+            | Step::Flaw(_) => {}
             Step::Touch(Touch { repetition: Repetition::Spin, party, origin, bytes, .. }) => {
                 let spins = &mut self.waiters.entry(*party).or_default().spins;
                 if spins.len() < MOST_SPINS {

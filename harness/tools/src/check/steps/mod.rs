@@ -22,8 +22,10 @@ use layout::Area;
 pub use layout::{CELL_BYTES, CONSUMED_BYTES};
 use queue::{Pair, Queue};
 use requests::Reading;
-use spins::{LOADS_OF_A_POLL, LOADS_OF_A_WAIT, Spins, WIDEST_LOAD};
-pub use step::{Issue, Key, Origin, Party, Repetition, Request, Step, Ticket, Touch, WORD_BYTES};
+use spins::{LOADS_OF_A_POLL, LOADS_OF_A_WAIT, Spins};
+pub use step::{
+    Issue, Key, Origin, POLLED_BYTES, Party, Repetition, Request, Step, Ticket, Touch, WORD_BYTES,
+};
 
 #[derive(Default)]
 pub struct Translator {
@@ -128,7 +130,8 @@ impl Translator {
             self.check_cell(party, area, address + u64::from(access.bytes.max(1)) - 1, site, kind);
         }
         let limit = if is_window { LOADS_OF_A_POLL } else { LOADS_OF_A_WAIT };
-        let repetition = self.spins.entry(party).or_default().of_kernel(access, limit);
+        let on_poll = |site| self.steps.extend(is_window.then_some(Step::Polls(site)));
+        let repetition = self.spins.entry(party).or_default().of_kernel(access, limit, on_poll);
         let (bytes, origin) =
             (bytes_at(address, access.bytes.into()), Some(Origin { site, launch }));
         self.steps.push(Step::Touch(Touch { party, kind, bytes, origin, epoch, repetition }));
@@ -162,7 +165,7 @@ impl Translator {
                 return self.steps.push(Step::Queued { party, bytes });
             }
             HostAccess { is_store: true, .. } => (AccessKind::Store, Repetition::First),
-            _ if access.bytes > WIDEST_LOAD => (AccessKind::Load, Repetition::First),
+            _ if access.bytes > POLLED_BYTES => (AccessKind::Load, Repetition::First),
             _ => (
                 AccessKind::StrongLoad,
                 self.spins.entry(party).or_default().of_host(access.address),

@@ -17,10 +17,14 @@ pub type Ticket = u64;
 
 /// The most bytes that a NIC writes as one, so that of several puts one wins whole.
 pub const WORD_BYTES: u64 = 8;
+/// The widest load of one thread. A put of no more can be polled whole.
+pub const POLLED_BYTES: u64 = 16;
 
 #[derive(Clone, Debug)]
 pub enum Step {
     Touch(Touch),
+    /// The load at this site has polled a window.
+    Polls(Site),
     /// A kernel has made a request. What it asks for follows, as a [`Step::Request`].
     Issued {
         party: Party,

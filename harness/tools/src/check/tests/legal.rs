@@ -127,9 +127,10 @@ fn a_polled_word_passes_on_what_its_sender_knew() {
 }
 
 #[test]
-fn a_word_within_a_large_put_may_be_polled() {
+fn a_word_within_a_large_put_may_be_polled_by_a_loop_that_was_peeled() {
     assert_legal(|p| {
         p.put(p.next(), IN, OUT, Signal::None);
+        p.access(StrongLoad, &bytes_at(IN.start, 8));
         p.poll(StrongLoad, IN.start, 1);
         p.load(IN);
     });
