@@ -133,9 +133,10 @@ fn a_legal_program_ends_with_the_right_data_and_no_finding() {
 fn a_read_just_before_its_wait_is_too_early() {
     assert_moves_are_found(AccessKind::Load, Kind::ReadTooEarly, |before, _| {
         let last = before.iter().rposition(|(_, op)| !matches!(op, Op::Access(..))).unwrap();
-        // A barrier is several ops.
-        let is_of_call =
-            |(site, op): &&(u32, Op)| *site == before[last].0 && !matches!(op, Op::Access(..));
+        // A barrier waits several times, once it has sent its signals.
+        let is_of_call = |(site, op): &&(u32, Op)| {
+            *site == before[last].0 && matches!(op, Op::Wait { .. } | Op::Flush { .. })
+        };
         last + 1 - before[..=last].iter().rev().take_while(is_of_call).count()
     });
 }
