@@ -160,8 +160,7 @@ impl Memory {
         conflicts: &mut Vec<Conflict>,
     ) {
         let (new, knowledge) = (&flight.request, &flight.knowledge);
-        // A get of a word is how a rank polls its peer's.
-        if new.is_get() && new.bytes() <= WORD_BYTES {
+        if new.may_poll_peer() {
             return;
         }
         for (bytes, history) in self.history.within(bytes) {

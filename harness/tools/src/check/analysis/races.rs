@@ -235,9 +235,9 @@ impl Races {
         }
     }
 
-    /// What a get fetches may be a flag, and so tell of all that its peer has done.
+    /// A get that may be a poll may tell of all that its peer has done.
     fn fetch_knowledge(&mut self, flight: &Flight) {
-        if flight.request.is_get() {
+        if flight.request.may_poll_peer() {
             let knowledge = self.parties[flight.request.peer].timeline.send();
             self.parties[flight.request.party()].timeline.knowledge.learn(&knowledge);
         }

@@ -172,6 +172,11 @@ impl Request {
         })
     }
 
+    /// Whether it is a get of one word, or of bytes whose stores are not watched.
+    pub fn may_poll_peer(&self) -> bool {
+        self.is_get() && (self.bytes() <= WORD_BYTES || self.source().is_none())
+    }
+
     /// Whether its peer may be waiting for it on a word that is not watched.
     pub fn is_awaited_unseen(&self) -> bool {
         self.signal.is_some_and(|signal| signal.cell.is_none())

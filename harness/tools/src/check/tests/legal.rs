@@ -147,6 +147,17 @@ fn a_plain_load_that_spins_is_a_poll() {
 }
 
 #[test]
+fn a_peer_s_word_may_be_fetched_at_any_time() {
+    assert_legal(|p| {
+        p.barrier(false);
+        p.store(&bytes_at(WORD, 8));
+        p.get(p.next(), &bytes_at(IN.start, 8), &bytes_at(WORD, 8));
+        p.flush();
+        p.load(&bytes_at(IN.start, 8));
+    });
+}
+
+#[test]
 fn any_of_several_puts_may_win_a_word() {
     assert_legal(|p| {
         for _ in 0..3 {
