@@ -139,7 +139,8 @@ pub fn may_poll(is_strong: bool, load: &Mark, writer: &Flight, holds: bool) -> b
     let is_small = writer.request.bytes() <= POLLED_BYTES;
     match is_strong {
         true => is_small || !holds || writer.is_delivered.get(),
-        false => is_small && load.site.is_none(),
+        // The host may copy a whole window, with a progress word in it.
+        false => is_small && load.site.is_none() && writer.request.signal.is_none(),
     }
 }
 

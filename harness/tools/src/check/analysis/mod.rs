@@ -107,6 +107,11 @@ impl Analysis {
         self.waits.is_certain
     }
 
+    /// For how many seconds kernels have done nothing but wait.
+    pub fn still_seconds(&self) -> u32 {
+        self.waits.still_seconds
+    }
+
     /// Taking the run to be over, so that waits which have long stood still are a deadlock.
     pub fn outcome(&self) -> Outcome {
         let findings =

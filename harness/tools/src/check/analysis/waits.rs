@@ -28,7 +28,7 @@ struct Waiter {
 pub struct Waits {
     waiters: BTreeMap<Party, Waiter>,
     has_moved: bool,
-    still_seconds: u32,
+    pub still_seconds: u32,
     /// The waits as of the last second, if they have lasted long enough.
     pub standstill: Option<Finding>,
     /// Whether every party is known to wait. If not, a host may yet come to the others' help.
@@ -57,10 +57,12 @@ impl Waits {
                     Waiter { has_ended: true, ..Waiter::default() }
             }
             Step::Second => self.second(job, cells),
+            Step::Touch(_) | Step::Issued { .. } | Step::Busy(_) | Step::KernelEnded { .. } => {
+                self.has_moved = true;
+                self.standstill.take_if(|_| !self.is_certain);
+            }
+            // What a host does as it is being ended frees no kernel.
             _ => self.has_moved = true,
-        }
-        if self.has_moved && !self.is_certain {
-            self.standstill = None;
         }
     }
 

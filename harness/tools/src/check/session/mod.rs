@@ -25,6 +25,8 @@ pub use recording::replay;
 
 /// The pause after a turn with little to do. A thread that spins tells so once in each.
 const PAUSE: Duration = Duration::from_micros(50);
+/// After how long the user hears of waits that cannot be shown to be a deadlock.
+const SECONDS_TO_NOTE: u32 = 5;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Where the events of the GPU come from.
@@ -60,7 +62,7 @@ impl Session {
     pub fn run(&mut self, stop: &AtomicBool) -> Result<Outcome> {
         let mut analysis = Analysis::new(Schedule::of(self.seed).holds());
         let mut scheduler = Scheduler::new(self.seed);
-        let (start, mut next_second) = (Instant::now(), SECOND);
+        let (start, mut next_second, mut has_noted) = (Instant::now(), SECOND, false);
         loop {
             let (is_last, began) = (stop.load(Ordering::Acquire), start.elapsed());
             if began >= next_second {
@@ -76,6 +78,14 @@ impl Session {
             if is_last || analysis.is_deadlocked() {
                 self.recording.take().map_or(Ok(()), Recording::close)?;
                 return Ok(analysis.outcome());
+            }
+            if analysis.still_seconds() >= SECONDS_TO_NOTE
+                && !std::mem::replace(&mut has_noted, true)
+            {
+                gin_nic::core::say(&format!(
+                    "note: kernels have only waited for {SECONDS_TO_NOTE} s, but a rank's host may yet send what \
+                     they wait for. If it will not, Ctrl-C or --timeout shows the waits"
+                ));
             }
             for (party, order) in scheduler.turn(start.elapsed(), analysis.job()) {
                 if let Some(process) = analysis.job().processes[party].id {

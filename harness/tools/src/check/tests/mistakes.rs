@@ -99,6 +99,11 @@ fn a_flush_and_a_meeting_of_hosts_deliver_nothing() {
         send(p);
         p.push(Op::Copy { is_store: false, bytes: IN.clone() });
     });
+    assert_found(early(Assurance::Nothing), |p| {
+        p.put_value(p.next(), IN.start, Signal::Strong(0));
+        p.push(Op::Meet);
+        p.push(Op::Copy { is_store: false, bytes: IN.clone() });
+    });
     let read_volatile = |p: &mut Program| {
         send(p);
         p.access(StrongLoad, IN);
