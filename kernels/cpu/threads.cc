@@ -20,7 +20,8 @@
 namespace {
 
 constexpr uint32_t kPausesBeforeSleep = 4;
-constexpr long kLongestSleepNs = 500000;
+// Each sleep is longer than the last, so this is reached after 2.5 s. A hung kernel then costs little.
+constexpr long kLongestSleepNs = 5000000;
 
 struct Meeting {
   uint32_t arrived = 0;

@@ -75,6 +75,9 @@ pub trait Job: Send + Sync {
     /// That is when a fault that is planted in a whole worker strikes.
     fn communicating(&self);
 
+    /// Says that all that is left of this rank's case is to close its communicator.
+    fn closing(&self) {}
+
     /// Says that this rank has compiled `done` of `total` pieces of device code. No deadline runs
     /// until it has them all.
     fn compiling(&self, done: usize, total: usize);

@@ -14,7 +14,7 @@ use crate::plan::Planned;
 use crate::pool::deadline::Deadline;
 use crate::pool::demand::Demand;
 use crate::pool::group::TaskResult;
-use crate::pool::{RunOptions, WorkerPool};
+use crate::pool::{Assignment, RunOptions, WorkerPool};
 
 /// How long a kernel that a known defect hangs may run. The whole deadline would take most of the run.
 const KNOWN_HANG_LIMIT: Duration = Duration::from_secs(5);
@@ -30,12 +30,12 @@ pub fn run_suite(
     let (start, options) = (Instant::now(), pool.options);
     let cases = plan.iter().map(|planned| planned.case.id.to_owned()).collect();
     emit(&RunEvent::RunStarted { schema: SCHEMA, run: run.clone(), cases })?;
-    let tasks: Vec<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
+    let mut tasks: VecDeque<_> = plan.iter().map(|it| Task::of(it, run, known, options)).collect();
     pool.upcoming = tasks.iter().flatten().map(|task| task.demand.clone()).collect();
     let (elapsed, mut passing) = (|| seconds(start.elapsed()), Vec::new());
     let stops = |case: &CaseResult| options.fail_fast && case.fails_the_run(options.strict);
-    for (planned, task) in plan.iter().zip(tasks) {
-        let id = planned.case.id;
+    while let Some(task) = tasks.pop_front() {
+        let id = plan[plan.len() - tasks.len() - 1].case.id;
         emit(&RunEvent::CaseStarted { id: id.into() })?;
         let case = match task {
             Err(skip) => skipped(skip, CaseResult { id: id.into(), ..CaseResult::default() }),
@@ -46,7 +46,9 @@ pub fn run_suite(
                 ..CaseResult::default()
             },
             Ok(mut task) => {
-                let case = task.verdict(pool, run, known, emit)?;
+                // Under --fail-fast it depends on this verdict whether another case runs.
+                let next = tasks.iter().flatten().next().filter(|_| !options.fail_fast);
+                let case = task.verdict(pool, next, run, known, emit)?;
                 passing.extend((case.status == Status::Pass).then_some(task));
                 case
             }
@@ -61,7 +63,7 @@ pub fn run_suite(
     let mut queue = VecDeque::from(passing);
     while let Some(mut task) = queue.pop_front().filter(|_| start.elapsed() < options.duration) {
         pool.upcoming = [&task].into_iter().chain(&queue).map(|it| it.demand.clone()).collect();
-        let case = task.verdict(pool, run, known, emit)?;
+        let case = task.verdict(pool, None, run, known, emit)?;
         let stop = stops(&case);
         queue.extend((case.status == Status::Pass).then_some(task));
         emit(&RunEvent::CaseRepeated { elapsed: elapsed(), case })?;
@@ -125,16 +127,28 @@ impl<'a> Task<'a> {
         })
     }
 
+    /// Its next run.
+    fn assignment(&self) -> Assignment {
+        Assignment {
+            case: CaseName::Listed(self.case.id.into()),
+            seed: self.first_seed.wrapping_add(self.iterations),
+            demand: self.demand.clone(),
+            limit: self.limit,
+        }
+    }
+
     /// Runs the case, which is the first of the pool's upcoming ones, and judges all its runs so far.
+    /// `next` may begin before it ends.
     fn verdict(
         &mut self,
         pool: &mut WorkerPool,
+        next: Option<&Task>,
         run: &Run,
         known: &KnownDefects,
         emit: &mut dyn FnMut(&RunEvent) -> Result<()>,
     ) -> Result<CaseResult> {
         pool.upcoming.pop_front();
-        let result = self.run(pool, run);
+        let result = self.run(pool, next, run);
         if let Some((done, took)) = pool.dispatcher.interrupted.take() {
             emit(&RunEvent::CaseInterrupted { case: interrupted(self.case.id, done, took) })?;
         }
@@ -143,13 +157,13 @@ impl<'a> Task<'a> {
         Ok(case)
     }
 
-    fn run(&mut self, pool: &mut WorkerPool, run: &Run) -> Result<CaseResult> {
+    fn run(&mut self, pool: &mut WorkerPool, next: Option<&Task>, run: &Run) -> Result<CaseResult> {
         let spec = &self.demand.key.spec;
         let mut result = CaseResult { id: self.case.id.into(), ..CaseResult::default() };
-        for _ in 0..pool.options.repeat {
-            let seed = self.first_seed.wrapping_add(self.iterations);
-            let name = CaseName::Listed(result.id.clone());
-            let (done, took) = pool.run(name, seed, self.demand.clone(), self.limit)?;
+        for runs_after in (0..pool.options.repeat).rev() {
+            let assignment @ Assignment { seed, .. } = self.assignment();
+            let next = next.filter(|_| runs_after == 0).map(Task::assignment);
+            let (done, took) = pool.run_before(assignment, next)?;
             self.iterations += 1;
             self.score += done.score;
             self.spent += took;

@@ -144,7 +144,7 @@ fn survey(
         support.va_signals = va;
         let group = start_library(deployment, dispatcher, key)?;
         let request = SurveyRequest { wanted: is_on.then_some(support) };
-        let result = dispatcher.perform(group, Command::Survey(request), limit)?;
+        let (result, _) = dispatcher.perform(group, Command::Survey(request), limit)?;
         WorkerFailure::check(&result, deployment.target).context(unavailable.clone())?;
         let nics = result.surveys.iter().map(|(rank, it)| (*rank, it.nics.clone())).collect();
         let Survey { local_team, grant, .. } = agreed(deployment, result.surveys)?;

@@ -76,6 +76,8 @@ pub enum Message {
     },
     KernelStarted,
     KernelEnded,
+    /// See [`gin_api::engine::Job::closing`].
+    Closing,
     /// The case has left a communicator that cannot be closed, so this worker must not be kept.
     Abandoned,
     /// The command is over.

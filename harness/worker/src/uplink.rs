@@ -95,6 +95,10 @@ impl Job for Rank {
         }
     }
 
+    fn closing(&self) {
+        self.uplink.send(&Message::Closing);
+    }
+
     fn record(&self, finding: Finding) {
         self.uplink.send(&Message::Found(finding));
     }

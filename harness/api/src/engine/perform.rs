@@ -53,6 +53,7 @@ impl Engine<'_> {
             // Closing is part of the case, so that a hang or an error in it counts against the case.
             if let Some(own) = own.filter(|_| !test.abandoned) {
                 test.doing("destroying the communicator");
+                test.job.closing();
                 own.close()?;
             }
         }

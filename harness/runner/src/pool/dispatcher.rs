@@ -27,6 +27,12 @@ pub struct WorkerLaunch {
     pub config: Config,
 }
 
+/// A command that may begin while the awaited one closes its communicator.
+pub(crate) struct Successor {
+    pub group: GroupId,
+    pub command: Command,
+}
+
 pub struct Dispatcher<'a> {
     supervisor: &'a mut Supervisor,
     timeline: Option<Timeline>,
@@ -34,6 +40,10 @@ pub struct Dispatcher<'a> {
     pub stops_at_first_finding: bool,
     /// What the awaited group was doing when a halt ended the wait, and for how long it had run.
     pub(crate) interrupted: Option<(TaskResult, Duration)>,
+    /// For the next [`Self::perform`] alone.
+    pub(crate) successor: Option<Successor>,
+    /// The group whose command has begun as a successor, and when.
+    pub(crate) begun_early: Option<(GroupId, Instant)>,
     compiler_progress: CompilerProgress,
     groups: BTreeMap<GroupId, WorkerGroup>,
     /// The groups that are forgotten as soon as they have ended.
@@ -51,6 +61,8 @@ impl<'a> Dispatcher<'a> {
             timeline,
             stops_at_first_finding: false,
             interrupted: None,
+            successor: None,
+            begun_early: None,
             compiler_progress: CompilerProgress::default(),
             groups: BTreeMap::new(),
             stopping: BTreeSet::new(),
@@ -77,26 +89,53 @@ impl<'a> Dispatcher<'a> {
         Ok(id)
     }
 
-    /// Has every worker carry out `command`. After any finding they are killed.
+    /// Has every worker carry out `command`, unless they have begun it early, and says also how long
+    /// they took. After any finding they are killed.
     pub fn perform(
         &mut self,
         id: GroupId,
         command: Command,
         limit: impl Into<Deadline>,
-    ) -> Result<TaskResult> {
+    ) -> Result<(TaskResult, Duration)> {
         let name = if let Command::Run { case, .. } = &command { case.label() } else { "set-up" };
-        let (name, start) = (name.to_owned(), gin_nic::trace::now());
+        let (name, traced_start) = (name.to_owned(), gin_nic::trace::now());
+        let start = match self.begun_early.take_if(|(early, _)| *early == id) {
+            Some((_, start)) => start,
+            None => self.begin(id, command)?,
+        };
+        let result = self.wait_since(id, start, limit.into());
+        self.successor = None;
+        let result = result?;
+        let end = self.groups.get(&id).and_then(WorkerGroup::done_at).unwrap_or_else(Instant::now);
+        self.timeline.iter_mut().try_for_each(|timeline| timeline.task(&name, traced_start))?;
+        Ok((result, end - start))
+    }
+
+    fn begin(&mut self, id: GroupId, command: Command) -> Result<Instant> {
+        let start = Instant::now();
         self.group(id).begin_command();
-        self.broadcast(id, &Order::Tell(command))?;
-        let result = self.wait(id, limit)?;
-        self.timeline.iter_mut().try_for_each(|timeline| timeline.task(&name, start))?;
-        Ok(result)
+        self.broadcast(id, &Order::Tell(command)).map(|()| start)
+    }
+
+    /// Begins the successor, if its group is ready. A timeline shows one task at a time.
+    fn begin_successor(&mut self) -> Result<()> {
+        let is_ready = |it: &mut Successor| self.groups[&it.group].is_ready();
+        let ready = self.successor.take_if(is_ready).filter(|_| self.timeline.is_none());
+        if let Some(Successor { group, command }) = ready {
+            // What its start has printed is no part of the case.
+            self.group(group).conclude(None);
+            self.begun_early = Some((group, self.begin(group, command)?));
+        }
+        Ok(())
     }
 
     /// Waits for the group's command to end. After any finding its workers are killed.
     pub fn wait(&mut self, id: GroupId, limit: impl Into<Deadline>) -> Result<TaskResult> {
-        let start = Instant::now();
-        let result = self.await_result(id, start, limit.into());
+        self.wait_since(id, Instant::now(), limit.into())
+    }
+
+    fn wait_since(&mut self, id: GroupId, start: Instant, limit: Deadline) -> Result<TaskResult> {
+        let result = self.await_result(id, start, limit);
         if result.as_ref().is_err_and(has_halted) {
             let elapsed = start.elapsed();
             self.inspect_despite_halt(id);
@@ -116,6 +155,9 @@ impl<'a> Dispatcher<'a> {
             let (deadline, limit) = group.deadline(start, limit);
             if Instant::now() >= deadline {
                 break Some(limit);
+            }
+            if group.is_closing() {
+                self.begin_successor()?;
             }
             self.handle_next(deadline)?;
         };

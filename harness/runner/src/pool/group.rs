@@ -54,7 +54,10 @@ pub struct WorkerGroup {
     compiled_at: Option<Instant>,
     compiling: usize,
     gathering: usize,
+    closing: usize,
     done: usize,
+    /// When a worker last said that it was done.
+    done_at: Option<Instant>,
     ended: usize,
 }
 
@@ -69,18 +72,39 @@ impl WorkerGroup {
             compiled_at: None,
             compiling: 0,
             gathering: 0,
+            closing: 0,
             done: 0,
+            done_at: None,
             ended: 0,
         }
     }
 
     pub(crate) fn begin_command(&mut self) {
-        self.members.iter_mut().for_each(|member| member.done = false);
-        self.done = 0;
+        self.members.iter_mut().for_each(|it| (it.is_closing, it.done) = (false, false));
+        (self.closing, self.done) = (0, 0);
     }
 
     pub(crate) fn is_done(&self) -> bool {
         self.done == self.members.len()
+    }
+
+    /// When the last worker finished the command, if all have.
+    pub(crate) fn done_at(&self) -> Option<Instant> {
+        self.done_at.filter(|_| self.is_done())
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.broken && self.result.findings.is_empty()
+    }
+
+    /// Whether it could take a command now.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_done() && self.is_sound()
+    }
+
+    /// Whether its case has found nothing, and has only its communicator left to close.
+    pub(crate) fn is_closing(&self) -> bool {
+        self.closing == self.members.len() && self.is_sound()
     }
 
     /// When the command that began at `start` is overdue, and by which limit. Compiling is no part
@@ -135,9 +159,13 @@ impl WorkerGroup {
             Notice::Said(Message::KernelEnded) => {
                 self.in_kernel -= usize::from(std::mem::take(&mut member.is_in_kernel))
             }
+            Notice::Said(Message::Closing) => {
+                self.closing += usize::from(!std::mem::replace(&mut member.is_closing, true))
+            }
             Notice::Said(Message::Abandoned) => result.abandoned = true,
             Notice::Said(Message::Done(score)) => {
                 self.done += usize::from(!std::mem::replace(&mut member.done, true));
+                self.done_at = Some(Instant::now());
                 result.score += score;
             }
             Notice::Said(Message::Failed(mut finding)) => {

@@ -8,6 +8,7 @@ use crate::process::orders::WorkerState;
 #[derive(Clone, Default)]
 pub(crate) struct Member {
     pub gathering: Option<Bytes>,
+    pub is_closing: bool,
     pub done: bool,
     pub is_in_kernel: bool,
     pub is_compiling: bool,

@@ -2,7 +2,9 @@
 //!
 //! A **group** is one worker on every rank, with a communicator between them. A **task** is one command
 //! to a group: a case, a measurement or an exchange. Tasks run one at a time. A group takes a second to
-//! start on a GPU, so the pool reuses groups, and starts ahead those that the next tasks will need.
+//! start on a GPU, so the pool reuses groups, and starts ahead those that the next tasks will need. Closing a
+//! communicator takes half a second, so once a case has only that left, the next may begin in another
+//! group. Each is still judged by all that it did, and in its turn.
 //!
 //! # The parts
 //!
@@ -19,7 +21,7 @@
 //! | order | answer |
 //! | --- | --- |
 //! | `Start`, then `Tell(Begin)` | `Done` once the communicator is made, or `Failed`. |
-//! | `Tell(Run)`, or another command | Any number of `Found`, then `Done` or `Failed`. |
+//! | `Tell(Run)`, or another command | Any number of `Found`, perhaps `Closing`, then `Done` or `Failed`. |
 //! | `Tell(Gathered)` | None. It answers a `Gather` of every rank, which is how workers meet. |
 //! | `Inspect` | `Inspected`. The worker is frozen, so that it cannot react to the end of a peer. |
 //! | `Stop` | `Ended`, which comes once for each worker, and unasked if it dies. |
@@ -49,7 +51,7 @@ pub mod group;
 mod member;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use gin_api::{Finding, Support};
@@ -60,7 +62,7 @@ use gin_worker::protocol::Command;
 
 use crate::pool::deadline::Deadline;
 use crate::pool::demand::{Demand, GroupKey, needing_new_groups};
-use crate::pool::dispatcher::{Dispatcher, WorkerLaunch};
+use crate::pool::dispatcher::{Dispatcher, Successor, WorkerLaunch};
 use crate::pool::group::TaskResult;
 use crate::process::orders::GroupId;
 
@@ -94,11 +96,32 @@ pub trait WorkerSource {
     fn spare_groups(&self) -> usize;
 }
 
+/// One run of a case.
+pub(crate) struct Assignment {
+    pub case: CaseName,
+    pub seed: u64,
+    pub demand: Demand,
+    pub limit: Deadline,
+}
+
+impl Assignment {
+    fn command(self, support: Support) -> Command {
+        let Self { case, seed, limit, .. } = self;
+        Command::Run { case, seed, support, times_kernels: limit.kernel.is_some() }
+    }
+}
+
 /// A group that is starting, or waiting for a task.
 struct Idle {
     id: GroupId,
     key: GroupKey,
     used: bool,
+}
+
+impl Idle {
+    fn fits(&self, demand: &Demand) -> bool {
+        self.key == demand.key && !(demand.fresh && self.used)
+    }
 }
 
 pub struct WorkerPool<'a> {
@@ -155,7 +178,7 @@ impl<'a> WorkerPool<'a> {
         let Some(at) = self.idle.iter().position(is_first) else {
             return Ok(TaskResult::default());
         };
-        let result = self.dispatcher.perform(
+        let (result, _) = self.dispatcher.perform(
             self.idle[at].id,
             command,
             START_LIMIT.max(self.options.timeout),
@@ -172,16 +195,25 @@ impl<'a> WorkerPool<'a> {
         &mut self,
         case: CaseName,
         seed: u64,
-        mut demand: Demand,
+        demand: Demand,
         limit: impl Into<Deadline>,
     ) -> Result<(TaskResult, Duration)> {
-        let limit = limit.into();
+        self.run_before(Assignment { case, seed, demand, limit: limit.into() }, None)
+    }
+
+    /// As [`Self::run`]. `next` may begin before this ends, and so must be what is run next.
+    pub(crate) fn run_before(
+        &mut self,
+        assignment: Assignment,
+        next: Option<Assignment>,
+    ) -> Result<(TaskResult, Duration)> {
+        let (mut demand, limit) = (assignment.demand.clone(), assignment.limit);
         demand.fresh |= self.options.isolate;
         let start_limit = START_LIMIT.max(limit.whole);
         self.ensure_workers_start(start_limit)?;
         let (group, ahead) = loop {
             let (group, ahead) = self.arrange(&demand)?;
-            let started = if group.used {
+            let started = if group.used || self.has_begun_early(&group) {
                 TaskResult::default()
             } else {
                 self.dispatcher.wait(group.id, start_limit)?
@@ -203,18 +235,12 @@ impl<'a> WorkerPool<'a> {
         if demand.undisturbed {
             self.dispatcher.settle(start_limit)?;
         }
-        let start = Instant::now();
-        let mut result = self.dispatcher.perform(
-            group.id,
-            Command::Run {
-                case,
-                seed,
-                support: self.support,
-                times_kernels: limit.kernel.is_some(),
-            },
-            limit,
-        )?;
-        let took = start.elapsed();
+        self.dispatcher.successor = next.filter(|it| !it.demand.undisturbed).and_then(|next| {
+            let group = self.idle[self.best_for(&next.demand)?].id;
+            Some(Successor { group, command: next.command(self.support) })
+        });
+        let (mut result, took) =
+            self.dispatcher.perform(group.id, assignment.command(self.support), limit)?;
         if result.findings.is_empty() && !result.abandoned && !demand.last {
             self.idle.push(Idle { used: true, ..group });
         } else {
@@ -301,15 +327,10 @@ impl<'a> WorkerPool<'a> {
     /// the keys of the groups that are to be started ahead.
     fn arrange(&mut self, demand: &Demand) -> Result<(Idle, Vec<GroupKey>)> {
         let wanted = needing_new_groups([demand].into_iter().chain(&self.upcoming));
-        let mut keep = |demand: &Demand| {
-            let fits = |idle: &Idle| idle.key == demand.key && !(demand.fresh && idle.used);
-            // Used ones first, which leaves the fresh for those who need them.
-            let best = self.idle.iter().enumerate().filter(|(_, idle)| fits(idle));
-            let best = best.min_by_key(|(_, idle)| (!idle.used, idle.id)).map(|(at, _)| at);
-            best.map(|at| self.idle.remove(at))
-        };
-        let mut groups: Vec<_> =
-            wanted.take(1 + self.spares).map(|it| (it.key.clone(), keep(it))).collect();
+        let mut groups = Vec::new();
+        for demand in wanted.take(1 + self.spares) {
+            groups.push((demand.key.clone(), self.best_for(demand).map(|at| self.idle.remove(at))));
+        }
         self.stop_idle()?;
         if groups.iter().all(|(_, kept)| kept.is_none()) {
             self.dispatcher.await_stopping()?;
@@ -321,6 +342,18 @@ impl<'a> WorkerPool<'a> {
         let missing = missing.map(|(key, _)| key.clone()).collect();
         self.idle.extend(groups.into_iter().filter_map(|(_, kept)| kept));
         Ok((group, missing))
+    }
+
+    fn has_begun_early(&self, group: &Idle) -> bool {
+        self.dispatcher.begun_early.is_some_and(|(id, _)| id == group.id)
+    }
+
+    /// Where among the idle groups the one for `demand` is. Used ones come before the fresh, which
+    /// are left for those who need them.
+    fn best_for(&self, demand: &Demand) -> Option<usize> {
+        let fitting = self.idle.iter().enumerate().filter(|(_, idle)| idle.fits(demand));
+        let best = fitting.min_by_key(|(_, it)| (!self.has_begun_early(it), !it.used, it.id));
+        best.map(|(at, _)| at)
     }
 
     fn start(&mut self, key: GroupKey) -> Result<Idle> {

@@ -8,6 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use gin_report::secrets;
@@ -27,6 +28,8 @@ pub const SPAWNER_ARGUMENT: &str = "--internal-spawner";
 enum Input {
     Supervisor(Option<(GroupId, Order)>),
     Worker(GroupId, Option<Message>),
+    /// The last notices of a worker that has ended.
+    Ended(GroupId, Result<Vec<Notice>>),
 }
 
 /// Obeys the supervisor on standard input until it hangs up.
@@ -49,19 +52,20 @@ pub fn serve() -> Result<()> {
         writer.lock().is_ok_and(|socket| protocol::send(&*socket, &(group, notice)).is_ok())
     };
     let answer = tell.clone();
-    // The reader answers the roll call, because a worker on a GPU can take long to kill.
+    // The reader answers the roll call, because starting a worker can take long.
     forward(&supervisor, sender.clone(), move |order| {
         if let Some((group, Order::CallRoll)) = order {
             answer(group, &Notice::Present);
         }
         Input::Supervisor(order)
     })?;
-    let mut spawner = Spawner { workers: HashMap::new(), inputs: sender, launcher: None };
+    let mut spawner = Spawner { workers: HashMap::new(), reapers: Vec::new(), inputs: sender, launcher: None };
     let mut serve = || loop {
         let (group, notices) = match inputs.recv()? {
             Input::Supervisor(None) => return Ok(()),
             Input::Supervisor(Some((group, order))) => (group, spawner.obey(group, order)?),
             Input::Worker(group, message) => (group, spawner.hear(group, message)?),
+            Input::Ended(group, notices) => (group, notices?),
         };
         if !notices.iter().all(|notice| tell(group, notice)) {
             return anyhow::Ok(());
@@ -69,6 +73,8 @@ pub fn serve() -> Result<()> {
     };
     let served = serve();
     let ended: Vec<_> = spawner.workers.into_values().map(|worker| worker.end(false)).collect();
+    // A panic there has already been printed.
+    spawner.reapers.into_iter().for_each(|reaper| drop(reaper.join()));
     if let Some(launcher) = spawner.launcher {
         // A launcher also waits for the end of its ranks' output.
         rustix::stdio::dup2_stderr(std::io::stdout())?;
@@ -79,6 +85,9 @@ pub fn serve() -> Result<()> {
 
 struct Spawner {
     workers: HashMap<GroupId, Worker>,
+    /// The threads that wait for killed workers. One on a GPU can take long to go, and the other
+    /// groups' messages must not wait for that.
+    reapers: Vec<JoinHandle<()>>,
     inputs: Sender<Input>,
     /// The launcher to end, if a host has been lost.
     launcher: Option<i32>,
@@ -103,7 +112,7 @@ impl Spawner {
             // A worker that cannot be told has died, which its reader reports.
             (Order::Tell(command), Some(worker)) => drop(protocol::send(&worker.socket, &command)),
             (Order::Inspect, Some(worker)) => return worker.freeze(),
-            (Order::Stop, _) => return self.end(group, false),
+            (Order::Stop, _) => self.end(group, false)?,
             (Order::EndLauncher(launcher), _) => self.launcher = Some(launcher),
             (Order::CallRoll, _) | (_, None) => {}
         }
@@ -112,7 +121,7 @@ impl Spawner {
 
     fn hear(&mut self, group: GroupId, message: Option<Message>) -> Result<Vec<Notice>> {
         let (Some(mut message), Some(worker)) = (message, self.workers.get_mut(&group)) else {
-            return self.end(group, true);
+            return self.end(group, true).map(|()| Vec::new());
         };
         // These may quote the library, which may quote a variable.
         match &mut message {
@@ -128,7 +137,13 @@ impl Spawner {
         Ok(notices)
     }
 
-    fn end(&mut self, group: GroupId, gone: bool) -> Result<Vec<Notice>> {
-        self.workers.remove(&group).map_or(Ok(Vec::new()), |worker| worker.end(gone))
+    fn end(&mut self, group: GroupId, gone: bool) -> Result<()> {
+        let Some(worker) = self.workers.remove(&group) else { return Ok(()) };
+        let inputs = self.inputs.clone();
+        // Nobody listens once the supervisor has hung up.
+        let reap = move || drop(inputs.send(Input::Ended(group, worker.end(gone))));
+        self.reapers.retain(|reaper| !reaper.is_finished());
+        self.reapers.push(thread::Builder::new().name("reaper".into()).spawn(reap)?);
+        Ok(())
     }
 }

@@ -19,7 +19,8 @@ const MAX_IN_FLIGHT: usize = 512;
 /// Producers hear of room after at most this many requests.
 const BATCH: usize = 64;
 const SPIN: Duration = Duration::from_millis(50);
-const LONGEST_SLEEP: Duration = Duration::from_micros(400);
+/// Each sleep is longer than the last, so this is reached after 1.6 s with nothing to do.
+const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 struct Control {
