@@ -73,6 +73,15 @@ pub fn cases() -> Vec<Case> {
             covers_both(t, 1, |k| k.barrier(Hybrid).form(Form::DefaultFence))?;
             gets_have_landed(t, 1, |k| k.barrier(Hybrid).fence(Fence::Get))
         }),
+        fenced("barrier::fence_timed", "A timed barrier's fence covers puts and gets.")
+            .needs(Feature::TimedBarriers)
+            .catches([Fault::NoopFence])
+            .run(|t| covers_both(t, 1, |k| k.barrier(World).fence(Fence::PutAndGet).in_time())),
+        hybrid("barrier::hybrid_fence_timed", "A timed hybrid barrier's fence covers puts and gets.")
+            .needs(Feature::TimedBarriers)
+            .layout(Layout::Mixed)
+            .catches([Fault::NoopFence])
+            .run(|t| covers_both(t, 1, |k| k.barrier(Hybrid).fence(Fence::PutAndGet).in_time())),
     ]
 }
 

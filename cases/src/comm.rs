@@ -1,4 +1,4 @@
-//! GIN on communicators that are split, side by side, non-blocking or aborted.
+//! GIN on communicators that are split, shrunk, grown, side by side, non-blocking, suspended or aborted.
 
 use gin_api::{Case, CommOptions, Fault, Feature, Layout, Resources, Result, Split, Test};
 
@@ -39,6 +39,19 @@ pub fn cases() -> Vec<Case> {
             false,
         ),
         abort(),
+        shrunk("comm::shrink", "A communicator that has shrunk has GIN among the ranks that are left.", false),
+        shrunk("comm::shrink_abort", "A communicator that has shrunk with NCCL_SHRINK_ABORT has GIN too.", true),
+        recovered("comm::grow", "A communicator that has grown has GIN with its new ranks.")
+            .nodes(2)
+            .run(|t| t.with_grown(|_, grown| carries_two_puts(grown))),
+        recovered("comm::split_after_revoke", "A communicator that has used GIN can be revoked, and its split has GIN.")
+            .own_communicator()
+            .run(|t| {
+                carries_two_puts(t)?;
+                t.revoke()?;
+                t.with_split(Split::Reversed, |_, split| carries_two_puts(split))
+            }),
+        suspended(),
     ]
 }
 
@@ -78,6 +91,37 @@ fn puts_on(t: &mut Test) -> Result<impl FnMut(&mut Test) -> Result<()> + use<>> 
         count += 1;
         t.run(k)
     })
+}
+
+fn carries_two_puts(t: &mut Test) -> Result<()> {
+    let mut put = puts_on(t)?;
+    put(t).and_then(|()| put(t))
+}
+
+fn recovered(id: &'static str, summary: &'static str) -> Case {
+    comm_case(id, summary).needs(Feature::Recovery).catches([Fault::DoubleSignal])
+}
+
+/// The parent has used GIN, and does not afterwards.
+fn shrunk(id: &'static str, summary: &'static str, aborts: bool) -> Case {
+    comm_case(id, summary).own_communicator().ranks(4).catches([Fault::WrongPeer]).run(move |t| {
+        carries_two_puts(t)?;
+        t.release_all()?;
+        t.with_shrunk(aborts, |_, shrunk| carries_two_puts(shrunk))
+    })
+}
+
+fn suspended() -> Case {
+    comm_case("comm::resume", "Windows, signals and a devComm are as they were after a suspend and a resume.")
+        .needs(Feature::Suspension)
+        .own_communicator()
+        .catches([Fault::ResumeClears])
+        .run(|t| {
+            let mut put = puts_on(t)?;
+            put(t)?;
+            t.suspend_and_resume()?;
+            put(t)
+        })
 }
 
 fn non_blocking(id: &'static str, summary: &'static str, always_asks: bool) -> Case {

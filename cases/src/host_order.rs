@@ -5,6 +5,10 @@ use gin_api::{Case, Condition, Fault, Result, Span, StreamWork, Test};
 use crate::host_ring::{Ring, host_case, within_node};
 use crate::scenario::{HEAD_START, KI, MI};
 
+/// More than the 256 that NCCL's queue for a peer holds.
+const MANY_PUTS: usize = 600;
+pub const MANY_PUTS_BYTES: u64 = 64 * MANY_PUTS as u64;
+
 type Body = fn(&mut Test) -> Result<()>;
 
 pub fn cases() -> Vec<Case> {
@@ -60,14 +64,14 @@ pub fn cases() -> Vec<Case> {
         (
             ["host::many_in_flight", "host::many_in_flight_within_node"],
             "600 puts can be queued before the first wait.",
-            &[Fault::DropTail],
-            |t| many_puts(t, false),
+            &[Fault::DropTail, Fault::HostShortQueue],
+            |t| many_puts_alone(t, false),
         ),
         (
             ["host::large_group", "host::large_group_within_node"],
             "One group can hold 600 puts to one peer.",
-            &[Fault::DropTail],
-            |t| many_puts(t, true),
+            &[Fault::DropTail, Fault::HostShortQueue],
+            |t| many_puts_alone(t, true),
         ),
     ];
     let both = |([between, within], summary, faults, body): ([_; 2], _, &[Fault], Body)| {
@@ -182,14 +186,17 @@ fn two_streams(t: &mut Test) -> Result<()> {
     Ok(())
 }
 
-/// More than the 256 that NCCL's queue for a peer holds.
-fn many_puts(t: &mut Test, grouped: bool) -> Result<()> {
-    const PUTS: usize = 600;
-    let ring = Ring::new(t, 64 * PUTS as u64)?;
+fn many_puts_alone(t: &mut Test, grouped: bool) -> Result<()> {
+    let ring = Ring::new(t, MANY_PUTS_BYTES)?;
+    many_puts(t, ring, grouped, 0)
+}
+
+/// The wait also takes `earlier` signals, which have been sent before.
+pub fn many_puts(t: &mut Test, ring: Ring, grouped: bool, earlier: i32) -> Result<()> {
     let mut s = StreamWork::default();
     grouped_if(grouped, &mut s, |s| {
-        (0..PUTS).for_each(|i| s.put(ring.next, ring.dst.slot(i, 64), ring.src.slot(i, 64)));
+        (0..MANY_PUTS).for_each(|i| s.put(ring.next, ring.dst.slot(i, 64), ring.src.slot(i, 64)));
     });
-    ring.receive(t, &mut s, PUTS as i32, 0);
+    ring.receive(t, &mut s, earlier + MANY_PUTS as i32, 0);
     t.run_streams(s)
 }

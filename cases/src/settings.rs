@@ -182,7 +182,7 @@ fn context_count() -> Case {
         "With three connections, a devComm that asks for four contexts reports six, and all work.",
     )
     .setting(Forced(THREE_CONNECTIONS.0, THREE_CONNECTIONS.1))
-    .needs(Feature::RoundedContexts)
+    .needs(Feature::Connections)
     .contexts(4)
     .rules([10, 22])
     .catches([Fault::UnroundedContexts])

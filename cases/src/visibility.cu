@@ -86,3 +86,20 @@ CASE_KERNEL(signal_releases, Peer next, Peer previous, Written src, Holds old, H
   fetched.check(ncclCoopThread());
 #endif
 }
+
+CASE_KERNEL(timed_wait_acquires, Peer own, Span flag, Span src, Holds old, Holds fresh,
+            Awaited done) {
+#if HAS_TIMED_WAITS
+  // Hours, so that the case's own deadline comes first.
+  constexpr uint64_t kCycles = uint64_t{1} << 46;
+  const ncclGin gin(comm, context);
+  const ncclCoopCta block;
+  waitWithWarmCache(gin, own, flag, src, old, fresh, done, [&] {
+    if (done.window) {
+      gin.waitSignal(block, done.window, done.offset, done.value, 64, kAcquire, kCycles);
+    } else {
+      gin.waitSignal(block, done.id, done.value, 64, kAcquire, kCycles);
+    }
+  });
+#endif
+}

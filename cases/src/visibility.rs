@@ -12,9 +12,13 @@ pub fn cases() -> Vec<Case> {
     let read = |own, flag, src, old, fresh, done| ReadAcquires { own, flag, src, old, fresh, done };
     let follow =
         |own, flag, src, old, fresh, done| FollowAcquires { own, flag, src, old, fresh, done };
+    let timed =
+        |own, flag, src, old, fresh, done| TimedWaitAcquires { own, flag, src, old, fresh, done };
     vec![
         acquires("visibility::wait", "After waitSignal, a block that had cached the old bytes sees the new.", false, wait),
         acquires("visibility::wait_va", "After the wait for a VA signal, a block that had cached the old bytes sees the new.", true, wait),
+        acquires("visibility::wait_timed", "After a timed waitSignal, a block that had cached the old bytes sees the new.", false, timed).needs(Feature::TimedWaits),
+        acquires("visibility::wait_va_timed", "After a timed wait for a VA signal, a block that had cached the old bytes sees the new.", true, timed).needs(Feature::TimedWaits),
         acquires("visibility::read", "Once readSignal shows the signal, a block that had cached the old bytes sees the new.", false, read),
         acquires("visibility::read_va", "Once a VA signal is read as raised, a block that had cached the old bytes sees the new.", true, read),
         acquires("visibility::follow", "After waitSignalFollowShadow, a block that had cached the old bytes sees the new.", false, follow),

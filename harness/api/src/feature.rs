@@ -43,7 +43,6 @@ pub enum Feature {
     CoopAny,
     CTimedWaits,
     Connections,
-    RoundedContexts,
     ProxyThreads,
     OwnQueuePairCount,
     QueueTypes,
@@ -51,6 +50,9 @@ pub enum Feature {
     GdakiBackend,
     SdmaBackend,
     SeveralBackends,
+    UnevenWindows,
+    Recovery,
+    Suspension,
     /// The host-side calls can be captured in a graph.
     HostGraphs,
     /// NVSHMEM's calls on queue pairs.
@@ -104,7 +106,9 @@ impl fmt::Display for Feature {
             Self::CoopAny => "ncclCoopAny",
             Self::CTimedWaits => "the timed waits of the C interface",
             Self::Connections => "NCCL_GIN_NCONNECTIONS",
-            Self::RoundedContexts => "a context count that follows the connections",
+            Self::UnevenWindows => "windows whose size differs between ranks",
+            Self::Recovery => "ncclCommRevoke and ncclCommGrow",
+            Self::Suspension => "ncclCommSuspend",
             Self::ProxyThreads => "NCCL_GIN_PROXY_NTHREADS",
             Self::OwnQueuePairCount => "GIN connections that ignore NCCL_IB_QPS_PER_CONNECTION",
             Self::QueueTypes => "NCCL_GIN_GDAKI_CQ_TYPE and NCCL_GDAKI_FORCE_MCST",

@@ -1,8 +1,8 @@
-//! A second communicator, beside a case's first.
+//! A second communicator beside a case's first, and the calls that change a communicator.
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gin_nic::faults::Condition;
 
 use crate::job::{Activity, Job};
@@ -35,13 +35,18 @@ struct Subset {
     placement: Placement,
 }
 
+impl Subset {
+    fn of(whole: &Arc<dyn Job>, members: Vec<usize>, node_size: usize) -> Arc<Self> {
+        let own = whole.placement().rank;
+        let rank = members.iter().take_while(|&&member| member != own).count();
+        let placement = Placement { rank, ranks: members.len(), node_size, host_stride: 1 };
+        Arc::new(Self { whole: whole.clone(), members, placement })
+    }
+}
+
 impl Test<'_> {
-    /// Gives `body` this test, and one on a communicator that is split from this one's. Collective.
-    pub fn with_split(
-        &mut self,
-        split: Split,
-        body: impl FnOnce(&mut Self, &mut Test) -> Result<()>,
-    ) -> Result<()> {
+    /// The colour that `split` gives this rank, and the ranks of that colour.
+    fn part(&self, split: Split) -> Result<(usize, Arc<Subset>)> {
         let Placement { rank, ranks, mut node_size, .. } = *self.placement();
         let mut members = Vec::from_iter(0..ranks);
         let mut colour = 0;
@@ -60,12 +65,68 @@ impl Test<'_> {
                 members.retain(|member| member % 2 == colour);
             }
         }
-        let rank = members.iter().take_while(|&&member| member != rank).count();
-        let placement = Placement { rank, ranks: members.len(), node_size, host_stride: 1 };
-        let job = Arc::new(Subset { whole: self.job.clone(), members, placement });
+        Ok((colour, Subset::of(&self.job, members, node_size)))
+    }
+
+    fn split_off(&mut self, colour: usize, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
         self.doing("splitting the communicator");
-        let comm = self.gin_host()?.split(colour as i32, job.clone())?;
+        self.gin_host()?.split(colour as i32, job)
+    }
+
+    /// Gives `body` this test, and one on a communicator that is split from this one's. Collective.
+    pub fn with_split(
+        &mut self,
+        split: Split,
+        body: impl FnOnce(&mut Self, &mut Test) -> Result<()>,
+    ) -> Result<()> {
+        let (colour, job) = self.part(split)?;
+        let comm = self.split_off(colour, job.clone())?;
         self.beside(comm, job, body)
+    }
+
+    /// The same for a communicator that is shrunk to the odd ranks; see
+    /// [`GinHost::shrink`](crate::target::GinHost::shrink).
+    pub fn with_shrunk(
+        &mut self,
+        aborts: bool,
+        body: impl FnOnce(&mut Self, &mut Test) -> Result<()>,
+    ) -> Result<()> {
+        let (_, job) = self.part(Split::Alternate)?;
+        let even = Vec::from_iter((0..self.ranks()).step_by(2));
+        self.doing("shrinking the communicator");
+        let comm = self.gin_host()?.shrink(&even, aborts, job.clone())?;
+        self.beside(comm, job, body)
+    }
+
+    /// The same for a communicator of the first node that has grown to all ranks.
+    pub fn with_grown(
+        &mut self,
+        body: impl FnOnce(&mut Self, &mut Test) -> Result<()>,
+    ) -> Result<()> {
+        let (node, job) = self.part(Split::ByNode)?;
+        let mut of_node = self.split_off(node, job)?;
+        self.doing("growing a communicator");
+        let host = of_node.gin().context("a split does not have GIN")?;
+        let grown = host.grow(node > 0, self.job.clone())?;
+        self.doing("destroying the communicator that has grown");
+        of_node.close()?;
+        self.beside(grown, self.job.clone(), body)
+    }
+
+    /// Releases everything, and revokes the communicator. Collective.
+    pub fn revoke(&mut self) -> Result<()> {
+        self.release_all()?;
+        self.transcribe(|| Action::Other("revokes its communicator"));
+        self.doing("revoking the communicator");
+        self.gin_host()?.revoke()
+    }
+
+    /// Collective.
+    pub fn suspend_and_resume(&mut self) -> Result<()> {
+        self.host_barrier();
+        self.transcribe(|| Action::Other("suspends its communicator"));
+        self.doing("suspending and resuming the communicator");
+        self.gin_host()?.suspend_and_resume()
     }
 
     /// Gives `body` this test, and one on a new communicator of all ranks. Collective.

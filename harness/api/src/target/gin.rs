@@ -47,6 +47,26 @@ pub trait GinHost {
     /// A communicator of the ranks that give the same `colour`, placed as in `job`.
     fn split(&mut self, colour: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>>;
 
+    /// `ncclCommShrink` without the ranks of `excluded`, with `NCCL_SHRINK_ABORT` if it `aborts`. So
+    /// that all ranks can go on in step, the excluded ones get a new communicator among themselves.
+    /// `job` places this rank in the one that it gets.
+    fn shrink(
+        &mut self,
+        excluded: &[usize],
+        aborts: bool,
+        job: Arc<dyn Job>,
+    ) -> Result<Box<dyn Comm>>;
+
+    /// `ncclCommGrow` to the ranks of `job`, who all call. Its first ranks are those of the
+    /// communicator that grows. A rank that `is_new` joins them, and does not use its own.
+    fn grow(&mut self, is_new: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>>;
+
+    /// `ncclCommRevoke`. The communicator can then only be split, shrunk or closed.
+    fn revoke(&mut self) -> Result<()>;
+
+    /// `ncclCommSuspend` of its memory, and then `ncclCommResume`.
+    fn suspend_and_resume(&mut self) -> Result<()>;
+
     /// Reduces `count` floats per rank of every rank's `src` into `dst`.
     ///
     /// # Safety

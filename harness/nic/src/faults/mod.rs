@@ -173,6 +173,16 @@ pub enum Fault {
     UnroundedContexts,
     /// A devComm makes as many queue pairs as NCCL_IB_QPS_PER_CONNECTION says.
     ExtraQueuePairs,
+    /// A window starts at the same offset of its allocation on every rank.
+    SameWindowStart,
+    /// A window is no larger than it is on any other rank.
+    SameWindowSize,
+    /// A communicator's first host-side put to each peer does not wait for the kernel before it.
+    HostFirstPutEarly,
+    /// Of consecutive host-side puts, those after the 256th lose their data.
+    HostShortQueue,
+    /// Windows hold zeros once a suspended communicator has resumed.
+    ResumeClears,
     /// A warp's scalar gets share a transfer, whatever each lane has asked for.
     AlwaysCombine,
     /// A transfer of no bytes moves one.

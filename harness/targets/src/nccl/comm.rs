@@ -1,6 +1,7 @@
 //! An NCCL communicator.
 
 mod gin;
+mod life;
 mod log;
 mod streams;
 
@@ -18,7 +19,7 @@ use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::Outcome;
 
 use self::streams::Streams;
-use crate::nccl::library::{CommHandle, Library, UniqueId};
+use crate::nccl::library::{CommHandle, Library};
 
 pub(crate) struct Communicator {
     library: Rc<Library>,
@@ -50,13 +51,9 @@ impl Communicator {
         options: &CommOptions,
     ) -> Result<Self> {
         let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
-        let mut id = UniqueId([0; 128]);
-        if rank == 0 {
-            // SAFETY: it only writes `id`.
-            library.check("ncclGetUniqueId", unsafe { (library.unique_id)(&mut id) })?;
-        }
-        let from_first = job.all_gather(if rank == 0 { &id.0 } else { &[] }).swap_remove(0);
-        let id = UniqueId(from_first[..].try_into()?);
+        // SAFETY: it only writes the id.
+        let make = |id: &mut _| library.check("ncclGetUniqueId", unsafe { (library.unique_id)(id) });
+        let id = life::shared_id(&*job, |id| Ok(make(id)?))?;
         let mut handle = std::ptr::null_mut();
         // SAFETY: every rank passes the same id and count.
         library.check("ncclCommInitRank", unsafe {

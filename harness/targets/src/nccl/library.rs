@@ -25,6 +25,9 @@ pub(crate) struct Library {
     pub unique_id: unsafe extern "C" fn(&mut UniqueId) -> Code,
     pub create_comm: unsafe extern "C" fn(&mut CommHandle, c_int, &UniqueId, c_int, &CommOptions) -> Code,
     pub split: unsafe extern "C" fn(CommHandle, c_int, c_int, &mut CommHandle, *const c_void) -> Code,
+    pub shrink: unsafe extern "C" fn(CommHandle, *mut c_int, c_int, &mut CommHandle, *const c_void, c_int) -> Code,
+    pub recovery: Option<Recovery>,
+    pub suspension: Option<Suspension>,
     pub finish_call: unsafe extern "C" fn(CommHandle, Code) -> Code,
     pub finalize: unsafe extern "C" fn(CommHandle) -> Code,
     pub abort: unsafe extern "C" fn(CommHandle) -> Code,
@@ -61,6 +64,21 @@ pub(crate) struct OneSided {
     pub put: unsafe extern "C" fn(Address, usize, c_int, c_int, WindowHandle, usize, c_int, c_int, u32, CommHandle, *mut c_void) -> Code,
     pub signal: unsafe extern "C" fn(c_int, c_int, c_int, u32, CommHandle, *mut c_void) -> Code,
     pub wait: unsafe extern "C" fn(c_int, *mut HostWait, CommHandle, *mut c_void) -> Code,
+}
+
+/// `ncclCommRevoke`, and the calls that grow a communicator.
+#[rustfmt::skip]
+#[derive(Clone, Copy)]
+pub(crate) struct Recovery {
+    pub revoke: unsafe extern "C" fn(CommHandle, c_int) -> Code,
+    pub unique_id: unsafe extern "C" fn(CommHandle, &mut UniqueId) -> Code,
+    pub grow: unsafe extern "C" fn(CommHandle, c_int, Option<&UniqueId>, c_int, &mut CommHandle, *const c_void) -> Code,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Suspension {
+    pub suspend: unsafe extern "C" fn(CommHandle, c_int) -> Code,
+    pub resume: unsafe extern "C" fn(CommHandle) -> Code,
 }
 
 /// Loads a library for good, so that its functions stay valid.
@@ -119,10 +137,26 @@ impl Library {
                     wait: function(nccl, "ncclWaitSignal")?,
                 })
             };
+            let recovery = || {
+                anyhow::Ok(Recovery {
+                    revoke: function(nccl, "ncclCommRevoke")?,
+                    unique_id: function(nccl, "ncclCommGetUniqueId")?,
+                    grow: function(nccl, "ncclCommGrow")?,
+                })
+            };
+            let suspension = || {
+                anyhow::Ok(Suspension {
+                    suspend: function(nccl, "ncclCommSuspend")?,
+                    resume: function(nccl, "ncclCommResume")?,
+                })
+            };
             Ok(Self {
                 unique_id: function(nccl, "ncclGetUniqueId")?,
                 create_comm: function(ours, "gin_create_comm")?,
                 split: function(nccl, "ncclCommSplit")?,
+                shrink: function(nccl, "ncclCommShrink")?,
+                recovery: recovery().ok(),
+                suspension: suspension().ok(),
                 finish_call: function(ours, "gin_finish_call")?,
                 finalize: function(nccl, "ncclCommFinalize")?,
                 abort: function(nccl, "ncclCommAbort")?,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u32, pub u32, pub u32);
 
 /// The first release known to have each feature.
-const ARRIVALS: [(Feature, Release); 37] = [
+const ARRIVALS: [(Feature, Release); 39] = [
     (Feature::Graphs, Release::FIRST_WITH_GIN),
     (Feature::Communicators, Release::FIRST_WITH_GIN),
     (Feature::Log, Release::FIRST_WITH_GIN),
@@ -23,7 +23,9 @@ const ARRIVALS: [(Feature, Release); 37] = [
     (Feature::OwnQueuePairCount, Release(2, 30, 7)),
     (Feature::HostChannels, Release(2, 31, 2)),
     (Feature::ProxyThreads, Release(2, 31, 2)),
-    (Feature::RoundedContexts, Release(2, 31, 2)),
+    (Feature::Recovery, Release(2, 29, 2)),
+    (Feature::Suspension, Release(2, 29, 7)),
+    (Feature::UnevenWindows, Release(2, 30, 3)),
     (Feature::CTimedWaits, Release(2, 32, 3)),
     (Feature::QueueTypes, Release(2, 32, 6)),
     (Feature::OutOfOrder, Release(2, 32, 6)),

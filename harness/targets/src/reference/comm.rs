@@ -37,7 +37,7 @@ pub(crate) struct Communicator {
     pub fabric: Fabric,
     /// Shared with the communicators that are split from it.
     pub log: Rc<RefCell<Log>>,
-    allocations: BTreeMap<Address, Arc<dyn Buffer>>,
+    pub allocations: BTreeMap<Address, Arc<dyn Buffer>>,
     windows: Windows,
     dev_comms: HashMap<DevCommId, DevComm>,
     dev_comms_made: u64,
@@ -279,6 +279,23 @@ impl GinHost for Communicator {
 
     fn split(&mut self, _: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
         Ok(Box::new(self.child(job)?))
+    }
+
+    fn shrink(&mut self, _: &[usize], _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.split(0, job)
+    }
+
+    fn grow(&mut self, _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.split(0, job)
+    }
+
+    fn revoke(&mut self) -> Result<()> {
+        self.abort()
+    }
+
+    /// It has no memory that it could do without.
+    fn suspend_and_resume(&mut self) -> Result<()> {
+        Ok(())
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {

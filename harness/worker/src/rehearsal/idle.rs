@@ -228,6 +228,22 @@ impl GinHost for IdleComm {
         Ok(Self::of(&*job, &self.handles_made))
     }
 
+    fn shrink(&mut self, _: &[usize], _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.split(0, job)
+    }
+
+    fn grow(&mut self, _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.split(0, job)
+    }
+
+    fn revoke(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn suspend_and_resume(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn has_host_puts(&self) -> Result<bool> {
         Ok(true)
     }

@@ -110,13 +110,28 @@ impl GinHost for Communicator {
     }
 
     fn split(&mut self, colour: i32, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
-        let (key, mut handle) = (job.placement().rank as i32, std::ptr::null_mut());
-        // SAFETY: the communicator is live, and a null configuration stands for its own.
-        self.check("ncclCommSplit", unsafe {
-            (self.library.split)(self.handle, colour, key, &mut handle, std::ptr::null())
-        })?;
-        let child = Self::around(handle, self.library.clone(), self.gpu.clone(), job);
-        Ok(Box::new(Self { options: self.options, ..child }))
+        Ok(Box::new(self.split_off(colour, job)?))
+    }
+
+    fn shrink(
+        &mut self,
+        excluded: &[usize],
+        aborts: bool,
+        job: Arc<dyn Job>,
+    ) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(self.shrunk(excluded, aborts, job)?))
+    }
+
+    fn grow(&mut self, is_new: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        Ok(Box::new(self.grown(is_new, job)?))
+    }
+
+    fn revoke(&mut self) -> Result<()> {
+        self.revoke_now()
+    }
+
+    fn suspend_and_resume(&mut self) -> Result<()> {
+        self.suspend_briefly()
     }
 
     fn destroy_dev_comm(&mut self, dev_comm: DevCommId) -> Result<()> {

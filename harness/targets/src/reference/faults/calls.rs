@@ -3,6 +3,16 @@
 use gin_api::Fault;
 use gin_api::target::stream_call::{DataType, HostPut, Operation, StreamCall};
 
+/// How many puts in a row keep their data under [`Fault::HostShortQueue`].
+const QUEUE_DEPTH: usize = 256;
+
+pub(super) fn peers_of_puts(calls: &[StreamCall]) -> impl Iterator<Item = i32> {
+    calls.iter().filter_map(|call| match &call.operation {
+        Operation::Put(put) => Some(put.signal.peer),
+        _ => None,
+    })
+}
+
 pub(super) fn distorted(fault: Fault, calls: &[StreamCall]) -> Vec<StreamCall> {
     let is_put = |call: &StreamCall| matches!(call.operation, Operation::Put(_));
     let is_kernel = |call: &StreamCall| call.kernel().is_some();
@@ -12,6 +22,14 @@ pub(super) fn distorted(fault: Fault, calls: &[StreamCall]) -> Vec<StreamCall> {
         Fault::HostPutLate => swap_neighbours(&mut calls, is_put, is_kernel),
         Fault::HostReversed => {
             calls.chunk_by_mut(|a, b| is_put(a) && is_put(b)).for_each(<[_]>::reverse)
+        }
+        Fault::HostShortQueue => {
+            let runs = calls.chunk_by_mut(|a, b| is_put(a) && is_put(b));
+            for call in runs.flat_map(|run| run.iter_mut().skip(QUEUE_DEPTH)) {
+                if let Operation::Put(put) = &mut call.operation {
+                    put.count = 0;
+                }
+            }
         }
         Fault::HostNoopWait => calls.retain(|call| !matches!(call.operation, Operation::Wait(_))),
         Fault::HostSilentEmpty => {

@@ -4,7 +4,9 @@
 mod calls;
 mod relay;
 mod shmem;
+mod windows;
 
+use std::collections::HashSet;
 use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -23,7 +25,7 @@ use gin_kernels::abi::{
     ncclWindow_vidmem,
 };
 
-use self::calls::distorted;
+use self::calls::{distorted, peers_of_puts};
 use self::relay::FaultyRelay;
 use crate::reference::comm::Communicator;
 use crate::reference::dev_comm::DevComm;
@@ -91,6 +93,8 @@ struct FaultyComm {
     launches: u64,
     /// The steps of the kernels that were queued and will not run.
     dropped_steps: usize,
+    /// The peers of all host-side puts so far.
+    put_to: HashSet<i32>,
 }
 
 impl FaultyComm {
@@ -114,6 +118,7 @@ impl FaultyComm {
             is_capturing: false,
             launches: 0,
             dropped_steps: 0,
+            put_to: HashSet::new(),
         }
     }
 
@@ -239,6 +244,7 @@ impl GinHost for FaultyComm {
             return Ok(WindowHandle::MAX);
         }
         self.break_in_capture("ncclCommWindowRegister")?;
+        let (address, bytes) = windows::misplaced(self.fault, &self.clean, address, bytes)?;
         let window = self.clean.register(address, bytes, flags)?;
         // SAFETY: it has just been made, and launches are synchronous.
         unsafe { self.plant_in_window(window) }?;
@@ -301,9 +307,28 @@ impl GinHost for FaultyComm {
         self.clean.child(job).map(plant)
     }
 
+    fn shrink(&mut self, _: &[usize], _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.clean.child(job).map(plant)
+    }
+
+    fn grow(&mut self, _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
+        self.clean.child(job).map(plant)
+    }
+
+    fn suspend_and_resume(&mut self) -> Result<()> {
+        if self.fault == Fault::ResumeClears {
+            windows::clear(&mut self.clean)?;
+        }
+        self.clean.suspend_and_resume()
+    }
+
     unsafe fn enqueue(&mut self, calls: &[StreamCall]) -> Result<()> {
+        let known = self.put_to.len();
+        self.put_to.extend(peers_of_puts(calls));
+        let is_early = self.fault == Fault::HostFirstPutEarly && self.put_to.len() > known;
+        let calls = distorted(if is_early { Fault::HostPutEarly } else { self.fault }, calls);
         // SAFETY: the caller's promise, which no order of the calls breaks.
-        let queued = unsafe { self.clean.enqueue(&distorted(self.fault, calls)) };
+        let queued = unsafe { self.clean.enqueue(&calls) };
         if self.fault == Fault::AcceptAnything { Ok(()) } else { queued }
     }
 
@@ -351,6 +376,10 @@ impl GinHost for FaultyComm {
     }
 
     // The rest only forward.
+
+    fn revoke(&mut self) -> Result<()> {
+        self.clean.revoke()
+    }
 
     fn has_host_puts(&self) -> Result<bool> {
         self.clean.has_host_puts()
