@@ -77,11 +77,14 @@ pub fn cases() -> Vec<Case> {
             .needs(Feature::TimedBarriers)
             .catches([Fault::NoopFence])
             .run(|t| covers_both(t, 1, |k| k.barrier(World).fence(Fence::PutAndGet).in_time())),
-        hybrid("barrier::hybrid_fence_timed", "A timed hybrid barrier's fence covers puts and gets.")
-            .needs(Feature::TimedBarriers)
-            .layout(Layout::Mixed)
-            .catches([Fault::NoopFence])
-            .run(|t| covers_both(t, 1, |k| k.barrier(Hybrid).fence(Fence::PutAndGet).in_time())),
+        hybrid(
+            "barrier::hybrid_fence_timed",
+            "A timed hybrid barrier's fence covers puts and gets.",
+        )
+        .needs(Feature::TimedBarriers)
+        .layout(Layout::Mixed)
+        .catches([Fault::NoopFence])
+        .run(|t| covers_both(t, 1, |k| k.barrier(Hybrid).fence(Fence::PutAndGet).in_time())),
     ]
 }
 

@@ -39,18 +39,29 @@ pub fn cases() -> Vec<Case> {
             false,
         ),
         abort(),
-        shrunk("comm::shrink", "A communicator that has shrunk has GIN among the ranks that are left.", false),
-        shrunk("comm::shrink_abort", "A communicator that has shrunk with NCCL_SHRINK_ABORT has GIN too.", true),
+        shrunk(
+            "comm::shrink",
+            "A communicator that has shrunk has GIN among the ranks that are left.",
+            false,
+        ),
+        shrunk(
+            "comm::shrink_abort",
+            "A communicator that has shrunk with NCCL_SHRINK_ABORT has GIN too.",
+            true,
+        ),
         recovered("comm::grow", "A communicator that has grown has GIN with its new ranks.")
             .nodes(2)
             .run(|t| t.with_grown(|_, grown| carries_two_puts(grown))),
-        recovered("comm::split_after_revoke", "A communicator that has used GIN can be revoked, and its split has GIN.")
-            .own_communicator()
-            .run(|t| {
-                carries_two_puts(t)?;
-                t.revoke()?;
-                t.with_split(Split::Reversed, |_, split| carries_two_puts(split))
-            }),
+        recovered(
+            "comm::split_after_revoke",
+            "A communicator that has used GIN can be revoked, and its split has GIN.",
+        )
+        .own_communicator()
+        .run(|t| {
+            carries_two_puts(t)?;
+            t.revoke()?;
+            t.with_split(Split::Reversed, |_, split| carries_two_puts(split))
+        }),
         suspended(),
     ]
 }
@@ -112,16 +123,19 @@ fn shrunk(id: &'static str, summary: &'static str, aborts: bool) -> Case {
 }
 
 fn suspended() -> Case {
-    comm_case("comm::resume", "Windows, signals and a devComm are as they were after a suspend and a resume.")
-        .needs(Feature::Suspension)
-        .own_communicator()
-        .catches([Fault::ResumeClears])
-        .run(|t| {
-            let mut put = puts_on(t)?;
-            put(t)?;
-            t.suspend_and_resume()?;
-            put(t)
-        })
+    comm_case(
+        "comm::resume",
+        "Windows, signals and a devComm are as they were after a suspend and a resume.",
+    )
+    .needs(Feature::Suspension)
+    .own_communicator()
+    .catches([Fault::ResumeClears])
+    .run(|t| {
+        let mut put = puts_on(t)?;
+        put(t)?;
+        t.suspend_and_resume()?;
+        put(t)
+    })
 }
 
 fn non_blocking(id: &'static str, summary: &'static str, always_asks: bool) -> Case {

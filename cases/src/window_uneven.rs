@@ -55,7 +55,8 @@ fn at_uneven_starts(t: &mut Test, name: &'static str, flags: WindowFlags) -> Res
 }
 
 fn put_to_another_start(t: &mut Test) -> Result<()> {
-    let (src, dst) = (t.window("src", BYTES)?, at_uneven_starts(t, "uneven", WindowFlags::Default)?);
+    let (src, dst) =
+        (t.window("src", BYTES)?, at_uneven_starts(t, "uneven", WindowFlags::Default)?);
     let gin = t.dev_comm(Resources::gin())?;
     let mut k = t.script(gin);
     exchange(t, &mut k, dst, src, 1);
@@ -63,7 +64,8 @@ fn put_to_another_start(t: &mut Test) -> Result<()> {
 }
 
 fn get_from_another_start(t: &mut Test) -> Result<()> {
-    let (dst, src) = (t.window("dst", BYTES)?, at_uneven_starts(t, "uneven", WindowFlags::Default)?);
+    let (dst, src) =
+        (t.window("dst", BYTES)?, at_uneven_starts(t, "uneven", WindowFlags::Default)?);
     // The source's own pattern goes by its start, which only its rank knows.
     let data = |rank| dst.of(rank).round(1);
     t.write(src, data(t.rank()))?;
@@ -78,7 +80,8 @@ fn get_from_another_start(t: &mut Test) -> Result<()> {
 /// The sizes differ by more than a GPU's unit of allocation.
 fn uneven_sizes(t: &mut Test) -> Result<()> {
     let bytes = 2 * BYTES + 2 * MI * u64::from(is_odd(t));
-    let (src, dst) = (t.window("src", BYTES)?, t.window_with("uneven", bytes, WindowFlags::Default)?);
+    let (src, dst) =
+        (t.window("src", BYTES)?, t.window_with("uneven", bytes, WindowFlags::Default)?);
     let (start, end) = (dst.at(0, BYTES), dst.at(bytes - BYTES, BYTES));
     let gin = t.dev_comm(Resources::gin())?;
     let mut k = t.script(gin);

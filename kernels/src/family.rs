@@ -48,6 +48,10 @@ impl Family {
         FAMILIES[self.0]
     }
 
+    pub fn name(self) -> &'static str {
+        self.handlers()[0]
+    }
+
     /// A timed loop is made of other steps.
     fn serves(self, step: &Step) -> bool {
         // SAFETY: it gives a literal.

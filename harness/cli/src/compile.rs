@@ -10,7 +10,7 @@ use gin_device::{Builder, Compiler, Vendor};
 use gin_provider::{NicKind, Situation};
 use gin_report::progress::CompilerProgress;
 use gin_setup::DeviceKind;
-use gin_tools::mutants::headers;
+use gin_tools::mutants::headers::{self, Sample};
 use gin_worker::rehearsal::Rehearsal;
 
 use crate::args::tools::CompileArgs;
@@ -72,10 +72,11 @@ fn device_code(
     options: &CompileArgs,
 ) -> Result<Option<PathBuf>> {
     let mut product = None;
-    let kernels = headers::kernels_in(&code);
+    let of_cases = code.clone();
     code.extend(others.into_iter().map(DeviceCode::Kernel));
     if options.syntax_only {
-        return builder.check_syntax(&headers::kernels_in(&code)).map(|()| product);
+        let kernels = Vec::from_iter(code.iter().filter_map(|it| it.kernel()));
+        return builder.check_syntax(&kernels).map(|()| product);
     }
 
     let (mut families, progress) = (code.clone(), CompilerProgress::default());
@@ -83,7 +84,8 @@ fn device_code(
     for backend in backends.iter().map(|it| Backend(*it as i32)).filter(|it| builder.can_build(*it))
     {
         if options.headers {
-            headers::compile(builder, backend, &kernels)?;
+            let sample = Sample { size: options.sample.logic, seed: options.seed };
+            headers::compile(builder, backend, &of_cases, sample)?;
         }
         let code = if options.headers { &families } else { &code };
         builder.compile(backend, code, &|done, total| progress.show(done, total))?;

@@ -149,7 +149,13 @@ fn on_testbed(
         Command::Mutants(mutants) => {
             let plan = plan(cases, selection, &testbed.capabilities);
             let exit = match mutants.headers {
-                true => gin_tools::mutants::headers::run(&mut testbed, &plan, known, reporter)?,
+                true => gin_tools::mutants::headers::run(
+                    &mut testbed,
+                    &plan,
+                    mutants.sample.logic,
+                    known,
+                    reporter,
+                )?,
                 false => gin_tools::mutants::run(
                     &mut testbed,
                     &plan,

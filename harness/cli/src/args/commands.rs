@@ -12,7 +12,7 @@ use super::groups::{
 use super::gtest::GtestArgs;
 use super::tools::{
     BenchArgs, CheckArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs,
-    ReproArgs,
+    ReproArgs, SampleFlag,
 };
 use super::values::seconds;
 
@@ -122,9 +122,11 @@ impl RunArgs {
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct MutantsArgs {
-    /// Break the library's own headers instead, one synchronisation, fence or memory order at a time
+    /// Break the library's own headers instead, one place at a time
     #[arg(long)]
     pub headers: bool,
+    #[command(flatten)]
+    pub sample: SampleFlag,
     #[command(flatten)]
     suite: SuiteFlags,
     #[command(flatten)]

@@ -255,6 +255,13 @@ pub struct DefectsArgs {
 }
 
 #[derive(Clone, Debug, clap::Args)]
+pub struct SampleFlag {
+    /// With --headers, at how many places to break the logic
+    #[arg(long, value_name = "N", default_value_t = 30, requires = "headers")]
+    pub logic: usize,
+}
+
+#[derive(Clone, Debug, clap::Args)]
 pub struct CompileArgs {
     /// The GPU's architecture, such as 90, sm_90 or gfx90a
     #[arg(long, value_name = "NAME", value_parser = architecture)]
@@ -265,6 +272,11 @@ pub struct CompileArgs {
     /// Compile the mutants of `mutants --headers` in place of the cases' own kernels
     #[arg(long, conflicts_with = "syntax_only")]
     pub headers: bool,
+    #[command(flatten)]
+    pub sample: SampleFlag,
+    /// The seed that picks the places of --logic
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED, requires = "headers")]
+    pub seed: u64,
     #[command(flatten)]
     pub(super) library: LibraryFlags,
     #[command(flatten)]

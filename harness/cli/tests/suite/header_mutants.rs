@@ -17,7 +17,7 @@ esac
 
 #[test]
 fn survivors_are_listed_by_file_and_line_and_the_library_stays_as_it_was() {
-    let args = "mutants --headers --lib nccl cooperative::meet_shadow put::offsets";
+    let args = "mutants --headers --logic 0 --lib nccl cooperative::meet_shadow put::offsets";
     let job = with_libraries(args, &[("nccl", 32)], "").file(HEADER, TEXT).script("bin/nvcc", NVCC);
     let job = job.exits(0);
     let results: Value =
@@ -33,6 +33,43 @@ fn survivors_are_listed_by_file_and_line_and_the_library_stays_as_it_was() {
     );
     assert!(said.contains("3 mutants: 0 caught, 1 survived, 1 with the same"), "{said}");
     assert_eq!(job.read(HEADER), TEXT);
+}
+
+/// Only the interpreter's part for a put reaches these, and not the last line. The first does not
+/// compile when it is broken.
+const LOGIC: &str = "if (unusual) {}\nif (a) {}\nif (b) {}\nif (c) {}\nif (unreached) {}\n";
+const NVCC_OF_LOGIC: &str = r#"
+file=nccl_device/gin/proxy/queue.h
+for last; do :; done
+: > "$last"
+grep -qs interpreter/put.cu generated.cu && [ -d edited ] || exit 0
+case "$last" in
+  kernels.ptx) { printf '.loc 1 %s 0\n' 1 2 3 4; echo ".file 1 \"edited/$file\""; } > "$last" ;;
+  *) ! grep -qF '!(unusual)' "edited/$file" && cp "edited/$file" "$last" ;;
+esac
+"#;
+
+#[test]
+fn a_seeded_sample_of_logic_is_broken_for_the_scripts_that_reach_it() {
+    let lines_broken = |flags: &str| {
+        let args =
+            format!("mutants --headers {flags} --lib nccl --exact put::offsets signal::no_payload");
+        let job = with_libraries(&args, &[("nccl", 32)], "").script("bin/nvcc", NVCC_OF_LOGIC);
+        let job = job.file(HEADER, "coop.sync();\n");
+        let job = job.file("nccl/include/nccl_device/gin/proxy/queue.h", LOGIC).exits(0);
+        let results = job.json("results/latest-header-mutants.json");
+        let of_logic = results["mutants"].as_array().unwrap()[1..].iter().map(|mutant| {
+            assert_eq!(mutant["mutation"], "negate-condition");
+            assert_eq!(mutant["cases"], serde_json::json!(["put::offsets"]));
+            mutant["line"].as_u64().unwrap()
+        });
+        Vec::from_iter(of_logic)
+    };
+    let mut all = lines_broken("--nic soft");
+    assert_eq!(lines_broken("--nic soft --logic 2"), all[..2]);
+    assert_ne!(lines_broken("--nic soft --seed 2"), all);
+    all.sort_unstable();
+    assert_eq!(all, [2, 3, 4]);
 }
 
 #[test]

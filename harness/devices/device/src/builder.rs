@@ -90,7 +90,7 @@ impl Builder {
     }
 
     /// One that compiles cases' kernels against a changed copy of the headers, and only for the backend
-    /// in use. The interpreter, which checks their results, stays as it is.
+    /// in use. Of the interpreter it changes only the families that the edit names.
     pub fn with_edit(&self, edit: Edit) -> Self {
         Self { edit: Some(edit), ..self.clone() }
     }
@@ -150,9 +150,14 @@ impl Builder {
         self.compiler.vendor == Vendor::Nvidia && self.device_library().is_none()
     }
 
-    /// The kernel's PTX, which says for each instruction the lines of source that it came from.
-    pub fn lines(&self, backend: Backend, kernel: &Kernel) -> Result<String> {
-        let mut build = self.of_kernel(backend, kernel);
+    /// What the compiler makes of this code alone.
+    pub fn machine_code(&self, backend: Backend, code: DeviceCode) -> Result<Vec<u8>> {
+        Ok(fs::read(self.make(&self.of_code(backend, code))?)?)
+    }
+
+    /// The code's PTX, which says for each instruction the lines of source that it came from.
+    pub fn lines(&self, backend: Backend, code: DeviceCode) -> Result<String> {
+        let mut build = self.of_code(backend, code);
         build.name = "kernels.ptx".into();
         build.flags = build.flags.replace("-cubin", "-ptx -lineinfo");
         Ok(fs::read_to_string(self.make(&build)?)?)
@@ -235,6 +240,18 @@ impl Builder {
         }
     }
 
+    fn of_code(&self, backend: Backend, code: DeviceCode) -> Build {
+        match code {
+            DeviceCode::Kernel(kernel) => self.of_kernel(backend, kernel),
+            DeviceCode::Family(family) => self.of_family(backend, family),
+        }
+    }
+
+    /// The edit as a build has it, whose key must not depend on which other builds get it.
+    fn change(&self) -> Option<Edit> {
+        self.edit.clone().map(|edit| Edit { families: Vec::new(), ..edit })
+    }
+
     /// Like a user's program, a case's kernel chooses among the backends as it runs.
     fn of_kernel(&self, backend: Backend, kernel: &Kernel) -> Build {
         let Kernel { file, source, entry, batch, .. } = *kernel;
@@ -255,7 +272,7 @@ impl Builder {
             name: "kernels.bin".into(),
             flags,
             files,
-            edit: self.edit.clone(),
+            edit: self.change(),
             ..Build::default()
         }
     }
@@ -275,11 +292,12 @@ impl Builder {
     fn of_family(&self, backend: Backend, family: Family) -> Build {
         let files = family.handlers().iter().map(|it| format!("interpreter/{it}.cu"));
         let files = files.chain((family == Family::BASIC).then(|| INTERPRETER_FILE.into()));
-        self.of_object(
-            backend,
-            family.handlers()[0],
-            files.map(|it| format!("#include \"{it}\"\n")).collect(),
-        )
+        let text = files.map(|it| format!("#include \"{it}\"\n")).collect();
+        let build = self.of_object(backend, family.name(), text);
+        if !self.edit.iter().flat_map(|edit| &edit.families).any(|it| it == family.name()) {
+            return build;
+        }
+        Build { flags: format!("-I{EDITED_HEADERS} {}", build.flags), edit: self.change(), ..build }
     }
 
     /// Those of `code`, and those that are in the cache, so that runs come to share one image.

@@ -39,6 +39,8 @@ pub struct BackendHeaders {
     pub files: Vec<PathBuf>,
     /// Likewise the one in which the GPU rings an adapter's doorbell, if it does.
     pub doorbell_file: Option<PathBuf>,
+    /// Likewise the folder of all its own device code, with that of any library that it brings.
+    pub folder: PathBuf,
 }
 
 /// A change to one of the device headers. The default changes nothing.
@@ -48,6 +50,8 @@ pub struct Edit {
     pub file: PathBuf,
     pub bytes: Range<usize>,
     pub replacement: String,
+    /// The parts of the interpreter that get the change too, by name.
+    pub families: Vec<String>,
 }
 
 impl Headers {
@@ -62,6 +66,13 @@ impl Headers {
         entries
             .filter(|it| !it.as_ref().is_ok_and(|it| it.file_type().is_dir()))
             .map(|it| Ok(it?.into_path()))
+    }
+
+    /// Every file in `folder` and below it. All are relative to the device headers' directory.
+    pub fn files_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let paths = self.files().collect::<Result<Vec<_>, _>>()?;
+        let files = paths.iter().filter_map(|path| path.strip_prefix(&self.include[0]).ok());
+        Ok(files.filter(|file| file.starts_with(folder)).map(Into::into).collect())
     }
 
     pub(crate) fn add_to(&self, hash: &mut Sha256) -> Result<()> {

@@ -59,7 +59,8 @@ pub fn serve() -> Result<()> {
         }
         Input::Supervisor(order)
     })?;
-    let mut spawner = Spawner { workers: HashMap::new(), reapers: Vec::new(), inputs: sender, launcher: None };
+    let mut spawner =
+        Spawner { workers: HashMap::new(), reapers: Vec::new(), inputs: sender, launcher: None };
     let mut serve = || loop {
         let (group, notices) = match inputs.recv()? {
             Input::Supervisor(None) => return Ok(()),

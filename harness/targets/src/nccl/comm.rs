@@ -52,7 +52,8 @@ impl Communicator {
     ) -> Result<Self> {
         let (rank, ranks) = (job.placement().rank as i32, job.placement().ranks as i32);
         // SAFETY: it only writes the id.
-        let make = |id: &mut _| library.check("ncclGetUniqueId", unsafe { (library.unique_id)(id) });
+        let make =
+            |id: &mut _| library.check("ncclGetUniqueId", unsafe { (library.unique_id)(id) });
         let id = life::shared_id(&*job, |id| Ok(make(id)?))?;
         let mut handle = std::ptr::null_mut();
         // SAFETY: every rank passes the same id and count.

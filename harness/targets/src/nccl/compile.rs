@@ -35,6 +35,10 @@ fn leaving_out(backends: &[&str], except: &str) -> Vec<String> {
     backends.iter().filter(|name| **name != except).map(define).collect()
 }
 
+fn folder_of(backend: &str) -> PathBuf {
+    format!("nccl_device/gin/{backend}").into()
+}
+
 impl Install {
     pub fn builder(
         &self,
@@ -128,6 +132,7 @@ impl Install {
             doorbell_file: Some(format!("nccl_device/gin/{name}/{DOORBELL_HEADER}").into())
                 .filter(|file| self.include.join(file).is_file()),
             files: self.files_of(name),
+            folder: folder_of(name),
         };
         Headers {
             defines: leaving_out(left_out, ""),
@@ -160,6 +165,7 @@ impl Install {
             among_others: defines(&[name, "proxy"]),
             doorbell_file: None,
             files: self.files_of(name),
+            folder: folder_of(name),
         };
         let incomplete = all.iter().filter(|it| it.objection_to_building().is_some());
         Ok(Headers {

@@ -65,7 +65,9 @@ impl Window {
         let key = if node_size > 1 { buffer.key()? } else { String::new() };
         let everyone = exchange(&**job, &(key, offset, bytes))?;
         let (mut lsa_bases, mut mappings) = (Vec::new(), Vec::new());
-        for (peer, (key, offset, bytes)) in everyone[rank - lsa_rank..][..node_size].iter().enumerate() {
+        for (peer, (key, offset, bytes)) in
+            everyone[rank - lsa_rank..][..node_size].iter().enumerate()
+        {
             let mapping = if peer == lsa_rank { buffer.clone() } else { device.import(key)? };
             lsa_bases.push(mapping.range(*offset, *bytes)?);
             mappings.push(mapping);

@@ -61,17 +61,20 @@ impl Communicator {
         job.barrier();
         let mut excluded = Vec::from_iter(excluded.iter().map(|&rank| rank as c_int));
         let (count, mut handle) = (excluded.len() as c_int, null_mut());
-        let (shrink, flags) = (self.library.shrink, if aborts { SHRINK_ABORT } else { SHRINK_DEFAULT });
+        let (shrink, flags) =
+            (self.library.shrink, if aborts { SHRINK_ABORT } else { SHRINK_DEFAULT });
         // SAFETY: the communicator is live, and the list has `count` ranks, which the library may sort.
-        let code =
-            unsafe { shrink(self.handle, excluded.as_mut_ptr(), count, &mut handle, null(), flags) };
+        let code = unsafe {
+            shrink(self.handle, excluded.as_mut_ptr(), count, &mut handle, null(), flags)
+        };
         self.check("ncclCommShrink", code).map(|()| self.child(handle, job))
     }
 
     pub(super) fn grown(&self, is_new: bool, job: Arc<dyn Job>) -> Result<Self> {
         let Recovery { unique_id, grow, .. } = self.recovery()?;
         // SAFETY: the communicator is live, and the call only writes the id.
-        let make = |id: &mut _| self.check("ncclCommGetUniqueId", unsafe { unique_id(self.handle, id) });
+        let make =
+            |id: &mut _| self.check("ncclCommGetUniqueId", unsafe { unique_id(self.handle, id) });
         let id = shared_id(&*job, make)?;
         let (rank, ranks) = (job.placement().rank as c_int, job.placement().ranks as c_int);
         let id = (is_new || rank == 0).then_some(&id);

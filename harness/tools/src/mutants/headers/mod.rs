@@ -1,8 +1,9 @@
 //! `mutants --headers`: breaking the library's own headers one place at a time, to see which breaks
-//! the cases notice. It uses the cases that have kernels of their own, since the interpreter's
-//! synchronisation would repair the library's.
+//! the cases notice. It breaks every place that orders memory or threads, for the cases that have
+//! kernels of their own, and a sample of the logic for all cases.
 
 mod compile;
+mod logic;
 mod reach;
 mod score;
 mod sites;
@@ -11,8 +12,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-pub use compile::compile;
-use gin_api::kernel::{DeviceCode, Kernel};
+pub use compile::{Sample, compile};
+use gin_api::kernel::DeviceCode;
 use gin_api::{Case, Placement};
 use gin_device::Edit;
 use gin_report::exit::Exit;
@@ -32,26 +33,32 @@ use gin_worker::rehearsal::Rehearsal;
 use self::compile::Mutant;
 use self::score::{HeaderResults, MutantScore, Verdict};
 
-/// A clean kernel of these cases takes a few dozen milliseconds.
-const KERNEL_LIMIT: Duration = Duration::from_secs(3);
+/// A kernel may take this long, plus this many times its whole case with clean headers, before it
+/// counts as hung.
+const LEAST_KERNEL_LIMIT: Duration = Duration::from_secs(3);
+const SLOWDOWN: u32 = 2;
 
-/// A case that can run here, and its kernels.
+/// A case that can run here, and its device code.
 struct Subject<'a> {
     case: &'a Case,
     demand: Demand,
-    kernels: Vec<&'static Kernel>,
+    code: Vec<DeviceCode>,
+    /// Known once it has run with clean headers.
+    kernel_limit: Option<Duration>,
 }
 
 pub fn run(
     testbed: &mut Testbed,
     plan: &[Planned],
+    logic: usize,
     known: &KnownDefects,
     reporter: &mut Reporter,
 ) -> Result<Exit> {
     let (start, run) = (Instant::now(), testbed.run.clone());
     let mut results = HeaderResults { run, mutants: Vec::new(), problems: Vec::new() };
-    let finished = subjects(testbed, plan, known)
-        .and_then(|it| score(testbed, it, &mut results, &reporter.console));
+    let sample = Sample { size: logic, seed: testbed.pool.options.seed };
+    let finished = subjects(testbed, plan, sample, known)
+        .and_then(|it| score(testbed, it, sample, &mut results, &reporter.console));
     results.run.close(start, &finished);
     reporter.keep(&results).and(finished)?;
     let console = &reporter.console;
@@ -66,14 +73,10 @@ pub fn run(
     })
 }
 
-/// The kernels among `code`.
-pub fn kernels_in(code: &[DeviceCode]) -> Vec<&'static Kernel> {
-    code.iter().filter_map(|it| it.kernel()).collect()
-}
-
 fn subjects<'a>(
     testbed: &Testbed,
     plan: &[Planned<'a>],
+    sample: Sample,
     known: &KnownDefects,
 ) -> Result<Vec<Subject<'a>>> {
     let mut subjects = Vec::new();
@@ -87,11 +90,11 @@ fn subjects<'a>(
         };
         let mut code = Vec::new();
         Rehearsal::of(case, placement, testbed.pool.support)?.add_code_to(&mut code);
-        let kernels = kernels_in(&code);
-        if !kernels.is_empty()
+        if code.iter().any(|it| sample.size > 0 || it.kernel().is_some())
             && !known.0.iter().any(|defect| defect.applies(&testbed.run, case.id))
         {
-            subjects.push(Subject { case, demand: Demand::of(case, spec, None), kernels });
+            let demand = Demand::of(case, spec, None);
+            subjects.push(Subject { case, demand, code, kernel_limit: None });
         }
     }
     // Cases that can share workers follow each other.
@@ -102,13 +105,14 @@ fn subjects<'a>(
 fn score(
     testbed: &mut Testbed,
     subjects: Vec<Subject>,
+    sample: Sample,
     results: &mut HeaderResults,
     console: &Console,
 ) -> Result<()> {
-    let mut kernels = Vec::new();
-    for kernel in subjects.iter().flat_map(|it| &it.kernels) {
-        if !kernels.contains(kernel) {
-            kernels.push(*kernel);
+    let mut code = Vec::new();
+    for part in subjects.iter().flat_map(|it| &it.code) {
+        if !code.contains(part) {
+            code.push(*part);
         }
     }
     let (builder, backend) = (
@@ -119,15 +123,16 @@ fn score(
     // The other ranks take this one for lost unless it keeps answering.
     let compiler = thread::spawn(move || {
         widen_affinity();
-        compile(&builder, backend, &kernels)
+        compile(&builder, backend, &code, sample)
     });
     pool.dispatcher.idle_until(|| compiler.is_finished())?;
     let mutants = compiler.join().map_err(|_| anyhow!("compiling the mutants failed"))??;
 
     pool.dispatcher.stops_at_first_finding = true;
     let mut passing = Vec::new();
-    for subject in subjects {
-        let (clean, _) = subject.run(pool, &Edit::default())?;
+    for mut subject in subjects {
+        let (clean, took) = subject.run(pool, &Edit::default())?;
+        subject.kernel_limit = Some(LEAST_KERNEL_LIMIT + SLOWDOWN * took);
         match clean.findings.first() {
             Some(finding) => results
                 .problems
@@ -137,7 +142,7 @@ fn score(
     }
     for (done, mutant) in (1..).zip(&mutants) {
         let first_demand =
-            |it: &Mutant| Some(reaching(&passing, it).next()?.demand_with(&it.site.edit));
+            |it: &Mutant| Some(reaching(&passing, it).next()?.demand_with(&it.edit()));
         pool.upcoming = mutants[done..].iter().filter_map(first_demand).take(2).collect();
         let score = MutantScore::new(&mutant.site, judge(pool, mutant, &passing)?);
         if let Verdict::DoesNotCompile { error } = &score.verdict {
@@ -155,9 +160,7 @@ fn reaching<'a>(
     subjects: &'a [Subject<'a>],
     mutant: &'a Mutant,
 ) -> impl Iterator<Item = &'a Subject<'a>> {
-    subjects
-        .iter()
-        .filter(|it| mutant.changed.iter().flatten().any(|kernel| it.kernels.contains(kernel)))
+    subjects.iter().filter(|it| mutant.changed.iter().flatten().any(|part| it.code.contains(part)))
 }
 
 fn judge(pool: &mut WorkerPool, mutant: &Mutant, subjects: &[Subject]) -> Result<Verdict> {
@@ -169,7 +172,7 @@ fn judge(pool: &mut WorkerPool, mutant: &Mutant, subjects: &[Subject]) -> Result
     let mut cases = Vec::new();
     for subject in reaching(subjects, mutant) {
         for _ in 0..pool.options.repeat {
-            let (result, took) = subject.run(pool, &mutant.site.edit)?;
+            let (result, took) = subject.run(pool, &mutant.edit())?;
             if let Some(finding) = result.findings.first() {
                 anyhow::ensure!(!took.is_zero(), "the workers do not start: {}", finding.message);
                 return Ok(Verdict::Caught {
@@ -191,7 +194,7 @@ impl Subject<'_> {
     }
 
     fn run(&self, pool: &mut WorkerPool, edit: &Edit) -> Result<(TaskResult, Duration)> {
-        let limit = Deadline { whole: pool.options.timeout, kernel: Some(KERNEL_LIMIT) };
+        let limit = Deadline { whole: pool.options.timeout, kernel: self.kernel_limit };
         pool.run(
             CaseName::Listed(self.case.id.into()),
             pool.options.seed,

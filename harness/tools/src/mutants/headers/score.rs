@@ -59,7 +59,7 @@ impl MutantScore {
 
 impl fmt::Display for MutantScore {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:48} {:14}", self.place(), self.mutation)?;
+        write!(f, "{:48} {:18}", self.place(), self.mutation)?;
         match &self.verdict {
             Verdict::Caught { case, .. } => write!(f, "caught by {case}"),
             Verdict::Survived { cases } => {

@@ -1,4 +1,4 @@
-//! Finding the places in a header that order memory or threads, and how to break each.
+//! The places in a header that can be broken, and finding those that order memory or threads.
 
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
@@ -20,6 +20,9 @@ pub enum Mutation {
     DropConsistency,
     /// The GPU writes its requests and the doorbell record, and does not ring.
     DropDoorbell,
+    NegateCondition,
+    OffByOne,
+    DropCall,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,42 +52,75 @@ static PATTERNS: LazyLock<[(Mutation, Regex, &str); 7]> = LazyLock::new(|| {
     ]
     .map(|(mutation, pattern, replacement)| (mutation, Regex::new(pattern).unwrap(), replacement))
 });
-static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*|(?s:/\*.*?\*/)").unwrap());
+/// Comments, strings and the preprocessor's lines.
+static NO_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"//.*|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|(?m:^[ \t]*#(?:.*\\\n)*.*)"#).unwrap()
+});
 
-/// In the order of the file.
+/// A header, and the sites that have been found in it.
+pub struct Search<'a> {
+    file: &'a Path,
+    text: &'a str,
+    /// The text, with spaces in place of all that is not code.
+    pub code: String,
+    sites: Vec<Site>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(file: &'a Path, text: &'a str) -> Self {
+        let blank = |found: &Captures| -> String {
+            found[0].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect()
+        };
+        Self { file, text, code: NO_CODE.replace_all(text, blank).into(), sites: Vec::new() }
+    }
+
+    /// Notes a site, in whose `replacement` `$1` stands for what it replaces.
+    pub fn add(&mut self, mutation: Mutation, bytes: Range<usize>, replacement: &str) {
+        use Mutation::*;
+        let (code, original, Range { start, end }) = (&self.code, &self.text[bytes.clone()], bytes);
+        let line_of = |at: usize| code[..at].matches('\n').count() + 1;
+        let (first, last) = match mutation {
+            DropSync | DropFence | DropDoorbell | DropCall | NegateCondition => (start, end),
+            _ => {
+                let after_previous = code[..start].rfind(';').map_or(0, |at| at + 1);
+                let first = code.len() - code[after_previous..].trim_start().len();
+                (first, code[end..].find(';').map_or(end, |at| end + at))
+            }
+        };
+        let replacement = replacement.replace("$1", original);
+        self.sites.push(Site {
+            mutation,
+            edit: Edit {
+                file: self.file.into(),
+                bytes: start..end,
+                replacement,
+                ..Edit::default()
+            },
+            line: line_of(start),
+            statement: line_of(first)..=line_of(last),
+            original: original.split_whitespace().collect::<Vec<_>>().join(" "),
+        });
+    }
+
+    /// In the order of the file.
+    pub fn sites(mut self) -> Vec<Site> {
+        self.sites.sort_by_key(|site| site.edit.bytes.start);
+        self.sites
+    }
+}
+
+/// The places that order memory or threads.
 pub fn sites(file: &Path, text: &str) -> Vec<Site> {
-    let blank = |comment: &Captures| -> String {
-        comment[0].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect()
-    };
-    let code = COMMENT.replace_all(text, blank);
-    let line_of = |at: usize| code[..at].matches('\n').count() + 1;
-    let mut sites: Vec<Site> = Vec::new();
+    let mut search = Search::new(file, text);
+    let code = search.code.clone();
     for (mutation, pattern, replacement) in PATTERNS.iter() {
         for found in pattern.captures_iter(&code).filter_map(|groups| groups.get(1)) {
-            let Range { start, end } = found.range();
-            if sites.iter().any(|site| site.edit.bytes.contains(&start)) {
-                continue;
+            if !search.sites.iter().any(|site| site.edit.bytes.contains(&found.start())) {
+                search.add(*mutation, found.range(), replacement);
             }
-            let (first, last) = match mutation {
-                Mutation::DropSync | Mutation::DropFence | Mutation::DropDoorbell => (start, end),
-                _ => {
-                    let after_previous = code[..start].rfind(';').map_or(0, |at| at + 1);
-                    let first = code.len() - code[after_previous..].trim_start().len();
-                    (first, code[end..].find(';').map_or(end, |at| end + at))
-                }
-            };
-            let replacement = replacement.replace("$1", found.as_str());
-            sites.push(Site {
-                mutation: *mutation,
-                edit: Edit { file: file.into(), bytes: start..end, replacement },
-                line: line_of(start),
-                statement: line_of(first)..=line_of(last),
-                original: found.as_str().split_whitespace().collect::<Vec<_>>().join(" "),
-            });
         }
     }
-    sites.sort_by_key(|site| site.edit.bytes.start);
-    sites
+    search.sites()
 }
 
 #[cfg(test)]
