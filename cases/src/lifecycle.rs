@@ -146,7 +146,7 @@ fn teardown_after_traffic() -> Case {
     )
     .rules([2, 5])
     .own_communicator()
-    .catches([Fault::SignalBeforeData])
+    .catches([Fault::SignalBeforeData, Fault::HangAtClose])
     .run(|t| {
         for _ in 0..5 {
             let (src, dst) = t.src_and_dst(MI)?;

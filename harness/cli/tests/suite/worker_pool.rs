@@ -1,5 +1,7 @@
 //! The supervisor's handling of GPU workers. The reference on the CPU stands in for them.
 
+use serde_json::Value;
+
 use crate::hardware::gpus;
 use crate::job::{Job, case, ids_with};
 
@@ -40,6 +42,23 @@ fn a_group_is_kept_across_cases_that_need_their_own() {
 fn a_group_outlives_the_communicators_that_it_closes() {
     let job = job("lifecycle::fresh --repeat 20", "echo $NCCL_HOSTID >> starts").exits(0);
     assert_eq!(job.read("starts").matches("gin-tests-node-1").count(), 1);
+}
+
+#[test]
+fn the_next_case_begins_while_one_closes_and_each_answers_for_its_own_close() {
+    let ids = ["lifecycle::two_dev_comms", "lifecycle::fresh_state", "settings::connections"];
+    let job = job(&format!("{} --fault hang-at-close --timeout 4", ids.join(" ")), "").exits(1);
+    let report = job.report();
+    assert_eq!(ids_with(&report, "fail"), ids[..2]);
+    for id in &ids[..2] {
+        assert_eq!(case(&report, id)["findings"][0]["fields"]["activity"], "destroying the communicator");
+    }
+    let events = job.read("results/latest.jsonl");
+    let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let verdicts = events.filter(|it| it["event"] == "case_finished");
+    let ends = Vec::from_iter(verdicts.map(|it| it["elapsed"].as_f64().unwrap()));
+    let second_began = ends[1] - case(&report, ids[1])["seconds"].as_f64().unwrap();
+    assert!(second_began < ends[0], "it began at {second_began}; the cases ended at {ends:?}");
 }
 
 #[test]

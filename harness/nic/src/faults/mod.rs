@@ -183,6 +183,8 @@ pub enum Fault {
     HostShortQueue,
     /// Windows hold zeros once a suspended communicator has resumed.
     ResumeClears,
+    /// Destroying a communicator never returns.
+    HangAtClose,
     /// A warp's scalar gets share a transfer, whatever each lane has asked for.
     AlwaysCombine,
     /// A transfer of no bytes moves one.

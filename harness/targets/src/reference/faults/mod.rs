@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_api::engine::Job;
@@ -208,6 +209,9 @@ impl Comm for FaultyComm {
     }
 
     fn close(self: Box<Self>) -> Result<()> {
+        if self.fault == Fault::HangAtClose {
+            std::thread::sleep(Duration::MAX);
+        }
         DESTROYED.fetch_add(1, Ordering::Relaxed);
         Box::new(self.clean).close()
     }
