@@ -11,7 +11,6 @@ use gin_tools::matrix::FoundLibraries;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::args::{Args, Command};
 use crate::work::choices;
@@ -54,16 +53,18 @@ pub fn introduce(command_line: Vec<String>, args: Option<&Args>) -> Result<Value
     })?)
 }
 
+/// It only has to tell builds apart, and a cryptographic hash would take a quarter of a rank's start.
 /// It reads a piece at a time, since to hold the whole file would cost more than the digest does.
 fn digest_of_executable() -> Result<String> {
     let file = File::open(std::env::current_exe()?)?;
-    let (mut pieces, mut digest) = (BufReader::with_capacity(1 << 16, file), Sha256::new());
+    let (mut pieces, mut digest) =
+        (BufReader::with_capacity(1 << 16, file), crc32fast::Hasher::new());
     while let piece @ [_, ..] = pieces.fill_buf()? {
         digest.update(piece);
         let length = piece.len();
         pieces.consume(length);
     }
-    Ok(hex::encode(&digest.finalize()[..6]))
+    Ok(format!("{:08x}", digest.finalize()))
 }
 
 /// The name of each rank's host. It can be read even from another executable's message.

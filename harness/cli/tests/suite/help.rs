@@ -73,7 +73,9 @@ fn defects_are_listed_worst_first_for_a_release() {
         text.lines().filter_map(|line| severities.iter().position(|it| line.starts_with(it)));
     let ranks: Vec<_> = ranks.collect();
     assert!(ranks.is_sorted() && ranks.first() == Some(&0) && ranks.last() == Some(&2), "{text}");
-    assert!(text.ends_with(&format!("{} known defects in 2.32.7\n", ranks.len())), "{text}");
+    let limitations = text.lines().filter(|line| line.starts_with("limitation: ")).count();
+    let total = format!("{} known defects and {limitations} limitations in 2.32.7\n", ranks.len());
+    assert!(text.ends_with(&total), "{text}");
     assert!(text.contains("workaround: Keep counter ids below 65536."), "{text}");
     let fixed = "16 bits of a signal id\n  where: nccl up to 2.29.3; proxy backend";
     assert!(!text.contains(fixed) && output("defects").contains(fixed));

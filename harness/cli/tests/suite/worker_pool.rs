@@ -47,11 +47,14 @@ fn a_group_outlives_the_communicators_that_it_closes() {
 #[test]
 fn the_next_case_begins_while_one_closes_and_each_answers_for_its_own_close() {
     let ids = ["lifecycle::two_dev_comms", "lifecycle::fresh_state", "settings::connections"];
-    let job = job(&format!("{} --fault hang-at-close --timeout 4", ids.join(" ")), "").exits(1);
+    let job = Job::new(2, &format!("{} --fault hang-at-close --timeout 3", ids.join(" "))).exits(1);
     let report = job.report();
     assert_eq!(ids_with(&report, "fail"), ids[..2]);
     for id in &ids[..2] {
-        assert_eq!(case(&report, id)["findings"][0]["fields"]["activity"], "destroying the communicator");
+        assert_eq!(
+            case(&report, id)["findings"][0]["fields"]["activity"],
+            "destroying the communicator"
+        );
     }
     let events = job.read("results/latest.jsonl");
     let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
