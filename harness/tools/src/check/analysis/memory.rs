@@ -50,8 +50,24 @@ enum Consumption {
     /// What came before the latest has not been read either.
     Behind,
     Read,
+    ReadBehind,
     /// The same site has read it again in a later round, with nothing new having come.
     ReadAgain,
+}
+
+impl Consumption {
+    fn is_behind(self) -> bool {
+        matches!(self, Self::Behind | Self::ReadBehind)
+    }
+
+    fn after_read(self, is_again: bool) -> Self {
+        match self {
+            Self::Unread => Self::Read,
+            Self::Behind => Self::ReadBehind,
+            Self::Read if is_again => Self::ReadAgain,
+            same => same,
+        }
+    }
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -127,7 +143,7 @@ impl Memory {
                 let conflict = || (Hazard::BothWrite, request(writer), User::Store(mark.clone()));
                 judge.unless(writer.has_written(knowledge), conflict);
             } else if !may_poll(kind != AccessKind::Load, mark, writer, holds) {
-                let is_behind = history.consumption == Consumption::Behind;
+                let is_behind = history.consumption.is_behind();
                 let verdict =
                     writer.is_readable(knowledge).map_err(|it| Doubts { polls: mark.site, ..it });
                 judge.unless(verdict, || race(User::Load(mark.clone()), writer, is_behind));
@@ -144,11 +160,7 @@ impl Memory {
             };
             let earlier = load.replace(Same(mark.clone()));
             let is_again = earlier.is_some_and(|it| it.site == mark.site && !Rc::ptr_eq(&it, mark));
-            history.consumption = match history.consumption {
-                Consumption::Unread | Consumption::Behind => Consumption::Read,
-                Consumption::Read if is_again => Consumption::ReadAgain,
-                same => same,
-            };
+            history.consumption = history.consumption.after_read(is_again);
         });
     }
 
@@ -172,7 +184,7 @@ impl Memory {
                 });
             }
             if let Some(writer) = &history.write {
-                let is_behind = history.consumption == Consumption::Behind;
+                let is_behind = history.consumption.is_behind();
                 judge.unless(writer.has_written(knowledge), || {
                     race(request(flight), writer, is_behind)
                 });
@@ -183,9 +195,7 @@ impl Memory {
                 .reads
                 .retain(|it| (it.request.party(), it.request.route) != (new.party(), new.route));
             history.reads.push(Same(flight.clone()));
-            if matches!(history.consumption, Consumption::Unread | Consumption::Behind) {
-                history.consumption = Consumption::Read;
-            }
+            history.consumption = history.consumption.after_read(false);
         });
     }
 
@@ -201,10 +211,8 @@ impl Memory {
         let knowledge = &flight.knowledge;
         for (bytes, history) in self.history.within(bytes) {
             let mut judge = Judge { conflicts, bytes };
-            let was_consumed = matches!(
-                history.consumption,
-                Consumption::Read | Consumption::Unread | Consumption::Behind
-            );
+            let was_consumed =
+                !matches!(history.consumption, Consumption::NothingCame | Consumption::ReadAgain);
             for (is_strong, load) in [(false, &history.load), (true, &history.strong_load)] {
                 let Some(load) = load.as_ref().filter(|it| !may_poll(is_strong, it, flight, holds))
                 else {

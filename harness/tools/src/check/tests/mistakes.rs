@@ -205,6 +205,21 @@ fn a_credit_comes_before_the_read() {
 }
 
 #[test]
+fn a_sender_that_runs_ahead_overwrites_what_each_site_reads() {
+    assert_found(Mistake::OverwritesRead, |p| {
+        if p.rank == 0 {
+            (0..3).for_each(|_| p.put(1, IN, OUT, Signal::Strong(0)));
+            p.signal(1, Signal::Weak(1));
+        } else if p.rank == 1 {
+            p.wait(1, 1);
+            p.wait(0, 1);
+            p.load(&bytes_at(IN.start, 4));
+            p.load(IN);
+        }
+    });
+}
+
+#[test]
 fn two_writers_with_nothing_between() {
     assert_found(Mistake::UnorderedWrites, |p| p.put(0, IN, OUT, Signal::Strong(0)));
     assert_found(Mistake::UnorderedWrites, |p| {

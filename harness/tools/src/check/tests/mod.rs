@@ -6,6 +6,7 @@ mod machine;
 mod memory_map;
 mod mistakes;
 mod program;
+mod replays;
 mod session;
 
 use itertools::Itertools;
