@@ -1,10 +1,13 @@
-//! The built-in list excuses what NCCL was seen to do, and nothing else.
+//! The built-in list excuses what the libraries were seen to do, and nothing else.
 
 use gin_api::{Finding, Kind};
 use gin_provider::{NicKind, Provider};
 use gin_report::events::{CaseResult, Run, Status};
 use gin_report::known::{Defect, KnownDefects, Severity, Vocabulary};
 use gin_report::report::Report;
+use gin_targets::nccl::NCCL;
+use gin_targets::nvshmem::NVSHMEM;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use strum::VariantNames;
 
@@ -21,7 +24,7 @@ const MOVE_NO_DATA: [&str; 5] = [
 ];
 
 pub fn built_in() -> KnownDefects {
-    list_of(gin_targets::nccl::NCCL)
+    list_of(NCCL)
 }
 
 pub fn list_of(target: &dyn Provider) -> KnownDefects {
@@ -32,17 +35,22 @@ pub fn list_of(target: &dyn Provider) -> KnownDefects {
     known
 }
 
+/// The lists of the libraries that the ledger has.
+fn of_the_ledger() -> KnownDefects {
+    KnownDefects(built_in().0.into_iter().chain(list_of(NVSHMEM).0).collect())
+}
+
 pub fn cases_of(defect: &Defect) -> impl Iterator<Item = &str> {
     defect.cases.get_ref().iter().map(|id| id.get_ref().as_str())
 }
 
-/// Runs `cases` on the reference, with every built-in entry made to apply there.
-fn on_the_reference(cases: &str, fault: &str, exit: i32) -> Report {
+/// Runs `cases` on the reference, with every entry of `target`'s made to apply there.
+fn on_the_reference(target: &dyn Provider, cases: &str, fault: &str, exit: i32) -> Report {
     let is_condition = |line: &str| {
         let keys = ["target", "from", "to", "backend", "nic", "link", "max_mtu"];
         line.split_once(" = ").is_some_and(|(key, _)| keys.contains(&key))
     };
-    let lines = gin_targets::nccl::NCCL.known_defects().split_inclusive('\n');
+    let lines = target.known_defects().split_inclusive('\n');
     let list: String = lines.filter(|line| !is_condition(line)).collect();
     let args = format!("--include-ignored --exact {cases} --fault {fault} --expect all.toml");
     let job = Job::new(2, &args).file("all.toml", list).exits(exit);
@@ -87,7 +95,7 @@ pub fn excuses(known: &KnownDefects, run: &Run, id: &str, finding: &Value) -> bo
 
 #[test]
 fn each_recorded_failure_is_excused_by_its_entry_and_no_other_is_predicted() {
-    let (known, mut failures) = (built_in(), 0);
+    let (known, mut failures) = (of_the_ledger(), 0);
     assert!(known.0.iter().all(|it| it.severity().is_some() && it.workaround().is_some()));
     for (name, Recorded { run, cases }) in recorded_runs() {
         for recorded in cases {
@@ -108,7 +116,7 @@ fn a_planted_fault_in_an_entrys_case_fails_the_run() {
     ids.sort_unstable();
     ids.dedup();
     for fault in ["flip-bit", "drop-tail", "crash"] {
-        let report = on_the_reference(&ids.join(" "), fault, 1);
+        let report = on_the_reference(NCCL, &ids.join(" "), fault, 1);
         let failed: Vec<_> = report.cases.iter().filter(|it| it.status == Status::Fail).collect();
         for case in &failed {
             assert!(case.fails_the_run(false), "{fault} is excused: {case:?}");
@@ -124,13 +132,28 @@ fn a_planted_fault_in_an_entrys_case_fails_the_run() {
             assert!(is_immune || struck(id).is_some(), "{fault} did not strike {id}");
         }
         // On NCCL the fault would come on top of the defect. This covers the immune cases too.
-        for Recorded { run, cases } in recorded.values() {
+        for Recorded { run, cases } in recorded.values().filter(|it| it.run.target != "nvshmem") {
             for case in cases.iter().filter(|case| case.status == Status::Fail) {
                 let planted = struck(&case.id).or(struck("put::all_arguments")).unwrap();
                 let mut both = case.clone();
                 both.findings.extend(planted.findings.clone());
                 assert!(judged(&known, run, &both).fails_the_run(false), "{fault}: {both:?}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_planted_fault_in_the_case_of_an_entry_of_nvshmems_fails_the_run() {
+    let known = list_of(NVSHMEM);
+    let ids = known.0.iter().flat_map(cases_of).unique().collect_vec();
+    for fault in ["flip-bit", "crash"] {
+        let report = on_the_reference(NVSHMEM, &ids.join(" "), fault, 1);
+        let failed = report.cases.iter().filter(|it| it.status == Status::Fail).collect_vec();
+        // Atomics have no byte to damage.
+        assert!(failed.len() > ids.len() / 2, "{fault} struck {}", failed.len());
+        for case in failed {
+            assert!(case.fails_the_run(false), "{fault} is excused: {case:?}");
         }
     }
 }
@@ -148,7 +171,7 @@ fn an_entry_excuses_a_fault_that_is_its_defect() {
         ("spill-descriptor", lend_a_descriptor, "past the descriptor"),
         ("host-reversed", "host::in_order host::group_in_order", "out of order"),
     ] {
-        for case in on_the_reference(cases, fault, 0).cases {
+        for case in on_the_reference(NCCL, cases, fault, 0).cases {
             assert!(case.known.as_ref().is_some_and(|it| it.contains(reason)), "{case:?}");
         }
     }
@@ -204,7 +227,7 @@ fn what_a_port_brings_out_is_excused_only_on_such_a_port() {
 /// A real NIC runs the same code of NCCL's, but tells nothing of its requests or registrations.
 #[test]
 fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
-    let (known, mut failures) = (built_in(), 0);
+    let (known, mut failures) = (of_the_ledger(), 0);
     let is_the_soft_nics = |found: &Finding| {
         matches!(found.kind, Kind::NicRefusal | Kind::NicState)
             || found.fields.get("resource") == Some(&json!("NIC registrations"))
@@ -226,7 +249,7 @@ fn what_the_library_did_on_a_soft_nic_is_excused_on_a_real_one() {
 /// A cluster's network may be like any of the soft ones, so what passed on one of those may pass there.
 #[test]
 fn what_passed_on_a_soft_nic_may_pass_on_a_real_one() {
-    let known = built_in();
+    let known = of_the_ledger();
     for (name, Recorded { run, cases }) in recorded_runs() {
         let run = Run { nic: "system".into(), ..run };
         for case in cases.iter().filter(|case| case.status == Status::Pass) {

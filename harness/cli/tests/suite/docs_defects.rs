@@ -18,7 +18,7 @@ const WAYS: [(&str, &str, &str); 3] = [
     ("The proxy, over a plugin", "soft", "proxy"),
 ];
 
-fn results_of<'a>(
+pub fn results_of<'a>(
     defect: &'a Defect,
     recorded: &'a Recorded,
 ) -> impl Iterator<Item = &'a CaseResult> {
@@ -26,7 +26,7 @@ fn results_of<'a>(
 }
 
 /// The first case of `recorded` that shows `defect`.
-fn evidence<'a>(defect: &'a Defect, recorded: &'a Recorded) -> Option<&'a CaseResult> {
+pub fn evidence<'a>(defect: &'a Defect, recorded: &'a Recorded) -> Option<&'a CaseResult> {
     results_of(defect, recorded).find(|result| {
         defect.applies(&recorded.run, &result.id)
             && result.findings.iter().any(|found| defect.describes(found))
@@ -123,7 +123,7 @@ fn overview(defects: &[Defect]) -> String {
 }
 
 /// The promise that it breaks, or why it breaks none.
-fn standing(defect: &Defect) -> String {
+pub fn standing(defect: &Defect) -> String {
     match (&defect.promise, &defect.limitation) {
         (Some(promise), _) => format!("**The promise.** {promise}"),
         (_, Some(why)) => format!("**A limitation.** {why}"),
@@ -135,21 +135,6 @@ fn standing(defect: &Defect) -> String {
 pub fn firsts_and_repeats(entries: Vec<Defect>) -> (Vec<Defect>, Vec<Defect>) {
     let mut reasons = HashSet::new();
     entries.into_iter().partition(|entry| reasons.insert(entry.reason.get_ref().clone()))
-}
-
-fn nvshmem_section() -> String {
-    let mut section = "\n## NVSHMEM\n\nThe suite has [not run on NVSHMEM](what-has-run.md#nvshmem), so no run has \
-        shown these. Most were read in its headers.\n"
-        .to_owned();
-    for defect in &list_of(gin_targets::nvshmem::NVSHMEM).0 {
-        assert!(!defect.was_seen());
-        let (severity, workaround) = (defect.severity().unwrap(), defect.workaround().unwrap());
-        let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
-        let (ids, scope) = (joined(cases_of(defect).map(|id| format!("`{id}`"))), defect.scope());
-        let facts = format!("It is {severity}, and listed for {scope}. Cases: {ids}. {workaround}");
-        write!(section, "\n### {reason}\n\n{details}\n{facts}\n").unwrap();
-    }
-    section
 }
 
 fn rccl_section() -> String {
@@ -196,6 +181,6 @@ fn the_page_is_current() {
         }
     }
     page += &rccl_section();
-    page += &nvshmem_section();
+    page += &crate::docs_defects_nvshmem::section();
     assert_current("docs/defects.md", &page);
 }

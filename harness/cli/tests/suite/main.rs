@@ -11,6 +11,7 @@ mod core_cases;
 mod daily_use;
 mod docs;
 mod docs_defects;
+mod docs_defects_nvshmem;
 mod docs_links;
 mod doctor;
 mod doctor_puts;

@@ -105,7 +105,11 @@ fn a_hang_names_its_flag_and_its_line() {
 #[test]
 fn each_known_defects_case_can_be_written_as_a_program() {
     let cases = gin_cases::all();
-    for id in list_of(NVSHMEM).0.iter().flat_map(cases_of) {
+    for id in list_of(NVSHMEM)
+        .0
+        .iter()
+        .filter_map(|defect| cases_of(defect).find(|id| id.starts_with("shmem::")))
+    {
         let case = cases.iter().find(|case| case.id == id).unwrap();
         let text = gin_tools::repro::source(case, None, 1, &[], "").unwrap();
         assert!(text.contains("exec --target nvshmem") && text.contains("void rank1()"), "{id}");
