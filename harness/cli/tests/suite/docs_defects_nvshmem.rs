@@ -22,6 +22,7 @@ fn cell(entries: &[&Defect], all: &[Recorded], release: &str) -> String {
     let results = runs().flat_map(|run| entries.iter().flat_map(move |it| results_of(it, run)));
     match joined(backends.map(|it| format!("`{it}`"))) {
         backends if !backends.is_empty() => backends,
+        _ if !entries[0].was_seen() => "not tried".into(),
         _ if results.into_iter().all(|it| it.status == Status::Skip) => "n/a".into(),
         _ => "no".into(),
     }
