@@ -127,12 +127,6 @@ build_mpi_program() {
   run_nvcc -arch="$2" -ccbin mpicxx --expt-relaxed-constexpr -I"$1/include" "${@:3}" -L"$1/lib" -l:libnccl.so.2
 }
 
-# build_mistakes NCCL ARCHITECTURE NVCC_ARGUMENTS...: for the programs of examples/mistakes.
-# `check` uses only the proxy, and the other backends take most of the compiler's time.
-build_mistakes() {
-  build_mpi_program "$1" "$2" -lineinfo -DNCCL_GIN_{GDAKI,GPI,EFA_GDA}_ENABLE=0 "${@:3}"
-}
-
 # build_programs NCCL ARCHITECTURE FOLDER: builds the example and the yardsticks there.
 build_programs() {
   run_nvcc -arch="$2" kernels/speed/yardsticks.cu -o "$3/yardsticks"

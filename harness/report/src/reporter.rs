@@ -55,6 +55,11 @@ impl Reporter {
         self.write(&RunEvent::RunStarted { schema: SCHEMA, run, cases })
     }
 
+    /// For a run that learns its size as it goes. It is written with the next event.
+    pub fn set_ranks(&mut self, ranks: usize) {
+        self.report.run.ranks = ranks;
+    }
+
     /// Takes a subcommand's results. They are written with the ending.
     pub fn keep(&mut self, latest: &impl Serialize) -> Result<()> {
         if let Subject::Tool { results, .. } = &mut self.subject {

@@ -50,6 +50,7 @@ fn a_program_that_fails_or_hangs_gives_its_status() {
         let report = report(&job);
         assert_eq!(report["run"]["exit_status"], expected);
         assert_eq!(report["cases"][0]["findings"][0]["kind"], kind);
+        assert!(report["run"]["seconds"].as_f64() >= report["cases"][0]["seconds"].as_f64());
         assert_eq!(job.processes(), [0; 0]);
     }
 }
@@ -75,7 +76,7 @@ fn an_excused_finding_lets_the_runs_go_on() {
         reason = 'it always ends like this'\nfindings = [{ kind = 'error', message = 'status 7' }]";
     let job = job(1, "").file("k.toml", file);
     let (status, _, stderr) = job.alone("$0 check --expect k.toml sh -c 'exit 7'");
-    assert!(status == 3 && stderr.contains("excused: error: the program exited"), "{stderr}");
+    assert!(status == 3 && stderr.contains("excused: the program exited"), "{stderr}");
     assert_eq!(job.alone("$0 check --expect k.toml sh -c 'exit 8'").0, 8);
 }
 

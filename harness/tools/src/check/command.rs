@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use gin_api::{Finding, SkipCause};
+use gin_api::{Finding, Kind, SkipCause};
 use gin_nic::core::say;
 use gin_preload::check::probe;
 use gin_provider::NicKind;
@@ -71,7 +71,7 @@ pub fn run(
     let mut case = CaseResult { seconds: Some(elapsed), ..tally.result(options.known, &run) };
     case.seed = case.fails_the_run(false).then_some(seed);
     tell(&case, &tally, &run, options.known, reporter);
-    reporter.describe(run)?;
+    reporter.set_ranks(run.ranks);
     reporter.record(&match ending.exit {
         Exit::Interrupted(_) => RunEvent::CaseInterrupted { case },
         Exit::NothingRan => RunEvent::CaseFinished { elapsed, case: skipped(&ending) },
@@ -115,14 +115,17 @@ fn tell(case: &CaseResult, tally: &Tally, run: &Run, known: &KnownDefects, repor
     let defects = known.0.iter().filter(|defect| defect.applies(run, CHECKED_PROGRAM));
     let (mut lines, mut excused) = (Vec::new(), 0);
     for found in &case.findings {
-        let Finding { kind, message, .. } = found;
+        let text = match found {
+            Finding { kind: Kind::Error, message, .. } => message.clone(),
+            Finding { kind, message, .. } => format!("{kind}: {message}"),
+        };
         match defects.clone().find(|defect| defect.describes(found)) {
             Some(defect) => {
                 let reason = one_line(defect.reason.get_ref());
-                lines.push(format!("\nexcused: {kind}: {message}\n  expected: {reason}"));
+                lines.push(format!("\nexcused: {text}\n  expected: {reason}"));
                 excused += 1;
             }
-            None => lines.push(format!("\nerror: {kind}: {message}")),
+            None => lines.push(format!("\nerror: {text}")),
         }
     }
     if !lines.is_empty() {
@@ -144,7 +147,7 @@ fn tell(case: &CaseResult, tally: &Tally, run: &Run, known: &KnownDefects, repor
     let requests = count(case.checks.unwrap_or(0) as usize, "request");
     let report = reporter.path().map_or(String::new(), |it| format!("; report: {}", it.display()));
     let runs = count(tally.runs as usize, "run");
-    lines.push(format!("check: {findings}{excused} in {runs}, of {requests}{report}"));
+    lines.push(format!("check: {findings}{excused} in {runs} with {requests}{report}"));
     lines.extend(case.seed.map(|seed| reporter.console.rerun.of_case(CHECKED_PROGRAM, seed)));
     say(&printable(&lines.join("\n")));
 }

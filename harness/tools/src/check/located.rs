@@ -112,7 +112,7 @@ impl Located {
             if *times > 1 { format!(", the first of {times} times") } else { String::new() };
         lines.extend(object.map(|object| format!("where: {}{again}", name(object))));
         for (side, location) in self.sides() {
-            lines.push(deed(side));
+            lines.push(deed(side, *object));
             match location {
                 Some(location) => lines.extend(place(location).iter().map(|it| format!("  {it}"))),
                 None if matches!(side.action, Action::Load | Action::Store) => {

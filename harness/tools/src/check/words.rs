@@ -145,8 +145,10 @@ pub(crate) fn name(object: Object) -> String {
 }
 
 /// Such as `rank 0 puts to rank 1 on context 0`.
-pub(crate) fn deed(Side { rank, action, .. }: &Side) -> String {
+pub(crate) fn deed(Side { rank, action, .. }: &Side, object: Option<Object>) -> String {
     let deed = match action {
+        // That load is the library's, at the start of any call.
+        Action::Load if matches!(object, Some(Object::Context { .. })) => "uses it".into(),
         Action::Load => "reads".into(),
         Action::Store => "writes".into(),
         Action::Reset => "resets it".into(),
