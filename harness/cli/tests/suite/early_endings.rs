@@ -44,6 +44,7 @@ struct Subcommand {
 }
 
 const EXPECT: File = file("--expect {}", "known.toml");
+const PROGRAM: File = file("-- ./{}", "program.sh");
 const JSON: File = file("--json {}", "out.json");
 const TRACE: File = file("--trace {}", "trace.out");
 const GRID: File =
@@ -58,7 +59,7 @@ const JOB: Subcommand = Subcommand {
 };
 const ALONE: Subcommand = Subcommand { needs_ranks: false, outputs: &[], ..JOB };
 
-const SUBCOMMANDS: [Subcommand; 14] = [
+const SUBCOMMANDS: [Subcommand; 15] = [
     Subcommand {
         words: "put::offsets",
         inputs: &[EXPECT, file("--rerun-failed {}", "failed.json")],
@@ -103,10 +104,11 @@ const SUBCOMMANDS: [Subcommand; 14] = [
         bad_value: "--ranks 0",
         ..ALONE
     },
+    Subcommand { words: "exec", inputs: &[PROGRAM], programs: &[TRACE], ..ALONE },
     Subcommand {
-        words: "exec",
-        inputs: &[file("-- ./{}", "program.sh")],
-        programs: &[TRACE],
+        words: "check",
+        inputs: &[EXPECT, PROGRAM],
+        outputs: &[File { companions: &["out.jsonl"], ..JSON }, file("--junit {}", "junit.xml")],
         ..ALONE
     },
     Subcommand { words: "compile --arch 90", bad_value: "--arch x", ..ALONE },
@@ -213,7 +215,7 @@ fn a_refused_command_leaves_no_pass() {
         if command.words != "matrix" {
             check(command.line(command.bad_value, &[]), 2, "error: ", &[]);
         }
-        for input in command.inputs.iter().filter(|_| command.words != "exec") {
+        for input in command.inputs.iter().filter(|input| input.words != PROGRAM.words) {
             check(command.line("", &[(input, "absent")]), 2, "absent", &[]);
         }
         for output in command.written().filter(|_| command.words != "exec") {

@@ -6,7 +6,7 @@ use crate::job::{Job, launcher, project_file};
 use crate::pretend_gpu::with_libraries;
 
 const CARGO: &str = r#"mkdir -p target/release
-for each in gin-tests gin-tests-{node,plugin,verbs,cuda,hip}; do cp bin/$each target/release || touch target/release/$each; done"#;
+for each in gin-tests gin-tests-{node,plugin,probe,verbs,cuda,hip}; do cp bin/$each target/release || touch target/release/$each; done"#;
 const PYTHON: &str = r#"[ "$2" = "import pip" ] && exit
 [ "$2" = pip ] || exit 1
 echo "$9" >>downloads

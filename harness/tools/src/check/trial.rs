@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use gin_preload::check::link;
 
-use crate::check::finding::{Mistake, Outcome};
+use crate::check::finding::Outcome;
 use crate::check::probe::Probe;
 use crate::check::session::{Hub, Session};
 use crate::exec::signals::Signals;
@@ -52,12 +52,7 @@ impl Trial {
             });
             (end, analysis.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let (end, mut outcome) = (end?, outcome?);
-        // Ranks that are being ended leave each other waiting.
-        if matches!(end, End::Signalled(_)) {
-            outcome.findings.retain(|finding| finding.mistake != Mistake::Deadlock);
-        }
-        Ok(Self { outcome, end, watch })
+        Ok(Self { end: end?, outcome: outcome?, watch })
     }
 }
 
