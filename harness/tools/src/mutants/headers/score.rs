@@ -34,6 +34,7 @@ pub(crate) struct MutantScore {
     line: usize,
     mutation: Mutation,
     original: String,
+    replacement: String,
     #[serde(flatten)]
     pub verdict: Verdict,
 }
@@ -49,7 +50,16 @@ pub(crate) struct HeaderResults {
 impl MutantScore {
     pub fn new(site: &Site, verdict: Verdict) -> Self {
         let Site { mutation, line, ref edit, ref original, .. } = *site;
-        Self { file: edit.file.clone(), line, mutation, original: original.clone(), verdict }
+        let (file, replacement) = (edit.file.clone(), edit.replacement.clone());
+        Self { file, line, mutation, original: original.clone(), replacement, verdict }
+    }
+
+    /// The other mutations' names say what becomes of the text.
+    fn change(&self) -> String {
+        match self.mutation {
+            Mutation::OffByOne => format!("`{}` became `{}`", self.original, self.replacement),
+            _ => self.original.clone(),
+        }
     }
 
     pub fn place(&self) -> String {
@@ -79,7 +89,7 @@ impl HeaderResults {
             |is: fn(&Verdict) -> bool| self.mutants.iter().filter(move |it| is(&it.verdict));
         let survivors = || those(|it| matches!(it, Verdict::Survived { .. }));
         let listed: String = survivors()
-            .map(|it| format!("survivor: {}: {}: {}\n", it.place(), it.mutation, it.original))
+            .map(|it| format!("survivor: {}: {}: {}\n", it.place(), it.mutation, it.change()))
             .collect();
         format!(
             "{listed}{} mutants: {} caught, {} survived, {} with the same machine code, {} not reached",
