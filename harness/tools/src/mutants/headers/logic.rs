@@ -14,8 +14,7 @@ static CONDITION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(?:if|while)
 static CALL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:[;{})]|\belse)\s+((?:\w+(?:::|\.|->))*(\w+)(?:<[^;(){}]*>)?\()").unwrap()
 });
-const NOT_FUNCTIONS: [&str; 7] =
-    ["if", "for", "while", "switch", "return", "static_assert", "assert"];
+const NOT_FUNCTIONS: [&str; 5] = ["if", "for", "while", "switch", "return"];
 /// The first group of each is what is replaced. The spaces tell a comparison from a template's brackets.
 static OFF_BY_ONE: LazyLock<[(Regex, &str); 6]> = LazyLock::new(|| {
     [
@@ -108,6 +107,8 @@ mod tests {
                 let (mut text, mut untouched) = (text.to_owned(), text.len());
                 let is_broken = ["reference/gin.h", "reference/ring.h", "reference/barrier.h"];
                 let found = logic_sites(Path::new(path), &text).into_iter().rev();
+                // Nothing can be added to an index that is an `enum class`, so a run drops those.
+                let found = found.filter(|it| !it.original.starts_with("Operand::"));
                 for Site { edit, .. } in found.filter(|it| it.mutation == mutation) {
                     if is_broken.contains(&path) && edit.bytes.end <= untouched {
                         (untouched, broken) = (edit.bytes.start, broken + 1);

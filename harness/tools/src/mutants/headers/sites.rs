@@ -52,9 +52,16 @@ static PATTERNS: LazyLock<[(Mutation, Regex, &str); 7]> = LazyLock::new(|| {
     ]
     .map(|(mutation, pattern, replacement)| (mutation, Regex::new(pattern).unwrap(), replacement))
 });
-/// Comments, strings and the preprocessor's lines.
+/// Comments, strings, the preprocessor's lines and assertions.
 static NO_CODE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"//.*|(?s:/\*.*?\*/)|"(?:\\.|[^"\\\n])*"|(?m:^[ \t]*#(?:.*\\\n)*.*)"#).unwrap()
+    let kinds = [
+        r"//.*",
+        r"(?s:/\*.*?\*/)",
+        r#""(?:\\.|[^"\\\n])*""#,
+        r"(?m:^[ \t]*#(?:.*\\\n)*.*)",
+        r"\b(?:static_)?assert\([^;]*\)",
+    ];
+    Regex::new(&kinds.join("|")).unwrap()
 });
 
 /// A header, and the sites that have been found in it.
