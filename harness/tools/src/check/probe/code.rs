@@ -10,17 +10,8 @@ use object::read::elf::{ElfFile64, FileHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use serde::{Deserialize, Serialize};
 
+use super::instruction::Image;
 use super::lines::{self, Line};
-
-/// The low 9 bits of `LD` and `LDG`. From Volta on, an instruction has 128.
-const LOADS: [u128; 2] = [0x180, 0x181];
-/// Four bits from this one on say which threads a load is coherent with.
-const ORDER_AT: u32 = 77;
-/// Their values for a weak load and for one through the read-only cache, from Ampere on.
-const PLAIN_ORDERS: [u128; 2] = [0, 4];
-/// Before that, the upper two say which of those it is, and the lower two are a scope.
-const EARLIER_PLAIN_ORDERS: Range<u128> = 0..8;
-const AMPERE: u32 = 80;
 
 /// Where an instruction came from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,30 +53,22 @@ impl Code {
         hasher.finish()
     }
 
-    /// The image that holds the site, the site's offset in it, and its architecture.
-    fn find(&self, site: Site) -> Option<(&[u8], usize, u32)> {
+    /// The image that holds the site, and the site's offset in it.
+    fn find(&self, site: Site) -> Option<(Image<'_>, usize)> {
         let function = self.functions.get(&site.function)?;
-        let (text, architecture) = function.text.as_ref()?;
-        let at = text.clone().nth(site.offset as usize)?;
-        Some((self.images.get(&function.image)?, at, *architecture))
+        let (text, architecture) = function.text.clone()?;
+        let image = Image { cubin: self.images.get(&function.image)?, architecture };
+        Some((image, text.into_iter().nth(site.offset as usize)?))
     }
 
     /// Whether it is known to be a load that is neither volatile nor atomic, and so can be no poll.
     pub fn is_plain_load(&self, site: Site) -> bool {
-        let Some((image, at, architecture)) = self.find(site) else { return false };
-        let Some(bytes) = image.get(at..).and_then(<[u8]>::first_chunk) else { return false };
-        let instruction = u128::from_le_bytes(*bytes);
-        let order = instruction >> ORDER_AT & 0xf;
-        LOADS.contains(&(instruction & 0x1ff))
-            && match architecture {
-                AMPERE.. => PLAIN_ORDERS.contains(&order),
-                _ => EARLIER_PLAIN_ORDERS.contains(&order),
-            }
+        self.find(site).is_some_and(|(image, at)| image.is_plain_load(at))
     }
 
     pub fn locate(&self, site: Site) -> Location {
         let name = self.functions.get(&site.function).map(|function| demangled(&function.name));
-        let lines = self.find(site).map(|(image, at, _)| lines::own_lines(image, at as u64));
+        let lines = self.find(site).map(|(image, at)| lines::own_lines(image, at));
         Location {
             kernel: name.unwrap_or_else(|| "an unknown function".into()),
             offset: site.offset,

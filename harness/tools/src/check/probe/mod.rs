@@ -1,11 +1,14 @@
 //! `check`'s end of the probe, which [`gin_preload::check::probe`] describes: what a program is given,
 //! the reading of its records, and the way from an instruction to its line.
 
+mod attribution;
 mod code;
+mod instruction;
 mod library;
 mod lines;
 mod process;
 mod reader;
+mod table;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -1,0 +1,247 @@
+//! Which of the program's calls an instruction of NCCL's belongs to.
+//!
+//! The table of lines is often wrong about that. PTX names the place at which a line was inlined only
+//! by its file, line and column, and the assembler takes the last such place that it has read. But every
+//! GIN call passes through the same lines of `ncclGinCall`, and the calls' blocks come in any order. So
+//! one put's code may be given to a later put, or to a wait.
+//!
+//! Two things stay right: the name of the function that a row is in, and the order of the machine code.
+//!
+//! - Beneath `ncclGinCall`, the names say which operation this is. A way back through the code leads over
+//!   the switch among the backends, to where the call works out its arguments. That is close enough to
+//!   the program's line to be attributed well. It is believed if the table contradicts itself, or gives
+//!   that call none of this code.
+//! - All of one barrier's code may be given to another. The copies are then shared out in order.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::instruction::Image;
+use super::table::{Row, Sequence};
+
+const DISPATCH: &str = "ncclGinCall";
+const SWITCH: &str = "ncclGinCallImpl";
+const OPERATION: &str = "ncclGinApi_";
+const BARRIER: &str = "Barrier";
+/// A call has lost its code to another that has this many times as much.
+const LOST: usize = 8;
+
+/// The program's own frames, innermost first, each as a file's number and a line.
+pub type Call = Vec<(usize, u32)>;
+
+pub struct Attribution<'a> {
+    pub image: Image<'a>,
+    pub sequence: &'a Sequence<'a>,
+    /// By a file's number.
+    pub is_of_library: Vec<bool>,
+}
+
+/// `Put` for a function whose name holds `14ncclGinApi_Put`.
+fn operation(function: &str) -> Option<&str> {
+    let start = function.find(OPERATION)?;
+    let length: usize = function.get(start.checked_sub(2)?..start)?.parse().ok()?;
+    function.get(start + OPERATION.len()..start + length)
+}
+
+impl<'a> Attribution<'a> {
+    pub fn call_of(&self, at: usize) -> Call {
+        let outermost = self.library_frames(at).last();
+        let mended = match outermost.filter(|row| row.function.contains(BARRIER)) {
+            Some(row) => self.among_barriers(at, row.function),
+            None => self.by_arguments(at),
+        };
+        mended.unwrap_or_else(|| self.as_told(at))
+    }
+
+    fn is_library(&self, row: &Row) -> bool {
+        self.is_of_library.get(row.file).is_some_and(|&it| it)
+    }
+
+    fn library_frames(&self, at: usize) -> impl Iterator<Item = &'a Row<'a>> {
+        self.sequence.frames(at).filter(|row| row.inlined_at.is_some() && self.is_library(row))
+    }
+
+    /// The outermost frame counts whatever its file.
+    fn as_told(&self, at: usize) -> Call {
+        let frames = self.sequence.frames(at).enumerate();
+        let own = frames.filter(|(_, row)| row.inlined_at.is_none() || !self.is_library(row));
+        own.map(|(depth, row)| match depth > 0 && self.is_library(row) {
+            // The assembler may leave a call in the file of what it inlines there.
+            true => (self.sequence.rows[0].file, row.line),
+            false => (row.file, row.line),
+        })
+        .collect()
+    }
+
+    fn instructions(&self) -> impl Iterator<Item = usize> {
+        let ends = [self.sequence.rows.first(), self.sequence.rows.last()];
+        let [start, end] = ends.map(|row| row.map_or(0, |row| row.address));
+        (start..end.min(self.image.cubin.len())).step_by(Image::INSTRUCTION_BYTES)
+    }
+
+    /// The instructions that come from the same lines of the library as that one, in whichever call.
+    fn copies_of(&self, at: usize, depth: usize) -> impl Iterator<Item = usize> {
+        let lines = move |at| self.library_frames(at).take(depth).map(|row| (row.file, row.line));
+        let is_copy = move |&other: &usize| {
+            self.image.opcode(other) == self.image.opcode(at) && lines(other).eq(lines(at))
+        };
+        self.instructions().filter(is_copy)
+    }
+
+    fn by_arguments(&self, at: usize) -> Option<Call> {
+        let frames = Vec::from_iter(self.library_frames(at));
+        let depth = frames.iter().position(|row| row.function.contains(DISPATCH))?;
+        // From the backend's own function on. That may use other operations.
+        let mut named =
+            frames[depth.saturating_sub(1)..].iter().filter_map(|it| operation(it.function));
+        let own = named.next()?;
+        let is_consistent = named.all(|other| other == own);
+
+        let told = self.as_told(at);
+        let mut found = None;
+        let mut has_passed_switch = false;
+        for earlier in self.way_back(at) {
+            let innermost = self.sequence.frames(earlier).next()?;
+            has_passed_switch |=
+                self.image.branch_target(earlier).is_some() && innermost.function.contains(SWITCH);
+            if self.prepares(earlier, own) {
+                let call = self.as_told(earlier);
+                // Until the switch, it may be the next call's that was moved up.
+                if has_passed_switch || is_consistent && call == told {
+                    found = Some(call);
+                    break;
+                }
+                found.get_or_insert(call);
+            }
+        }
+        let has_own =
+            |call: &Call| self.copies_of(at, depth).any(|copy| self.as_told(copy) == *call);
+        found.filter(|call| !is_consistent || !has_own(call))
+    }
+
+    /// Instructions that may run before that one, the last first.
+    fn way_back(&self, at: usize) -> impl Iterator<Item = usize> {
+        let branches =
+            self.instructions().filter_map(|at| Some((self.image.branch_target(at)?, at)));
+        let (branches, start) =
+            (HashMap::<_, _>::from_iter(branches), self.sequence.rows[0].address);
+        let before = move |at: &usize| {
+            let previous = at.checked_sub(Image::INSTRUCTION_BYTES).filter(|&it| it >= start);
+            branches.get(at).copied().or(previous)
+        };
+        std::iter::successors(Some(at), before).skip(1)
+    }
+
+    /// Whether it is in a method of `ncclGin` that leads to `operation`, and above the dispatch.
+    fn prepares(&self, at: usize, operation: &str) -> bool {
+        let mangled = |method: &str| format!("E{}{method}", method.len());
+        let mut method = operation.to_owned();
+        method.get_mut(..1).map(str::make_ascii_lowercase);
+        // A signal is a put of nothing.
+        let methods = [Some(mangled(&method)), (operation == "Put").then(|| mangled("signal"))];
+        let is_method = |row: &Row| methods.iter().flatten().any(|it| row.function.contains(it));
+        self.library_frames(at).any(is_method)
+            && !self.library_frames(at).any(|row| row.function.contains(DISPATCH))
+    }
+
+    fn among_barriers(&self, at: usize, function: &str) -> Option<Call> {
+        // In the order of the source.
+        let mut sizes = BTreeMap::<Call, usize>::new();
+        let outermost_first = |at| Call::from_iter(self.as_told(at).into_iter().rev());
+        for other in self.instructions() {
+            if self.library_frames(other).last().is_some_and(|row| row.function == function) {
+                *sizes.entry(outermost_first(other)).or_default() += 1;
+            }
+        }
+        let told = outermost_first(at);
+        let size = *sizes.get(&told)?;
+        sizes.retain(|call, own| *call == told || *own * LOST < size);
+        let copies = self.copies_of(at, usize::MAX).filter(|&copy| outermost_first(copy) == told);
+        let copies = Vec::from_iter(copies);
+        let each =
+            Some(copies.len() / sizes.len()).filter(|each| each * sizes.len() == copies.len())?;
+        let call = sizes.into_keys().nth(copies.iter().position(|&copy| copy == at)? / each)?;
+        Some(call.into_iter().rev().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Frames of the library, outermost first, each as a line and its function.
+    type Frames = &'static [(u32, &'static str)];
+    const PUT: (u32, &str) = (1, "_ZN7ncclGinILj1EE3putEv");
+    const FLUSH: (u32, &str) = (2, "_ZN7ncclGinILj1EE5flushEv");
+    const SWITCH_OF_PUT: (u32, &str) = (3, "_Z15ncclGinCallImplI14ncclGinApi_PutEv");
+    const SWITCH_OF_FLUSH: (u32, &str) = (3, "_Z15ncclGinCallImplI16ncclGinApi_FlushEv");
+    const POST: (u32, &str) = (4, "_ZN14ncclGinApi_PutILi2EE4callEv");
+    const SYNC: &str = "_ZN21ncclGinBarrierSession4syncEv";
+
+    /// For each instruction: the program's line in the table, the frames, and how many a branch skips.
+    fn lines_of(code: &[(u32, Frames, Option<u128>)]) -> Vec<u32> {
+        let (mut rows, mut cubin) = (Vec::new(), Vec::new());
+        for &(line, frames, skipped) in code {
+            let address = cubin.len();
+            rows.push(Row { address, file: 0, line, inlined_at: None, function: "" });
+            for &(line, function) in frames {
+                rows.push(Row {
+                    address,
+                    file: 1,
+                    line,
+                    inlined_at: Some(rows.len() - 1),
+                    function,
+                });
+            }
+            cubin.extend(skipped.map_or(0, |skipped| 0x947 | (4 * skipped) << 16).to_le_bytes());
+        }
+        rows.push(Row { address: cubin.len(), file: 0, line: 0, inlined_at: None, function: "" });
+        let attribution = Attribution {
+            image: Image { cubin: &cubin, architecture: 90 },
+            sequence: &Sequence { rows, files: Vec::new() },
+            is_of_library: vec![false, true],
+        };
+        attribution.instructions().map(|at| attribution.call_of(at)[0].1).collect()
+    }
+
+    #[test]
+    fn a_put_that_was_given_to_a_flush_goes_to_the_call_that_branches_to_it() {
+        let lines = lines_of(&[
+            (10, &[PUT], None),
+            (10, &[PUT, SWITCH_OF_PUT], Some(2)),
+            (11, &[PUT], None),
+            (11, &[PUT, SWITCH_OF_PUT, POST], None),
+            (12, &[FLUSH, SWITCH_OF_FLUSH, POST], None),
+        ]);
+        assert_eq!(lines[3..], [11, 10]);
+    }
+
+    #[test]
+    fn a_put_that_was_given_to_another_goes_only_to_a_call_that_has_none() {
+        let twice = |first_post| {
+            lines_of(&[
+                (10, &[PUT], None),
+                (10, &[PUT, SWITCH_OF_PUT], Some(0)),
+                // The second call's arguments have been moved up.
+                (11, &[PUT], None),
+                (first_post, &[PUT, SWITCH_OF_PUT, POST], None),
+                (11, &[PUT], None),
+                (11, &[PUT, SWITCH_OF_PUT], Some(0)),
+                (11, &[PUT, SWITCH_OF_PUT, POST], None),
+            ])
+        };
+        for first_post in [10, 12] {
+            assert_eq!(twice(first_post), [10, 10, 11, 10, 11, 11, 11]);
+        }
+    }
+
+    #[test]
+    fn a_barrier_that_has_lost_its_code_gets_the_first_copy() {
+        const WAIT: Frames = &[(6, SYNC)];
+        const ENTRY: Frames = &[(5, SYNC)];
+        let mut code = vec![(10, ENTRY, None)];
+        code.extend([(20, WAIT, None); 10]);
+        assert_eq!(lines_of(&code)[1..], [10, 10, 10, 10, 10, 20, 20, 20, 20, 20]);
+        code.extend([(10, WAIT, None); 2]);
+        assert_eq!(lines_of(&code)[1..11], [20; 10]);
+    }
+}
