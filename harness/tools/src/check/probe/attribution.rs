@@ -44,11 +44,7 @@ fn operation(function: &str) -> Option<&str> {
 
 impl<'a> Attribution<'a> {
     pub fn call_of(&self, at: usize) -> Call {
-        let outermost = self.library_frames(at).last();
-        let mended = match outermost.filter(|row| row.function.contains(BARRIER)) {
-            Some(row) => self.among_barriers(at, row.function),
-            None => self.by_arguments(at),
-        };
+        let mended = self.by_arguments(at).or_else(|| self.among_barriers(at));
         mended.unwrap_or_else(|| self.as_told(at))
     }
 
@@ -143,7 +139,9 @@ impl<'a> Attribution<'a> {
             && !self.library_frames(at).any(|row| row.function.contains(DISPATCH))
     }
 
-    fn among_barriers(&self, at: usize, function: &str) -> Option<Call> {
+    fn among_barriers(&self, at: usize) -> Option<Call> {
+        let function =
+            Some(self.library_frames(at).last()?.function).filter(|it| it.contains(BARRIER))?;
         // In the order of the source.
         let mut sizes = BTreeMap::<Call, usize>::new();
         let outermost_first = |at| Call::from_iter(self.as_told(at).into_iter().rev());
@@ -213,6 +211,12 @@ mod tests {
             (12, &[FLUSH, SWITCH_OF_FLUSH, POST], None),
         ]);
         assert_eq!(lines[3..], [11, 10]);
+    }
+
+    #[test]
+    fn a_put_that_was_given_to_a_barrier_goes_back_too() {
+        let lines = lines_of(&[(10, &[PUT], None), (12, &[(5, SYNC), SWITCH_OF_PUT, POST], None)]);
+        assert_eq!(lines, [10, 10]);
     }
 
     #[test]
