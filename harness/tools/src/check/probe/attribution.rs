@@ -11,19 +11,18 @@
 //!   the switch among the backends, to where the call works out its arguments. That is close enough to
 //!   the program's line to be attributed well. It is believed if the table contradicts itself, or gives
 //!   that call none of this code.
-//! - All of one barrier's code may be given to another. The copies are then shared out in order.
+//! - A barrier's signals or its waits may all be given to another. The copies are then shared out in order.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use super::instruction::Image;
 use super::table::{Row, Sequence};
 
+const HEADERS: &str = "nccl_device";
 const DISPATCH: &str = "ncclGinCall";
 const SWITCH: &str = "ncclGinCallImpl";
 const OPERATION: &str = "ncclGinApi_";
 const BARRIER: &str = "Barrier";
-/// A call has lost its code to another that has this many times as much.
-const LOST: usize = 8;
 
 /// The program's own frames, innermost first, each as a file's number and a line.
 pub type Call = Vec<(usize, u32)>;
@@ -74,9 +73,16 @@ impl<'a> Attribution<'a> {
         (start..end.min(self.image.cubin.len())).step_by(Image::INSTRUCTION_BYTES)
     }
 
-    /// The instructions that come from the same lines of the library as that one, in whichever call.
-    fn copies_of(&self, at: usize, depth: usize) -> impl Iterator<Item = usize> {
-        let lines = move |at| self.library_frames(at).take(depth).map(|row| (row.file, row.line));
+    /// The instructions that come from the same lines of NCCL as that one, in whichever call. Only frames
+    /// beneath a function with `limit` in its name count. CUDA's do not, as they vary with a memory order.
+    fn copies_of(&self, at: usize, limit: &str) -> impl Iterator<Item = usize> {
+        let is_nccl =
+            |row: &&Row| self.sequence.files.get(row.file).is_some_and(|it| it.contains(HEADERS));
+        let lines = move |at| {
+            let beneath =
+                self.library_frames(at).take_while(move |row| !row.function.contains(limit));
+            beneath.filter(is_nccl).map(|row| (row.file, row.line))
+        };
         let is_copy = move |&other: &usize| {
             self.image.opcode(other) == self.image.opcode(at) && lines(other).eq(lines(at))
         };
@@ -110,7 +116,7 @@ impl<'a> Attribution<'a> {
             }
         }
         let has_own =
-            |call: &Call| self.copies_of(at, depth).any(|copy| self.as_told(copy) == *call);
+            |call: &Call| self.copies_of(at, DISPATCH).any(|copy| self.as_told(copy) == *call);
         found.filter(|call| !is_consistent || !has_own(call))
     }
 
@@ -141,23 +147,24 @@ impl<'a> Attribution<'a> {
 
     fn among_barriers(&self, at: usize) -> Option<Call> {
         let function =
-            Some(self.library_frames(at).last()?.function).filter(|it| it.contains(BARRIER))?;
-        // In the order of the source.
-        let mut sizes = BTreeMap::<Call, usize>::new();
-        let outermost_first = |at| Call::from_iter(self.as_told(at).into_iter().rev());
-        for other in self.instructions() {
-            if self.library_frames(other).last().is_some_and(|row| row.function == function) {
-                *sizes.entry(outermost_first(other)).or_default() += 1;
-            }
+            self.library_frames(at).last().filter(|it| it.function.contains(BARRIER))?.function;
+        // Every barrier signals and waits, but one may rightly have no flush.
+        if self.library_frames(at).any(|row| operation(row.function) == Some("Flush")) {
+            return None;
         }
+        let is_of_barrier =
+            |&at: &usize| self.library_frames(at).last().is_some_and(|it| it.function == function);
+        // They sort in the order of the source.
+        let outermost_first = |at| Call::from_iter(self.as_told(at).into_iter().rev());
         let told = outermost_first(at);
-        let size = *sizes.get(&told)?;
-        sizes.retain(|call, own| *call == told || *own * LOST < size);
-        let copies = self.copies_of(at, usize::MAX).filter(|&copy| outermost_first(copy) == told);
-        let copies = Vec::from_iter(copies);
-        let each =
-            Some(copies.len() / sizes.len()).filter(|each| each * sizes.len() == copies.len())?;
-        let call = sizes.into_keys().nth(copies.iter().position(|&copy| copy == at)? / each)?;
+        let (copies, of_others): (Vec<_>, Vec<_>) =
+            (self.copies_of(at, BARRIER).filter(is_of_barrier))
+                .partition(|&copy| outermost_first(copy) == told);
+        let mut calls =
+            BTreeSet::from_iter(self.instructions().filter(is_of_barrier).map(outermost_first));
+        of_others.into_iter().for_each(|copy| _ = calls.remove(&outermost_first(copy)));
+        let each = copies.len().is_multiple_of(calls.len()).then(|| copies.len() / calls.len())?;
+        let call = calls.into_iter().nth(copies.iter().position(|&copy| copy == at)? / each)?;
         Some(call.into_iter().rev().collect())
     }
 }
@@ -195,7 +202,7 @@ mod tests {
         rows.push(Row { address: cubin.len(), file: 0, line: 0, inlined_at: None, function: "" });
         let attribution = Attribution {
             image: Image { cubin: &cubin, architecture: 90 },
-            sequence: &Sequence { rows, files: Vec::new() },
+            sequence: &Sequence { rows, files: vec![String::new(), HEADERS.into()] },
             is_of_library: vec![false, true],
         };
         attribution.instructions().map(|at| attribution.call_of(at)[0].1).collect()
@@ -239,13 +246,12 @@ mod tests {
     }
 
     #[test]
-    fn a_barrier_that_has_lost_its_code_gets_the_first_copy() {
-        const WAIT: Frames = &[(6, SYNC)];
+    fn a_barrier_that_has_lost_its_wait_gets_the_first_copy() {
         const ENTRY: Frames = &[(5, SYNC)];
-        let mut code = vec![(10, ENTRY, None)];
-        code.extend([(20, WAIT, None); 10]);
-        assert_eq!(lines_of(&code)[1..], [10, 10, 10, 10, 10, 20, 20, 20, 20, 20]);
-        code.extend([(10, WAIT, None); 2]);
-        assert_eq!(lines_of(&code)[1..11], [20; 10]);
+        const WAIT: Frames = &[(6, SYNC), (7, "_Z4waitv")];
+        let mut code = vec![(10, ENTRY, Some(0)), (20, WAIT, None), (20, WAIT, None)];
+        assert_eq!(lines_of(&code), [10, 10, 20]);
+        code.push((10, WAIT, None));
+        assert_eq!(lines_of(&code), [10, 20, 20, 10]);
     }
 }
