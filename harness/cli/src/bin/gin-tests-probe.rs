@@ -52,5 +52,7 @@ export! {
     MPI_Allgather(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
     MPI_Alltoall(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
     MPI_Recv(buffer, count, kind, source, tag, comm, status) = waiting;
+    MPI_Wait(request, status) = waiting;
+    MPI_Waitall(count, requests, statuses) = waiting;
     MPI_Finalize() = waiting;
 }

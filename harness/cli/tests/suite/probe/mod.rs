@@ -140,6 +140,8 @@ impl Stage {
             [0x100_1000, 0x200_0200, 0x300_0010, 0x400_0020, offsets]
         );
         let expected = [
+            r#"HostWaits { call: "a collective of NCCL" }"#,
+            "HostGoesOn",
             "host load 0x100008+16, over: true",
             "host load 0x100008+16, over: false",
             "host load 0x100008+16, over: true",

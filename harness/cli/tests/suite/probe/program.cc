@@ -96,7 +96,15 @@ static void copyToHost(Word context, Word isAsync) {
   if (!isAsync) subscriber(0, 1, 278, exit);
 }
 
+static void synchronize() {
+  const Word enter[] = {0, 0, 0, 0, 0, CONTEXT}, exit[] = {1, 0, 0, 0, 0, CONTEXT};
+  subscriber(0, 1, 126, enter);
+  subscriber(0, 1, 126, exit);
+}
+
 static void host() {
+  // The last kernel was NCCL's.
+  synchronize();
   copyToHost(OF_NIC, 1);
   copyToHost(CONTEXT, 0);
   // The program waits for one copy at once, and for another only after a kernel.
@@ -112,6 +120,7 @@ static void host() {
   copyToHost(CONTEXT, 0);
   launch();
   touch(STORE, WINDOW, PROBE_WRITE);
+  synchronize();
   ncclCommDestroy(COMM);
 }
 

@@ -91,6 +91,11 @@ impl Kernels {
         }
     }
 
+    /// All are patched but NCCL's.
+    pub fn has_patched(&self, module: Handle) -> bool {
+        self.modules.lock().contains_key(&module)
+    }
+
     pub fn end_context(&self, context: Handle) {
         self.prepared.lock().remove(&context);
         self.modules.lock().retain(|_, module| module.lock().context != context);

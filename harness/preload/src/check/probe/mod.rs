@@ -17,6 +17,7 @@
 //! across a call of the driver.
 
 pub mod calls;
+mod collectives;
 mod copies;
 mod driver;
 mod gpu;

@@ -174,15 +174,20 @@ impl Sanitizer {
         bail!("CUDA's Sanitizer API cannot {action}: {} ({outcome})", text.to_string_lossy())
     }
 
-    pub fn subscribe(&self, callback: Callback, topics: impl Iterator<Item = Topic>) -> Result<()> {
+    /// To `topics`, and to the entry and exit of those `calls` of the driver that the library knows.
+    pub fn subscribe(
+        &self,
+        callback: Callback,
+        topics: &[Topic],
+        calls: impl Iterator<Item = u32>,
+    ) -> Result<()> {
         let mut subscriber = 0;
         // SAFETY: it only writes the handle.
         self.checked("start", unsafe { (self.subscribe)(&mut subscriber, callback, 0) })?;
-        for (domain, id) in topics {
-            // SAFETY: the handle is the one just given.
-            self.checked("call back", unsafe { (self.enable)(1, subscriber, domain, id) })?;
-        }
-        Ok(())
+        // SAFETY: the handle is the one just given.
+        let enable = |(domain, id)| unsafe { (self.enable)(1, subscriber, domain, id) };
+        calls.for_each(|call| _ = enable((DRIVER_API, call)));
+        topics.iter().try_for_each(|&topic| self.checked("call back", enable(topic)))
     }
 
     /// # Safety

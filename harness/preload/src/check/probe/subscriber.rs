@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::kernels::Kernels;
 use super::notes::{Settings, guarded};
 use super::sanitizer::{self as api, Handle, Sanitizer, Topic};
-use super::{copies, gpu};
+use super::{collectives, copies, gpu};
 
 const TOPICS: [Topic; 10] = [
     api::STREAM_SYNCHRONIZED,
@@ -38,9 +38,9 @@ pub fn start() {
         guarded(|| {
             let settings = Settings::inherited()?;
             let kernels = Kernels::new(Sanitizer::load(&settings.sanitizer)?, &settings.callbacks)?;
-            let calls = copies::CALLS_THAT_WAIT.into_iter().chain(copies::STREAM_QUERIES);
-            let topics = TOPICS.into_iter().chain(calls.map(|call| (api::DRIVER_API, call)));
-            KERNELS.get_or_init(|| kernels).sanitizer.subscribe(callback, topics)
+            let waits = copies::CALLS_THAT_WAIT.into_iter().chain(collectives::SYNCHRONIZATIONS);
+            let calls = waits.chain(copies::STREAM_QUERIES);
+            KERNELS.get_or_init(|| kernels).sanitizer.subscribe(callback, &TOPICS, calls)
         })
     });
 }
@@ -67,16 +67,10 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
         match topic {
             api::MODULE_LOADED => kernels.load(&*data.cast())?,
             api::MODULE_UNLOADING => kernels.unload(&*data.cast()),
-            api::LAUNCH => {
-                let launch: &api::LaunchData = &*data.cast();
-                copies::forget_queued(launch.context);
-                kernels.launch(launch)?;
-            }
+            api::LAUNCH => launch(kernels, &*data.cast())?,
             api::GRAPH_NODE => {
-                if let Some(launch) = (*data.cast::<api::GraphNodeData>()).kernel() {
-                    copies::forget_queued(launch.context);
-                    kernels.launch(launch)?;
-                }
+                let node: &api::GraphNodeData = &*data.cast();
+                node.kernel().map(|kernel| launch(kernels, kernel)).transpose()?;
             }
             api::CONTEXT_ENDING => {
                 let api::ContextData { context } = data.cast::<api::ContextData>().read();
@@ -91,9 +85,25 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
                 let stream = (topic == api::STREAM_SYNCHRONIZED).then_some(waited.stream);
                 copies::note_synchronized(waited.context, stream);
             }
-            (api::DRIVER_API, _) => copies::note_call(&*data.cast()),
+            (api::DRIVER_API, call) => {
+                if !copies::STREAM_QUERIES.contains(&call) {
+                    collectives::note_call(&*data.cast());
+                }
+                if !collectives::SYNCHRONIZATIONS.contains(&call) {
+                    copies::note_call(&*data.cast());
+                }
+            }
             _ => {}
         }
     }
     Ok(())
+}
+
+/// # Safety
+/// The driver must be lending `launch`.
+unsafe fn launch(kernels: &Kernels, launch: &api::LaunchData) -> Result<()> {
+    copies::forget_queued(launch.context);
+    collectives::note_launch(launch.context, !kernels.has_patched(launch.module));
+    // SAFETY: the caller's promise.
+    unsafe { kernels.launch(launch) }
 }
