@@ -20,12 +20,12 @@ pub(super) static VARIABLES: KnownVariables = KnownVariables {
     ..KnownVariables::NONE
 };
 
-/// Those that `situation` calls for.
+/// Those that `situation` calls for. `NVSHMEM_DEBUG` is not among them: with any value, the bootstrap
+/// prints hundreds of lines, which bury the errors that the library prints in any case.
 pub(super) fn needed(situation: &Situation) -> Variables {
     let (is_soft, is_set) = (situation.nic.is_soft(), situation.is_set);
     let is_worker = situation.nic_library.is_none();
     let unless_set = [
-        (true, "NVSHMEM_DEBUG", "WARN"),
         // Its collectives on the host would otherwise be NCCL's, if that is installed.
         (true, "NVSHMEM_DISABLE_NCCL", "1"),
         // An NVLink domain would join the nodes, and leave the network idle.
