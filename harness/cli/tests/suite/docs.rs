@@ -103,7 +103,10 @@ fn the_readmes_counts_are_current() {
     let (limitations, defects): (Vec<_>, Vec<_>) =
         entries.into_iter().partition(|it| it.is_limitation());
     let seen = defects.iter().filter(|it| it.was_seen()).count();
+    let of_nvshmem = crate::built_in_defects::list_of(gin_targets::nvshmem::NVSHMEM).0;
+    let of_nvshmem = crate::docs_defects::firsts_and_repeats(of_nvshmem).0;
     for part in [
+        format!("shown [{} defects]", of_nvshmem.iter().filter(|it| it.was_seen()).count()),
         format!("{} cases", gin_cases::all().len()),
         format!("[{} defects]", defects.len()),
         format!("[{} limitations]", limitations.len()),
