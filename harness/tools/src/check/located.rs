@@ -111,8 +111,10 @@ impl Located {
         let again =
             if *times > 1 { format!(", the first of {times} times") } else { String::new() };
         lines.extend(object.map(|object| format!("where: {}{again}", name(object))));
-        for (side, location) in self.sides() {
-            lines.push(deed(side, *object));
+        for (index, (side, location)) in self.sides().enumerate() {
+            let is_reader = index == 0 && mistake.kind() == finding::Kind::ReadTooEarly;
+            let reads_source = is_reader && matches!(side.action, Action::Put { .. });
+            lines.push(deed(side, *object) + if reads_source { ", from those bytes" } else { "" });
             match location {
                 Some(location) => lines.extend(place(location).iter().map(|it| format!("  {it}"))),
                 None if matches!(side.action, Action::Load | Action::Store) => {
