@@ -42,6 +42,8 @@
 //! - A barrier's fence, where the barrier has a handle of the program's own.
 //! - A volatile read that comes too early for a put of up to 16 bytes, which cannot be told from a poll.
 //! - A wait or a reset on a signal that was not asked for, if another context's or a barrier's lies there.
+//! - Whether a host that is in no call known to wait will yet send. Such waits are a deadlock only if the
+//!   run is ended while they last.
 //! - Buffers from the resource list, the library's own kernels, and host-side puts.
 //!
 //! Two things that it cannot see may give a false finding: kernels that stay running while their hosts
