@@ -43,8 +43,8 @@ SHMEM_KERNEL(put_pieces, Pieces pieces, Coop by, bool nbi, uint32_t bits, Writte
   pieces.check(dst, next);
 }
 
-// The data is read as soon as that is allowed. A piece's neighbours may have brought its old bytes
-// into the cache, by chance. `get_over_cached` does that on purpose, so here a fence drops them.
+// The data is read as soon as that is allowed. Whether the cache can hide it is the subject of
+// `get_beside_reader`, so here a fence empties that.
 SHMEM_KERNEL(get_pieces, Pieces pieces, Coop by, bool nbi, uint32_t bits, Span src, Holds dst,
              Peer next) {
   pieces.deal(by, [&](Piece piece, size_t) {

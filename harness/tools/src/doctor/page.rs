@@ -156,7 +156,18 @@ impl fmt::Display for Probe {
         match last.status {
             Status::Pass => {
                 let sizes = self.puts.iter().map(|put| size(put.bytes)).join(" and ");
-                write!(f, "{api} is on {with}: {chose}, and puts of {sizes} arrive.")
+                if self.bypasses_nic {
+                    write!(
+                        f,
+                        "{api} is on within one node: {chose}, and puts of {sizes} arrive. "
+                    )?;
+                    write!(
+                        f,
+                        "They used no NIC; to try the network, run the doctor on several hosts."
+                    )
+                } else {
+                    write!(f, "{api} is on {with}: {chose}, and puts of {sizes} arrive.")
+                }
             }
             Status::Fail => {
                 write!(

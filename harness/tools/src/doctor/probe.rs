@@ -81,6 +81,9 @@ pub struct Probe {
     pub variables: Variables,
     pub backend: Option<String>,
     pub rails_only: bool,
+    /// Whether the puts were the GPUs' own stores. NVSHMEM uses no network within a node.
+    #[serde(skip)]
+    pub bypasses_nic: bool,
     /// Why there is none, in the library's words where it has any; or why no kernel could run.
     pub reason: Option<String>,
     #[serde(skip)]
@@ -151,6 +154,7 @@ impl Prober<'_> {
             Testbed::start(&deployment, Dispatcher::new(self.supervisor, None), self.options)?;
         probe.backend = testbed.run.backend.clone();
         probe.rails_only = testbed.run.support.is_some_and(|it| !it.full_connection);
+        probe.bypasses_nic = probe.is_shmem && testbed.run.local_team == Some(testbed.run.ranks);
         if probe.backend.is_none() {
             let gates = &testbed.capabilities.gates;
             // This names its file itself.
@@ -201,5 +205,23 @@ impl Put {
         let lines = lines.chain(output.map(|output| quote_end(&output.text)));
         let failed = result(Status::Fail, lines.collect());
         Ok(PutResult { evidence: done.findings, ..failed })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn puts_within_a_node_are_not_told_as_the_nics() {
+        let told = |bypasses_nic| {
+            let (findings, evidence) = (Vec::new(), Vec::new());
+            let puts = vec![PutResult { bytes: 8, status: Status::Pass, findings, evidence }];
+            let (nic, backend) = ("system".into(), Some("any".into()));
+            Probe { nic, backend, puts, is_shmem: true, bypasses_nic, ..Probe::default() }
+                .to_string()
+        };
+        assert!(told(false).starts_with("NVSHMEM is on with the system NIC"));
+        assert!(!told(true).contains("system") && told(true).contains("used no NIC"));
     }
 }
