@@ -1,6 +1,8 @@
 //! Which files a command reads and writes, and whether any two of them are one.
 
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -125,7 +127,8 @@ impl Output {
         if self.is_default { format!("the default of {}", self.flag) } else { self.flag.into() }
     }
 
-    /// A program is often all that there is of a failure, so only its own kind may replace a file.
+    /// A program of `repro` or `fuzz` is often all that there is of a failure, so only its own kind may
+    /// replace a file. Nothing replaces an executable, which `--json ./program` takes for its path.
     fn would_replace_stranger(&self) -> bool {
         let is_taken = self.path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
             && !is_standard_output(&self.path);
@@ -133,9 +136,15 @@ impl Output {
             && match self.content {
                 Content::ReproProgram => !gin_tools::repro::is_program(&self.path),
                 Content::FuzzProgram => FuzzProgram::read(&self.path).is_err(),
-                _ => false,
+                _ => is_executable(&self.path),
             }
     }
+}
+
+fn is_executable(path: &Path) -> bool {
+    let mut start = [0; 4];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && (start == *b"\x7fELF" || start.starts_with(b"#!"))
 }
 
 /// Where `bench` draws its results by default, if its report goes to `report`.

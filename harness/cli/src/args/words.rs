@@ -79,14 +79,22 @@ impl Words {
         mistake.to_string().trim_start_matches("error: ").trim_end().into()
     }
 
+    fn takes_program(&self) -> bool {
+        self.subcommand.as_ref().is_some_and(|name| name == "check" || name == "exec")
+    }
+
     /// Keeps each flag in turn, with as many of the words after it as leave the line `is_valid`.
     /// Gives also the words that were dropped.
     pub fn salvage(self, is_valid: impl Fn(&Self) -> bool) -> (Self, Vec<OsString>) {
         // A command that runs a program is valid only with it.
         let end = self.rest.iter().position(|word| word == "--");
-        let is_enough =
-            |&end: &usize| is_valid(&Self { rest: self.rest[end..].into(), ..self.clone() });
-        let (flags, tail) = self.rest.split_at(end.filter(is_enough).unwrap_or(self.rest.len()));
+        let is_enough = |tail: &[OsString]| is_valid(&Self { rest: tail.into(), ..self.clone() });
+        let end = end.filter(|&end| is_enough(&self.rest[end..]));
+        let (flags, tail) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        let stand_in = ["--", "program"].map(OsString::from);
+        let hides_program = !is_enough(tail) && self.takes_program();
+        let tail = if hides_program { &stand_in } else { tail };
+        let mut is_the_programs = false;
         let (mut kept, mut dropped) = (Self { rest: tail.into(), ..self.clone() }, Vec::new());
         for group in flags.chunk_by(|_, next| !is_flag(next)) {
             let earlier = &kept.rest[..kept.rest.len() - tail.len()];
@@ -95,7 +103,10 @@ impl Words {
                 ..self.clone()
             };
             let counts = [group.len(), 2.min(group.len()), 1];
-            let count = counts.into_iter().find(|&count| is_valid(&with(count))).unwrap_or(0);
+            let fits = |&count: &usize| !is_the_programs && is_valid(&with(count));
+            let count = counts.into_iter().find(fits).unwrap_or(0);
+            // A word that is dropped may be the program, whose own flags name none of our outputs.
+            is_the_programs |= hides_program && group.len() > count.max(1);
             kept = with(count);
             for word in &group[count..] {
                 let value = word.to_str().and_then(|word| Some(word.split_once('=')?.1.into()));

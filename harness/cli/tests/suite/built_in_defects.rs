@@ -148,7 +148,7 @@ fn a_planted_fault_in_the_case_of_an_entry_of_nvshmems_fails_the_run() {
     let known = list_of(NVSHMEM);
     let ids = known.0.iter().flat_map(cases_of).unique().collect_vec();
     for fault in ["flip-bit", "crash"] {
-        let report = on_the_reference(NVSHMEM, &ids.join(" "), fault, 1);
+        let report = on_the_reference(NVSHMEM, &(ids.join(" ") + " --timeout 5"), fault, 1);
         let failed = report.cases.iter().filter(|it| it.status == Status::Fail).collect_vec();
         // Atomics have no byte to damage.
         assert!(failed.len() > ids.len() / 2, "{fault} struck {}", failed.len());

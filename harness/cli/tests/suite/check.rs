@@ -133,3 +133,21 @@ fn a_set_up_error_says_what_to_do_and_replaces_an_earlier_report() {
         assert!(!job.path("ran").exists());
     }
 }
+
+#[test]
+fn a_report_never_replaces_the_program() {
+    let job = job(1, "").script("program", "true");
+    let before = job.read("program");
+    let (status, _, stderr) = job.alone("$0 check --json ./program argument");
+    assert!(status == 2 && stderr.contains("--json would replace ./program"), "{stderr}");
+    assert_eq!(job.read("program"), before);
+}
+
+#[test]
+fn a_mistyped_flag_leaves_no_earlier_report_and_spares_the_programs_files() {
+    let job = job(1, "").file("results/latest-check.json", "passed").file("theirs.json", "kept");
+    let (status, _, stderr) = job.alone("$0 check --sede 3 ./program --json theirs.json");
+    assert_eq!(status, 2, "{stderr}");
+    assert_eq!(report(&job)["run"]["exit_status"], 2);
+    assert_eq!(job.read("theirs.json"), "kept");
+}
