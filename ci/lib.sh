@@ -112,7 +112,7 @@ clippy() { CXXFLAGS=-O0 cargo clippy --release --locked "$@" -- -D warnings; }
 
 # Cargo's arguments for a second build of the project's crates, which has little to run.
 # shellcheck disable=SC2034 # Those who source this use it.
-unoptimised=(--config=profile.release.{,package.gin-{report,runner,setup,worker}.}opt-level=0)
+unoptimised=(--config=profile.release.{,package.gin-{runner,setup,worker}.}opt-level=0)
 
 has_plugin_tables() {
   [ "$(nm -D "$1" | grep -c 'nccl.*Plugin_v')" = 5 ] || die "$1 lacks a plugin table"

@@ -171,9 +171,11 @@ impl Job {
 
     /// Starts the ranks through `script`, in which `$@` is the command.
     pub fn spawn(&self, script: &str) -> Child {
-        let script =
-            format!("RANK=${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}\n{}\n{script}", self.prologue);
+        let opening = "unset HWLOC_COMPONENTS; RANK=${OMPI_COMM_WORLD_RANK:-$PMI_RANK}";
+        let script = format!("{opening}\n{}\n{script}", self.prologue);
         let mut command = self.command(&self.launcher);
+        // The launcher otherwise spends half of its time on reading the PCI devices.
+        command.env("HWLOC_COMPONENTS", "-pci,-linuxio");
         command.args(["-np", &self.ranks.to_string(), "sh", "-c", &script, "sh", EXECUTABLE]);
         command.args(&self.args).stdin(std::process::Stdio::null());
         command.stdout(File::create(self.path("stdout")).unwrap());
