@@ -20,7 +20,7 @@
 namespace {
 
 constexpr uint32_t kPausesBeforeSleep = 4;
-// Each sleep is longer than the last, so this is reached after 2.5 s. A hung kernel then costs little.
+// Each sleep is longer than the last, so this is reached after 2.5 s, and a hang costs little.
 constexpr long kLongestSleepNs = 5000000;
 
 struct Meeting {
