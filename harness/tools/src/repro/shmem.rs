@@ -34,7 +34,7 @@ const QUEUE_PAIR: &str = "queuePairs[";
 
 /// How to build it.
 pub const BUILD: &str = "nvcc -std=c++17 -arch=native -ccbin mpicxx -rdc=true -maxrregcount=128 --expt-relaxed-constexpr \\
-//     -I$NVSHMEM_HOME/include THIS_FILE.cu -L$NVSHMEM_HOME/lib -l:libnvshmem_host.so.3 -lnvshmem_device -o repro";
+//     -I$NVSHMEM/include THIS_FILE.cu -L$NVSHMEM/lib -l:libnvshmem_host.so.3 -lnvshmem_device -o repro  # NVSHMEM is its folder.";
 
 /// All but the heading. `settings` are the statements that come before the library starts.
 pub fn program(transcripts: &[&[Action]], seed: u64, settings: Vec<String>) -> Result<String> {

@@ -30,8 +30,8 @@ static void start(int ranks, size_t heapBytes, size_t alignment) {
   MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
   CHECK(nvshmemx_set_attr_uniqueid_args(rank, ranks, &id, &attributes));
   CHECK(nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes));
-  // A heap that has grown in small parts has edges between them.
-  std::vector<void*> parts(getenv("NVSHMEM_CUMEM_GRANULARITY") ? heapBytes / alignment + 2 : 0);
+  // If the case's settings let the heap grow in small parts, this gives it edges between them.
+  std::vector<void*> parts(heapBytes / alignment + 2);
   for (void*& part : parts) part = nvshmem_malloc(alignment);
   for (void* part : parts) nvshmem_free(part);
   heap = static_cast<char*>(nvshmem_align(alignment, heapBytes));
