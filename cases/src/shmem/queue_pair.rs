@@ -136,6 +136,9 @@ pub fn cases() -> Vec<Case> {
             "The default handle names the queue pairs of the plain calls.",
             Plan { used: &[DEFAULT], ordered: &[DEFAULT], ..QUIETED },
         ),
+        case("made_again", "Queue pairs go on working when more are made.", Fault::NoopQuiet)
+            .own_worker()
+            .run(made_again),
         writes(
             "put_lanes",
             "Each lane of a warp puts on the queue pair that it names.",
@@ -213,6 +216,15 @@ fn write(t: &mut Test, plan: Plan) -> Result<()> {
     }
     scene.expect(&mut k);
     t.run(k)
+}
+
+/// Each batch doubles the library's tables, which it must then move while its proxy thread runs.
+fn made_again(t: &mut Test) -> Result<()> {
+    t.queue_pairs()?;
+    for count in [8, 16, 32, 64] {
+        t.add_queue_pairs(count)?;
+    }
+    write(t, QUIETED)
 }
 
 fn read(t: &mut Test, plan: Plan) -> Result<()> {

@@ -59,6 +59,8 @@ pub enum Action {
     /// The communicator is replaced.
     Reconnect,
     SetNic(Condition),
+    /// NVSHMEM makes this many queue pairs, beside those of the case.
+    AddQueuePairs(usize),
     /// Something of which the transcript has no more than this description.
     Other(&'static str),
 }

@@ -121,6 +121,14 @@ impl Test<'_> {
         self.shmem_host()?.queue_pairs()
     }
 
+    /// Has the library make `count` more, which the case cannot use. They last as long as the worker.
+    pub fn add_queue_pairs(&mut self, count: usize) -> Result<()> {
+        self.session()?;
+        self.transcribe(|| Action::AddQueuePairs(count));
+        self.doing("making queue pairs");
+        self.shmem_host()?.add_queue_pairs(count)
+    }
+
     /// A script for kernels of NVSHMEM's API. It can have no steps.
     pub fn shmem_script(&mut self) -> Result<Script> {
         let dev_comm = self.session()?.dev_comm;

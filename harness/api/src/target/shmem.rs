@@ -35,6 +35,11 @@ pub trait ShmemHost {
     /// Their handles. They last as long as the library.
     fn queue_pairs(&mut self) -> Result<[i32; QUEUE_PAIRS]>;
 
+    /// Makes `count` more, which nothing will use. A library that has them ready does nothing.
+    fn add_queue_pairs(&mut self, _count: usize) -> Result<()> {
+        Ok(())
+    }
+
     /// Queues `calls` on one stream, and waits for it. Gives the outcomes of the kernels, one after
     /// another.
     ///

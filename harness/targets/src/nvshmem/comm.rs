@@ -1,6 +1,5 @@
 //! NVSHMEM once it has started. A process can start it once, so a worker has one such communicator.
 
-use std::ffi::c_int;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -133,6 +132,17 @@ impl World {
         ensure!(is_inside, "a copy reaches outside the symmetric heap");
         Ok(start)
     }
+
+    /// Gives their handles.
+    fn make_queue_pairs(&self, count: usize) -> Result<Vec<i32>> {
+        let create = self.library.qp_create.context("the library has no nvshmemx_qp_create")?;
+        let mut handles = std::ptr::null_mut();
+        // SAFETY: it only writes the pointer.
+        check("nvshmemx_qp_create", unsafe { create(count.try_into()?, &mut handles) })?;
+        ensure!(!handles.is_null(), "nvshmemx_qp_create gave no handles");
+        // SAFETY: it points to that many handles on the host.
+        Ok(unsafe { std::slice::from_raw_parts(handles, count) }.to_vec())
+    }
 }
 
 impl Comm for World {
@@ -226,13 +236,12 @@ impl ShmemHost for World {
         if let Some(made) = self.queue_pairs {
             return Ok(made);
         }
-        let create = self.library.qp_create.context("the library has no nvshmemx_qp_create")?;
-        let mut handles = std::ptr::null_mut();
-        // SAFETY: it only writes the pointer.
-        check("nvshmemx_qp_create", unsafe { create(QUEUE_PAIRS as c_int, &mut handles) })?;
-        // SAFETY: if not null, it points to that many handles on the host.
-        let made = unsafe { handles.cast::<[i32; QUEUE_PAIRS]>().as_ref() };
-        Ok(*self.queue_pairs.insert(*made.context("nvshmemx_qp_create gave no handles")?))
+        let made = self.make_queue_pairs(QUEUE_PAIRS)?;
+        Ok(*self.queue_pairs.insert(std::array::from_fn(|index| made[index])))
+    }
+
+    fn add_queue_pairs(&mut self, count: usize) -> Result<()> {
+        self.make_queue_pairs(count).map(drop)
     }
 
     unsafe fn run_on_stream(&mut self, calls: &[ShmemCall]) -> Result<Vec<Outcome>> {

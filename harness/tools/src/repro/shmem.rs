@@ -114,6 +114,9 @@ impl Writer {
             }
             Action::Launch(launch) => self.launch(launch)?,
             Action::Meet => vec!["MPI_Barrier(MPI_COMM_WORLD);".into()],
+            Action::AddQueuePairs(count) => {
+                vec![format!("{{ int* more; CHECK(nvshmemx_qp_create({count}, &more)); }}")]
+            }
             Action::SetNic(Condition::Healthy) => Vec::new(),
             Action::SetNic(_) => bail!("it controls the soft NIC"),
             Action::Other(what) => bail!("it {what}"),
