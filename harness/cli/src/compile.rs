@@ -10,7 +10,7 @@ use gin_device::{Builder, Compiler, Vendor};
 use gin_provider::{NicKind, Situation};
 use gin_report::progress::CompilerProgress;
 use gin_setup::DeviceKind;
-use gin_tools::mutants::headers::{self, Sample};
+use gin_tools::mutants::headers::{self, Outline};
 use gin_worker::rehearsal::Rehearsal;
 
 use crate::args::tools::CompileArgs;
@@ -60,6 +60,7 @@ pub fn compile(work: &Work, options: &CompileArgs) -> Result<Option<PathBuf>> {
 
 struct Wanted {
     of_cases: Vec<DeviceCode>,
+    cases: Vec<Outline>,
     /// The kernels of the benchmarks and of the target.
     others: Vec<&'static Kernel>,
 }
@@ -68,11 +69,10 @@ struct Wanted {
 fn device_code(
     builder: &Builder,
     backends: &[i64],
-    Wanted { of_cases: mut code, others }: Wanted,
+    Wanted { of_cases: mut code, cases, others }: Wanted,
     options: &CompileArgs,
 ) -> Result<Option<PathBuf>> {
     let mut product = None;
-    let of_cases = code.clone();
     code.extend(others.into_iter().map(DeviceCode::Kernel));
     if options.syntax_only {
         let kernels = Vec::from_iter(code.iter().filter_map(|it| it.kernel()));
@@ -84,8 +84,7 @@ fn device_code(
     for backend in backends.iter().map(|it| Backend(*it as i32)).filter(|it| builder.can_build(*it))
     {
         if options.headers {
-            let sample = Sample { size: options.sample.logic, seed: options.seed };
-            headers::compile(builder, backend, &of_cases, sample)?;
+            headers::compile(builder, backend, &cases, &options.mutants.choice(options.seed))?;
         }
         let code = if options.headers { &families } else { &code };
         builder.compile(backend, code, &|done, total| progress.show(done, total))?;
@@ -97,15 +96,18 @@ fn device_code(
 }
 
 fn code_of_selection(work: &Work, apis: &[Api]) -> Result<Wanted> {
-    let mut code = Vec::new();
+    let (mut code, mut cases) = (Vec::new(), Vec::new());
     for case in
         work.selection.select(work.cases).into_iter().filter(|it| apis.contains(&it.needs.api))
     {
-        Rehearsal::of_job(case, RANKS, work.choices().seed)?
-            .iter()
-            .for_each(|rank| rank.add_code_to(&mut code));
+        let mut own = Vec::new();
+        for rank in Rehearsal::of_job(case, RANKS, work.choices().seed)? {
+            rank.add_code_to(&mut code);
+            rank.add_code_to(&mut own);
+        }
+        cases.push(Outline::new(case, own));
     }
     let has_benchmarks = work.selection.filters.is_empty() && apis.contains(&Api::Gin);
     let others = gin_tools::bench::kernels().into_iter().filter(|_| has_benchmarks).collect();
-    Ok(Wanted { of_cases: code, others })
+    Ok(Wanted { of_cases: code, cases, others })
 }

@@ -148,14 +148,11 @@ fn on_testbed(
         }
         Command::Mutants(mutants) => {
             let plan = plan(cases, selection, &testbed.capabilities);
+            let choice = mutants.of_headers.choice(testbed.pool.options.seed);
             let exit = match mutants.headers {
-                true => gin_tools::mutants::headers::run(
-                    &mut testbed,
-                    &plan,
-                    mutants.sample.logic,
-                    known,
-                    reporter,
-                )?,
+                true => {
+                    gin_tools::mutants::headers::run(&mut testbed, &plan, &choice, known, reporter)?
+                }
                 false => gin_tools::mutants::run(
                     &mut testbed,
                     &plan,

@@ -12,7 +12,7 @@ use super::groups::{
 use super::gtest::GtestArgs;
 use super::tools::{
     BenchArgs, CheckArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs,
-    ReproArgs, SampleFlag,
+    HeaderMutantFlags, ReproArgs,
 };
 use super::values::seconds;
 
@@ -126,7 +126,7 @@ pub struct MutantsArgs {
     #[arg(long)]
     pub headers: bool,
     #[command(flatten)]
-    pub sample: SampleFlag,
+    pub of_headers: HeaderMutantFlags,
     #[command(flatten)]
     suite: SuiteFlags,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The arguments of the subcommands that do not run the selected cases.
 
 use std::ffi::OsString;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use clap::value_parser;
 use gin_report::known::Version;
 use gin_tools::bench::{BenchOptions, Measure};
 use gin_tools::exec::ExecOptions;
+use gin_tools::mutants::headers::{Choice, Place};
 use gin_tools::repro::ReproOptions;
 use strum::VariantNames;
 
@@ -255,10 +257,36 @@ pub struct DefectsArgs {
 }
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct SampleFlag {
+pub struct HeaderMutantFlags {
     /// With --headers, at how many places to break the logic
     #[arg(long, value_name = "N", default_value_t = 30, requires = "headers")]
-    pub logic: usize,
+    logic: usize,
+    /// With --headers, break only the logic, and no synchronisation
+    #[arg(long, requires = "headers")]
+    logic_only: bool,
+    /// With --headers, try only the mutants at this place; may be repeated
+    #[arg(
+        long,
+        value_name = "FILE:LINE[:COLUMN]",
+        requires = "headers",
+        conflicts_with_all = ["logic", "logic_only"]
+    )]
+    mutant: Vec<Place>,
+    /// With --headers, try a mutant on no more than its N likeliest cases
+    #[arg(long, value_name = "N", requires = "headers")]
+    max_cases: Option<NonZero<usize>>,
+}
+
+impl HeaderMutantFlags {
+    pub fn choice(&self, seed: u64) -> Choice {
+        Choice {
+            logic: self.logic,
+            seed,
+            logic_only: self.logic_only,
+            places: self.mutant.clone(),
+            most_cases: self.max_cases.map(NonZero::get),
+        }
+    }
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -273,7 +301,7 @@ pub struct CompileArgs {
     #[arg(long, conflicts_with = "syntax_only")]
     pub headers: bool,
     #[command(flatten)]
-    pub sample: SampleFlag,
+    pub mutants: HeaderMutantFlags,
     /// The seed that picks the places of --logic
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED, requires = "headers")]
     pub seed: u64,

@@ -27,10 +27,7 @@ fn survivors_are_listed_by_file_and_line_and_the_library_stays_as_it_was() {
     assert_eq!(Vec::from_iter(verdicts), ["survived", "same-code", "not-reached"]);
     assert_eq!(results["mutants"][0]["cases"], serde_json::json!(["cooperative::meet_shadow"]));
     let said = job.read("stdout");
-    assert!(
-        said.contains("survivor: nccl_device/impl/gin__funcs.h:1: drop-sync: coop.sync()"),
-        "{said}"
-    );
+    assert!(said.contains("survivor: gin__funcs.h:1:1: drop-sync: coop.sync()"), "{said}");
     assert!(said.contains("3 mutants: 0 caught, 1 survived, 1 with the same"), "{said}");
     assert_eq!(job.read(HEADER), TEXT);
 }

@@ -1,64 +1,56 @@
 //! `mutants --headers`: breaking the library's own headers one place at a time, to see which breaks
 //! the cases notice. It breaks every place that orders memory or threads, for the cases that have
 //! kernels of their own, and a sample of the logic for all cases.
+//!
+//! `find` makes the mutants from the `sites` and the `logic` that some case can `reach`, and has their
+//! cases put in order by `rank`. `trials` takes them through those cases, `judge` says what one run
+//! shows, and `score` keeps the verdicts.
 
-mod compile;
+mod background;
+mod choice;
+mod find;
+mod judge;
 mod logic;
+mod rank;
 mod reach;
 mod score;
 mod sites;
+mod trials;
+mod workshop;
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
-pub use compile::{Sample, compile};
-use gin_api::kernel::DeviceCode;
-use gin_api::{Case, Placement};
-use gin_device::Edit;
+use anyhow::{Context, Result};
+use gin_api::{Backend, Placement};
+use gin_device::{Builder, in_parallel};
 use gin_report::exit::Exit;
-use gin_report::formats::console::Console;
 use gin_report::known::KnownDefects;
+use gin_report::progress::CompilerProgress;
 use gin_report::reporter::Reporter;
 use gin_runner::plan::Planned;
-use gin_runner::pool::WorkerPool;
-use gin_runner::pool::deadline::Deadline;
 use gin_runner::pool::demand::Demand;
-use gin_runner::pool::group::TaskResult;
-use gin_runner::process::cpus::widen_affinity;
 use gin_setup::Testbed;
-use gin_worker::CaseName;
 use gin_worker::rehearsal::Rehearsal;
 
-use self::compile::Mutant;
+use self::background::Background;
+pub use self::choice::{Choice, Place};
+use self::find::find;
+use self::judge::{Judge, Subject};
+pub use self::rank::Outline;
 use self::score::{HeaderResults, MutantScore, Verdict};
-
-/// A kernel may take this long, plus this many times its whole case with clean headers, before it
-/// counts as hung.
-const LEAST_KERNEL_LIMIT: Duration = Duration::from_secs(3);
-const SLOWDOWN: u32 = 2;
-
-/// A case that can run here, and its device code.
-struct Subject<'a> {
-    case: &'a Case,
-    demand: Demand,
-    code: Vec<DeviceCode>,
-    /// Known once it has run with clean headers.
-    kernel_limit: Option<Duration>,
-}
+use self::trials::Trials;
+use self::workshop::Workshop;
 
 pub fn run(
     testbed: &mut Testbed,
     plan: &[Planned],
-    logic: usize,
+    choice: &Choice,
     known: &KnownDefects,
     reporter: &mut Reporter,
 ) -> Result<Exit> {
     let (start, run) = (Instant::now(), testbed.run.clone());
     let mut results = HeaderResults { run, mutants: Vec::new(), problems: Vec::new() };
-    let sample = Sample { size: logic, seed: testbed.pool.options.seed };
-    let finished = subjects(testbed, plan, sample, known)
-        .and_then(|it| score(testbed, it, sample, &mut results, &reporter.console));
+    let finished = score(testbed, plan, choice, known, &mut results, reporter);
     results.run.close(start, &finished);
     reporter.keep(&results).and(finished)?;
     let console = &reporter.console;
@@ -73,13 +65,39 @@ pub fn run(
     })
 }
 
+/// Fills the cache with the mutants' parts, first those that a run would need first.
+pub fn compile(
+    builder: &Builder,
+    backend: Backend,
+    cases: &[Outline],
+    choice: &Choice,
+) -> Result<()> {
+    let workshop = Workshop { builder: builder.clone(), backend };
+    let (mutants, mut wanted) = (find(&workshop, cases, choice)?, Vec::new());
+    for turn in 0..cases.len().min(choice.most_cases.unwrap_or(usize::MAX)) {
+        for (index, mutant) in mutants.iter().enumerate() {
+            let case = mutant.cases.get(turn);
+            for part in case.into_iter().flat_map(|&case| mutant.parts_in(&cases[case])) {
+                if !wanted.contains(&(index, part)) {
+                    wanted.push((index, part));
+                }
+            }
+        }
+    }
+    let progress = CompilerProgress::default();
+    in_parallel(&wanted, &|done, total| progress.show(done, total), |&(index, part)| {
+        workshop.effect(&mutants[index].site.edit, part)
+    })
+    .map(drop)
+}
+
+/// The cases that run here, and that no known defect fails.
 fn subjects<'a>(
     testbed: &Testbed,
     plan: &[Planned<'a>],
-    sample: Sample,
     known: &KnownDefects,
-) -> Result<Vec<Subject<'a>>> {
-    let mut subjects = Vec::new();
+) -> Result<(Vec<Subject<'a>>, Vec<Outline>)> {
+    let (mut subjects, mut outlines) = (Vec::new(), Vec::new());
     for Planned { case, worker, .. } in plan {
         let Ok(spec) = worker else { continue };
         let placement = Placement {
@@ -90,116 +108,54 @@ fn subjects<'a>(
         };
         let mut code = Vec::new();
         Rehearsal::of(case, placement, testbed.pool.support)?.add_code_to(&mut code);
-        if code.iter().any(|it| sample.size > 0 || it.kernel().is_some())
-            && !known.0.iter().any(|defect| defect.applies(&testbed.run, case.id))
-        {
-            let demand = Demand::of(case, spec, None);
-            subjects.push(Subject { case, demand, code, kernel_limit: None });
+        if !known.0.iter().any(|defect| defect.applies(&testbed.run, case.id)) {
+            subjects.push(Subject { case, demand: Demand::of(case, spec, None) });
+            outlines.push(Outline::new(case, code));
         }
     }
-    // Cases that can share workers follow each other.
-    subjects.sort_by_key(|it| it.demand.key.spec.node_size);
-    Ok(subjects)
+    Ok((subjects, outlines))
 }
 
 fn score(
     testbed: &mut Testbed,
-    subjects: Vec<Subject>,
-    sample: Sample,
+    plan: &[Planned],
+    choice: &Choice,
+    known: &KnownDefects,
     results: &mut HeaderResults,
-    console: &Console,
+    reporter: &mut Reporter,
 ) -> Result<()> {
-    let mut code = Vec::new();
-    for part in subjects.iter().flat_map(|it| &it.code) {
-        if !code.contains(part) {
-            code.push(*part);
-        }
-    }
-    let (builder, backend) = (
-        testbed.deployment.builder()?.context("--headers needs a GPU and a vendor's library")?,
-        testbed.backend,
-    );
-    let pool = &mut testbed.pool;
-    // The other ranks take this one for lost unless it keeps answering.
-    let compiler = thread::spawn(move || {
-        widen_affinity();
-        compile(&builder, backend, &code, sample)
-    });
-    pool.dispatcher.idle_until(|| compiler.is_finished())?;
-    let mutants = compiler.join().map_err(|_| anyhow!("compiling the mutants failed"))??;
+    let (subjects, outlines) = subjects(testbed, plan, known)?;
+    let builder = testbed.deployment.builder()?;
+    let builder = builder.context("--headers needs a GPU and a vendor's library")?;
+    let workshop = Workshop { builder, backend: testbed.backend };
+    let (pool, background) = (&mut testbed.pool, Background::start());
+    let search = {
+        let (workshop, choice) = (workshop.clone(), choice.clone());
+        move || Ok((find(&workshop, &outlines, &choice)?, outlines))
+    };
+    let (mutants, outlines) = background.give(search)?.wait(&mut pool.dispatcher)?;
+    results.mutants = mutants.iter().map(|mutant| MutantScore::new(&mutant.site)).collect();
 
     pool.dispatcher.stops_at_first_finding = true;
-    let mut passing = Vec::new();
-    for mut subject in subjects {
-        let (clean, took) = subject.run(pool, &Edit::default())?;
-        subject.kernel_limit = Some(LEAST_KERNEL_LIMIT + SLOWDOWN * took);
-        match clean.findings.first() {
-            Some(finding) => results
-                .problems
-                .push(format!("{} fails with clean headers: {}", subject.case.id, finding.message)),
-            None => passing.extend(clean.skipped.is_none().then_some(subject)),
+    let mut trials = Trials {
+        workshop: &workshop,
+        background: &background,
+        subjects: &subjects,
+        outlines: &outlines,
+        most_cases: choice.most_cases.unwrap_or(usize::MAX),
+        judge: Judge::default(),
+    };
+    let finished = trials.run(pool, &mutants, |index, verdict| {
+        let score = &mut results.mutants[index];
+        score.verdict = verdict;
+        if !matches!(score.verdict, Verdict::Unfinished { .. }) {
+            reporter.console.say(&score.to_string());
         }
-    }
-    for (done, mutant) in (1..).zip(&mutants) {
-        let first_demand =
-            |it: &Mutant| Some(reaching(&passing, it).next()?.demand_with(&it.edit()));
-        pool.upcoming = mutants[done..].iter().filter_map(first_demand).take(2).collect();
-        let score = MutantScore::new(&mutant.site, judge(pool, mutant, &passing)?);
-        if let Verdict::DoesNotCompile { error } = &score.verdict {
-            results
-                .problems
-                .push(format!("the mutant at {} does not compile: {error}", score.place()));
-        }
-        console.say(&score.to_string());
-        results.mutants.push(score);
-    }
-    Ok(())
-}
-
-fn reaching<'a>(
-    subjects: &'a [Subject<'a>],
-    mutant: &'a Mutant,
-) -> impl Iterator<Item = &'a Subject<'a>> {
-    subjects.iter().filter(|it| mutant.changed.iter().flatten().any(|part| it.code.contains(part)))
-}
-
-fn judge(pool: &mut WorkerPool, mutant: &Mutant, subjects: &[Subject]) -> Result<Verdict> {
-    match &mutant.changed {
-        Err(error) => return Ok(Verdict::DoesNotCompile { error: error.clone() }),
-        Ok(changed) if changed.is_empty() && mutant.is_reached => return Ok(Verdict::SameCode),
-        Ok(_) => {}
-    }
-    let mut cases = Vec::new();
-    for subject in reaching(subjects, mutant) {
-        for _ in 0..pool.options.repeat {
-            let (result, took) = subject.run(pool, &mutant.edit())?;
-            if let Some(finding) = result.findings.first() {
-                anyhow::ensure!(!took.is_zero(), "the workers do not start: {}", finding.message);
-                return Ok(Verdict::Caught {
-                    case: subject.case.id,
-                    finding: finding.message.clone(),
-                });
-            }
-        }
-        cases.push(subject.case.id);
-    }
-    Ok(if cases.is_empty() { Verdict::NotReached } else { Verdict::Survived { cases } })
-}
-
-impl Subject<'_> {
-    fn demand_with(&self, edit: &Edit) -> Demand {
-        let mut demand = self.demand.clone();
-        demand.key.edit = Some(edit.clone());
-        demand
-    }
-
-    fn run(&self, pool: &mut WorkerPool, edit: &Edit) -> Result<(TaskResult, Duration)> {
-        let limit = Deadline { whole: pool.options.timeout, kernel: self.kernel_limit };
-        pool.run(
-            CaseName::Listed(self.case.id.into()),
-            pool.options.seed,
-            self.demand_with(edit),
-            limit,
-        )
-    }
+        results.problems.extend(score.problem());
+        // So that a run which is killed loses nothing.
+        reporter.keep(results)?;
+        reporter.describe(results.run.clone())
+    });
+    results.problems.extend(trials.judge.problems());
+    finished
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use gin_report::events::Run;
+use gin_report::words::count;
 use serde::Serialize;
 
 use crate::mutants::headers::sites::{Mutation, Site};
@@ -17,6 +18,12 @@ pub(crate) enum Verdict {
     },
     /// These cases ran with it, and passed.
     Survived {
+        cases: Vec<&'static str>,
+        /// How many more reach it.
+        untried: usize,
+    },
+    /// These cases have passed, and the run has not come to the others.
+    Unfinished {
         cases: Vec<&'static str>,
     },
     /// Every kernel that reaches it compiles to the same machine code without it.
@@ -32,6 +39,7 @@ pub(crate) enum Verdict {
 pub(crate) struct MutantScore {
     file: PathBuf,
     line: usize,
+    column: usize,
     mutation: Mutation,
     original: String,
     replacement: String,
@@ -48,10 +56,18 @@ pub(crate) struct HeaderResults {
 }
 
 impl MutantScore {
-    pub fn new(site: &Site, verdict: Verdict) -> Self {
-        let Site { mutation, line, ref edit, ref original, .. } = *site;
+    pub fn new(site: &Site) -> Self {
+        let Site { mutation, line, column, ref edit, ref original, .. } = *site;
         let (file, replacement) = (edit.file.clone(), edit.replacement.clone());
-        Self { file, line, mutation, original: original.clone(), replacement, verdict }
+        let verdict = Verdict::Unfinished { cases: Vec::new() };
+        Self { file, line, column, mutation, original: original.clone(), replacement, verdict }
+    }
+
+    /// The logic is broken by its text alone, so that may well not compile.
+    pub fn problem(&self) -> Option<String> {
+        let Verdict::DoesNotCompile { error } = &self.verdict else { return None };
+        (!self.mutation.is_of_logic())
+            .then(|| format!("the mutant at {} does not compile: {error}", self.place()))
     }
 
     /// The other mutations' names say what becomes of the text.
@@ -62,8 +78,10 @@ impl MutantScore {
         }
     }
 
-    pub fn place(&self) -> String {
-        format!("{}:{}", self.file.display(), self.line)
+    /// As `--mutant` takes it.
+    fn place(&self) -> String {
+        let file = self.file.file_name().unwrap_or_default();
+        format!("{}:{}:{}", file.to_string_lossy(), self.line, self.column)
     }
 }
 
@@ -72,9 +90,11 @@ impl fmt::Display for MutantScore {
         write!(f, "{:48} {:18}", self.place(), self.mutation)?;
         match &self.verdict {
             Verdict::Caught { case, .. } => write!(f, "caught by {case}"),
-            Verdict::Survived { cases } => {
-                write!(f, "SURVIVED {}", gin_report::words::count(cases.len(), "case"))
+            Verdict::Survived { cases, untried } => {
+                write!(f, "SURVIVED {}", count(cases.len(), "case"))?;
+                if *untried > 0 { write!(f, ", with {untried} not tried") } else { Ok(()) }
             }
+            Verdict::Unfinished { .. } => f.write_str("unfinished"),
             Verdict::SameCode => f.write_str("same machine code"),
             Verdict::NotReached => f.write_str("not reached"),
             Verdict::DoesNotCompile { .. } => f.write_str("does not compile"),

@@ -25,11 +25,19 @@ pub enum Mutation {
     DropCall,
 }
 
+impl Mutation {
+    pub fn is_of_logic(self) -> bool {
+        matches!(self, Self::NegateCondition | Self::OffByOne | Self::DropCall)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Site {
     pub mutation: Mutation,
     pub edit: Edit,
     pub line: usize,
+    /// In bytes, from 1.
+    pub column: usize,
     /// The lines to which the compiler may ascribe its code.
     pub statement: RangeInclusive<usize>,
     /// The text that the edit replaces.
@@ -104,6 +112,7 @@ impl<'a> Search<'a> {
                 ..Edit::default()
             },
             line: line_of(start),
+            column: start + 1 - code[..start].rfind('\n').map_or(0, |at| at + 1),
             statement: line_of(first)..=line_of(last),
             original: original.split_whitespace().collect::<Vec<_>>().join(" "),
         });
