@@ -52,5 +52,6 @@ use gin_api::Case;
 /// Every case, in the order in which they run.
 pub fn all() -> Vec<Case> {
     let groups: &[fn() -> Vec<Case>] = include!(concat!(env!("OUT_DIR"), "/groups.rs"));
-    groups.iter().flat_map(|group| group()).map(rccl_names::with_rccl_names).collect()
+    let cases = groups.iter().flat_map(|group| group());
+    cases.map(rccl_names::with_rccl_names).map(Case::with_brief_kernels).collect()
 }

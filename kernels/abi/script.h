@@ -203,6 +203,12 @@ struct Note {
   uint64_t cellIndex;
   uint64_t wanted;
   uint64_t seen;
+  uint64_t duration;  // The step's. If it is not 0, the step ends by itself.
+
+  // What tells a block that waits in vain from one that is slow.
+  uint64_t moves;      // Changes whenever the block is seen to get on.
+  uint64_t idleTurns;  // On the CPU: turns in which its threads only polled, and read no clock.
+  uint64_t runTime;    // On a GPU: nanoseconds for which the GPU has really run the kernel.
 };
 
 // Every block must be resident at once, since blocks wait for each other through their peers.

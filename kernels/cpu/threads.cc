@@ -57,6 +57,8 @@ struct Block {
   uint32_t current = 0;
   jmp_buf scheduler{};
   ucontext_t entry{};
+  // See `countTurns`.
+  uint64_t *busyTurns = nullptr, *idleTurns = nullptr;
 };
 
 thread_local Block* running;
@@ -104,6 +106,12 @@ void resume(Coroutine& thread, char* stack) {
   setcontext(&running->entry);
 }
 
+void countTurn(const Block& block, uint32_t fewestPauses) {
+  const bool isTimed = std::exchange(device::hasReadClock, false);
+  uint64_t* const count = fewestPauses > 1 && !isTimed ? block.idleTurns : block.busyTurns;
+  if (count) device::storeRelaxed(count, device::loadRelaxed(count) + 1);
+}
+
 void runBlock(Block block) {
   running = &block;
   const size_t count = block.threads.size();
@@ -119,6 +127,7 @@ void runBlock(Block block) {
       fewestPauses = std::min(fewestPauses, thread.pauses);
       unfinished -= thread.finished;
     }
+    countTurn(block, fewestPauses);
     if (fewestPauses > 0) idle(fewestPauses);
   }
 }
@@ -150,6 +159,11 @@ uint64_t convergedLanes() {
   if ((warp.leaving & own) == 0) warp.converged = warp.leaving = std::exchange(warp.arriving, 0);
   warp.leaving &= ~own;
   return warp.converged;
+}
+
+void countTurns(uint64_t* busy, uint64_t* idle) {
+  running->busyTurns = busy;
+  running->idleTurns = idle;
 }
 
 void Backoff::pause() { yield(++pauses); }

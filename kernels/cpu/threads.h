@@ -48,7 +48,14 @@ inline uint32_t lowestBit(uint64_t bits) { return __builtin_ctzll(bits); }
 // Calls `body` on every thread of the grid and returns when all have finished.
 void runGrid(uint32_t blocks, uint32_t threads, void (*body)(void*), void* argument) noexcept;
 
+// From now on, each turn of this block adds 1 to one of these. It is idle if every thread went
+// round a spin loop that it was already in, or waited for the others, and none read the clock.
+void countTurns(uint64_t* busy, uint64_t* idle);
+
+inline thread_local bool hasReadClock = false;
+
 inline uint64_t nanoseconds() {
+  hasReadClock = true;
   timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * uint64_t{1000000000} + now.tv_nsec;

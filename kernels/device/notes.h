@@ -14,6 +14,9 @@ DEVICE void noteStep(Note& note, uint32_t index, const Step& step, uint32_t line
   device::storeRelaxed(&note.cellIndex, step.cell.index);
   device::storeRelaxed(&note.wanted, step.value);
   device::storeRelaxed(&note.seen, 0);
+  device::storeRelaxed(&note.duration, step.duration);
+  // A count would have to be read back from the host's memory.
+  device::storeRelaxed(&note.moves, device::nanoseconds());
   device::storeRelaxed(&note.progress, uint64_t(Progress::Running));
 }
 
@@ -23,19 +26,40 @@ DEVICE void noteFinished(const Launch& launch) {
   device::add(launch.finishedBlocks, 1);
 }
 
+// How long this thread has run, without the turns that other processes have had on the GPU. A GPU
+// runs all blocks of a kernel or none, so that holds for the others too. The CPU does not.
+struct RunTime {
+  // A loop that takes longer between two ticks has been off the GPU.
+  static constexpr uint64_t kLongestTickNs = 50000;
+  uint64_t now = device::nanoseconds(), total = 0;
+
+  DEVICE void tick() {
+    const uint64_t before = now;
+    now = device::nanoseconds();
+#if defined(__CUDACC__) || defined(__HIP__)
+    total += now - before < kLongestTickNs ? now - before : kLongestTickNs;
+#else
+    (void)before;
+#endif
+  }
+};
+
 // A block that waits is inside the library, so another one reads the cell for it. `read` gets the
 // step that waits, and the index of its cell.
 template <typename Read>
 DEVICE void watchWith(const Launch& launch, Read read) {
   constexpr uint64_t kPeriodNs = 20000000;
-  uint64_t next = device::nanoseconds() + kPeriodNs;
+  RunTime time;
+  uint64_t next = time.now + kPeriodNs;
   for (device::Backoff backoff; device::loadRelaxed(launch.finishedBlocks) < launch.blocks;
        backoff.pause()) {
-    if (device::nanoseconds() < next) continue;
-    next = device::nanoseconds() + kPeriodNs;
+    time.tick();
+    if (time.now < next) continue;
+    next = time.now + kPeriodNs;
     for (uint32_t block = 0; block < launch.blocks; block++) {
       Note& note = launch.notes[block];
       if (device::loadAcquire(&note.progress) != uint64_t(Progress::Running)) continue;
+      device::storeRelaxed(&note.runTime, time.total);
       const Step& step = launch.steps[device::loadAcquire(&note.step)];
       if (step.code != Code::Wait && step.code != Code::MeetShadow &&
           step.code != Code::FollowShadow)

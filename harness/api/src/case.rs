@@ -87,6 +87,7 @@ pub struct Case {
     pub(crate) options: CommOptions,
     pub(crate) is_about_own_rank: bool,
     pub(crate) is_chaotic: bool,
+    pub(crate) has_brief_kernels: bool,
     pub(crate) body: Box<Body>,
 }
 
@@ -105,6 +106,7 @@ impl Case {
             options: CommOptions::default(),
             is_about_own_rank: false,
             is_chaotic: false,
+            has_brief_kernels: false,
             body: Box::new(|_| Ok(())),
         }
     }
@@ -205,6 +207,13 @@ impl Case {
     /// Runs the case as under `--chaos`, where the NIC is the suite's own.
     pub fn with_chaos(self) -> Self {
         Self { is_chaotic: true, ..self }
+    }
+
+    /// Promises that after a `note`, its own kernels compute, sleep or wait out a time limit for no
+    /// more than 0.1 s before the next. A GPU cannot tell those from a wait in vain, so without this
+    /// a hang in such a kernel is reported there only at the deadline.
+    pub fn with_brief_kernels(self) -> Self {
+        Self { has_brief_kernels: true, ..self }
     }
 
     pub fn has_chaos(&self) -> bool {

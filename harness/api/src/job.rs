@@ -68,8 +68,16 @@ pub trait Job: Send + Sync {
 
     fn record(&self, finding: Finding);
 
-    /// Says that this rank is about to start a kernel.
+    /// Says that this rank is about to start kernels, or has, and waits for them until it next says
+    /// what it is doing.
     fn launching(&self);
+
+    /// Says that this rank's host has looked for something that only other ranks can bring, in a wait
+    /// with no time limit, and has not found it.
+    fn polled_in_vain(&self) {}
+
+    /// Says whether the case that begins has [brief kernels](crate::Case::with_brief_kernels).
+    fn expect_brief_kernels(&self, _are_brief: bool) {}
 
     /// Says that this rank is about to move data, or to do something else that may reach another.
     /// That is when a fault that is planted in a whole worker strikes.

@@ -196,6 +196,10 @@ impl Job for Subset {
         self.whole.launching();
     }
 
+    fn polled_in_vain(&self) {
+        self.whole.polled_in_vain();
+    }
+
     fn communicating(&self) {
         self.whole.communicating();
     }

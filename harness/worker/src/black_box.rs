@@ -1,7 +1,6 @@
 //! Memory that a worker and its kernels write, and that its supervisor reads when they hang.
 
 use std::fs::File;
-use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
@@ -15,8 +14,11 @@ use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::{Deserialize, Serialize};
 
+use crate::vitals::{BlockVitals, Vitals};
+
 const SHOWN_EVENTS: u64 = 6;
 const SHOWN_REQUESTS: usize = 4;
+const NOTE_WORDS: usize = size_of::<Note>() / 8;
 
 #[repr(C)]
 struct Contents {
@@ -25,6 +27,10 @@ struct Contents {
     what: Text,
     params: Text,
     is_on_split: AtomicU8,
+    /// What the engine has said through [`gin_api::engine::Job`].
+    awaits_kernels: AtomicU8,
+    has_brief_kernels: AtomicU8,
+    host_polls: AtomicU64,
     recorder: Recorder,
 }
 
@@ -107,9 +113,23 @@ impl BlackBox {
 
     pub(crate) fn set_activity(&self, activity: &Activity) {
         let contents = self.contents();
+        contents.awaits_kernels.store(0, Relaxed);
         contents.what.store(&activity.what);
         contents.params.store(&activity.params);
         contents.is_on_split.store(activity.is_on_split.into(), Relaxed);
+    }
+
+    /// Until the next activity.
+    pub(crate) fn set_awaiting_kernels(&self) {
+        self.contents().awaits_kernels.store(1, Relaxed);
+    }
+
+    pub(crate) fn set_brief_kernels(&self, are_brief: bool) {
+        self.contents().has_brief_kernels.store(are_brief.into(), Relaxed);
+    }
+
+    pub(crate) fn count_host_poll(&self) {
+        self.contents().host_polls.fetch_add(1, Relaxed);
     }
 
     fn activity(&self) -> Activity {
@@ -121,9 +141,41 @@ impl BlackBox {
         }
     }
 
+    /// The notes of the blocks that are running, each with its block's index.
+    fn running(&self) -> impl Iterator<Item = (usize, Note)> {
+        let (notes, _) = self.notes().as_chunks::<NOTE_WORDS>();
+        let load = |words: &[AtomicU64; NOTE_WORDS]| {
+            let words = words.each_ref().map(|word| word.load(Relaxed));
+            // SAFETY: a note is nothing but 64-bit numbers.
+            unsafe { std::mem::transmute::<[u64; NOTE_WORDS], Note>(words) }
+        };
+        let notes = notes.iter().take(MAX_BLOCKS as usize).map(load).enumerate();
+        notes.filter(|(_, note)| note.progress == Progress::Running as u64)
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        let Contents { awaits_kernels, has_brief_kernels, host_polls, recorder, .. } =
+            self.contents();
+        let are_brief = has_brief_kernels.load(Relaxed) != 0;
+        let blocks = self.running().map(|(block, note)| {
+            // A case's own kernel notes the beginning of a wait, and not its end.
+            let is_current = note.line == 0 || are_brief;
+            let is_endless = is_current && note.duration == 0 && read_note(block, &note).waiting;
+            let Note { moves, seen, idleTurns: idle_turns, runTime: run_time, .. } = note;
+            BlockVitals { block, moves, seen, idle_turns, run_time: is_endless.then_some(run_time) }
+        });
+        Vitals {
+            activity: self.activity(),
+            events: recorder.recorded(),
+            is_under_way: recorder.is_busy(),
+            awaits_kernels: awaits_kernels.load(Relaxed) != 0,
+            host_polls: host_polls.load(Relaxed),
+            blocks: blocks.collect(),
+        }
+    }
+
     pub fn snapshot(&self) -> Snapshot {
-        let notes = self.notes().chunks_exact(size_of::<Note>() / 8).take(MAX_BLOCKS as usize);
-        let blocks = notes.enumerate().filter_map(|(block, words)| read_note(block, words));
+        let blocks = self.running().map(|(block, note)| read_note(block, &note));
         let (recorder, recorded) = (self.recorder(), self.recorder().recorded());
         let (unfinished, oldest_unfinished) = recorder.unfinished(SHOWN_REQUESTS);
         Snapshot {
@@ -136,19 +188,15 @@ impl BlackBox {
     }
 }
 
-fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
-    let field = |offset: usize| words[offset / 8].load(Relaxed);
-    if field(offset_of!(Note, progress)) != Progress::Running as u64 {
-        return None;
-    }
-    let is = |code: Code| field(offset_of!(Note, code)) == code as u64;
-    let context = field(offset_of!(Note, context)) as u32;
-    let peer = usize::try_from(field(offset_of!(Note, peer)) as i64).ok();
+fn read_note(block: usize, note: &Note) -> BlockState {
+    let is = |code: Code| note.code == code as u64;
+    let context = note.context as u32;
+    let peer = usize::try_from(note.peer as i64).ok();
     let kinds = [CellKind::Counter, CellKind::VaSignal, CellKind::Word];
-    let kind = kinds.into_iter().find(|&kind| kind as u64 == field(offset_of!(Note, cellKind)));
-    let (kind, index) = (kind.unwrap_or(CellKind::Signal), field(offset_of!(Note, cellIndex)));
+    let kind = kinds.into_iter().find(|&kind| kind as u64 == note.cellKind);
+    let (kind, index) = (kind.unwrap_or(CellKind::Signal), note.cellIndex);
     let cell = name_of_cell(kind, index, context);
-    let (wanted, seen) = (field(offset_of!(Note, wanted)), field(offset_of!(Note, seen)));
+    let (wanted, seen) = (note.wanted, note.seen);
     let (wait, doing) = if is(Code::Wait) || is(Code::MeetShadow) {
         ("cell", format!("waiting for {cell}: wanted {wanted}, seen {seen}"))
     } else if is(Code::FollowShadow) {
@@ -166,9 +214,9 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
     } else if is(Code::Argument) {
         ("none", "in the case's own kernel".into())
     } else {
-        ("none", format!("at step {} of its script", field(offset_of!(Note, step))))
+        ("none", format!("at step {} of its script", note.step))
     };
-    let doing = match field(offset_of!(Note, line)) {
+    let doing = match note.line {
         0 => doing,
         line => format!("{doing}, after line {line} of the case's own kernel"),
     };
@@ -181,5 +229,5 @@ fn read_note(block: usize, words: &[AtomicU64]) -> Option<BlockState> {
         hang.with("context", context)
     };
     let needs_peers = wait == "barrier" || on_cell && kind != CellKind::Counter;
-    Some(BlockState { block, hang, waiting, needs_peers })
+    BlockState { block, hang, waiting, needs_peers }
 }

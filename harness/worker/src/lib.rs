@@ -10,11 +10,13 @@ pub mod rehearsal;
 mod serve;
 mod survey;
 mod uplink;
+mod vitals;
 
 pub use black_box::{BlackBox, BlockState, Snapshot};
 pub use catalog::{CaseName, Catalog, Generated};
 pub use serve::{WorkerContext, serve};
 pub use survey::{Grant, Survey, SurveyRequest};
+pub use vitals::Vitals;
 
 /// The first argument that makes an executable a worker. The path of its black box follows, and
 /// then the name of the target.

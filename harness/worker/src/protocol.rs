@@ -25,6 +25,13 @@ pub struct Config {
     pub target: serde_json::Value,
 }
 
+impl Config {
+    /// Whether the black box has all that the worker's NIC does.
+    pub fn shows_traffic(&self) -> bool {
+        self.soft_nic.is_some() && !self.behaviour.inert
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 

@@ -83,10 +83,19 @@ impl Job for Rank {
     }
 
     fn launching(&self) {
+        self.black_box.set_awaiting_kernels();
         if self.times_kernels.load(Ordering::Relaxed) {
             self.is_in_kernel.store(true, Ordering::Relaxed);
             self.uplink.send(&Message::KernelStarted);
         }
+    }
+
+    fn polled_in_vain(&self) {
+        self.black_box.count_host_poll();
+    }
+
+    fn expect_brief_kernels(&self, are_brief: bool) {
+        self.black_box.set_brief_kernels(are_brief);
     }
 
     fn communicating(&self) {

@@ -20,7 +20,7 @@
 //! | failed | Any other error | Nothing is released, since a rank that tears down alone could hang. The worker reports the error and waits to be killed. |
 //!
 //! The engine gives no verdict and has no deadline. Rank 0's supervisor has both, and it learns of a
-//! hang from the latest [`Activity`] and from the kernel's notes.
+//! hang from the latest [`Activity`], from [`Job::launching`] and from the kernel's notes.
 //!
 //! # A launch
 //!

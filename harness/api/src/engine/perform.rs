@@ -14,6 +14,7 @@ impl Engine<'_> {
         let Needs { own_worker, own_communicator, contexts, gin, .. } = case.needs;
         test.least_contexts = contexts;
         test.job.ask_for_chaos(case.is_chaotic);
+        test.job.expect_brief_kernels(case.has_brief_kernels);
         // The worker's communicator, while the case has its own.
         let mut set_aside = None;
         if own_communicator {

@@ -1,9 +1,11 @@
 //! The states of a launch, for work that is queued on streams.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_kernels::abi::Outcome;
+use gin_nic::trace::UnderWay;
 
 use crate::model::transcript::Action;
 use crate::stream_work::{Queued, Work};
@@ -36,7 +38,12 @@ impl Test<'_> {
     }
 
     pub(crate) fn finish(&mut self, work: StreamWork) -> Result<()> {
+        // Kernels that run side by side share their notes, where one's wait can hide the other's work.
+        let kernels = work.queued.iter().filter(|it| matches!(it.work, Work::Kernel(_)));
+        let streams = HashSet::<_>::from_iter(kernels.map(|it| it.stream));
+        let hidden = (streams.len() > 1).then(UnderWay::begin);
         let mut outcomes = self.wait_for_streams("waiting for a stream")?.into_iter();
+        drop(hidden);
         let mut dev_comms = Vec::new();
         for queued in work.queued {
             let Work::Kernel(script) = queued.work else { continue };

@@ -51,12 +51,12 @@ pub enum Kind {
     Error,
     /// A worker died. `in_kernel` says that its kernel had begun and not ended.
     Crash,
-    /// A kernel was still running at the deadline. `wait` says what for, and
+    /// A kernel was still running at the deadline, or at a `standstill`. `wait` says what for, and
     /// `unfinished` counts the soft NIC's open requests.
     Hang,
-    /// A worker was busy or `stopped` at the deadline, and not waiting for any other.
+    /// A worker was busy, `stopped` or inside a host call of the library, at the deadline or at a `standstill`.
     Stuck,
-    /// Every rank was waiting on the host at the deadline.
+    /// Every rank was waiting on the host, at the deadline or at a `standstill`.
     OutOfTime,
     /// A rank was only waiting for one that another finding is about.
     LeftWaiting,
@@ -130,6 +130,7 @@ impl Kind {
         const WINDOW: Field = ("window", Text);
         const STEP: Field = ("step", Text);
         const ACTIVITY: Field = ("activity", Text);
+        const STANDSTILL: Field = ("standstill", Flag);
         const INDEX: Field = ("index", Number);
         const CONTEXT: Field = ("context", Number);
         const SEEN: Field = ("seen", Number);
@@ -167,11 +168,18 @@ impl Kind {
                 ("rule", OneOf(&["path_mtu", "routing_header", "doorbell", "send_queue"])),
             ],
             Self::Crash => &[("signal", Text), ACTIVITY, ("in_kernel", Flag)],
-            Self::Hang => {
-                &[("wait", WAITS), CELL, INDEX, CONTEXT, WANTED, SEEN, ("unfinished", Number)]
-            }
-            Self::Stuck => &[ACTIVITY, ("stopped", Flag)],
-            Self::OutOfTime => &[ACTIVITY],
+            Self::Hang => &[
+                ("wait", WAITS),
+                CELL,
+                INDEX,
+                CONTEXT,
+                WANTED,
+                SEEN,
+                ("unfinished", Number),
+                STANDSTILL,
+            ],
+            Self::Stuck => &[ACTIVITY, ("stopped", Flag), STANDSTILL],
+            Self::OutOfTime => &[ACTIVITY, STANDSTILL],
             Self::ReadTooEarly
             | Self::SourceReused
             | Self::Overwritten

@@ -72,13 +72,12 @@ fn a_gpu_that_admits_one_process_gets_one_group_at_a_time() {
 }
 
 #[test]
-fn a_known_hang_gets_a_short_deadline() {
+fn a_known_hang_is_excused_long_before_the_deadline() {
     let known = "[[defect]]\ncases = [\"put::offsets\"]\ncause = \"timeout\"\nreason = \"交换机丢弃了全部信号\"\n";
     let job = Job::new(2, "put::offsets --fault drop-signal --expect k.toml")
         .file("k.toml", known)
         .exits(0);
-    let finding = case(&job.report(), "put::offsets")["findings"][0]["message"].to_string();
-    assert!(finding.contains("timed out after 5 s"), "{finding}");
+    assert_eq!(case(&job.report(), "put::offsets")["findings"][0]["fields"]["standstill"], true);
 }
 
 #[test]

@@ -8,9 +8,11 @@ use std::time::Duration;
 use gin_api::Finding;
 use gin_api::engine::Job;
 use gin_api::target::AsyncError;
+use gin_nic::trace::UnderWay;
 
-/// Most kernels end sooner, so the library is never asked while they run.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Most kernels end sooner, so the library is never asked while they run. A standstill takes longer
+/// to find, so its report has the error.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// A kernel that ends this soon after an error leaves the error to its case, which may expect it.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -40,6 +42,7 @@ fn watch<T>(
         let watchdog = scope.spawn(move || {
             let outlasts = |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
             let error = std::iter::from_fn(|| outlasts(interval).then(&ask)).flatten().next()?;
+            let _under_way = UnderWay::begin();
             if outlasts(grace) {
                 record(&error);
             }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use crate::trace::TraceEvent;
+use crate::trace::{TraceEvent, UnderWay};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
@@ -67,6 +67,7 @@ impl Dialler {
         if dialled.sockets.get(&peer) == Some(&contact.address) {
             return Ok(());
         }
+        let _under_way = UnderWay::begin();
         let rings = dialled.rings_used;
         let offers = self.is_near(contact) && self.arena.rings(rings).is_some();
         dialled.rings_used += usize::from(offers);

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::core::Location;
 use crate::core::regions::Regions;
+use crate::trace::UnderWay;
 
 /// With no flush, bytes do land in the end. This is so late that a race with them is always lost.
 const LATEST: Duration = Duration::from_millis(500);
@@ -18,6 +19,7 @@ struct Piece {
     at: Location,
     bytes: Vec<u8>,
     due: Instant,
+    _under_way: UnderWay,
 }
 
 /// One queue pair's, in the order in which they came.
@@ -34,7 +36,8 @@ impl Withheld {
 
     pub fn push(&mut self, at: Location, bytes: &[u8]) {
         self.bytes += bytes.len();
-        self.pieces.push_back(Piece { at, bytes: bytes.into(), due: Instant::now() + LATEST });
+        let (bytes, due) = (bytes.into(), Instant::now() + LATEST);
+        self.pieces.push_back(Piece { at, bytes, due, _under_way: UnderWay::begin() });
     }
 
     /// When the oldest lands by itself.

@@ -3,12 +3,14 @@
 
 mod event;
 mod recorder;
+mod under_way;
 
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
 pub use event::{TraceEvent, Tracepoint, What};
 pub use recorder::Recorder;
+pub use under_way::UnderWay;
 
 static RECORDER: OnceLock<&'static Recorder> = OnceLock::new();
 

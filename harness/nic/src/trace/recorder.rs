@@ -26,6 +26,8 @@ impl Slot {
 pub struct Recorder {
     recorded: AtomicU64,
     open_count: AtomicU64,
+    /// How many of [`UnderWay`](crate::trace::UnderWay) there are.
+    pub(super) under_way: AtomicU64,
     /// A sample of the NIC's unfinished requests: of a reliable queue pair's, only the oldest.
     open: [Slot; OPEN_SLOTS as usize],
     events: [Slot; EVENTS as usize],
@@ -85,6 +87,11 @@ impl Recorder {
         // The count lies in memory that the recording program may have overwritten.
         let lost = next.saturating_sub(start) - events.len() as u64;
         (events, lost)
+    }
+
+    /// Whether a request is unfinished, or anything else is under way.
+    pub fn is_busy(&self) -> bool {
+        self.open_count.load(Relaxed) > 0 || self.under_way.load(Relaxed) > 0
     }
 
     /// How many requests are unfinished, and the oldest of them.

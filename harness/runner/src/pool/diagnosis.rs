@@ -5,33 +5,15 @@
 //! [`HeldUp`] gets a finding that is incidental.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::Duration;
 
 use gin_api::{Finding, Kind};
 use gin_nic::trace::TraceEvent;
 use gin_report::words::{count, name_ranks};
 use gin_worker::{BlockState, Snapshot};
 
+use crate::pool::deadline::Cutoff;
 use crate::pool::member::Member;
 use crate::process::orders::WorkerState;
-
-/// Why a command was given up, and how long it had run.
-#[derive(Clone, Copy)]
-pub(crate) enum Cutoff {
-    Deadline(Duration),
-    /// The job was halted.
-    Interruption(Duration),
-}
-
-impl fmt::Display for Cutoff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Deadline(time) => write!(f, "timed out after {} s", time.as_secs_f64()),
-            Self::Interruption(time) => write!(f, "interrupted after {} s", time.as_secs_f64()),
-        }
-    }
-}
 
 /// Who is to blame, most likely first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +58,7 @@ impl<'a> Ended<'a> {
         let blocks = &self.state.snapshot.blocks;
         if self.state.was_stopped {
             Suspicion::Stopped
-        } else if self.member.done || self.member.gathering.is_some() {
+        } else if self.member.waits_for_peers() {
             Suspicion::WaitingOnHost
         } else if !blocks.is_empty() && blocks.iter().all(|block| block.waiting) {
             Suspicion::WaitingInKernel
@@ -135,6 +117,7 @@ pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding>
     let suspects = Vec::from_iter(workers.iter().filter(|it| is_suspect(it)).map(|it| it.rank));
     let are_all_suspects = suspects.len() == members.len();
     let held_up = HeldUp::among(&workers);
+    let is_standstill = matches!(cutoff, Cutoff::Standstill(_));
     let mut findings = Vec::new();
     for worker in &workers {
         let (rank, during) = (worker.rank, worker.during());
@@ -151,7 +134,11 @@ pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding>
             Suspicion::Stuck => Some(worker.stuck(format!("{cutoff}{during}{awaited}"))),
             Suspicion::WaitingInKernel => None,
             Suspicion::WaitingOnHost if are_all_suspects => {
-                let advice = "the case needs longer, or its ranks are out of step";
+                let advice = if is_standstill {
+                    "the case's ranks are out of step"
+                } else {
+                    "the case needs longer, or its ranks are out of step"
+                };
                 Some(worker.with_activity(Kind::OutOfTime, format!("{cutoff}{during}: {advice}")))
             }
             Suspicion::WaitingOnHost => {
@@ -169,6 +156,12 @@ pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding>
                     .with("unfinished", (!last_events.is_empty()).then_some(*unfinished))
             }
         }));
+    }
+    if is_standstill {
+        for finding in findings.iter_mut().filter(|it| it.kind != Kind::LeftWaiting) {
+            finding.message += "; nothing could end the wait";
+            finding.fields.insert("standstill".into(), true.into());
+        }
     }
     findings.extend(Ended::among(members).filter_map(|worker| {
         Some(Finding::new(worker.rank, Kind::NicState, nic_state(&worker.state.snapshot)?))

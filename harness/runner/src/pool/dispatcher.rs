@@ -7,8 +7,9 @@ use anyhow::Result;
 use gin_api::Finding;
 use gin_worker::protocol::{Command, Config, Message};
 
-use crate::pool::deadline::Deadline;
+use crate::pool::deadline::{Cutoff, Deadline};
 use crate::pool::group::{TaskResult, WorkerGroup};
+use crate::pool::standstill::Standstill;
 use crate::process::halt::{Halt, has_halted};
 use crate::process::orders::{GroupId, Notice, Order, WorkerCommandLine};
 use crate::process::supervisor::Supervisor;
@@ -83,6 +84,7 @@ impl<'a> Dispatcher<'a> {
         self.most_groups = self.most_groups.max(self.groups.len());
         for rank in 0..self.supervisor.ranks() {
             let WorkerLaunch { command_line, config } = launch(rank);
+            self.group(id).standstill = config.shows_traffic().then(Standstill::default);
             self.supervisor.send(rank, id, &Order::Start { command_line, trace })?;
             self.supervisor.send(rank, id, &Order::Tell(Command::Begin(config)))?;
         }
@@ -146,7 +148,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn await_result(&mut self, id: GroupId, start: Instant, limit: Deadline) -> Result<TaskResult> {
-        let timed_out = loop {
+        let cutoff = loop {
             let group = &self.groups[&id];
             let has_found = self.stops_at_first_finding && !group.result.findings.is_empty();
             if group.broken || group.is_done() || has_found {
@@ -154,26 +156,43 @@ impl<'a> Dispatcher<'a> {
             }
             let (deadline, limit) = group.deadline(start, limit);
             if Instant::now() >= deadline {
-                break Some(limit);
+                break Some(Cutoff::Deadline(limit));
+            }
+            if group.standstill.as_ref().is_some_and(Standstill::is_proven) {
+                break Some(Cutoff::Standstill(start.elapsed()));
             }
             if group.is_closing() {
                 self.begin_successor()?;
             }
-            self.handle_next(deadline)?;
+            let question = self.take_pulses(id)?;
+            self.handle_next(question.map_or(deadline, |question| question.min(deadline)))?;
         };
-        if timed_out.is_some() {
+        if cutoff.is_some() {
             self.broadcast(id, &Order::Inspect)?;
             self.await_spawners(Some(id), is_inspected(id))?;
         }
         let group = self.group(id);
-        if timed_out.is_none() && !group.broken && group.result.findings.is_empty() {
+        if cutoff.is_none() && !group.broken && group.result.findings.is_empty() {
             return Ok(group.conclude(None));
         }
         self.broadcast(id, &Order::Stop)?;
         self.await_spawners(Some(id), |this| this.groups[&id].has_ended())?;
-        let result = self.group(id).conclude(timed_out);
+        let result = self.group(id).conclude(cutoff);
         self.groups.remove(&id);
         Ok(result)
+    }
+
+    /// Asks for the pulse of the group's workers, or else says when that is due.
+    fn take_pulses(&mut self, id: GroupId) -> Result<Option<Instant>> {
+        let ranks = self.supervisor.ranks();
+        let Some(standstill) = &mut self.group(id).standstill else { return Ok(None) };
+        match standstill.next_question() {
+            Some(due) if due <= Instant::now() => {
+                let round = standstill.ask(ranks);
+                self.broadcast(id, &Order::TakePulse { round }).map(|()| None)
+            }
+            later => Ok(later),
+        }
     }
 
     /// The run is ending already, so a rank that cannot be asked is only left out.

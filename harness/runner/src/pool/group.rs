@@ -7,9 +7,10 @@ use gin_report::events::Output;
 use gin_worker::Survey;
 use gin_worker::protocol::{Bytes, Message};
 
-use crate::pool::deadline::Deadline;
-use crate::pool::diagnosis::{Cutoff, explain_cutoff, explain_deaths};
+use crate::pool::deadline::{Cutoff, Deadline};
+use crate::pool::diagnosis::{explain_cutoff, explain_deaths};
 use crate::pool::member::Member;
+use crate::pool::standstill::Standstill;
 use crate::process::orders::{Notice, WorkerState};
 
 /// For one run of the compiler.
@@ -48,6 +49,8 @@ pub struct WorkerGroup {
     pub(crate) result: TaskResult,
     /// A worker has failed or died, so the command cannot finish.
     pub(crate) broken: bool,
+    /// `None` where the NIC's work cannot be seen.
+    pub(crate) standstill: Option<Standstill>,
     latest_launch: Option<Instant>,
     in_kernel: usize,
     /// When a worker last told of its compilers, and how many workers are still compiling.
@@ -67,6 +70,7 @@ impl WorkerGroup {
             members: vec![Member::default(); ranks],
             result: TaskResult::default(),
             broken: false,
+            standstill: None,
             latest_launch: None,
             in_kernel: 0,
             compiled_at: None,
@@ -82,6 +86,7 @@ impl WorkerGroup {
     pub(crate) fn begin_command(&mut self) {
         self.members.iter_mut().for_each(|it| (it.is_closing, it.done) = (false, false));
         (self.closing, self.done) = (0, 0);
+        self.standstill.iter_mut().for_each(Standstill::restart);
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -135,6 +140,13 @@ impl WorkerGroup {
     /// empty parts at the end.
     pub fn note(&mut self, rank: usize, notice: Notice) -> Option<Vec<Bytes>> {
         let (member, result) = (&mut self.members[rank], &mut self.result);
+        if let Some(standstill) = &mut self.standstill {
+            match notice {
+                Notice::Pulse(pulse) => standstill.hear(pulse, member.waits_for_peers()),
+                Notice::Said(_) => standstill.restart(),
+                _ => {}
+            }
+        }
         match notice {
             Notice::Said(Message::Gather(bytes)) => {
                 self.gathering += usize::from(member.gathering.replace(bytes).is_none())
@@ -181,7 +193,7 @@ impl WorkerGroup {
                 result.output.push(Output { rank, text })
             }
             Notice::Inspected(state) => member.inspection = Some(state),
-            Notice::Printed(_) | Notice::Traced { .. } | Notice::Present => {}
+            Notice::Printed(_) | Notice::Traced { .. } | Notice::Pulse(_) | Notice::Present => {}
         }
         (self.gathering == self.members.len() && !self.broken).then(|| {
             self.gathering = 0;
@@ -204,16 +216,11 @@ impl WorkerGroup {
             member.ending =
                 state.or(Some(WorkerState { was_stopped: true, ..WorkerState::default() }));
         }
-        let elapsed = Duration::from_millis(elapsed.as_millis() as u64);
-        self.conclude_after(Some(Cutoff::Interruption(elapsed)))
+        self.conclude(Some(Cutoff::Interruption(elapsed)))
     }
 
-    /// The result of the command. `timed_out` is the deadline, if that passed.
-    pub fn conclude(&mut self, timed_out: Option<Duration>) -> TaskResult {
-        self.conclude_after(timed_out.map(Cutoff::Deadline))
-    }
-
-    fn conclude_after(&mut self, cutoff: Option<Cutoff>) -> TaskResult {
+    /// The result of the command.
+    pub fn conclude(&mut self, cutoff: Option<Cutoff>) -> TaskResult {
         let mut result = std::mem::take(&mut self.result);
         result.findings.sort_by_key(|finding| (std::cmp::Reverse(finding.cause), finding.rank));
         let mut first = explain_deaths(&self.members);

@@ -18,3 +18,10 @@ pub(crate) struct Member {
     pub inspection: Option<WorkerState>,
     pub ending: Option<WorkerState>,
 }
+
+impl Member {
+    /// Whether it can only go on when the other workers have come as far.
+    pub fn waits_for_peers(&self) -> bool {
+        self.done || self.gathering.is_some()
+    }
+}

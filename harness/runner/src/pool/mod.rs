@@ -11,8 +11,8 @@
 //! - A [`Demand`] says which workers a task needs. Tasks with equal keys can follow each other in a group.
 //! - The [`WorkerPool`] decides which groups to keep, start and stop.
 //! - The [`Dispatcher`] sends the orders, and hands each notice that comes back to its group.
-//! - A [`group::WorkerGroup`] folds those notices into a [`TaskResult`]. After a crash or a deadline,
-//!   `diagnosis` turns what the workers were doing into findings.
+//! - A [`group::WorkerGroup`] folds those notices into a [`TaskResult`]. After a crash, a deadline or a
+//!   [`standstill`], `diagnosis` turns what the workers were doing into findings.
 //!
 //! # The protocol
 //!
@@ -23,6 +23,7 @@
 //! | `Start`, then `Tell(Begin)` | `Done` once the communicator is made, or `Failed`. |
 //! | `Tell(Run)`, or another command | Any number of `Found`, perhaps `Closing`, then `Done` or `Failed`. |
 //! | `Tell(Gathered)` | None. It answers a `Gather` of every rank, which is how workers meet. |
+//! | `TakePulse` | `Pulse`, from the spawner. |
 //! | `Inspect` | `Inspected`. The worker is frozen, so that it cannot react to the end of a peer. |
 //! | `Stop` | `Ended`, which comes once for each worker, and unasked if it dies. |
 //!
@@ -31,7 +32,7 @@
 //! ```text
 //!  starting ──Done──▶ idle ◀──Done, no finding── running
 //!     │                │ └──────── a task ──────────▲ │
-//!     │ a failure      │ no task needs it             │ a finding, a death or the deadline
+//!     │ a failure      │ no task needs it             │ a finding, a death or a hang
 //!     └────────────▶ stopping ◀───────────────────────┘
 //!                      └──Ended on every rank──▶ forgotten
 //! ```
@@ -49,6 +50,7 @@ mod diagnosis;
 pub mod dispatcher;
 pub mod group;
 mod member;
+pub mod standstill;
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -10,6 +10,7 @@ mod last_words;
 mod mpi_channel;
 pub mod mpi_library;
 pub mod orders;
+mod pulse;
 pub mod relaunch;
 mod roll_call;
 pub mod spawner;

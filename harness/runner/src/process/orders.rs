@@ -26,6 +26,10 @@ pub enum Order {
         trace: bool,
     },
     Tell(Command),
+    /// Say what the worker has done in this round of the search for a standstill.
+    TakePulse {
+        round: u64,
+    },
     /// Note what the worker is doing, before any peer is killed and disturbs it.
     Inspect,
     /// Kill the worker, if it still lives.
@@ -46,10 +50,24 @@ pub enum Notice {
         events: Vec<gin_nic::trace::TraceEvent>,
         lost: u64,
     },
+    Pulse(Pulse),
     /// What the worker is doing. It is frozen, and still has to be killed.
     Inspected(WorkerState),
     Ended(WorkerState),
     Present,
+}
+
+/// What a worker has done since a round began; see [`crate::pool::standstill`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pulse {
+    Moved,
+    /// Nothing has moved, but something is under way or has not had its turn.
+    Unsure,
+    /// All that could move has had its turn, and has not.
+    Idle {
+        /// Whether its case waited meanwhile, for its kernels or by polling.
+        has_waited: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -112,6 +112,7 @@ impl Spawner {
             },
             // A worker that cannot be told has died, which its reader reports.
             (Order::Tell(command), Some(worker)) => drop(protocol::send(&worker.socket, &command)),
+            (Order::TakePulse { round }, Some(worker)) => return Ok(vec![worker.pulse(round)]),
             (Order::Inspect, Some(worker)) => return worker.freeze(),
             (Order::Stop, _) => self.end(group, false)?,
             (Order::EndLauncher(launcher), _) => self.launcher = Some(launcher),

@@ -14,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::process::child::spawn_connected;
 use crate::process::orders::{Notice, WorkerCommandLine, WorkerState};
+use crate::process::pulse::PulseTaker;
 
 /// How much of the end of a worker's output is kept for each case.
 const OUTPUT_BYTES: usize = 8 << 10;
@@ -26,6 +27,7 @@ pub(crate) struct Worker {
     /// How many events have been passed on, if they are wanted.
     traced: Option<u64>,
     inspection: Option<WorkerState>,
+    pulse_taker: PulseTaker,
 }
 
 impl Worker {
@@ -45,6 +47,7 @@ impl Worker {
             black_box,
             traced: trace.then_some(0),
             inspection: None,
+            pulse_taker: PulseTaker::default(),
         })
     }
 
@@ -72,6 +75,11 @@ impl Worker {
         let least_cut = if start > 0 { secrets.longest() } else { 0 };
         let cut = text.len().saturating_sub(OUTPUT_BYTES).max(least_cut);
         Ok(text[text.ceil_char_boundary(cut)..].to_owned())
+    }
+
+    pub fn pulse(&mut self, round: u64) -> Notice {
+        let process = self.process.id() as i32;
+        Notice::Pulse(self.pulse_taker.take(round, process, self.black_box.vitals()))
     }
 
     /// Notes what it is doing, and stops it so that it cannot react to the death of a peer.

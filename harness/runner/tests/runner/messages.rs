@@ -6,6 +6,7 @@ use std::time::Duration;
 use gin_api::{Finding, Kind, Score};
 use gin_report::describe::describe_findings;
 use gin_report::events::Run;
+use gin_runner::pool::deadline::Cutoff;
 use gin_runner::pool::group::WorkerGroup;
 use gin_runner::process::orders::Notice;
 use gin_worker::protocol::{self, Bytes, Message};
@@ -50,7 +51,7 @@ proptest! {
             decoded += 1;
         }
         prop_assert!(decoded == messages.len() || !damage.is_empty());
-        let findings = group.conclude(Some(Duration::ZERO)).findings;
+        let findings = group.conclude(Some(Cutoff::Deadline(Duration::ZERO))).findings;
         prop_assert!(findings.iter().all(|finding| finding.rank < 2));
         let text = describe_findings(&findings, &Run { ranks: 2, ..Run::default() });
         prop_assert_eq!(text.is_empty(), findings.is_empty());

@@ -31,15 +31,16 @@ impl Fabric {
     /// Has the NIC carry out `operation`, and waits until it has reached `peer`.
     pub fn transfer(&self, peer: usize, operation: Operation) -> Result<()> {
         let request = self.endpoint.post(peer, 0, operation);
-        wait_until(|| request.is_over());
+        self.wait_until(|| request.is_over());
         ensure!(request.status() == Status::Done, "a request to rank {peer} failed in the NIC");
         Ok(())
     }
-}
 
-pub(crate) fn wait_until(is_met: impl Fn() -> bool) {
-    while !is_met() {
-        thread::sleep(Duration::from_micros(50));
+    pub fn wait_until(&self, is_met: impl Fn() -> bool) {
+        while !is_met() {
+            self.job.polled_in_vain();
+            thread::sleep(Duration::from_micros(50));
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use gin_device::Buffer;
 use gin_nic::core::{HostMemory, Location, Signal};
 use gin_nic::gin::{Operation, Payload, Source};
 
-use crate::reference::fabric::{Fabric, invalid, wait_until};
+use crate::reference::fabric::{Fabric, invalid};
 use crate::reference::window::{Registration, Windows, locate};
 
 pub(crate) struct HostPuts {
@@ -59,7 +59,7 @@ impl HostPuts {
                     let word = self.signals.range(8 * position as u64, 8)?;
                     // SAFETY: it is an aligned word of host memory, which the NIC changes atomically.
                     let signal = unsafe { AtomicU64::from_ptr(word as *mut u64) };
-                    wait_until(|| signal.load(Ordering::Acquire) >= self.taken[position]);
+                    fabric.wait_until(|| signal.load(Ordering::Acquire) >= self.taken[position]);
                 }
                 fabric.endpoint.settle()
             }

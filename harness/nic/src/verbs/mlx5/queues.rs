@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use crate::core::{Completion, Refused};
+use crate::trace::UnderWay;
 use crate::verbs::hca::Hca;
 use crate::verbs::mlx5::completion_ring::CompletionRing;
 use crate::verbs::mlx5::doorbell::{Page, Ring};
@@ -47,6 +48,7 @@ impl Queues {
                 rung.push(pair);
             }
         }
+        let _under_way = (!rung.is_empty()).then(UnderWay::begin);
         // These first, since most stores replace none.
         self.fetch(hca, &rung);
         for (pair, count) in self.records(&neighbours) {
@@ -58,6 +60,7 @@ impl Queues {
 
     /// Looks for entries that a record announces, and that nobody rings for.
     pub fn audit(&mut self, hca: &Hca) {
+        let _under_way = UnderWay::begin();
         let all: Vec<_> = self.send_rings.keys().copied().collect();
         for (pair, count) in self.records(&all) {
             self.send_rings.entry(pair).and_modify(|ring| ring.audit(hca, count));
@@ -112,9 +115,10 @@ impl Queues {
         let mut note = |completion: &Completion| {
             self.send_rings.get_mut(&completion.pair).map(|ring| ring.note(completion))
         };
-        let mut written = Vec::new();
+        let (mut written, mut under_way) = (Vec::new(), None);
         for (&number, ring) in &mut self.completion_rings {
             if !ring.queue.is_empty() {
+                under_way.get_or_insert_with(UnderWay::begin);
                 report(ring.deliver(hca, number, &mut note));
                 written.push(ring);
             }

@@ -9,6 +9,7 @@ use crate::core::{
     Address, Completion, CompletionQueue, Destination, Failure, Peer, QueuePair, Reason, Refused,
     Role, State, Verb, WorkRequest,
 };
+use crate::trace::UnderWay;
 use crate::verbs::hca::{Hca, NOWHERE};
 use crate::verbs::mlx5::cqe::Origin;
 use crate::verbs::mlx5::fields::qp;
@@ -45,6 +46,8 @@ pub struct SendRing {
     user_index: u32,
     blocks: u16,
     progress: Progress,
+    /// While audits are finding entries that nobody has rung for, and have yet to report them.
+    suspicion: Option<UnderWay>,
     /// Of an initiator: where the routes that it has used lead.
     routes: HashMap<Route, Address>,
 }
@@ -60,12 +63,13 @@ impl SendRing {
             blocks: 1 << qp::LOG_SQ_SIZE.get(&context),
             context,
             progress: Progress::default(),
+            suspicion: None,
             routes: HashMap::new(),
         }
     }
 
     pub fn reset(&mut self) {
-        self.progress = Progress::default();
+        (self.progress, self.suspicion) = (Progress::default(), None);
         self.routes.clear();
     }
 
@@ -109,6 +113,7 @@ impl SendRing {
             let (index, queue_pair) = (self.progress.announced, self.pair.number);
             hca.nic().report(Refused::SendEntry { index, queue_pair }, Reason::NeverRung);
         }
+        self.suspicion = (1..PATIENCE).contains(&audits).then(UnderWay::begin);
     }
 
     /// Room for the blocks that have been announced, which must then be posted or refused.
@@ -118,6 +123,7 @@ impl SendRing {
             return None;
         }
         (self.progress.claimed, self.progress.unrung_audits) = (announced, 0);
+        self.suspicion = None;
         let (new, most) = (announced.wrapping_sub(posted), self.blocks);
         let held = u32::from(posted.wrapping_sub(completed)) + u32::from(new);
         if held > most.into() {

@@ -13,7 +13,6 @@ use gin_nic::core::{Atomic, Change, Signal};
 use gin_nic::gin::{Operation, Payload, Source};
 
 use super::Communicator;
-use crate::reference::fabric::wait_until;
 use crate::reference::heap::Heap;
 use crate::reference::relay::{Direct, Relay};
 
@@ -78,7 +77,7 @@ impl Communicator {
             ShmemCall::Signal { update, pe } => fabric.transfer(pe as usize, self.update(update)?),
             ShmemCall::Wait { signal, at_least } => {
                 let signal = heap.range(signal, 8)?;
-                wait_until(|| {
+                fabric.wait_until(|| {
                     let mut word = [0; 8];
                     // SAFETY: `range` has found the word in the heap.
                     let read = unsafe { fabric.device.read(signal, &mut word) };
