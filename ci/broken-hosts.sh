@@ -72,7 +72,7 @@ holds() { as_root jq -e "$1" "$scratch/report.json" >/dev/null; }
 # judge TITLE CHECK...: says whether the check holds of the job that has just ended.
 judge() {
   local suspect
-  suspect=$(as_root jq -r '(.run // .backends[0]).suspects[0] | if . then "\(.host): \(.why)" else "no suspect" end' \
+  suspect=$(as_root jq -r '(.backends[0] // .run).suspects[0] | if . then "\(.host): \(.why)" else "no suspect" end' \
     "$scratch/report.json") || true
   if "${@:2}"; then
     say "right, in $((SECONDS - began)) s: $1: $suspect"
