@@ -14,9 +14,17 @@ const NODE_FUNCTIONS: [&str; 7] = [
     "MPI_Get_processor_name",
     "MPI_Comm_split_type",
 ];
-/// What `gin-tests-probe` stands before, and the function by which the CUDA driver starts it.
-const PROBE_FUNCTIONS: [&str; 5] =
-    ["ncclComm*", "ncclDevComm*", "ncclGroup*", "MPI_*", "InitializeInjection"];
+/// What `gin-tests-probe` stands before, and the functions that the CUDA driver and the NIC call.
+const PROBE_FUNCTIONS: [&str; 8] = [
+    "ncclComm*",
+    "ncclDevComm*",
+    "ncclGroup*",
+    "MPI_*",
+    "_exit",
+    "_Exit",
+    "InitializeInjection",
+    "ginTestsCallAtExit",
+];
 const VERBS_EXPORTS: &str = "../nic/src/verbs/exports.map";
 
 fn main() -> std::io::Result<()> {

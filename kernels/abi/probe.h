@@ -22,6 +22,8 @@ constexpr uint16_t PROBE_KERNEL_BEGAN = 6;
 constexpr uint16_t PROBE_KERNEL_ENDED = 7;
 // Added to a read or a write that copies between global and shared memory.
 constexpr uint16_t PROBE_COPY = 8;
+// The raise that the ring asked for has been made.
+constexpr uint16_t PROBE_RAISED = 16;
 
 // Of a slot in those queues, and where in it those stores go.
 constexpr uint32_t PROBE_SLOT_BYTES = 128;
@@ -59,6 +61,14 @@ struct ProbeRing {
   alignas(128) uint64_t launches;
   // It changes about once a millisecond while kernels store to memory that is not watched.
   alignas(128) uint64_t busy;
+  // How many calls of the driver the program has begun, and how many of those have returned.
+  alignas(128) uint64_t callsBegun;
+  uint64_t callsEnded;
+  // After a deadlock, `check` has a thread that spins on the word at `raiseAt` add `raiseBy` to it.
+  // This counts those requests. From the first on, no kernel ends.
+  alignas(128) uint64_t raises;
+  uint64_t raiseAt;
+  uint64_t raiseBy;
   alignas(128) ProbeRecord records[PROBE_RING_RECORDS];
 };
 
@@ -80,6 +90,8 @@ struct ProbeState {
   // The last reading of the epoch. Below that, a count of the starts and the ends of readings,
   // which is odd during one. As one word they need no fence.
   alignas(128) uint64_t reading;
+  // How many of the ring's raises have been made.
+  alignas(128) uint64_t raises;
   // By launch, how many of its threads have ended.
   alignas(128) uint64_t ended[PROBE_LAUNCH_SLOTS];
   // Two caches, by hash. An entry that is pushed out costs only a record too many.

@@ -126,6 +126,19 @@ INLINE void append(Launch launch, Access access, uint64_t epoch, uint16_t repeat
   storePart(words + 4, access.pc, epoch, epoch >> 32, lap);
 }
 
+INLINE void raiseIfAsked(Launch launch, Access spin, uint64_t epoch) {
+  const ProbeRing& ring = *launch.table->ring;
+  uint64_t& made = launch.table->state->raises;
+  const uint64_t asked = fresh(ring.raises);
+  if (asked == fresh(made)) return;
+  __threadfence_system();
+  const uint64_t address = fresh(ring.raiseAt);
+  if (address - spin.address >= spin.bytes || atomicExch(atomicWord(made), asked) == asked) return;
+  volatile uint64_t& word = *reinterpret_cast<volatile uint64_t*>(address);
+  word = word + fresh(ring.raiseBy);
+  append(launch, {spin.pc, address, 0, PROBE_RAISED}, epoch);
+}
+
 INLINE void appendUnlessRepeated(Launch launch, Access access, uint64_t epoch) {
   ProbeState& state = *launch.table->state;
   const uint64_t key =
@@ -142,6 +155,7 @@ INLINE void appendUnlessRepeated(Launch launch, Access access, uint64_t epoch) {
       last.count = min(repeats + 1, MOST_REPEATS);
       return;
     }
+    raiseIfAsked(launch, access, epoch);
   }
   last.key = ofThread;
   last.epoch = epoch;
@@ -263,6 +277,8 @@ CALLBACK ginTestsBlockExit(void* userData, uint64_t pc) {
   if (atomicAdd(atomicWord(ended), __popc(lanes)) + __popc(lanes) == threads) {
     atomicExch(atomicWord(ended), 0);
     append(launch, {pc, 0, 0, PROBE_KERNEL_ENDED}, epochNow(*launch.table));
+    // The host must not go on with what a kernel has made of a signal that nobody sent.
+    while (fresh(launch.table->ring->raises)) __nanosleep(1000000);
   }
   return CARRY_ON;
 }

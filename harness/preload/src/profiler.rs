@@ -1,16 +1,27 @@
-//! A profiler plugin for NCCL that asks for no events. NCCL tells it of each new communicator,
-//! however the program was linked, and so exec learns how many ranks and nodes there really are.
+//! A profiler plugin for NCCL. NCCL tells it of each new communicator, however the program was linked,
+//! and so exec learns how many ranks and nodes there really are. Under `check` it also follows the
+//! collectives' traffic, so that a long one is not taken for a deadlock.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
+use crate::check::event::What;
+use crate::check::link::Link;
 use crate::journal::Communicator;
 use crate::plugin;
 
 /// Names the library that NCCL takes its profiler from.
 pub const VARIABLE: &str = "NCCL_PROFILER_PLUGIN";
 const SUCCESS: c_int = 0;
+/// `ncclProfileProxyStep`: each piece of a collective that is sent or received.
+const NETWORK_STEPS: c_int = 1 << 4;
+/// `check` is told of those no more often.
+const BUSY_INTERVAL: Duration = Duration::from_millis(200);
 
 type Opaque = *mut c_void;
 type Out<'a, T> = &'a mut MaybeUninit<T>;
@@ -22,7 +33,7 @@ struct Profiler {
     init: extern "C" fn(
         Out<Opaque>,
         u64,
-        Opaque,
+        &AtomicI32,
         *const c_char,
         c_int,
         c_int,
@@ -52,8 +63,7 @@ static ncclProfiler_v5: Profiler = Profiler {
 extern "C" fn init(
     context: Out<Opaque>,
     _id: u64,
-    // It starts empty, and is left so.
-    _wanted_events: Opaque,
+    wanted_events: &AtomicI32,
     _name: *const c_char,
     nodes: c_int,
     ranks: c_int,
@@ -61,6 +71,9 @@ extern "C" fn init(
     _logger: Opaque,
 ) -> c_int {
     context.write(null_mut());
+    if Link::inherited().is_some() {
+        wanted_events.store(NETWORK_STEPS, Ordering::Relaxed);
+    }
     if ranks > 1 {
         let [rank, ranks, nodes] = [rank, ranks, nodes].map(|number| number as usize);
         // The hook has printed a panic, and NCCL can go on.
@@ -72,7 +85,13 @@ extern "C" fn init(
 }
 
 extern "C" fn start_event(_context: Opaque, event: Out<Opaque>, _description: Opaque) -> c_int {
+    static TOLD_AT: Mutex<Option<Instant>> = Mutex::new(None);
     event.write(null_mut());
+    let mut told_at = TOLD_AT.lock();
+    if told_at.is_none_or(|it| it.elapsed() >= BUSY_INTERVAL) {
+        *told_at = Some(Instant::now());
+        Link::inherited().inspect(|link| link.send(What::Busy));
+    }
     SUCCESS
 }
 

@@ -5,13 +5,28 @@
 
 use std::ffi::{CStr, c_int};
 
-use gin_preload::check::probe::{self, calls};
+use gin_preload::check::probe::{self, calls, exits};
 
 /// The CUDA driver calls this as it starts, and takes 0 for a failure.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
     probe::start();
     1
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ginTestsCallAtExit(handler: extern "C" fn()) {
+    exits::call_at_exit(handler);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _exit(status: c_int) -> ! {
+    exits::exit_at_once(status)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    exits::exit_at_once(status)
 }
 
 macro_rules! export {
@@ -51,6 +66,12 @@ export! {
     MPI_Gather(from, sent, sent_kind, to, received, received_kind, root, comm) = waiting;
     MPI_Allgather(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
     MPI_Alltoall(from, sent, sent_kind, to, received, received_kind, comm) = waiting;
+    MPI_Scatter(from, sent, sent_kind, to, received, received_kind, root, comm) = waiting;
+    MPI_Gatherv(from, sent, sent_kind, to, received, places, received_kind, root, comm) = waiting;
+    MPI_Allgatherv(from, sent, sent_kind, to, received, places, received_kind, comm) = waiting;
+    MPI_Alltoallv(from, sent, sent_at, sent_kind, to, received, at, received_kind, comm) = waiting;
+    MPI_Send(buffer, count, kind, peer, tag, comm) = waiting;
+    MPI_Sendrecv(from, sent, sent_kind, peer, sent_tag, to, count, kind, source, tag, comm, status) = waiting;
     MPI_Recv(buffer, count, kind, source, tag, comm, status) = waiting;
     MPI_Wait(request, status) = waiting;
     MPI_Waitall(count, requests, statuses) = waiting;

@@ -26,6 +26,43 @@ fn report(job: &Job) -> Value {
     valid_report(&job.read("results/latest-check.json"))
 }
 
+/// The probe, the NIC and `check` are real, and the GPU is pretended. They are one test so that the
+/// program is compiled once.
+#[test]
+fn a_race_and_a_deadlock_are_reported_with_their_lines_and_the_mended_program_passes() {
+    let job = Job::new(1, "").with_mpirun();
+    let stage = project_file("harness/cli/tests/suite/probe/stage");
+    assert!(job.command(stage.to_str().unwrap()).status().unwrap().success());
+    let check = |arguments: &str| {
+        let places = "CUDA_HOME=$PWD/cuda NCCL_HOME=$PWD/nccl";
+        job.alone(&format!("{places} $0 check -np 2 -- ./message kernel.cubin {arguments}"))
+    };
+
+    let (status, _, stderr) = check("weak 1");
+    let expected = "where: 4 bytes at offset 0 of window 0 on rank 1
+  rank 1 reads
+    at /program/ring.cu:3, in pass<2>
+    called from /program/ring.cu:7
+  rank 0 puts to rank 1 on context 0
+    at /program/ring.cu:7, in pass<2>
+  why: The reader has seen only a weak signal";
+    assert!(status == 1 && stderr.contains(expected), "{stderr}");
+    let findings = &report(&job)["cases"][0]["findings"];
+    assert_eq!((&findings[0]["kind"], &findings[1]), (&"read_too_early".into(), &Value::Null));
+
+    let (status, stdout, stderr) = check("strong 1");
+    assert!(status == 0 && stderr.contains("0 findings in 3 runs with 6 requests"), "{stderr}");
+    assert_eq!(stdout, "received\n".repeat(3));
+
+    let (status, stdout, stderr) = check("strong 4");
+    let expected = "rank 1 waits for signal 1 of context 0 on rank 1, which is 1 (1 from rank 0) and must reach 4
+    at /program/ring.cu:2, in pass<2>
+    called from /program/ring.cu:7
+  rank 0 has ended";
+    assert!(status == 1 && stderr.contains(expected), "{stderr}");
+    assert_eq!((stdout.as_str(), job.processes()), ("", vec![]));
+}
+
 #[test]
 fn a_program_that_makes_no_gin_call_does_not_pass() {
     let job = job(1, "");

@@ -21,7 +21,8 @@ pub struct Event {
 pub enum What {
     Access(Access),
     Issued(Issued),
-    /// A kernel has stored to memory that is not watched, so it does more than wait.
+    /// A kernel has stored to memory that is not watched, or a collective of NCCL's has moved data. So
+    /// the process does more than wait.
     Busy,
     /// A run of a kernel, which [`Access::launch`] names, has begun on the GPU.
     KernelBegan {
@@ -56,6 +57,15 @@ pub enum What {
     Ordered(Order),
     /// A second has passed. It belongs to no process.
     Second,
+
+    /// The host is in a call of CUDA, or has lately made one. It is told several times a second.
+    HostInCuda,
+    /// The host has had a stream wait for the word at this address.
+    StreamWaits {
+        address: u64,
+    },
+    /// A thread has raised the word that it spins on, as `check` has asked.
+    Raised,
 }
 
 /// An instruction. It has the same site in every process and every run of a program.

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gin_nic::gate::{Gate, Notice};
+use libloading::os::unix::Library;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::check::event::What;
 use crate::check::frames::Inbox;
 use crate::check::link::{Link, or_abort};
+use crate::check::probe::exits::CALL_AT_EXIT;
 
 /// How often the thread looks at requests that are under way.
 const REVIEW: Duration = Duration::from_micros(20);
@@ -36,9 +38,15 @@ pub fn gate(link: &'static Link, rank: fn() -> u32) -> Arc<Gate> {
 
 fn start(link: &'static Link, gate: Arc<Gate>) -> Result<()> {
     gin_nic::core::spawn("soft-nic-gate", move || or_abort(steer(link, &gate)))?;
-    // SAFETY: the function lives as long as this library, whose unloading runs it too. It is
-    // registered after CUDA has started, and so runs while GPU memory can still be reached.
+    // SAFETY: this library is never unloaded. The function is registered after CUDA has started, and
+    // so runs while GPU memory can still be reached.
     ensure!(unsafe { libc::atexit(drain_at_exit) } == 0, "there is no room for an exit handler");
+    // SAFETY: the probe's function of that name has this type.
+    let call_at_exit =
+        unsafe { Library::this().get::<extern "C" fn(extern "C" fn())>(CALL_AT_EXIT) };
+    if let Ok(call_at_exit) = call_at_exit {
+        call_at_exit(drain_at_exit);
+    }
     Ok(())
 }
 

@@ -177,6 +177,7 @@ pub enum Action {
         on: Object,
         value: Option<u64>,
         arrivals: Vec<Arrivals>,
+        awaited: Option<Awaited>,
         is_barrier: bool,
     },
     /// The host is in a call that needs the other ranks.
@@ -185,6 +186,13 @@ pub enum Action {
     },
     /// The rank's process has ended.
     Ended,
+}
+
+/// The value at which a wait would end lies in this range, whose upper end may not be known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Awaited {
+    pub least: u64,
+    pub most: Option<u64>,
 }
 
 /// How many signals have come from one rank since the last reset.

@@ -111,6 +111,14 @@ impl Located {
         let again =
             if *times > 1 { format!(", the first of {times} times") } else { String::new() };
         lines.extend(object.map(|object| format!("where: {}{again}", name(object))));
+        lines.extend(self.deeds());
+        lines.extend([format!("why: {why}"), format!("fix: {fix}")]);
+        lines.join("\n  ")
+    }
+
+    /// What each side does and where, in lines of text.
+    pub fn deeds(&self) -> Vec<String> {
+        let (Finding { mistake, object, .. }, mut lines) = (&self.finding, Vec::new());
         for (index, (side, location)) in self.sides().enumerate() {
             let is_reader = index == 0 && mistake.kind() == finding::Kind::ReadTooEarly;
             let reads_source = is_reader && matches!(side.action, Action::Put { .. });
@@ -123,8 +131,7 @@ impl Located {
                 None => {}
             }
         }
-        lines.extend([format!("why: {why}"), format!("fix: {fix}")]);
-        lines.join("\n  ")
+        lines
     }
 }
 
@@ -186,7 +193,7 @@ fn quote(line: &Line) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::check::finding::{Arrivals, Assurance};
+    use crate::check::finding::{Arrivals, Assurance, Awaited};
 
     fn side(rank: u32, offset: u32, action: Action) -> Side {
         Side { rank, site: Some(Site { function: 1, offset }), action }
@@ -246,6 +253,7 @@ mod tests {
             on: Object::Signal { rank: 0, context: 1, signal: 5 },
             value: Some(2),
             arrivals: vec![Arrivals { from: 1, count: 2 }],
+            awaited: Some(Awaited { least: 3, most: Some(3) }),
             is_barrier: false,
         };
         let sides = vec![side(0, 0x1a0, wait), Side { rank: 1, site: None, action: Action::Ended }];
@@ -253,7 +261,7 @@ mod tests {
         let deadlock = located(deadlock, None);
         let found = deadlock.to_report();
         let expected =
-            "rank 0 waits for signal 5 of context 1 on rank 0, which is 2 (2 from rank 1)
+            "rank 0 waits for signal 5 of context 1 on rank 0, which is 2 (2 from rank 1) and must reach 3
     at exchange+0x1a0
   rank 1 has ended";
         assert!(found.message.contains(expected) && deadlock.lacks_lines(), "{}", found.message);

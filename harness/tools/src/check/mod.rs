@@ -4,6 +4,7 @@ pub mod analysis;
 mod command;
 pub mod finding;
 mod gathering;
+pub mod inquiry;
 mod located;
 pub mod probe;
 pub mod schedule;

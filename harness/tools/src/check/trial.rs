@@ -7,11 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use gin_nic::core::say;
 use gin_preload::check::link;
+use gin_report::secrets;
+use gin_report::words::printable;
 
-use crate::check::finding::Outcome;
+use crate::check::finding::{Finding, Outcome};
+use crate::check::located::Located;
 use crate::check::probe::Probe;
-use crate::check::session::{Hub, Session};
+use crate::check::session::{Hub, SECONDS_TO_NOTE, Session};
 use crate::exec::signals::Signals;
 use crate::exec::stage::Stage;
 use crate::exec::watch::{End, Watch};
@@ -40,7 +44,7 @@ impl Trial {
         let (stop, began) = (AtomicBool::new(false), Instant::now());
         let is_late = |limit: &Duration| began.elapsed() >= *limit;
         let (end, outcome) = thread::scope(|scope| {
-            let analysis = scope.spawn(|| session.run(&stop));
+            let analysis = scope.spawn(|| session.run(&stop, |waits| note(waits, probe)));
             let end = watch.attend(start, signals, &|| {
                 stop.fetch_or(limit.as_ref().is_some_and(is_late), Ordering::Relaxed);
                 analysis.is_finished()
@@ -54,6 +58,14 @@ impl Trial {
         });
         Ok(Self { end: end?, outcome: outcome?, watch })
     }
+}
+
+fn note(waits: &Finding, probe: &Probe) {
+    let deeds = Located::new(waits.clone(), |site| probe.locate(site)).deeds().join("\n  ");
+    say(&printable(&secrets::hide(&format!(
+        "note: kernels have only waited for {SECONDS_TO_NOTE} s. A host may yet send what they wait for, so the \
+         program runs on until Ctrl-C or --timeout\n  {deeds}"
+    ))));
 }
 
 fn recording(seed: u64) -> Option<PathBuf> {

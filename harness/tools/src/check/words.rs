@@ -2,7 +2,7 @@
 
 use gin_report::words::count;
 
-use crate::check::finding::{Action, Arrivals, Assurance, Mistake, Object, Side};
+use crate::check::finding::{Action, Arrivals, Assurance, Awaited, Mistake, Object, Side};
 
 pub(crate) struct Explanation {
     /// What is wrong, in one line.
@@ -155,15 +155,24 @@ pub(crate) fn deed(Side { rank, action, .. }: &Side, object: Option<Object>) -> 
         Action::Put { peer, context } => format!("puts to rank {peer} on context {context}"),
         Action::Get { peer, context } => format!("gets from rank {peer} on context {context}"),
         Action::Signal { peer, context } => format!("signals rank {peer} on context {context}"),
-        Action::Wait { on, value, arrivals, is_barrier } => {
+        Action::Wait { on, value, arrivals, awaited, is_barrier } => {
             let barrier = if *is_barrier { " in a barrier" } else { "" };
             let value = value.map_or(String::new(), |value| format!(", which is {value}"));
-            format!("waits{barrier} for {}{value}{}", name(*on), senders(arrivals))
+            let goal = awaited.map_or(String::new(), goal);
+            format!("waits{barrier} for {}{value}{}{goal}", name(*on), senders(arrivals))
         }
         Action::HostWait { call } => format!("waits in {call}"),
         Action::Ended => "has ended".into(),
     };
     format!("rank {rank} {deed}")
+}
+
+fn goal(Awaited { least, most }: Awaited) -> String {
+    match most {
+        Some(most) if most == least => format!(" and must reach {least}"),
+        Some(most) => format!(" and must reach a value from {least} to {most}"),
+        None => format!(" and must reach {least} or more"),
+    }
 }
 
 fn senders(arrivals: &[Arrivals]) -> String {

@@ -70,7 +70,9 @@ impl Stage {
         let (mut inbox, (socket, _)) = (Inbox::default(), listener.accept()?);
         while inbox.fill(&socket)? > 0 {}
         let host = inbox.take::<(Epoch, What)>()?.into_iter().map(|(_, what)| what).collect();
-        Ok(Told { host, gpu: events.into_iter().map(|event| event.what).collect() })
+        let gpu = events.into_iter().map(|event| event.what);
+        // That one is told by the clock.
+        Ok(Told { host, gpu: gpu.filter(|what| *what != What::HostInCuda).collect() })
     }
 
     fn accesses_are_joined_folded_and_traced_to_their_lines(&self) {
@@ -142,6 +144,7 @@ impl Stage {
         let expected = [
             r#"HostWaits { call: "a collective of NCCL" }"#,
             "HostGoesOn",
+            &format!("StreamWaits {{ address: {} }}", WINDOW + 24),
             "host load 0x100008+16, over: true",
             "host load 0x100008+16, over: false",
             "host load 0x100008+16, over: true",

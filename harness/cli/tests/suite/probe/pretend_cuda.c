@@ -35,11 +35,13 @@ SUCCEEDS(cuStreamSynchronize)
 SUCCEEDS(cuMemsetD8Async)
 SUCCEEDS(cuMemHostRegister_v2)
 SUCCEEDS(sanitizerEnableCallback)
+SUCCEEDS(sanitizerEnableDomain)
 SUCCEEDS(sanitizerAddPatches)
 SUCCEEDS(sanitizerPatchInstructions)
 SUCCEEDS(ncclGroupStart)
 SUCCEEDS(ncclCommWindowDeregister)
 
+int ncclGetVersion(int* version) { return copy(version, &release, sizeof release); }
 int cuCtxGetCurrent(Word* context) { return give(context, CONTEXT); }
 int cuMemAlloc_v2(Word* address, size_t bytes) { return give(address, allocate(bytes)); }
 int cuMemHostGetDevicePointer_v2(Word* address, Word onHost) { return give(address, onHost); }

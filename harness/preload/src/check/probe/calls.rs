@@ -46,15 +46,17 @@ pub fn is_beneath() -> bool {
 /// It must take these arguments, and give an `int`.
 pub unsafe fn pass_on(name: &CStr, arguments: &[usize]) -> c_int {
     // A function ignores the arguments past its own.
-    type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W) -> c_int;
+    type Function = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W) -> c_int;
     type W = usize;
     let is_of_mpi = name.to_bytes().starts_with(b"MPI_");
     let libraries = if is_of_mpi { &mpi::LIBRARIES[..] } else { &[c"libnccl.so.2"] };
-    let [a, b, c, d, e, f, g, h] = std::array::from_fn(|at| arguments.get(at).map_or(0, |it| *it));
+    let [a, b, c, d, e, f, g, h, i, j, k, l] =
+        std::array::from_fn(|at| arguments.get(at).map_or(0, |it| *it));
     let was_beneath = IS_BENEATH.replace(true);
     // SAFETY: the caller's promise.
-    let outcome =
-        unsafe { beneath::<Function>(name, libraries).map(|it| it(a, b, c, d, e, f, g, h)) };
+    let outcome = unsafe {
+        beneath::<Function>(name, libraries).map(|it| it(a, b, c, d, e, f, g, h, i, j, k, l))
+    };
     IS_BENEATH.set(was_beneath);
     outcome.unwrap_or(INTERNAL_ERROR)
 }

@@ -14,9 +14,9 @@ use crate::check::link::Link;
 
 /// The Sanitizer's ids of `cuMemcpy`, `cuMemcpyHtoD`, `cuMemcpyDtoH`, `cuMemcpy2D` and
 /// `cuMemcpy2DUnaligned`, for each kind of default stream.
-pub const CALLS_THAT_WAIT: [u32; 10] = [305, 276, 278, 287, 288, 408, 397, 398, 405, 406];
+const CALLS_THAT_WAIT: [u32; 10] = [305, 276, 278, 287, 288, 408, 397, 398, 405, 406];
 /// Those of `cuStreamQuery`.
-pub const STREAM_QUERIES: [u32; 2] = [125, 439];
+const STREAM_QUERIES: [u32; 2] = [125, 439];
 /// The first do not wait for a copy of this `Sanitizer_MemcpyDirection`.
 const DEVICE_TO_DEVICE: u32 = 4;
 /// Of a copy whose rows have gaps between them, only so many are told.
@@ -101,8 +101,10 @@ pub fn forget_queued(context: Handle) {
     }
 }
 
-/// For one of [`CALLS_THAT_WAIT`] or of [`STREAM_QUERIES`].
-pub fn note_call(call: &ApiData) {
+pub fn note_call(id: u32, call: &ApiData) {
+    if !CALLS_THAT_WAIT.contains(&id) && !STREAM_QUERIES.contains(&id) {
+        return;
+    }
     if call.is_exit != 0 {
         forget_queued(call.context);
     }

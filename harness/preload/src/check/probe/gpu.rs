@@ -28,7 +28,7 @@ static CURRENT: Mutex<Option<Arc<Watch>>> = Mutex::new(None);
 pub struct Watch {
     context: Handle,
     table: u64,
-    ring: &'static Ring,
+    pub ring: &'static Ring,
     link: &'static Link,
     windows: Vec<Range<u64>>,
 }

@@ -17,9 +17,9 @@
 //! across a call of the driver.
 
 pub mod calls;
-mod collectives;
 mod copies;
 mod driver;
+pub mod exits;
 mod gpu;
 mod kernels;
 mod layout;
@@ -28,6 +28,7 @@ mod objects;
 pub mod ring;
 mod sanitizer;
 mod subscriber;
+mod waits;
 
 pub use subscriber::start;
 

@@ -50,6 +50,27 @@ impl Ring {
         unsafe { AtomicU64::from_ptr(&raw mut (*self.address()).busy) }
     }
 
+    /// How many calls of the driver the program has begun, and how many have returned.
+    pub fn calls(&self) -> [&AtomicU64; 2] {
+        let ring = self.address();
+        // SAFETY: as for the tail.
+        unsafe {
+            [&raw mut (*ring).callsBegun, &raw mut (*ring).callsEnded]
+                .map(|word| AtomicU64::from_ptr(word))
+        }
+    }
+
+    /// Has a thread that spins on the word at `address` add to it. The last raise must have been made.
+    pub fn raise(&self, address: u64, by: u64) {
+        let ring = self.address();
+        // SAFETY: as for the tail.
+        unsafe {
+            AtomicU64::from_ptr(&raw mut (*ring).raiseAt).store(address, Ordering::Relaxed);
+            AtomicU64::from_ptr(&raw mut (*ring).raiseBy).store(by, Ordering::Relaxed);
+            AtomicU64::from_ptr(&raw mut (*ring).raises).fetch_add(1, Ordering::Release);
+        }
+    }
+
     /// The lap that the record at `place` bears.
     pub fn lap(place: u64) -> u16 {
         (place / Self::RECORDS + 1) as u16

@@ -41,7 +41,9 @@ const NEWER_PATCHES: [(u32, &CStr); 2] = [(35, c"ginTestsBulkStore"), (37, c"gin
 #[repr(C)]
 pub struct ApiData {
     pub is_exit: u32,
-    _call: [usize; 4],
+    _name: usize,
+    pub parameters: *const u64,
+    _result_and_symbol: [usize; 2],
     pub context: Handle,
 }
 
@@ -132,6 +134,7 @@ type Outcome = c_int;
 pub struct Sanitizer {
     subscribe: unsafe extern "C" fn(*mut Handle, Callback, Handle) -> Outcome,
     enable: unsafe extern "C" fn(u32, Handle, u32, u32) -> Outcome,
+    enable_domain: unsafe extern "C" fn(u32, Handle, u32) -> Outcome,
     add_patches: unsafe extern "C" fn(*const u8, Handle) -> Outcome,
     patch_instructions: unsafe extern "C" fn(u32, Handle, *const c_char) -> Outcome,
     patch_module: unsafe extern "C" fn(Handle) -> Outcome,
@@ -150,6 +153,7 @@ impl Sanitizer {
             Ok(Self {
                 subscribe: *library.get("sanitizerSubscribe")?,
                 enable: *library.get("sanitizerEnableCallback")?,
+                enable_domain: *library.get("sanitizerEnableDomain")?,
                 add_patches: *library.get("sanitizerAddPatches")?,
                 patch_instructions: *library.get("sanitizerPatchInstructions")?,
                 patch_module: *library.get("sanitizerPatchModule")?,
@@ -174,19 +178,15 @@ impl Sanitizer {
         bail!("CUDA's Sanitizer API cannot {action}: {} ({outcome})", text.to_string_lossy())
     }
 
-    /// To `topics`, and to the entry and exit of those `calls` of the driver that the library knows.
-    pub fn subscribe(
-        &self,
-        callback: Callback,
-        topics: &[Topic],
-        calls: impl Iterator<Item = u32>,
-    ) -> Result<()> {
+    /// To `topics`, and to the entry and exit of every call of the driver.
+    pub fn subscribe(&self, callback: Callback, topics: &[Topic]) -> Result<()> {
         let mut subscriber = 0;
         // SAFETY: it only writes the handle.
         self.checked("start", unsafe { (self.subscribe)(&mut subscriber, callback, 0) })?;
         // SAFETY: the handle is the one just given.
         let enable = |(domain, id)| unsafe { (self.enable)(1, subscriber, domain, id) };
-        calls.for_each(|call| _ = enable((DRIVER_API, call)));
+        // SAFETY: likewise.
+        self.checked("call back", unsafe { (self.enable_domain)(1, subscriber, DRIVER_API) })?;
         topics.iter().try_for_each(|&topic| self.checked("call back", enable(topic)))
     }
 

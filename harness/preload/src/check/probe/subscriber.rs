@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::kernels::Kernels;
 use super::notes::{Settings, guarded};
 use super::sanitizer::{self as api, Handle, Sanitizer, Topic};
-use super::{collectives, copies, gpu};
+use super::{copies, gpu, waits};
 
 const TOPICS: [Topic; 10] = [
     api::STREAM_SYNCHRONIZED,
@@ -38,9 +38,7 @@ pub fn start() {
         guarded(|| {
             let settings = Settings::inherited()?;
             let kernels = Kernels::new(Sanitizer::load(&settings.sanitizer)?, &settings.callbacks)?;
-            let waits = copies::CALLS_THAT_WAIT.into_iter().chain(collectives::SYNCHRONIZATIONS);
-            let calls = waits.chain(copies::STREAM_QUERIES);
-            KERNELS.get_or_init(|| kernels).sanitizer.subscribe(callback, &TOPICS, calls)
+            KERNELS.get_or_init(|| kernels).sanitizer.subscribe(callback, &TOPICS)
         })
     });
 }
@@ -85,13 +83,9 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
                 let stream = (topic == api::STREAM_SYNCHRONIZED).then_some(waited.stream);
                 copies::note_synchronized(waited.context, stream);
             }
-            (api::DRIVER_API, call) => {
-                if !copies::STREAM_QUERIES.contains(&call) {
-                    collectives::note_call(&*data.cast());
-                }
-                if !collectives::SYNCHRONIZATIONS.contains(&call) {
-                    copies::note_call(&*data.cast());
-                }
+            (api::DRIVER_API, id) => {
+                waits::note_call(id, &*data.cast());
+                copies::note_call(id, &*data.cast());
             }
             _ => {}
         }
@@ -103,7 +97,7 @@ unsafe fn dispatch(kernels: &Kernels, topic: Topic, data: *const c_void) -> Resu
 /// The driver must be lending `launch`.
 unsafe fn launch(kernels: &Kernels, launch: &api::LaunchData) -> Result<()> {
     copies::forget_queued(launch.context);
-    collectives::note_launch(launch.context, !kernels.has_patched(launch.module));
+    waits::note_launch(launch.context, !kernels.has_patched(launch.module));
     // SAFETY: the caller's promise.
     unsafe { kernels.launch(launch) }
 }

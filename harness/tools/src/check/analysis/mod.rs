@@ -17,18 +17,20 @@
 //!    access, or of its request's end. Each party's [memory] keeps the last uses of every byte, and each
 //!    new access or request is judged against those. A reset is a store to its [cell](cells).
 //! 4. **The host may have synchronised**, by means that are not seen. So a kernel knows of every kernel,
-//!    on any rank, that had ended before it began.
+//!    on any rank, that had ended before it began. A host may also talk with a kernel that stays running, so
+//!    knowledge passes from those who have entered a call such as `MPI_Barrier` to those who leave one.
 //! 5. **Some races are legal.** A volatile or atomic load of a small put is a poll, and so is any load
 //!    that a thread keeps repeating. Any of several puts of one word may win, as may puts of the same unchanged bytes.
 //!    Whether a site polls, a barrier fences or a kernel has ended may show only later, so the
 //!    [ledger] keeps each finding with its doubts to the end.
-//! 6. **A deadlock** is three seconds in which threads spin and nothing else happens, while every rank
+//! 6. **A deadlock** is three seconds in which threads spin and nothing else happens, while every host
 //!    [waits] or has ended.
 //!
 //! What is out of bounds needs no order, and comes from the [steps](crate::check::steps).
 //!
 //! The value that a wait wants is not seen. It shows through the [schedule](crate::check::schedule),
-//! which delivers one signal at a time, and only while a thread still spins on it.
+//! which delivers one signal at a time, and only while a thread still spins on it. After a deadlock,
+//! an [inquiry](crate::check::inquiry) finds it out.
 //!
 //! Memory is bounded by forgetting. Whatever is forgotten counts as known to all, which can only lose a finding.
 //!
@@ -46,8 +48,8 @@
 //!   run is ended while they last.
 //! - Buffers from the resource list, the library's own kernels, and host-side puts.
 //!
-//! Two things that it cannot see may give a false finding: kernels that stay running while their hosts
-//! order them through mapped memory, and a wait for a signal that is neither a kernel's load nor a copy.
+//! It may give a false finding where running kernels are ordered through their hosts and a library other
+//! than MPI and NCCL, or where a thread works for seconds with no store while all others wait for it.
 
 mod cells;
 mod conflict;
@@ -61,7 +63,7 @@ mod waits;
 
 use gin_preload::check::event::Event;
 
-use crate::check::finding::Outcome;
+use crate::check::finding::{Finding, Outcome};
 use crate::check::steps::{Job, Step, Translator};
 use races::Races;
 use waits::Waits;
@@ -109,9 +111,9 @@ impl Analysis {
         self.waits.is_certain
     }
 
-    /// For how many seconds kernels have done nothing but wait.
-    pub fn still_seconds(&self) -> u32 {
-        self.waits.still_seconds
+    /// The waits, if kernels have done nothing else for that many seconds.
+    pub fn standstill_of(&self, seconds: u32) -> Option<&Finding> {
+        self.waits.standstill.as_ref().filter(|_| self.waits.still_seconds >= seconds)
     }
 
     /// Taking the run to be over, so that waits which have long stood still are a deadlock.

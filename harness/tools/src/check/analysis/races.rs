@@ -1,5 +1,6 @@
 //! Follows the steps of all parties, and enters what races in the ledger.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use gin_preload::check::event::{AccessKind, Epoch};
@@ -25,12 +26,14 @@ pub struct PartyState {
     pub cells: Cells,
     /// Some of its kernels are not watched, so it may see any word at any time.
     is_unwatched: bool,
+    /// The words that its streams have waited for, which it may likewise see at any time.
+    seen_by_streams: BTreeSet<u64>,
 }
 
 impl PartyState {
     fn new(party: Party) -> Self {
-        let (memory, news, cells) = Default::default();
-        Self { timeline: Timeline::new(party), memory, news, cells, is_unwatched: false }
+        let (memory, news, cells, is_unwatched, seen_by_streams) = Default::default();
+        Self { timeline: Timeline::new(party), memory, news, cells, is_unwatched, seen_by_streams }
     }
 }
 
@@ -49,6 +52,8 @@ pub struct Races {
     now: Epoch,
     issued: FxHashMap<Ticket, Knowledge>,
     open: FxHashMap<Key, Open>,
+    /// What each party knew when its host last entered a call that involves others.
+    told_by_hosts: FxHashMap<Party, Knowledge>,
 }
 
 impl Races {
@@ -83,7 +88,9 @@ impl Races {
             &Step::KernelEnded { party, launch } => self.parties[party].timeline.end(launch, epoch),
             Step::Queued { party, bytes } => _ = self.parties[*party].cells.reset(bytes),
             Step::Freed { party, bytes } => {
-                let PartyState { memory, news, cells, .. } = &mut self.parties[*party];
+                let PartyState { memory, news, cells, seen_by_streams, .. } =
+                    &mut self.parties[*party];
+                seen_by_streams.retain(|word| !bytes.contains(word));
                 memory.forget(bytes);
                 news.take(bytes);
                 news.tidy();
@@ -94,10 +101,18 @@ impl Races {
                 let state = &mut self.parties[party];
                 (state.memory, state.news, state.cells) = Default::default();
             }
+            &Step::HostWaits { party, call: Some(_) } => {
+                self.told_by_hosts.insert(party, self.parties[party].timeline.send());
+            }
+            &Step::HostWaits { party, call: None } => {
+                let knowledge = &mut self.parties[party].timeline.knowledge;
+                self.told_by_hosts.values().for_each(|told| knowledge.learn(told));
+            }
+            &Step::StreamWaits { party, address } => self.stream_waits(party, address),
             Step::Foreign(_)
             | Step::Busy(_)
             | Step::Closing(_)
-            | Step::HostWaits { .. }
+            | Step::HostInCuda(_)
             | Step::Second => {}
         }
     }
@@ -133,6 +148,15 @@ impl Races {
         let reset = |(cell, flight)| Conflict::of_reset(cell, &mark, &flight, Doubts::default());
         conflicts.extend(racing.into_iter().map(reset));
         conflicts.into_iter().for_each(|conflict| self.report(party, conflict, job));
+        self.learn(party, tidings, &mark);
+    }
+
+    fn stream_waits(&mut self, party: Party, address: u64) {
+        let PartyState { timeline, memory, news, seen_by_streams, .. } = &mut self.parties[party];
+        seen_by_streams.insert(address);
+        let (word, mark) = (bytes_at(address, 1), timeline.mark_unseen(self.now));
+        let mut tidings = news.take(&word);
+        tidings.extend(memory.unannounced(&word).into_iter().map(Tiding::Data));
         self.learn(party, tidings, &mark);
     }
 
@@ -246,10 +270,12 @@ impl Races {
     /// `bytes` of `party` are about to change. An access is told before it is made, so a running kernel
     /// that has loaded them may see that with no further load being told.
     fn announce(&mut self, party: Party, bytes: &Bytes, tiding: Tiding) {
-        let PartyState { timeline, memory, news, is_unwatched, .. } = &mut self.parties[party];
+        let PartyState { timeline, memory, news, is_unwatched, seen_by_streams, .. } =
+            &mut self.parties[party];
+        let may_see = *is_unwatched || seen_by_streams.range(bytes.clone()).next().is_some();
         let (tidings, mark) = match memory.watcher(bytes) {
             Some(load) => (vec![tiding], timeline.mark_in(load.kernel.clone(), load.site)),
-            None if *is_unwatched => (vec![tiding], timeline.mark_unseen(self.now)),
+            None if may_see => (vec![tiding], timeline.mark_unseen(self.now)),
             None if bytes.end - bytes.start > POLLED_BYTES => return,
             None => (news.leave(bytes, tiding), Mark::long_ago()),
         };

@@ -20,8 +20,17 @@ const MOST_WAITS: usize = 8;
 struct Waiter {
     /// The loads that have spun in this second, by their site and first byte, with where they end.
     spins: BTreeMap<(Option<Site>, u64), u64>,
+    /// Whether its host has been in a call of CUDA in this second.
+    is_in_cuda: bool,
     call: Option<String>,
     has_ended: bool,
+}
+
+impl Waiter {
+    /// A host that is free may yet launch a kernel which sends, even if another of its kernels spins.
+    fn is_stuck(&self) -> bool {
+        self.has_ended || self.call.is_some() || self.is_in_cuda && !self.spins.is_empty()
+    }
 }
 
 #[derive(Default)]
@@ -51,6 +60,7 @@ impl Waits {
                 self.waiters.entry(*party).or_default().call.clone_from(call);
                 self.has_moved = true;
             }
+            Step::HostInCuda(party) => self.waiters.entry(*party).or_default().is_in_cuda = true,
             // It is no movement: a job that is killed at its time limit ends so.
             Step::Ended(party) => {
                 *self.waiters.entry(*party).or_default() =
@@ -79,7 +89,8 @@ impl Waits {
             let involved = involved(&spinning, job);
             let sides =
                 involved.iter().map(|&party| self.sides(party, job, cells(party))).collect_vec();
-            self.is_certain = sides.iter().all(|sides| !sides.is_empty());
+            self.is_certain = sides.iter().all(|sides| !sides.is_empty())
+                && involved.iter().all(|party| self.waiters[party].is_stuck());
             // A rank in a barrier or on the host is held up by one that waits for something else.
             let blame = |side: &Side| match side.action {
                 Action::Wait { is_barrier, .. } => u8::from(is_barrier),
@@ -93,11 +104,13 @@ impl Waits {
             self.standstill =
                 Some(Finding { mistake: Mistake::Deadlock, object: None, sides, times: 1 });
         }
-        self.waiters.values_mut().for_each(|waiter| waiter.spins.clear());
+        for waiter in self.waiters.values_mut() {
+            (waiter.spins, waiter.is_in_cuda) = Default::default();
+        }
     }
 
     fn sides(&self, party: Party, job: &Job, cells: &Cells) -> Vec<Side> {
-        let Some(Waiter { spins, call, has_ended }) = self.waiters.get(&party) else {
+        let Some(Waiter { spins, call, has_ended, .. }) = self.waiters.get(&party) else {
             return Vec::new();
         };
         let waits = spins.iter().flat_map(|(&(site, start), &end)| {
@@ -153,6 +166,7 @@ fn wait_on(party: Party, word: &Bytes, job: &Job, cells: &Cells) -> Option<Actio
             .map(|(&from, &count)| Arrivals { from: job.rank(from), count })
             .sorted_by_key(|it| it.from)
             .collect(),
+        awaited: None,
         is_barrier: job.is_barrier_signal(party, word.start),
     })
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use gin_kernels::abi::{
     PROBE_ATOMIC, PROBE_COPY, PROBE_IDS, PROBE_KERNEL_BEGAN, PROBE_KERNEL_ENDED, PROBE_OPERATION,
-    PROBE_READ, ProbeRecord,
+    PROBE_RAISED, PROBE_READ, ProbeRecord,
 };
 use gin_preload::check::event::{Access, AccessKind, Epoch, Event, Issued, Site, What};
 use gin_preload::check::probe::ring::Ring;
@@ -19,17 +20,22 @@ use super::code::Code;
 const WITH_COUNTER: u64 = 1 << 2 << 8;
 /// The counter's id follows the first bit of its word.
 const COUNTER_MASK: u64 = (1 << 23) - 1;
+/// How often the calls of the driver are looked at.
+const CALLS_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct Process {
     pub id: u32,
     /// It had ended before its records were collected, so there will be no more.
     pub has_ended: bool,
-    ring: Ring,
+    pub ring: Ring,
     /// The place of the next record to collect.
     next: u64,
     collected: Vec<ProbeRecord>,
     epoch: Epoch,
     busy: u64,
+    /// How many calls of the driver had returned when they were last looked at, and when that was.
+    calls_ended: u64,
+    calls_seen_at: Instant,
     /// By the address at which its code starts, where a function ends and its name in a [`Site`].
     functions: BTreeMap<u64, (u64, u64)>,
     /// The last instruction that was looked up, its site, and whether it is a plain load.
@@ -49,6 +55,8 @@ impl Process {
             collected: Vec::new(),
             epoch: 0,
             busy: 0,
+            calls_ended: 0,
+            calls_seen_at: Instant::now(),
             functions: BTreeMap::new(),
             last_seen: None,
             running: BTreeSet::new(),
@@ -98,6 +106,13 @@ impl Process {
         if std::mem::replace(&mut self.busy, busy) != busy {
             into.push(self.event(What::Busy));
         }
+        if self.calls_seen_at.elapsed() >= CALLS_INTERVAL && !self.has_ended {
+            self.calls_seen_at = Instant::now();
+            let [begun, ended] = self.ring.calls().map(|count| count.load(Ordering::Relaxed));
+            if std::mem::replace(&mut self.calls_ended, ended) != begun {
+                into.push(self.event(What::HostInCuda));
+            }
+        }
     }
 
     fn event(&self, what: What) -> Event {
@@ -108,6 +123,7 @@ impl Process {
         let ProbeRecord { address, thread, .. } = record;
         match record.kind {
             PROBE_KERNEL_BEGAN => None,
+            PROBE_RAISED => Some(What::Raised),
             PROBE_KERNEL_ENDED => {
                 self.running.remove(&launch);
                 Some(What::KernelEnded { launch })

@@ -48,6 +48,13 @@ impl Reader {
         Ok(())
     }
 
+    /// Has a thread of that process which spins on the word at `address` add to it.
+    pub fn raise(&self, id: u32, address: u64, by: u64) {
+        if let Some((process, _)) = self.processes.iter().rfind(|(it, _)| it.id == id) {
+            process.ring.raise(address, by);
+        }
+    }
+
     fn read_notes(&mut self) -> Result<()> {
         let files = self.files.clone();
         let mut file = &files.notes.0;

@@ -15,7 +15,8 @@ use anyhow::Result;
 use gin_preload::check::event::{Event, What};
 
 use crate::check::analysis::Analysis;
-use crate::check::finding::Outcome;
+use crate::check::finding::{Finding, Mistake, Outcome};
+use crate::check::inquiry::{Inquiry, Raise};
 use crate::check::probe::Reader;
 use crate::check::schedule::{Schedule, Scheduler};
 pub use hub::Hub;
@@ -26,13 +27,16 @@ pub use recording::replay;
 /// The pause after a turn with little to do. A thread that spins tells so once in each.
 const PAUSE: Duration = Duration::from_micros(50);
 /// After how long the user hears of waits that cannot be shown to be a deadlock.
-const SECONDS_TO_NOTE: u32 = 5;
+pub const SECONDS_TO_NOTE: u32 = 5;
 const SECOND: Duration = Duration::from_secs(1);
+/// The most time that is spent on finding out what a deadlock's waits want.
+const INQUIRY: Duration = Duration::from_secs(2);
 
 /// Where the events of the GPU come from.
 pub trait Source {
     /// Adds all that has been told so far, each process's in its own order.
     fn drain(&mut self, into: &mut Vec<Event>) -> Result<()>;
+    fn raise(&mut self, raise: Raise);
 }
 
 pub struct Session {
@@ -58,11 +62,12 @@ impl Session {
     }
 
     /// Returns once `stop` is set, or when the program is deadlocked and must be ended. The
-    /// program aborts if the session is dropped before that.
-    pub fn run(&mut self, stop: &AtomicBool) -> Result<Outcome> {
+    /// program aborts if the session is dropped before that. `note` is given the first long standstill
+    /// that may not be a deadlock.
+    pub fn run(&mut self, stop: &AtomicBool, note: impl FnOnce(&Finding)) -> Result<Outcome> {
         let mut analysis = Analysis::new(Schedule::of(self.seed).holds());
         let mut scheduler = Scheduler::new(self.seed);
-        let (start, mut next_second, mut has_noted) = (Instant::now(), SECOND, false);
+        let (start, mut next_second, mut note) = (Instant::now(), SECOND, Some(note));
         loop {
             let (is_last, began) = (stop.load(Ordering::Acquire), start.elapsed());
             if began >= next_second {
@@ -77,15 +82,18 @@ impl Session {
             }
             if is_last || analysis.is_deadlocked() {
                 self.recording.take().map_or(Ok(()), Recording::close)?;
-                return Ok(analysis.outcome());
+                let mut outcome = analysis.outcome();
+                if let Some(it) =
+                    outcome.findings.iter_mut().find(|it| it.mistake == Mistake::Deadlock)
+                {
+                    self.inquire(Inquiry::new(&mut it.sides), &mut analysis, stop)?;
+                }
+                return Ok(outcome);
             }
-            if analysis.still_seconds() >= SECONDS_TO_NOTE
-                && !std::mem::replace(&mut has_noted, true)
+            if let Some(waits) = analysis.standstill_of(SECONDS_TO_NOTE)
+                && let Some(note) = note.take()
             {
-                gin_nic::core::say(&format!(
-                    "note: kernels have only waited for {SECONDS_TO_NOTE} s, but a rank's host may yet send what \
-                     they wait for. If it will not, Ctrl-C or --timeout shows the waits"
-                ));
+                note(waits);
             }
             for (party, order) in scheduler.turn(start.elapsed(), analysis.job()) {
                 if let Some(process) = analysis.job().processes[party].id {
@@ -96,6 +104,27 @@ impl Session {
             self.hub.send();
             std::thread::sleep(PAUSE.saturating_sub(start.elapsed() - began));
         }
+    }
+
+    fn inquire(
+        &mut self,
+        mut inquiry: Inquiry,
+        analysis: &mut Analysis,
+        stop: &AtomicBool,
+    ) -> Result<()> {
+        let start = Instant::now();
+        while !inquiry.is_over() && start.elapsed() < INQUIRY && !stop.load(Ordering::Acquire) {
+            let epoch = self.hub.clock.advance();
+            self.gather()?;
+            for event in self.merge.before(epoch) {
+                let steps = analysis.take(&event).to_vec();
+                if let Some(raise) = inquiry.take(&event, &steps, analysis.job(), start.elapsed()) {
+                    self.source.raise(raise);
+                }
+            }
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
     }
 
     fn add(&mut self, process: u32, what: What) {
@@ -114,5 +143,9 @@ impl Session {
 impl Source for Reader {
     fn drain(&mut self, into: &mut Vec<Event>) -> Result<()> {
         Reader::drain(self, into)
+    }
+
+    fn raise(&mut self, Raise { process, address, by }: Raise) {
+        Reader::raise(self, process, address, by);
     }
 }

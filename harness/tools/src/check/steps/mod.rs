@@ -69,6 +69,8 @@ impl Translator {
                 self.steps.push(Step::HostWaits { party, call: Some(call.clone()) })
             }
             What::HostGoesOn => self.steps.push(Step::HostWaits { party, call: None }),
+            What::HostInCuda => self.steps.push(Step::HostInCuda(party)),
+            &What::StreamWaits { address } => self.steps.push(Step::StreamWaits { party, address }),
             What::Ended => {
                 self.job.end(event.process);
                 self.queues.retain(|(owner, _), _| *owner != party);
@@ -81,7 +83,7 @@ impl Translator {
             &What::Nic(notice) => self.job.note(party, notice),
             &What::Ordered(Order::Complete(id)) => self.steps.push(Step::Completed((party, id))),
             &What::Ordered(Order::Deliver(id)) => self.steps.push(Step::Delivered((party, id))),
-            What::Ordered(Order::GoOn) | What::Second => {}
+            What::Ordered(Order::GoOn) | What::Second | What::Raised => {}
         }
     }
 

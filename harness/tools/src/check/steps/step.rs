@@ -42,7 +42,7 @@ pub enum Step {
     Over(Key),
     /// A mistake that takes no second side to see.
     Flaw(Box<Finding>),
-    /// A kernel works on memory that is not watched, or has begun.
+    /// A kernel works on memory that is not watched, or has begun; or a collective moves.
     Busy(Party),
     KernelEnded {
         party: Party,
@@ -62,6 +62,12 @@ pub enum Step {
     HostWaits {
         party: Party,
         call: Option<String>,
+    },
+    HostInCuda(Party),
+    /// A stream waits for the word at this address, which it may see at any time from now on.
+    StreamWaits {
+        party: Party,
+        address: u64,
     },
     Ended(Party),
     Second,

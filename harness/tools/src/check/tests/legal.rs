@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use gin_preload::check::event::AccessKind::{Atomic, Load, StrongLoad};
+use gin_preload::check::event::What;
 
 use crate::check::spans::{Bytes, bytes_at};
 use crate::check::tests::program::{Op, Program, Signal};
-use crate::check::tests::{assert_legal, job, machine};
+use crate::check::tests::{assert_legal, job, machine, memory_map as map};
 
 pub const OUT: &Bytes = &(0..256);
 pub const IN: &Bytes = &(4096..4352);
@@ -238,6 +239,39 @@ fn a_host_that_is_slow_is_no_deadlock() {
             p.push(Op::Sleep { seconds: 8 });
         }
         p.barrier(true);
+    });
+}
+
+#[test]
+fn kernels_may_wait_long_for_a_host_that_is_free_or_for_a_collective_that_moves() {
+    for meanwhile in [vec![], vec![What::HostInCuda, What::Busy]] {
+        assert_legal(|p| {
+            let address = map::context(p.ranks, 0).signals;
+            p.push(Op::BesideWait { address, seconds: 8, meanwhile: meanwhile.clone() });
+            p.signal(p.next(), Signal::Weak(0));
+            p.wait(0, 1);
+        });
+    }
+}
+
+#[test]
+fn hosts_may_order_kernels_that_stay_running() {
+    assert_legal(|p| {
+        for round in 1..4 {
+            p.put(p.next(), IN, OUT, Signal::Weak(0));
+            p.wait(0, round);
+            p.load(IN);
+            p.push(Op::MeetWhileRunning);
+        }
+    });
+}
+
+#[test]
+fn a_stream_may_wait_for_a_va_signal() {
+    assert_legal(|p| {
+        p.put(p.next(), IN, OUT, Signal::StrongVa(WORD));
+        p.push(Op::StreamWait { address: map::address(WORD) });
+        p.load(IN);
     });
 }
 

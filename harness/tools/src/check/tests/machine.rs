@@ -131,11 +131,14 @@ impl Machine<'_> {
                 break;
             };
             let is_done = self.attempt(running, Site { function: 1, offset: *site }, op);
-            let rank = &mut self.ranks[running];
             if !is_done {
-                rank.tries += 1;
+                if !matches!(op, Op::Sleep { .. } | Op::BesideWait { .. }) {
+                    self.tell(running, What::HostInCuda);
+                }
+                self.ranks[running].tries += 1;
                 break;
             }
+            let rank = &mut self.ranks[running];
             (rank.next_op, rank.tries, self.idle_turns) = (rank.next_op + 1, 0, 0);
         }
         for rank in 0..self.ranks.len() {
@@ -235,7 +238,17 @@ impl Machine<'_> {
                 own.cells.remove(&cell);
                 self.access(rank, site, AccessKind::Store, &bytes_at(address, 8));
             }
-            Op::NextKernel | Op::Meet | Op::Sleep { .. } | Op::Copy { .. } => {
+            Op::MeetWhileRunning => return self.on_host(rank, &Op::Meet, is_first_try),
+            Op::BesideWait { address, seconds, ref meanwhile } => {
+                meanwhile.iter().for_each(|what| self.tell_host(rank, what.clone()));
+                self.access(rank, site, AccessKind::StrongLoad, &bytes_at(address, 8));
+                return self.on_host(rank, &Op::Sleep { seconds }, is_first_try);
+            }
+            Op::NextKernel
+            | Op::Meet
+            | Op::Sleep { .. }
+            | Op::Copy { .. }
+            | Op::StreamWait { .. } => {
                 if is_first_try {
                     own.launch += 1;
                     self.tell(rank, What::KernelEnded { launch });
@@ -261,6 +274,11 @@ impl Machine<'_> {
                 self.ranks[rank].wakes_at = self.now + Duration::from_secs(seconds);
                 false
             }
+            Op::StreamWait { address } if is_first_try => {
+                self.tell_host(rank, What::StreamWaits { address });
+                false
+            }
+            Op::StreamWait { address } => self.ranks[rank].cells.contains_key(&address),
             Op::Copy { is_store, ref bytes } => {
                 let (address, bytes) = (map::address(bytes.start), bytes.end - bytes.start);
                 self.tell_host(

@@ -313,7 +313,10 @@ fn a_deadlock_says_who_waits_for_what_and_what_has_come() {
     let (on, arrivals) =
         (Object::Signal { rank: 1, context: 0, signal: 4 }, vec![Arrivals { from: 0, count: 2 }]);
     assert_eq!(sides.iter().map(|side| side.rank).collect::<Vec<_>>(), [1, 0, 2]);
-    assert_eq!(sides[0].action, Action::Wait { on, value: Some(6), arrivals, is_barrier: false });
+    assert_eq!(
+        sides[0].action,
+        Action::Wait { on, value: Some(6), arrivals, awaited: None, is_barrier: false }
+    );
     assert!(matches!(sides[1].action, Action::Wait { is_barrier: true, value: Some(0), .. }));
     assert_eq!(sides[2].action, Action::HostWait { call: "MPI_Barrier".into() });
 }

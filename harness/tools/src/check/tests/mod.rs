@@ -1,6 +1,7 @@
 //! The analysis and the schedules together, on a simulated job.
 
 mod fuzzed;
+mod inquiry;
 mod legal;
 mod machine;
 mod memory_map;

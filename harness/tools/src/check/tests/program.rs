@@ -4,7 +4,7 @@
 use std::panic::Location;
 
 use gin_nic::gate::{Signalling, Transfer};
-use gin_preload::check::event::AccessKind;
+use gin_preload::check::event::{AccessKind, What};
 
 use crate::check::spans::{Bytes, bytes_at};
 use crate::check::tests::memory_map::{self as map, ALIAS, CONTEXTS, INLINE, SIGNALS_ASKED, place};
@@ -43,6 +43,19 @@ pub enum Op {
     Copy {
         is_store: bool,
         bytes: Bytes,
+    },
+    /// The hosts meet while the kernel stays running, and talk with it through mapped memory.
+    MeetWhileRunning,
+    /// A kernel spins on the word at `address`. For so long the process tells of `meanwhile` and nothing
+    /// else, and then it goes on beside that kernel.
+    BesideWait {
+        address: u64,
+        seconds: u64,
+        meanwhile: Vec<What>,
+    },
+    /// Between two kernels, the stream waits for that VA signal.
+    StreamWait {
+        address: u64,
     },
 }
 

@@ -15,6 +15,7 @@ use gin_preload::check::steering;
 use parking_lot::Mutex;
 
 use crate::check::finding::{Assurance, Mistake};
+use crate::check::inquiry::Raise;
 use crate::check::session::{Hub, Session, Source, replay};
 use crate::check::tests::memory_map as map;
 
@@ -25,6 +26,10 @@ impl Source for Told {
     fn drain(&mut self, into: &mut Vec<Event>) -> Result<()> {
         into.append(&mut self.0.lock());
         Ok(())
+    }
+
+    fn raise(&mut self, raise: Raise) {
+        panic!("there is no deadlock: {raise:?}")
     }
 }
 
@@ -37,7 +42,7 @@ fn requests_are_held_until_they_are_waited_for_and_the_run_replays() {
     let mut session =
         Session::new(hub, Box::new(told.clone()), 2, Some(&recording.path())).unwrap();
     static STOP: AtomicBool = AtomicBool::new(false);
-    let session = std::thread::spawn(move || session.run(&STOP).unwrap());
+    let session = std::thread::spawn(move || session.run(&STOP, |_| {}).unwrap());
 
     let nic =
         Nic::new(Ipv4Addr::LOCALHOST.into(), [7; 16], Behaviour::default(), |it| panic!("{it}"));
