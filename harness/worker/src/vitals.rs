@@ -57,3 +57,45 @@ impl Vitals {
         self.awaits_kernels && !self.blocks.is_empty() || self.host_polls != earlier.host_polls
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use gin_kernels::abi::{Code, Note, Progress};
+
+    use super::*;
+    use crate::BlackBox;
+
+    /// Whether a block that is in a wait, but for what `change` does to its note, has idled when a
+    /// GPU has run it for another `nanoseconds`.
+    fn has_idled(is_brief: bool, nanoseconds: u64, change: fn(&mut Note)) -> bool {
+        let black_box = BlackBox::new().unwrap();
+        black_box.set_brief_kernels(is_brief);
+        let (progress, code) = (Progress::Running as u64, Code::Wait as u64);
+        let mut note = Note { progress, code, ..Note::default() };
+        change(&mut note);
+        let [then, now] = [0, nanoseconds].map(|run_time| {
+            let note = Note { runTime: run_time, ..note };
+            // SAFETY: a note is nothing but 64-bit numbers.
+            let words: [u64; size_of::<Note>() / 8] = unsafe { std::mem::transmute(note) };
+            black_box.notes().iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));
+            black_box.vitals()
+        });
+        !now.has_moved_since(&then) && now.has_idled_since(&then)
+    }
+
+    #[test]
+    fn a_gpu_must_really_have_run_a_wait_that_has_no_limit() {
+        assert!(has_idled(false, RUN_TIME_NS, |_| {}));
+        assert!(!has_idled(true, RUN_TIME_NS - 1, |_| {}));
+        assert!(!has_idled(true, u64::MAX, |note| note.duration = 1));
+        assert!(!has_idled(true, u64::MAX, |note| note.code = Code::Fill as u64));
+    }
+
+    #[test]
+    fn a_cases_own_kernel_may_be_computing_after_its_note_unless_it_is_brief() {
+        assert!(!has_idled(false, u64::MAX, |note| note.line = 7));
+        assert!(has_idled(true, RUN_TIME_NS, |note| note.line = 7));
+    }
+}

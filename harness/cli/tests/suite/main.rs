@@ -57,6 +57,7 @@ mod repro;
 mod requirements;
 mod secrets;
 mod simulated_gpu;
+mod standstill;
 mod starts;
 mod stored_files;
 mod systems;

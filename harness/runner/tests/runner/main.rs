@@ -6,3 +6,4 @@ mod hosts;
 mod launchers;
 mod messages;
 mod plan;
+mod standstill;
