@@ -28,7 +28,7 @@ pub struct WorkerLaunch {
     pub config: Config,
 }
 
-/// A command that may begin while the awaited one closes its communicator.
+/// A command that may begin while the awaited one closes its communicator, or its workers are killed.
 pub(crate) struct Successor {
     pub group: GroupId,
     pub command: Command,
@@ -176,6 +176,7 @@ impl<'a> Dispatcher<'a> {
             return Ok(group.conclude(None));
         }
         self.broadcast(id, &Order::Stop)?;
+        self.begin_successor()?;
         self.await_spawners(Some(id), |this| this.groups[&id].has_ended())?;
         let result = self.group(id).conclude(cutoff);
         self.groups.remove(&id);
@@ -217,11 +218,14 @@ impl<'a> Dispatcher<'a> {
         self.broadcast(id, &Order::Stop)
     }
 
+    /// Whether the group has yet to finish its start or its command.
+    pub(crate) fn is_busy(&self, id: GroupId) -> bool {
+        self.groups.get(&id).is_some_and(|group| !group.broken && !group.is_done())
+    }
+
     /// Waits until no worker is starting or ending, or for `limit`.
     pub fn settle(&mut self, limit: Duration) -> Result<()> {
-        self.until(limit, |this| {
-            this.groups.values().all(|group| group.broken || group.is_done())
-        })?;
+        self.until(limit, |this| !this.groups.keys().any(|&id| this.is_busy(id)))?;
         self.await_stopping()
     }
 

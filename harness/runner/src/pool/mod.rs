@@ -3,8 +3,8 @@
 //! A **group** is one worker on every rank, with a communicator between them. A **task** is one command
 //! to a group: a case, a measurement or an exchange. Tasks run one at a time. A group takes a second to
 //! start on a GPU, so the pool reuses groups, and starts ahead those that the next tasks will need. Closing a
-//! communicator takes half a second, so once a case has only that left, the next may begin in another
-//! group. Each is still judged by all that it did, and in its turn.
+//! communicator takes half a second, and killing a failed case's workers half as long. So once a case has
+//! only that left, the next may begin in another group. Each is still judged by all that it did, and in its turn.
 //!
 //! # The parts
 //!
@@ -70,8 +70,8 @@ use crate::process::orders::GroupId;
 
 /// Starting a worker is not part of a case, and on a GPU may take longer than a short deadline.
 const START_LIMIT: Duration = Duration::from_secs(120);
-/// How many groups are started ahead. A worker that starts holds up every other's driver calls.
-const STARTED_AHEAD: usize = 2;
+/// How many spare groups start at one time. A worker that starts holds up every other's driver calls.
+const STARTING_AT_ONCE: usize = 2;
 /// After this many failed starts in a row, the pool checks that any worker can still start.
 const DOUBTFUL_STARTS: usize = 2;
 
@@ -230,7 +230,8 @@ impl<'a> WorkerPool<'a> {
             }
             self.spares = 0;
         };
-        for key in ahead {
+        let room = STARTING_AT_ONCE.saturating_sub(self.starting());
+        for key in ahead.into_iter().take(if demand.undisturbed { 0 } else { room }) {
             let spare = self.start(key)?;
             self.idle.push(spare);
         }
@@ -326,7 +327,7 @@ impl<'a> WorkerPool<'a> {
     }
 
     /// Keeps or starts a group for `demand`, and ends those that no coming task needs. Gives also
-    /// the keys of the groups that are to be started ahead.
+    /// the keys of the groups that coming tasks lack, soonest first.
     fn arrange(&mut self, demand: &Demand) -> Result<(Idle, Vec<GroupKey>)> {
         let wanted = needing_new_groups([demand].into_iter().chain(&self.upcoming));
         let mut groups = Vec::new();
@@ -339,11 +340,15 @@ impl<'a> WorkerPool<'a> {
         }
         let (key, kept) = groups.remove(0);
         let group = kept.map_or_else(|| self.start(key), Ok)?;
-        let ahead = if demand.undisturbed { 0 } else { STARTED_AHEAD };
-        let missing = groups.iter().take(ahead).filter(|(_, kept)| kept.is_none());
+        let missing = groups.iter().filter(|(_, kept)| kept.is_none());
         let missing = missing.map(|(key, _)| key.clone()).collect();
         self.idle.extend(groups.into_iter().filter_map(|(_, kept)| kept));
         Ok((group, missing))
+    }
+
+    /// How many of the idle groups are still starting.
+    fn starting(&self) -> usize {
+        self.idle.iter().filter(|idle| self.dispatcher.is_busy(idle.id)).count()
     }
 
     fn has_begun_early(&self, group: &Idle) -> bool {
