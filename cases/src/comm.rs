@@ -6,6 +6,7 @@ use crate::scenario::{DONE, KI, carries_a_put, exchange, rail_case};
 
 pub fn cases() -> Vec<Case> {
     let shared = CommOptions { sharesWithSplits: true, ..CommOptions::default() };
+    let shrink_share = CommOptions { sharesWithShrinks: true, ..CommOptions::default() };
     vec![
         split("comm::split", "A split that reverses the ranks has its own GIN.", Split::Reversed)
             .catches([Fault::SplitKeepsOrder]),
@@ -42,26 +43,44 @@ pub fn cases() -> Vec<Case> {
         shrunk(
             "comm::shrink",
             "A communicator that has shrunk has GIN among the ranks that are left.",
-            false,
+            Shrink::Plain,
         ),
         shrunk(
             "comm::shrink_abort",
             "A communicator that has shrunk with NCCL_SHRINK_ABORT has GIN too.",
-            true,
+            Shrink::Aborting,
         ),
+        shrunk(
+            "comm::shrink_shared",
+            "With shrinkShare, a communicator that has shrunk has GIN in its own order of ranks.",
+            Shrink::Plain,
+        )
+        .communicator(shrink_share),
+        shrunk(
+            "comm::shrink_shared_abort",
+            "NCCL_SHRINK_ABORT outranks shrinkShare, and the new communicator has GIN of its own.",
+            Shrink::Aborting,
+        )
+        .communicator(shrink_share),
+        shrunk(
+            "comm::shrink_after_revoke",
+            "A revoked communicator can shrink, even with shrinkShare, and the new one has GIN.",
+            Shrink::AfterRevoke,
+        )
+        .needs(Feature::Recovery)
+        .communicator(shrink_share),
         recovered("comm::grow", "A communicator that has grown has GIN with its new ranks.")
             .nodes(2)
             .run(|t| t.with_grown(|_, grown| carries_two_puts(grown))),
-        recovered(
+        split_after_revoke(
             "comm::split_after_revoke",
             "A communicator that has used GIN can be revoked, and its split has GIN.",
+        ),
+        split_after_revoke(
+            "comm::split_shared_after_revoke",
+            "A revoke outranks splitShare, and the split has GIN of its own.",
         )
-        .own_communicator()
-        .run(|t| {
-            carries_two_puts(t)?;
-            t.revoke()?;
-            t.with_split(Split::Reversed, |_, split| carries_two_puts(split))
-        }),
+        .communicator(shared),
         suspended(),
     ]
 }
@@ -113,12 +132,27 @@ fn recovered(id: &'static str, summary: &'static str) -> Case {
     comm_case(id, summary).needs(Feature::Recovery).catches([Fault::DoubleSignal])
 }
 
+fn split_after_revoke(id: &'static str, summary: &'static str) -> Case {
+    recovered(id, summary).own_communicator().run(|t| {
+        carries_two_puts(t)?;
+        t.revoke()?;
+        t.with_split(Split::Reversed, |_, split| carries_two_puts(split))
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Shrink {
+    Plain,
+    Aborting,
+    AfterRevoke,
+}
+
 /// The parent has used GIN, and does not afterwards.
-fn shrunk(id: &'static str, summary: &'static str, aborts: bool) -> Case {
+fn shrunk(id: &'static str, summary: &'static str, how: Shrink) -> Case {
     comm_case(id, summary).own_communicator().ranks(4).catches([Fault::WrongPeer]).run(move |t| {
         carries_two_puts(t)?;
-        t.release_all()?;
-        t.with_shrunk(aborts, |_, shrunk| carries_two_puts(shrunk))
+        if how == Shrink::AfterRevoke { t.revoke() } else { t.release_all() }?;
+        t.with_shrunk(how == Shrink::Aborting, |_, shrunk| carries_two_puts(shrunk))
     })
 }
 

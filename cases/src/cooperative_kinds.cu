@@ -1,4 +1,4 @@
-// Calls by the coops that the interpreter does not have: a span of warps, and ncclCoopAny.
+// Calls by the coops that the interpreter does not have: a span of warps, lanes, and ncclCoopAny.
 #include "case_kernel.h"
 #include "uneven.h"
 
@@ -11,11 +11,11 @@ DEVICE ncclCoopWarpSpan laterWarps() {
   return ncclCoopWarpSpan(first, device::threads() / device::kWarpSize - first, 1);
 }
 
-// The coop's later warps are late to write the source, and all reuse it straight after the flush.
+// The later half of the coop is late to write the source, and all reuse it after the flush.
 template <typename Group>
 DEVICE void putFlushAndWait(Group coop, ncclGin gin, Peer own, Written src, Written rewritten,
                             Arrives dst, Awaited done) {
-  if (coop.thread_rank() >= int(kLeadersWarp)) beLate();
+  if (coop.thread_rank() >= coop.size() / 2) beLate();
   src.fill(coop);
   gin.put(ncclTeamWorld(gin.comm), own, dst.window, dst.offset, src.window, src.offset, dst.bytes,
           ncclGin_SignalInc{done.id}, ncclGin_None{}, coop);
@@ -30,6 +30,13 @@ CASE_KERNEL(span_put, Peer own, Written src, Written rewritten, Arrives dst, Awa
   const ncclCoopWarpSpan span = laterWarps();
   if (device::thread() < kLeadersWarp) return;
   putFlushAndWait(span, ncclGin(comm, context), own, src, rewritten, dst, done);
+}
+
+CASE_KERNEL(lanes_put, Peer own, Written src, Written rewritten, Arrives dst, Awaited done) {
+  // The leader is not the warp's first lane.
+  constexpr uint32_t kOddLanes = 0xaaaaaaaa;
+  if (device::thread() >= 32 || device::thread() % 2 == 0) return;
+  putFlushAndWait(ncclCoopLanes(kOddLanes), ncclGin(comm, context), own, src, rewritten, dst, done);
 }
 
 CASE_KERNEL(any_put, Peer own, Written src, Written rewritten, Arrives dst, Awaited done) {

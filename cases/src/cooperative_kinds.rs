@@ -22,6 +22,11 @@ pub fn cases() -> Vec<Case> {
             |own, src, rewritten, dst, done| AnyPut { own, src, rewritten, dst, done },
         )
         .needs(Feature::CoopAny),
+        puts(
+            "cooperative::lanes",
+            "Some lanes of a warp put, flush and wait as one, without the others.",
+            |own, src, rewritten, dst, done| LanesPut { own, src, rewritten, dst, done },
+        ),
     ]
 }
 

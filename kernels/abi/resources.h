@@ -16,9 +16,11 @@ struct CommOptions {
   bool nonBlocking;
   bool alwaysAsks;  // Whether a call is complete, even after one that returned ncclSuccess.
   bool sharesWithSplits;
+  bool sharesWithShrinks;
   bool copyEngines;  // Collectives use no blocks of the GPU where they can.
   int32_t hostContexts;
   int32_t hostSignals;
+  int32_t trafficClass;
 };
 
 // What a devComm is asked to provide.

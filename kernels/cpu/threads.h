@@ -69,6 +69,15 @@ struct Backoff {
   void pause();
 };
 
+// Waits for the lanes of this warp that are in `mask`.
+inline void syncLanes(uint32_t mask) {
+  // By warp and mask, how often a lane has come.
+  static thread_local std::unordered_map<uint64_t, uint64_t> arrivals;
+  uint64_t& come = arrivals[uint64_t{thread() / kWarpSize} << 32 | mask];
+  const uint64_t all = (come++ / countBits(mask) + 1) * countBits(mask);
+  for (Backoff backoff; come < all;) backoff.pause();
+}
+
 // A block's cache, which as on a GPU keeps what it has read until the block's next acquire. Without
 // it, no case could notice a lost acquire here.
 inline thread_local std::unordered_map<const uint64_t*, uint64_t> cachedWords;

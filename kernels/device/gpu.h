@@ -36,6 +36,7 @@ DEVICE void syncWarp() {
   __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
   __builtin_amdgcn_wave_barrier();
 }
+DEVICE void syncLanes(uint32_t) { syncWarp(); }
 DEVICE uint64_t ballot(bool condition) { return __ballot(condition); }
 DEVICE uint64_t convergedLanes() { return __ballot(true); }
 DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {
@@ -57,6 +58,7 @@ DEVICE void fence() { __threadfence(); }
 constexpr uint32_t kWarpSize = 32;
 
 DEVICE void syncWarp() { __syncwarp(); }
+DEVICE void syncLanes(uint32_t mask) { __syncwarp(mask); }
 DEVICE uint64_t ballot(bool condition) { return __ballot_sync(UINT32_MAX, condition); }
 DEVICE uint64_t convergedLanes() { return __activemask(); }
 DEVICE uint64_t shuffle(uint32_t source, uint64_t value) {

@@ -27,6 +27,12 @@
 #define HAS_TIMED_BARRIERS SINCE(2, 30, 3)
 #define HAS_WORLD_BARRIER SINCE(2, 30, 3)
 #define HAS_TRAFFIC_CLASS SINCE(2, 30, 3)
+// RCCL's headers lack the tags of segments.
+#ifdef __HIP__
+#define HAS_SEGMENTS IS_REFERENCE
+#else
+#define HAS_SEGMENTS SINCE(2, 30, 4)
+#endif
 #define HAS_STRENGTHS SINCE(2, 30, 5)
 #define HAS_FENCES SINCE(2, 30, 5)
 // 2.30.3 and 2.30.4 have two of the three modes, and lack that of one thread.

@@ -160,6 +160,8 @@ extern "C" int gin_create_comm(ncclComm_t* comm, int ranks, const ncclUniqueId* 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   if (options->nonBlocking) config.blocking = 0;
   if (options->sharesWithSplits) config.splitShare = 1;
+  if (options->sharesWithShrinks) config.shrinkShare = 1;
+  if (options->trafficClass != 0) config.trafficClass = options->trafficClass;
   if (options->copyEngines) config.CTAPolicy = NCCL_CTA_POLICY_ZERO;
 #if HAS_HOST_CHANNELS
   if (options->hostContexts > 0) config.numRmaCtx = options->hostContexts;

@@ -13,6 +13,8 @@ struct ncclGin_DescriptorSmem {
   ncclGinDescriptorSmem* descriptor;
 };
 struct ncclGin_SegmentDevice {};
+struct ncclGin_SegmentMixed {};
+struct ncclGin_SegmentHostNuma {};
 enum ncclGinResourceSharingMode {
   NCCL_GIN_RESOURCE_SHARING_GPU,
   NCCL_GIN_RESOURCE_SHARING_CTA,

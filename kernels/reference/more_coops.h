@@ -43,6 +43,17 @@ struct ncclCoopWarpSpan {
   }
 };
 
+// The lanes of this warp that are in `mask`.
+struct ncclCoopLanes {
+  uint32_t mask;
+
+  DEVICE explicit ncclCoopLanes(uint32_t mask) : mask(mask) {}
+
+  DEVICE int thread_rank() const { return device::rankAmong(mask); }
+  DEVICE int size() const { return device::countBits(mask); }
+  DEVICE void sync() const { device::syncLanes(mask); }
+};
+
 // A coop whose kind is known only at run time.
 class ncclCoopAny {
  public:

@@ -53,6 +53,7 @@ pub enum Feature {
     UnevenWindows,
     Recovery,
     Suspension,
+    Segments,
     /// The host-side calls can be captured in a graph.
     HostGraphs,
     /// NVSHMEM's calls on queue pairs.
@@ -109,6 +110,7 @@ impl fmt::Display for Feature {
             Self::UnevenWindows => "windows whose size differs between ranks",
             Self::Recovery => "ncclCommRevoke and ncclCommGrow",
             Self::Suspension => "ncclCommSuspend",
+            Self::Segments => "windows of several physical segments",
             Self::ProxyThreads => "NCCL_GIN_PROXY_NTHREADS",
             Self::OwnQueuePairCount => "GIN connections that ignore NCCL_IB_QPS_PER_CONNECTION",
             Self::QueueTypes => "NCCL_GIN_GDAKI_CQ_TYPE and NCCL_GDAKI_FORCE_MCST",

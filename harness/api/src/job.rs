@@ -99,6 +99,11 @@ pub trait Job: Send + Sync {
     /// How many queue pairs the soft NIC has ever made, or 0 without it.
     fn nic_queue_pairs_made(&self) -> usize;
 
+    /// The traffic classes in which the soft NIC has made connections since the last call, in order.
+    fn take_nic_traffic_classes(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     /// Changes how this rank's soft NIC sends.
     fn set_nic_condition(&self, condition: Condition);
 }

@@ -64,7 +64,7 @@ pub use script::Script;
 pub use skip::{Skip, SkipCause};
 pub use stream_work::StreamWork;
 pub use support::Support;
-pub use target::{Backend, Log, Reduction, Refusal, WindowFlags};
+pub use target::{Backend, Log, Reduction, Refusal, SEGMENT_BYTES, Segment, WindowFlags};
 pub use test::Test;
 pub use usage::{Resource, Usage};
 pub use window::{Allocation, Span, Window};

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::model::image::Image;
 use crate::model::transcript::Action;
+use crate::target::{Address, SEGMENT_BYTES, Segment};
 use crate::{Allocation, Data, PointerKind, Reduction, Span, Test, Window, WindowFlags};
 
 /// Also the alignment that a window needs.
@@ -29,11 +30,39 @@ impl Test<'_> {
     }
 
     fn allocate_untouched(&mut self, bytes: u64) -> Result<Allocation> {
+        self.allocate_by(bytes, |t| t.comm()?.allocate(bytes))
+    }
+
+    fn allocate_by(
+        &mut self,
+        bytes: u64,
+        allocate: impl FnOnce(&mut Self) -> Result<Address>,
+    ) -> Result<Allocation> {
         self.doing("allocating memory");
         self.allocations_made += 1;
         let serial = self.allocations_made;
         self.transcribe(|| Action::Allocate { allocation: serial, bytes });
-        Ok(Allocation { serial, address: self.comm()?.allocate(bytes)?, bytes })
+        Ok(Allocation { serial, address: allocate(self)?, bytes })
+    }
+
+    /// As [`Test::allocate`], for one range that is made of `segments`. The case skips if some rank
+    /// cannot have those.
+    pub fn allocate_segments(&mut self, segments: &[Segment]) -> Result<Allocation> {
+        self.transcribe(|| Action::Other("makes memory of physical segments"));
+        let bytes = SEGMENT_BYTES * segments.len() as u64;
+        let allocation = self.allocate_by(bytes, |t| t.gin_host()?.allocate_segments(segments));
+        let filled = allocation.map(|it| self.give_pattern(it));
+        self.on_every_rank(filled, "such segments of memory")?
+    }
+
+    /// Skips the case unless every rank has what it `needs`. Collective.
+    fn on_every_rank<T>(&self, own: Result<T>, needs: &str) -> Result<T> {
+        let refusal = own.as_ref().err().map(|error| format!("{error:#}"));
+        let refusals = self.job.all_gather(refusal.unwrap_or_default().as_bytes());
+        match refusals.iter().find(|it| !it.is_empty()).map(|it| String::from_utf8_lossy(it)) {
+            Some(refusal) => self.skip(format!("needs {needs} on each rank: {refusal}")),
+            None => own,
+        }
     }
 
     /// A window of which only the parts that the case writes or expects are ever touched or checked.
@@ -46,14 +75,9 @@ impl Test<'_> {
     ) -> Result<Window> {
         let allocation = self.allocate_untouched(bytes);
         self.images.extend(allocation.iter().map(|it| Image::new(*it, Data::Anything)));
-        let refusal = allocation.as_ref().err().map(|error| format!("{error:#}"));
-        let refusals = self.job.all_gather(refusal.unwrap_or_default().as_bytes());
-        if let Some(refusal) = refusals.iter().find(|it| !it.is_empty()) {
-            let refusal = String::from_utf8_lossy(refusal);
-            return self
-                .skip(format!("needs {} MiB of memory on each rank: {refusal}", bytes >> 20));
-        }
-        self.register(name, allocation?, 0..bytes, flags)
+        let allocation =
+            self.on_every_rank(allocation, &format!("{} MiB of memory", bytes >> 20))?;
+        self.register(name, allocation, 0..bytes, flags)
     }
 
     pub fn register(

@@ -216,6 +216,10 @@ impl Job for Subset {
         self.whole.nic_queue_pairs_made()
     }
 
+    fn take_nic_traffic_classes(&self) -> Vec<u32> {
+        self.whole.take_nic_traffic_classes()
+    }
+
     fn nic_registrations(&self) -> usize {
         self.whole.nic_registrations()
     }

@@ -50,6 +50,12 @@ impl Test<'_> {
         self.job.nic_queue_pairs_made()
     }
 
+    /// The traffic classes in which it has made connections since the last call, in order. On
+    /// InfiniBand those are service levels, and on RoCE types of service.
+    pub fn take_traffic_classes(&self) -> Vec<u32> {
+        self.job.take_nic_traffic_classes()
+    }
+
     /// Collective, because ranks that share a GPU see each other's device memory.
     pub fn usage(&self) -> Result<Usage> {
         let entries = |folder| anyhow::Ok(fs::read_dir(folder)?.count() as u64);

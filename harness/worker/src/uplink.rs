@@ -128,6 +128,10 @@ impl Job for Rank {
         self.nic.as_ref().map_or(0, |nic| nic.pairs_made())
     }
 
+    fn take_nic_traffic_classes(&self) -> Vec<u32> {
+        self.nic.iter().flat_map(|nic| nic.take_traffic_classes()).collect()
+    }
+
     fn set_nic_condition(&self, condition: Condition) {
         if let Some(nic) = &self.nic {
             nic.set_condition(condition);

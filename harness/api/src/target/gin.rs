@@ -15,6 +15,9 @@ pub trait GinHost {
     fn properties(&self) -> Result<Properties>;
     fn team(&self, team: Team) -> TeamShape;
 
+    /// As [`Comm::allocate`], for one range of addresses that is made of `segments`.
+    fn allocate_segments(&mut self, segments: &[Segment]) -> Result<Address>;
+
     /// The library's answer as it stands, a null handle included.
     fn register(
         &mut self,
@@ -121,6 +124,16 @@ pub struct NewDevComm {
     pub id: DevCommId,
     pub granted: Granted,
 }
+
+/// Where a physical segment of memory lies. It has [`SEGMENT_BYTES`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Segment {
+    Device,
+    Host,
+}
+
+/// The least that a GPU's driver maps.
+pub const SEGMENT_BYTES: u64 = 2 << 20;
 
 /// The `NCCL_WIN_*` bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,7 +15,7 @@ use anyhow::Result;
 use gin_kernels::abi::{Code, CommOptions, Launch, MAX_BLOCKS, Note, Outcome, Step};
 use gin_kernels::{DeviceCode, Kernel};
 
-pub use self::gin::{GinHost, Log, NewDevComm, Reduction, WindowFlags};
+pub use self::gin::{GinHost, Log, NewDevComm, Reduction, SEGMENT_BYTES, Segment, WindowFlags};
 pub use self::shmem::{
     HEAP_BYTES, HEAP_PART_BYTES, HostSignalUpdate, HostTransfer, QUEUE_PAIRS, Session, ShmemCall,
     ShmemHost, TeamHandle, Transport,

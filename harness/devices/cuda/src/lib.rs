@@ -4,6 +4,7 @@ mod context;
 mod graph;
 mod pointer;
 mod query;
+mod segments;
 mod stream;
 
 use std::ffi::c_void;
@@ -13,6 +14,7 @@ use anyhow::{Context as _, Result, bail};
 use cust::device::Device;
 use cust::module::Module;
 use cust::{CudaFlags, sys};
+use gin_api::Segment;
 use gin_device::{Driver, IpcHandle, Stream};
 use nvml_wrapper::Nvml;
 
@@ -71,6 +73,15 @@ impl Driver for Cuda {
         // SAFETY: it only writes the address.
         let allocate = |at: &mut _| unsafe { sys::cuMemHostAlloc(at, bytes as usize, flags) };
         Ok(self.context.call("cuMemHostAlloc", std::ptr::null_mut(), allocate)? as u64)
+    }
+
+    fn allocate_segments(&self, wanted: &[Segment]) -> Result<u64> {
+        segments::allocate(&self.context, wanted)
+    }
+
+    unsafe fn free_segments(&self, address: u64, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { segments::free(&self.context, address, count) }
     }
 
     fn export(&self, allocation: u64) -> Result<IpcHandle> {

@@ -3,8 +3,8 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use anyhow::Result;
-use gin_api::target::Address;
+use anyhow::{Result, bail};
+use gin_api::target::{Address, Segment};
 use serde::{Deserialize, Serialize};
 
 pub type IpcHandle = [u8; 64];
@@ -47,6 +47,15 @@ pub trait Driver: Send + Sync {
 
     /// Pinned host memory, which kernels reach at the same address.
     fn allocate_pinned(&self, bytes: u64) -> Result<Address>;
+
+    /// One range of addresses that is made of `segments`. One copy stays within one of them.
+    fn allocate_segments(&self, _segments: &[Segment]) -> Result<Address> {
+        bail!("the suite cannot make segments with this driver")
+    }
+
+    /// # Safety
+    /// As for `free`, from `allocate_segments` with `count` segments.
+    unsafe fn free_segments(&self, _address: Address, _count: usize) {}
 
     fn export(&self, allocation: Address) -> Result<IpcHandle>;
     fn import(&self, handle: IpcHandle) -> Result<Address>;

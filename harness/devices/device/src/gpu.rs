@@ -57,6 +57,10 @@ impl Gpu {
         })
     }
 
+    pub fn driver(&self) -> &dyn Driver {
+        &*self.driver
+    }
+
     /// The stream that kernels run on.
     pub fn stream(&self) -> &dyn Stream {
         &*self.stream

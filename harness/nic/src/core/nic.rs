@@ -1,5 +1,6 @@
 //! What all of a process's adapters share.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Once, OnceLock};
@@ -44,6 +45,7 @@ pub struct Nic {
     pub(crate) token: Token,
     pub(crate) registrations: AtomicUsize,
     pub(crate) pairs_made: AtomicUsize,
+    traffic_classes: Mutex<BTreeSet<u32>>,
     condition: Mutex<Condition>,
     /// Whether the running case has asked for chaos.
     is_asked_for_chaos: AtomicBool,
@@ -69,6 +71,7 @@ impl Nic {
             adapters_made: AtomicU32::new(0),
             registrations: AtomicUsize::new(0),
             pairs_made: AtomicUsize::new(0),
+            traffic_classes: Mutex::default(),
             condition: Mutex::default(),
             is_asked_for_chaos: AtomicBool::new(false),
             on_violation: Box::new(on_violation),
@@ -86,6 +89,16 @@ impl Nic {
     /// How many queue pairs its adapters have ever made.
     pub fn pairs_made(&self) -> usize {
         self.pairs_made.load(Ordering::Relaxed)
+    }
+
+    /// Notes a connection in `class`. The NIC treats all classes alike.
+    pub fn note_traffic_class(&self, class: u32) {
+        self.traffic_classes.lock().insert(class);
+    }
+
+    /// Those that have been noted since the last call.
+    pub fn take_traffic_classes(&self) -> BTreeSet<u32> {
+        std::mem::take(&mut self.traffic_classes.lock())
     }
 
     /// Where its listeners are.

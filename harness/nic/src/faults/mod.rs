@@ -207,6 +207,12 @@ pub enum Fault {
     IgnoreTeamStride,
     /// An all-to-all sends the first part to every PE.
     SamePart,
+    /// A window ends with its first physical segment.
+    FirstSegmentOnly,
+    /// Every connection is in the default traffic class.
+    IgnoreClass,
+    /// Every devComm makes a queue pair to each rank, on its rail or not.
+    ConnectAll,
 }
 
 /// Where a fault is planted, which decides the targets that it works on.

@@ -9,9 +9,9 @@ use crate::gin::Operation;
 use crate::trace::{TraceEvent, Tracepoint, What};
 
 use crate::plugin::boundary::{Absent, Code, Handle, NAME, Name, Opaque, close, entry, ignore};
-use crate::plugin::gate;
 use crate::plugin::group::{self, Group, Out, Posted, location, payload, signal};
 use crate::plugin::properties::{self, PropertiesV12};
+use crate::plugin::{gate, installed};
 
 /// The contexts of one devComm. NCCL destroys them before it closes their endpoint.
 pub struct Contexts {
@@ -49,9 +49,11 @@ impl Drop for Contexts {
     }
 }
 
-pub extern "C" fn create(group: &'static Group, _: Opaque, out: Out<Box<Contexts>>) -> Code {
+/// A negative `traffic_class` asks for the default.
+pub fn create(group: &'static Group, traffic_class: c_int, out: Out<Box<Contexts>>) -> Code {
     static CREATED: AtomicU32 = AtomicU32::new(0);
     entry(|| {
+        installed()?.nic.note_traffic_class(traffic_class.try_into().unwrap_or(0));
         let id = CREATED.fetch_add(1, Ordering::Relaxed);
         if let Some(gate) = gate() {
             gate.tell(Notice::ContextsMade { contexts: id, group: group.id });

@@ -7,14 +7,24 @@ use crate::plugin::boundary::{Code, Opaque};
 use crate::plugin::contexts::{self, Contexts, Table, table};
 use crate::plugin::group::{self, Group, Out, Posted};
 
+/// `ncclGinConfig_v13_t`.
+#[repr(C)]
+pub struct Config {
+    _signals: c_int,
+    _counters: c_int,
+    _contexts: c_int,
+    _queue_depth: c_int,
+    traffic_class: c_int,
+}
+
 /// NCCL's proxy makes the handle for the device itself, and passes null for it.
 extern "C" fn create_contexts(
     group: &'static Group,
-    config: Opaque,
+    config: Option<&Config>,
     out: Out<Box<Contexts>>,
     _for_device: Opaque,
 ) -> Code {
-    contexts::create(group, config, out)
+    contexts::create(group, config.map_or(0, |it| it.traffic_class), out)
 }
 
 extern "C" fn put_signal(
@@ -52,7 +62,7 @@ extern "C" fn put_signal(
 
 #[rustfmt::skip]
 type GinV13 = Table<
-    extern "C" fn(&'static Group, Opaque, Out<Box<Contexts>>, Opaque) -> Code,
+    extern "C" fn(&'static Group, Option<&Config>, Out<Box<Contexts>>, Opaque) -> Code,
     unsafe extern "C" fn(&Group, Opaque, usize, c_int, u64, Out<usize>, Out<usize>) -> Code,
     extern "C" fn(&Contexts, c_int, u64, usize, usize, u64, usize, u32, u64, usize, u64, u32, Posted) -> Code,
 >;

@@ -167,8 +167,9 @@ impl Hca {
         let mtu = Mtu::of_code(mtu_code).ok_or_else(|| {
             invalid(format!("queue pair {number:#x}: {mtu_code} is not the code of an MTU"))
         })?;
-        let find = |RemotePair { route, number }| {
+        let find = |RemotePair { route, number, class }| {
             let address = self.follow(pair, route)?;
+            self.nic().note_traffic_class(class.into());
             CallResult::Ok(Peer { address, pair: number & NUMBER_MASK })
         };
         let peer = peer.map(find).transpose()?;
@@ -183,6 +184,8 @@ impl Hca {
 pub struct RemotePair {
     pub route: Route,
     pub number: u32,
+    /// The path's service level on InfiniBand, or its type of service on RoCE.
+    pub class: u8,
 }
 
 /// What a program gives a queue pair on its way to RTR.

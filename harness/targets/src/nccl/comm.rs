@@ -7,6 +7,7 @@ mod streams;
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use gin_api::engine::Job;
 use gin_api::kernel::DeviceCode;
 use gin_api::target::{Address, AsyncError, Comm, DevCommId, GinHost, KernelLaunch};
-use gin_api::{Backend, CommOptions};
+use gin_api::{Backend, CommOptions, SEGMENT_BYTES};
 use gin_device::{Device, Gpu, watch_kernel};
 use gin_kernels::abi::Outcome;
 
@@ -31,9 +32,16 @@ pub(crate) struct Communicator {
     streams: Streams,
     /// An error that the library told of while a kernel ran, and that no case has had yet.
     overheard: Cell<Option<AsyncError>>,
-    allocation_sizes: HashMap<Address, u64>,
+    allocations: HashMap<Address, Allocation>,
     kernel_comms: HashMap<DevCommId, KernelComm>,
     kernel_comms_made: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Allocation {
+    bytes: u64,
+    /// Whether it is the driver's, and not the library's.
+    has_segments: bool,
 }
 
 /// A devComm, as its kernels take it.
@@ -72,7 +80,7 @@ impl Communicator {
             options: CommOptions::default(),
             streams: Streams::default(),
             overheard: Cell::default(),
-            allocation_sizes: HashMap::new(),
+            allocations: HashMap::new(),
             kernel_comms: HashMap::new(),
             kernel_comms_made: 0,
         }
@@ -85,10 +93,21 @@ impl Communicator {
         Ok((words.as_ptr().cast(), self.to_compile_for(*backend)))
     }
 
-    fn range(&self, allocation: Address, offset: u64, bytes: usize) -> Result<Address> {
-        let size = self.allocation_sizes.get(&allocation).context("no such allocation")?;
-        ensure!(offset + bytes as u64 <= *size, "a copy reaches outside its allocation");
-        Ok(allocation + offset)
+    /// The copies that move `bytes` bytes at `offset`: the address of each, and which of the bytes it has.
+    fn copies(
+        &self,
+        allocation: Address,
+        offset: u64,
+        bytes: usize,
+    ) -> Result<impl Iterator<Item = (Address, Range<usize>)> + use<>> {
+        let whole = *self.allocations.get(&allocation).context("no such allocation")?;
+        let end = offset + bytes as u64;
+        ensure!(end <= whole.bytes, "a copy reaches outside its allocation");
+        let unit = if whole.has_segments { SEGMENT_BYTES } else { whole.bytes.max(1) };
+        Ok((offset / unit..end.div_ceil(unit)).map(move |index| {
+            let (from, to) = (offset.max(index * unit), end.min((index + 1) * unit));
+            (allocation + from, (from - offset) as usize..(to - offset) as usize)
+        }))
     }
 
     /// Runs `kernel`, which must make no call of the library.
@@ -138,26 +157,35 @@ impl Comm for Communicator {
         self.check("ncclMemAlloc", unsafe {
             (self.library.mem_alloc)(&mut address, bytes as usize)
         })?;
-        self.allocation_sizes.insert(address, bytes);
+        self.allocations.insert(address, Allocation { bytes, has_segments: false });
         Ok(address)
     }
 
     fn free(&mut self, allocation: Address) -> Result<()> {
-        self.allocation_sizes.remove(&allocation).context("no such allocation")?;
-        // SAFETY: the allocation was live until the line above.
+        let freed = self.allocations.remove(&allocation).context("no such allocation")?;
+        if freed.has_segments {
+            let count = (freed.bytes / SEGMENT_BYTES) as usize;
+            // SAFETY: the allocation was live until now.
+            unsafe { self.gpu.driver().free_segments(allocation, count) };
+            return Ok(());
+        }
+        // SAFETY: the allocation was live until now.
         self.check("ncclMemFree", unsafe { (self.library.mem_free)(allocation) })
     }
 
     fn read(&self, allocation: Address, offset: u64, into: &mut [u8]) -> Result<()> {
-        // SAFETY: `range` has found the bytes inside a live allocation.
-        unsafe { self.gpu.read(self.range(allocation, offset, into.len())?, into) }
+        self.copies(allocation, offset, into.len())?.try_for_each(|(address, part)| {
+            // SAFETY: `copies` has found the bytes inside a live allocation.
+            unsafe { self.gpu.read(address, &mut into[part]) }
+        })
     }
 
     fn write(&mut self, allocation: Address, offset: u64, from: &[u8]) -> Result<()> {
-        // SAFETY: as in `read`.
-        unsafe {
-            self.gpu.write(self.range(allocation, offset, from.len())?, from.as_ptr(), from.len())
-        }
+        self.copies(allocation, offset, from.len())?.try_for_each(|(address, part)| {
+            let part = &from[part];
+            // SAFETY: as in `read`.
+            unsafe { self.gpu.write(address, part.as_ptr(), part.len()) }
+        })
     }
 
     fn prepare(&mut self, backend: Backend, code: &[DeviceCode]) -> Result<()> {

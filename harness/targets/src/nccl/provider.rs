@@ -139,6 +139,16 @@ impl Provider for VendorLibrary {
             flush_switch: flush_switch(&install),
             ..backends::offer_of(backend_names)
         };
+        let no_segments = match (self.vendor, situation.nic) {
+            (Vendor::Amd, _) => Some("which the suite makes only on NVIDIA's GPUs"),
+            (_, NicKind::Soft) => Some("and so the DMA-BUF that --nic soft-ib has"),
+            _ => None,
+        };
+        if let Some(why) = no_segments {
+            offer.features.retain(|it| *it != Feature::Segments);
+            let reason = || format!("needs {}, {why}", Feature::Segments);
+            offer.why_not.entry(Feature::Segments).or_insert_with(reason);
+        }
         let lacks = rccl_backends.iter().map(|it| (i64::from(it.number), it.lacks(release)));
         offer.backend_lacks.extend(lacks);
         Ok(offer)

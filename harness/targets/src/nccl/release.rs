@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u32, pub u32, pub u32);
 
 /// The first release known to have each feature.
-const ARRIVALS: [(Feature, Release); 39] = [
+const ARRIVALS: [(Feature, Release); 40] = [
     (Feature::Graphs, Release::FIRST_WITH_GIN),
     (Feature::Communicators, Release::FIRST_WITH_GIN),
     (Feature::Log, Release::FIRST_WITH_GIN),
@@ -42,6 +42,7 @@ const ARRIVALS: [(Feature, Release); 39] = [
     (Feature::TimedBarriers, Release(2, 30, 3)),
     (Feature::WorldBarrier, Release(2, 30, 3)),
     (Feature::TrafficClass, Release(2, 30, 3)),
+    (Feature::Segments, Release(2, 30, 4)),
     (Feature::Strengths, Release(2, 30, 5)),
     (Feature::Fences, Release(2, 30, 5)),
     (Feature::SharingModes, Release(2, 30, 7)),

@@ -15,7 +15,7 @@ use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, ShmemHost,
     WindowHandle,
 };
-use gin_api::{Backend, CommOptions, Log, Reduction, WindowFlags};
+use gin_api::{Backend, CommOptions, Log, Reduction, SEGMENT_BYTES, Segment, WindowFlags};
 use gin_device::Buffer;
 use gin_kernels::abi::{Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 use gin_nic::core::Listener;
@@ -87,6 +87,11 @@ impl Communicator {
         let dev_comm = DevComm::new(&self.fabric, resources, id, relay)?;
         let backend = Some(Backend(dev_comm.granted.backend)).filter(|it| *it != Backend::NONE);
         self.log.borrow_mut().backends.extend(backend);
+        if backend.is_some() {
+            let class =
+                [resources.trafficClass, self.options.trafficClass].into_iter().find(|it| *it > 0);
+            self.reference.nic.note_traffic_class(class.unwrap_or(0) as u32);
+        }
         Ok((id, self.dev_comms.entry(id).or_insert(dev_comm)))
     }
 
@@ -216,6 +221,11 @@ impl GinHost for Communicator {
             worldRankOfFirst: rank - in_team * stride,
             lsaRankOfSelf: rank % node,
         }
+    }
+
+    /// Its NIC reaches any range of addresses, so it has no use for the edges.
+    fn allocate_segments(&mut self, segments: &[Segment]) -> Result<Address> {
+        self.allocate(SEGMENT_BYTES * segments.len() as u64)
     }
 
     fn register(

@@ -111,6 +111,7 @@ impl Provider for ReferenceProvider {
                 UnevenWindows,
                 Recovery,
                 Suspension,
+                Segments,
                 ProxyThreads,
                 OwnQueuePairCount,
                 QueuePairs,

@@ -12,7 +12,7 @@ use gin_api::kernel::DeviceCode;
 use gin_api::target::stream_call::StreamCall;
 use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, QUEUE_PAIRS,
-    Session, ShmemCall, ShmemHost, Target, TeamHandle, Transport, WindowHandle,
+    Segment, Session, ShmemCall, ShmemHost, Target, TeamHandle, Transport, WindowHandle,
 };
 use gin_api::{
     Backend, CommOptions, Condition, Finding, Log, Placement, PointerKind, Reduction, Resources,
@@ -234,6 +234,10 @@ impl GinHost for IdleComm {
 
     fn grow(&mut self, _: bool, job: Arc<dyn Job>) -> Result<Box<dyn Comm>> {
         self.split(0, job)
+    }
+
+    fn allocate_segments(&mut self, _: &[Segment]) -> Result<Address> {
+        Ok(self.new_handle())
     }
 
     fn revoke(&mut self) -> Result<()> {

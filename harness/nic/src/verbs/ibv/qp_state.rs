@@ -12,7 +12,7 @@ use crate::verbs::ibv::device::MAX_READS;
 use crate::verbs::ibv::memory::access_of;
 use crate::verbs::ibv::port::route_of;
 use crate::verbs::ibv::qp::Qp;
-use crate::verbs::port::PORT_NUMBER;
+use crate::verbs::port::{Link, PORT_NUMBER};
 use crate::verbs::sys::*;
 
 const STATES: [(State, ibv_qp_state); 5] = [
@@ -122,8 +122,12 @@ fn enter(hca: &Hca, pair: &QueuePair, to: State, new: &ibv_qp_attr) -> CallResul
         State::Init => hca.change(pair, Transition::Init),
         State::ReadyToReceive => {
             let route = route_of(hca, &new.ah_attr)?;
+            let class = match hca.port().link {
+                Link::Roce => new.ah_attr.grh.traffic_class,
+                Link::Ib | Link::IbGrh => new.ah_attr.sl,
+            };
             let receiving = Receiving {
-                peer: Some(RemotePair { route, number: new.dest_qp_num }),
+                peer: Some(RemotePair { route, number: new.dest_qp_num, class }),
                 mtu_code: new.path_mtu,
                 psn: new.rq_psn,
                 min_rnr_timer: new.min_rnr_timer,

@@ -166,6 +166,9 @@ pub mod qp {
     pub const ACK_TIMEOUT: Field = Field(0x40, 5).within(PATH);
     pub const SOURCE_GID_INDEX: Field = Field(0x48, 8).within(PATH);
     pub const REMOTE_GID: Field = Field(0x80, 128).within(PATH);
+    /// The upper six bits of RoCE's type of service.
+    pub const DSCP: Field = Field(0x10a, 6).within(PATH);
+    pub const SERVICE_LEVEL: Field = Field(0x124, 4).within(PATH);
     pub const PORT: Field = Field(0x128, 8).within(PATH);
     pub const REMOTE_MAC: Field = Field(0x130, 48).within(PATH);
     /// How many reads and atomics it may have outstanding.

@@ -88,8 +88,16 @@ pub fn modify(hca: &Hca, ring: &mut SendRing, command: &[u8]) -> CallResult {
         opcode::INIT2RTR_QP => {
             check_step(ring, command, State::Init, &TO_RTR)?;
             let (route, number) = (route(hca.port().link, command), get(qp::REMOTE_QPN) as u32);
+            let class = match hca.port().link {
+                Link::Roce => (get(qp::DSCP) as u8) << 2,
+                Link::Ib | Link::IbGrh => get(qp::SERVICE_LEVEL) as u8,
+            };
             let receiving = Receiving {
-                peer: (pair.role() == Role::Connected).then_some(RemotePair { route, number }),
+                peer: (pair.role() == Role::Connected).then_some(RemotePair {
+                    route,
+                    number,
+                    class,
+                }),
                 mtu_code: get(qp::MTU) as u32,
                 psn: get(qp::NEXT_RCV_PSN) as u32,
                 min_rnr_timer: get(qp::MIN_RNR_NAK) as u8,

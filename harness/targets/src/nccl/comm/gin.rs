@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use gin_api::engine::Job;
 use gin_api::target::stream_call::{DataType, StreamCall};
 use gin_api::target::{Address, Comm, DevCommId, GinHost, GraphId, NewDevComm, WindowHandle};
-use gin_api::{Backend, Connection, Log, Reduction, WindowFlags};
+use gin_api::{Backend, Connection, Log, Reduction, SEGMENT_BYTES, Segment, WindowFlags};
 use gin_kernels::abi::{Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape};
 
-use super::{Communicator, KernelComm, log};
+use super::{Allocation, Communicator, KernelComm, log};
 
 impl Communicator {
     fn add_dev_comm(&mut self, wanted: &Resources, in_group: bool) -> Result<NewDevComm> {
@@ -51,6 +51,13 @@ impl GinHost for Communicator {
         // SAFETY: the communicator is live.
         unsafe { (self.library.team)(self.handle, team, &mut shape) };
         shape
+    }
+
+    fn allocate_segments(&mut self, segments: &[Segment]) -> Result<Address> {
+        let address = self.gpu.driver().allocate_segments(segments)?;
+        let bytes = SEGMENT_BYTES * segments.len() as u64;
+        self.allocations.insert(address, Allocation { bytes, has_segments: true });
+        Ok(address)
     }
 
     fn register(

@@ -20,7 +20,7 @@ use gin_api::target::{
     Address, AsyncError, Comm, DevCommId, GinHost, GraphId, KernelLaunch, NewDevComm, ShmemHost,
     WindowHandle,
 };
-use gin_api::{Backend, Connection, Fault, Log, Reduction, Refusal, Site, WindowFlags};
+use gin_api::{Backend, Connection, Fault, Log, Reduction, Refusal, Segment, Site, WindowFlags};
 use gin_kernels::abi::{
     Defects, Granted, Outcome, PointerKind, Properties, Resources, Team, TeamShape, ncclDevComm,
     ncclWindow_vidmem,
@@ -112,6 +112,9 @@ impl FaultyComm {
         if fault == Fault::UnroundedContexts {
             settings.connections = 1;
         }
+        if fault == Fault::IgnoreClass {
+            clean.options.trafficClass = 0;
+        }
         Self {
             clean,
             fault,
@@ -129,10 +132,13 @@ impl FaultyComm {
         if breaks { Err(Refusal { call, code, reason, connection: None }.into()) } else { Ok(()) }
     }
 
-    /// Connects to every rank as many more times as the variable says.
+    /// Connects to every rank as many more times as the fault says.
     fn waste_queue_pairs(&self) -> Result<()> {
-        let mut extra = 0..number("NCCL_IB_QPS_PER_CONNECTION").unwrap_or(0);
-        extra.try_for_each(|_| self.clean.child(self.clean.fabric.job.clone()).map(drop))
+        let extra = match self.fault {
+            Fault::ExtraQueuePairs => number("NCCL_IB_QPS_PER_CONNECTION").unwrap_or(0),
+            fault => (fault == Fault::ConnectAll).into(),
+        };
+        (0..extra).try_for_each(|_| self.clean.child(self.clean.fabric.job.clone()).map(drop))
     }
 
     /// The requirements as the fault makes the library read them.
@@ -145,6 +151,7 @@ impl FaultyComm {
             }
             (Fault::DoubleStride, Connection::Rail) => at_stride(2 * self.team(Team::Rail).stride),
             (Fault::DoubleStride, Connection::Stride) => at_stride(2 * wanted.stride),
+            (Fault::IgnoreClass, _) => Resources { trafficClass: 0, ..*wanted },
             _ => *wanted,
         }
     }
@@ -261,9 +268,7 @@ impl GinHost for FaultyComm {
             requirements::check(&self.clean.fabric, resources)?;
         }
         self.break_in_capture("ncclDevCommCreate")?;
-        if fault == Fault::ExtraQueuePairs {
-            self.waste_queue_pairs()?;
-        }
+        self.waste_queue_pairs()?;
         let is_early = fault == Fault::EarlyReady && self.clean.options.nonBlocking;
         let is_spent = fault == Fault::SpendCommunicators && DESTROYED.load(Ordering::Relaxed) >= 5;
         ensure!(!is_spent, "ncclDevCommCreate has run out of resources");
@@ -380,6 +385,10 @@ impl GinHost for FaultyComm {
     }
 
     // The rest only forward.
+
+    fn allocate_segments(&mut self, segments: &[Segment]) -> Result<Address> {
+        self.clean.allocate_segments(segments)
+    }
 
     fn revoke(&mut self) -> Result<()> {
         self.clean.revoke()

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gin_api::Fault;
-use gin_api::target::{Address, Comm};
+use gin_api::target::{Address, Comm, SEGMENT_BYTES};
 
 use crate::reference::comm::Communicator;
 use crate::reference::fabric::exchange;
@@ -21,6 +21,9 @@ pub(super) fn misplaced(
     Ok(match fault {
         Fault::SameWindowStart => (base + least(address - base)?, bytes),
         Fault::SameWindowSize => (address, least(bytes)?),
+        Fault::FirstSegmentOnly => {
+            (address, bytes.min(SEGMENT_BYTES - (address - base) % SEGMENT_BYTES))
+        }
         _ => (address, bytes),
     })
 }
