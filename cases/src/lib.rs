@@ -26,6 +26,7 @@ mod barrier_fence;
 mod alltoall;
 mod context;
 mod context_cells;
+mod context_sharing;
 mod window;
 mod window_far;
 mod window_uneven;
@@ -46,6 +47,7 @@ mod lifecycle;
 mod collective;
 mod collective_copy;
 mod settings;
+mod gdaki;
 mod sdma;
 mod shmem;
 

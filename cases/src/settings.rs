@@ -6,6 +6,7 @@ use gin_api::{
     Test,
 };
 
+use crate::context_sharing;
 use crate::scenario::{DONE, KI, SENT, carries_a_put, exchange, plain_windows, rail_case, worded};
 use crate::setup_forms::no_gin;
 use crate::visibility::signal_releases;
@@ -144,19 +145,26 @@ fn gpu_doorbell() -> Case {
     .run(puts)
 }
 
-fn flushes_with_forced_mcst() -> [Case; 2] {
+fn flushes_with_forced_mcst() -> [Case; 3] {
     let case = |id, summary| {
         let case = rail_case(id, summary).setting(Forced(FORCED_MCST.0, FORCED_MCST.1));
         let case = case.needs(Feature::GdakiBackend).needs(Feature::QueueTypes);
         case.needs(Feature::Get).rules([5, 22]).catches([Fault::DropTail])
     };
     [
-        // `mutants --headers` takes only cases that have kernels of their own.
+        // `mutants --headers` breaks synchronisation only for cases that have kernels of their own.
         case(
             "settings::forced_mcst_own_kernel",
             "With NCCL_GDAKI_FORCE_MCST=1, the thread that flushed a get sees its bytes at once.",
         )
         .run(signal_releases),
+        case(
+            "settings::forced_mcst_sharing",
+            "With NCCL_GDAKI_FORCE_MCST=1, gets have landed after a flush in each sharing mode.",
+        )
+        .needs(Feature::SharingModes)
+        .contexts(3)
+        .run(context_sharing::gets),
         case(
             "settings::forced_mcst_timed_flush",
             "With NCCL_GDAKI_FORCE_MCST=1, a get has landed after a timed flush.",

@@ -49,13 +49,11 @@ esac
 #[test]
 fn a_seeded_sample_of_logic_is_broken_for_the_scripts_that_reach_it() {
     let lines_broken = |flags: &str| {
-        let args =
-            format!("mutants --headers {flags} --lib nccl --exact put::offsets signal::no_payload");
-        let job = with_libraries(&args, &[("nccl", 32)], "").script("bin/nvcc", NVCC_OF_LOGIC);
-        let job = job.file(HEADER, "coop.sync();\n");
-        let job = job.file("nccl/include/nccl_device/gin/proxy/queue.h", LOGIC).exits(0);
+        let job =
+            with_logic(&format!("--logic-only {flags} --exact put::offsets signal::no_payload"));
+        let job = job.exits(0);
         let results = job.json("results/latest-header-mutants.json");
-        let of_logic = results["mutants"].as_array().unwrap()[1..].iter().map(|mutant| {
+        let of_logic = results["mutants"].as_array().unwrap().iter().map(|mutant| {
             assert_eq!(mutant["mutation"], "negate-condition");
             assert_eq!(mutant["cases"], serde_json::json!(["put::offsets"]));
             mutant["line"].as_u64().unwrap()
@@ -67,6 +65,25 @@ fn a_seeded_sample_of_logic_is_broken_for_the_scripts_that_reach_it() {
     assert_ne!(lines_broken("--nic soft --seed 2"), all);
     all.sort_unstable();
     assert_eq!(all, [2, 3, 4]);
+}
+
+fn with_logic(args: &str) -> Job {
+    let job = with_libraries(&format!("mutants --headers --lib nccl {args}"), &[("nccl", 32)], "");
+    let job = job.script("bin/nvcc", NVCC_OF_LOGIC).file(HEADER, "coop.sync();\n");
+    job.file("nccl/include/nccl_device/gin/proxy/queue.h", LOGIC)
+}
+
+#[test]
+fn a_mutant_can_be_named_and_tried_on_its_likeliest_cases_alone() {
+    let cases = "--nic soft --exact put::zero_bytes put::offsets put::to_self";
+    let job = with_logic(&format!("--mutant queue.h:3:5 --max-cases 1 {cases}")).exits(0);
+    let results = job.json("results/latest-header-mutants.json");
+    let [mutant] = &results["mutants"].as_array().unwrap()[..] else { panic!("{results}") };
+    assert_eq!((&mutant["original"], &mutant["untried"]), (&"b".into(), &2.into()));
+    assert_eq!(mutant["cases"].as_array().unwrap().len(), 1);
+    job.then(&format!("mutants --headers --lib nccl --mutant queue.h:3:6 {cases}"))
+        .exits(2)
+        .complains(&["nccl-2.32.7 has no mutant at queue.h:3:6 for proxy"]);
 }
 
 #[test]

@@ -251,4 +251,6 @@ pub enum Condition {
     SlowLink { peer: usize, delay: Duration },
     /// New requests fail.
     Broken,
+    /// A doorbell says only that its queue pair's record is to be read. A busy adapter falls back to that.
+    RecoveringDoorbells,
 }

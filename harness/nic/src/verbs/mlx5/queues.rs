@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use crate::core::{Completion, Refused};
+use crate::faults::Condition;
 use crate::trace::UnderWay;
 use crate::verbs::hca::Hca;
 use crate::verbs::mlx5::completion_ring::CompletionRing;
@@ -35,10 +36,12 @@ impl Queues {
     /// Posts what has been rung for, and says whether any doorbell has been rung.
     pub fn answer_doorbells(&mut self, hca: &Hca) -> bool {
         let (mut rung, mut neighbours) = (Vec::new(), Vec::new());
+        let is_recovering = hca.nic().condition() == Condition::RecoveringDoorbells;
         for WatchedPage { page, pairs } in self.watched.values() {
             for Ring { pair, count } in page.take_rings() {
-                neighbours.extend(pairs.iter().filter(|&&other| other != pair));
+                neighbours.extend(pairs.iter().filter(|&&other| other != pair || is_recovering));
                 match self.send_rings.get_mut(&pair).filter(|_| pairs.contains(&pair)) {
+                    Some(_) if is_recovering => {}
                     Some(ring) => ring.announce(hca, count),
                     None => hca.nic().report(
                         Refused::Doorbell { queue_pair: pair },

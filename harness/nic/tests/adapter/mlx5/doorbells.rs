@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering::Release;
 
+use gin_nic::faults::Condition;
 use gin_nic::verbs::mlx5::fields::{cq, qp};
 use gin_nic::verbs::sys::*;
 
 use super::devx::Layout;
 use super::encoder::Entry;
-use crate::rig::{Rig, call};
+use crate::rig::{NIC, Rig, call};
 
 #[test]
 fn a_record_alone_starts_nothing_and_becomes_a_finding() {
@@ -33,6 +34,22 @@ fn the_count_is_the_doorbells_whatever_the_record_says() {
         rig.let_the_adapter_run();
         assert_eq!(completions.peek(), None);
     }
+}
+
+#[test]
+fn a_recovering_adapter_takes_the_count_from_the_record() {
+    let rig = Rig::new();
+    let (sender, completions, _) = rig.queues();
+    NIC.wait().set_condition(Condition::RecoveringDoorbells);
+    sender.put(&Entry::nop().encode(sender.number, 0));
+    sender.register.store(sender.doorbell(1), Release);
+    rig.let_the_adapter_run();
+    let with_old_record = completions.peek();
+    sender.keep_record(1);
+    sender.register.store(sender.doorbell(1), Release);
+    let outcome = completions.outcome();
+    NIC.wait().set_condition(Condition::Healthy);
+    assert_eq!((with_old_record, outcome), (None, (0, None)));
 }
 
 #[test]

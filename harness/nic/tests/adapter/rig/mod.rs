@@ -12,7 +12,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_int, c_void};
 use std::net::Ipv4Addr;
 use std::ptr::null_mut;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use gin_nic::core::{Listener, Nic, new_token};
@@ -25,6 +25,9 @@ use parking_lot::{Mutex, MutexGuard};
 pub const LID: u16 = 1;
 
 static FINDINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Set once the adapter has started.
+pub static NIC: OnceLock<Arc<Nic>> = OnceLock::new();
 
 pub static RECORDER: LazyLock<&Recorder> = LazyLock::new(|| {
     let zeros = memory::Memory::new(size_of::<Recorder>());
@@ -41,6 +44,7 @@ static TURN: LazyLock<Mutex<()>> = LazyLock::new(|| {
         behaviour.chaos |= chaos;
         let nic =
             Nic::new(address, new_token()?, behaviour, |it| FINDINGS.lock().push(it.to_string()));
+        NIC.get_or_init(|| nic.clone());
         let subnet = Subnet::of_job(Listener::new(&nic)?, 0, |own| vec![own.into()])?;
         let gpu_memory = Box::new(gpu::holding);
         Ok(Setup { subnet, port, gpu_memory, gpu_needs_flush, spares_host_memory: false })

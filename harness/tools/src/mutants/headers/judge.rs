@@ -29,8 +29,24 @@ impl Subject<'_> {
         demand.key.edit = Some(edit.clone());
         demand
     }
+
+    pub fn run(
+        &self,
+        pool: &mut WorkerPool,
+        edit: &Edit,
+        kernel: Option<Duration>,
+    ) -> Result<(TaskResult, Duration)> {
+        let (case, options) = (CaseName::Listed(self.case.id.into()), pool.options);
+        let limit = Deadline { whole: options.timeout, kernel };
+        let (result, took) = pool.run(case, options.seed, self.demand_with(edit), limit)?;
+        if let Some(finding) = result.findings.first() {
+            ensure!(!took.is_zero(), "the workers do not start: {}", finding.message);
+        }
+        Ok((result, took))
+    }
 }
 
+#[derive(Debug, PartialEq)]
 pub enum Outcome {
     Passed,
     Caught(Finding),
@@ -54,27 +70,27 @@ impl Judge {
         problems
     }
 
+    /// `run` runs case `id` with a change to the headers, and perhaps a limit for its kernels.
     pub fn try_case(
         &mut self,
-        pool: &mut WorkerPool,
-        subject: &Subject,
+        id: &'static str,
         edit: &Edit,
+        mut run: impl FnMut(&Edit, Option<Duration>) -> Result<(TaskResult, Duration)>,
     ) -> Result<Outcome> {
-        let id = subject.case.id;
         if self.clean.get(id).is_some_and(Option::is_some) {
             return Ok(Outcome::SaysNothing);
         }
-        let (mut result, _) = run(pool, subject, edit, Some(KERNEL_LIMIT))?;
-        let is_only_late = result.findings.first().is_some_and(|it| it.cause == Cause::Timeout);
-        if is_only_late || !result.findings.is_empty() && !self.clean.contains_key(id) {
-            let (clean, took) = run(pool, subject, &Edit::default(), None)?;
+        let (mut result, _) = run(edit, Some(KERNEL_LIMIT))?;
+        let is_late = is_only_late(&result);
+        if is_late || !result.findings.is_empty() && !self.clean.contains_key(id) {
+            let (clean, took) = run(&Edit::default(), None)?;
             self.clean.insert(id, clean.findings.first().cloned());
             if !clean.findings.is_empty() {
                 return Ok(Outcome::SaysNothing);
             }
             // The machine may have been busy. The clean run has just shown how fast it is now.
-            if is_only_late {
-                (result, _) = run(pool, subject, edit, Some(KERNEL_LIMIT + SLOWDOWN * took))?;
+            if is_late {
+                (result, _) = run(edit, Some(KERNEL_LIMIT + SLOWDOWN * took))?;
             }
         }
         Ok(match result.findings.into_iter().next() {
@@ -85,17 +101,49 @@ impl Judge {
     }
 }
 
-fn run(
-    pool: &mut WorkerPool,
-    subject: &Subject,
-    edit: &Edit,
-    kernel: Option<Duration>,
-) -> Result<(TaskResult, Duration)> {
-    let (case, options) = (CaseName::Listed(subject.case.id.into()), pool.options);
-    let limit = Deadline { whole: options.timeout, kernel };
-    let (result, took) = pool.run(case, options.seed, subject.demand_with(edit), limit)?;
-    if let Some(finding) = result.findings.first() {
-        ensure!(!took.is_zero(), "the workers do not start: {}", finding.message);
+/// Whether it timed out, and more time might have helped.
+fn is_only_late(result: &TaskResult) -> bool {
+    result.findings.first().is_some_and(|it| it.cause == Cause::Timeout)
+        && result.findings.iter().all(|it| !it.fields.contains_key("standstill"))
+}
+
+#[cfg(test)]
+mod tests {
+    use gin_api::Kind;
+
+    use super::*;
+
+    /// The runs give `results` in turn, and take 1 s. Says what the judge made of them, and for each
+    /// run whether it was of the mutant, and its kernels' limit in seconds.
+    fn judged(judge: &mut Judge, results: &[Option<&Finding>]) -> (Outcome, Vec<(bool, u64)>) {
+        let (mutant, mut runs) = (Edit { replacement: "0".into(), ..Edit::default() }, Vec::new());
+        let outcome = judge.try_case("a::case", &mutant, |edit, limit| {
+            let findings = Vec::from_iter(results[runs.len()].cloned());
+            runs.push((*edit == mutant, limit.unwrap_or_default().as_secs()));
+            Ok((TaskResult { findings, ..TaskResult::default() }, Duration::from_secs(1)))
+        });
+        (outcome.unwrap(), runs)
     }
-    Ok((result, took))
+
+    #[test]
+    fn a_time_out_counts_only_if_it_comes_again_with_more_time() {
+        let (late, judge) = (Finding::new(0, Kind::Hang, "late"), &mut Judge::default());
+        let runs = vec![(true, 3), (false, 0), (true, 6)];
+        assert_eq!(judged(judge, &[Some(&late), None, None]), (Outcome::Passed, runs.clone()));
+        let again = judged(judge, &[Some(&late), None, Some(&late)]);
+        assert_eq!(again, (Outcome::Caught(late.clone()), runs));
+        let standstill = late.with("standstill", true);
+        let proven = judged(judge, &[Some(&standstill)]);
+        assert_eq!(proven, (Outcome::Caught(standstill), vec![(true, 3)]));
+    }
+
+    #[test]
+    fn a_case_that_fails_with_clean_headers_catches_nothing_and_is_a_problem() {
+        let (wrong, judge) = (Finding::new(0, Kind::Check, "wrong"), &mut Judge::default());
+        assert_eq!(judged(judge, &[Some(&wrong); 2]).0, Outcome::SaysNothing);
+        assert_eq!(judged(judge, &[]), (Outcome::SaysNothing, Vec::new()));
+        assert_eq!(judge.problems(), ["a::case fails with clean headers: wrong"]);
+        let caught = judged(&mut Judge::default(), &[Some(&wrong), None]).0;
+        assert_eq!(caught, Outcome::Caught(wrong));
+    }
 }

@@ -134,7 +134,8 @@ impl Trials<'_> {
             pool.upcoming = self.upcoming(subject, &edit, &trial.cases[done..], behind);
             let mut has_passed = false;
             for _ in 0..pool.options.repeat {
-                match self.judge.try_case(pool, subject, &edit)? {
+                let run = |edit: &Edit, limit| subject.run(pool, edit, limit);
+                match self.judge.try_case(subject.case.id, &edit, run)? {
                     Outcome::Caught(finding) => {
                         let case = subject.case.id;
                         return Ok(Verdict::Caught { case, finding: finding.message });
