@@ -45,7 +45,7 @@ pub fn answer(work: &Work) -> Result<Ending> {
         }
         Command::Defects(defects) => {
             let target = work.choices().target.map(|target| target.name());
-            print(&work.known.listing(target, defects.release.as_ref()))
+            print(&work.known.listing(target, defects.release.as_ref())?)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

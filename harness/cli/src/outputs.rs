@@ -170,7 +170,9 @@ impl Outputs {
         }
         if let Some(error) = &ending.error {
             // The job must still end when the launcher has taken the terminal away.
-            let _ = writeln!(std::io::stderr(), "error: {}", printable(error));
+            // In one write, so that the lines of several ranks do not run into each other.
+            let _ =
+                std::io::stderr().write_all(format!("error: {}\n", printable(error)).as_bytes());
         }
         ending.exit
     }

@@ -7,6 +7,7 @@ use gin_report::known::{KnownDefects, Vocabulary};
 use gin_report::load::load_verdicts;
 use gin_runner::plan::rerun::RerunList;
 use gin_runner::plan::select::Selection;
+use gin_runner::plan::sets;
 use gin_runner::pool::RunOptions;
 use gin_setup::Choices;
 use gin_tools::fuzz::FuzzProgram;
@@ -64,8 +65,7 @@ impl Work {
         };
         let is_idle = |filter: &&String| !cases.iter().any(|case| selection.matches(filter, case));
         let suggestion = selection.filters.iter().find(is_idle).and_then(|typed| {
-            let name = Args::subcommand_like(typed)?;
-            Some(format!("no case matches {typed:?}; did you mean the subcommand {name}?"))
+            Some(format!("no case matches {typed:?}; {}", likely_mistake(typed)?))
         });
         Some(suggestion.unwrap_or(objection))
     }
@@ -91,6 +91,20 @@ impl Work {
         let options = self.args.flags.options(ranks);
         let Command::Run(run) = &self.args.command else { return options };
         RunOptions { dry_run: run.dry_run, duration: run.duration.unwrap_or_default(), ..options }
+    }
+}
+
+/// What may have been meant by a filter that matches nothing, other than a case with a similar name.
+fn likely_mistake(filter: &str) -> Option<String> {
+    if let Some(name) = Args::subcommand_like(filter) {
+        Some(format!("did you mean the subcommand {name}?"))
+    } else if filter.contains(['*', '?']) {
+        Some("a filter is a part of a name, such as put::, and has no wildcards".into())
+    } else if filter.contains([',', ' ', '|']) {
+        Some("give each filter as an argument of its own".into())
+    } else {
+        let set = format!("@{filter}");
+        sets::named(&set).map(|_| format!("did you mean the set {set}?"))
     }
 }
 

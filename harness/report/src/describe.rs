@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gin_api::{Cause, Finding};
+use gin_api::{Cause, Finding, SkipCause};
 
 use crate::events::{CaseResult, Run};
 use crate::hosts::locate;
@@ -55,6 +55,14 @@ pub fn limits(run: &Run) -> Option<String> {
     let cells = support.cells.map(|most| format!("{most} signals and counters at most"));
     let limits: Vec<_> = lacking.chain(cells).collect();
     (!limits.is_empty()).then(|| format!("GIN is limited on this system: {}.", limits.join(", ")))
+}
+
+/// The hint for someone who has left out the launcher.
+pub fn lone_rank(Report { run, cases, .. }: &Report) -> Option<String> {
+    let has_skipped = cases.iter().any(|case| case.skip_cause == Some(SkipCause::Job));
+    (run.ranks == 1 && has_skipped).then(|| {
+        "This job had 1 rank, and most cases need more. Start it with: mpirun -np 2".into()
+    })
 }
 
 /// The warning for a run whose cases say nothing about GIN, though it may have passed.

@@ -29,9 +29,11 @@ pub fn devices(rank: usize, run: &Run) -> Option<String> {
 
 /// A line for each suspect, likeliest first.
 pub fn suspects(run: &Run) -> Vec<String> {
-    let with_devices = |&rank: &usize| Some(format!("rank {rank}: {}", devices(rank, run)?));
+    let with_devices = |&rank: &usize| Some((rank, devices(rank, run)?));
     let lines = run.suspects.iter().map(|suspect| {
         let each: Option<Vec<_>> = suspect.ranks.iter().map(with_devices).collect();
+        let describe = |(used, ranks): (_, Vec<_>)| format!("{}: {used}", name_ranks(&ranks));
+        let each = each.map(|each| Vec::from_iter(group_ranks(each).into_iter().map(describe)));
         let ranks = match each {
             _ if suspect.ranks.is_empty() => String::new(),
             Some(each) if each.len() <= MOST_NAMED => format!(" ({})", each.join("; ")),

@@ -1,7 +1,7 @@
 //! A report as the formats show it.
 
 use crate::describe::{
-    Detail, describe_failure, describe_interruption, gin_untested, inherited, limits,
+    Detail, describe_failure, describe_interruption, gin_untested, inherited, limits, lone_rank,
 };
 use crate::events::CaseResult;
 use crate::hosts::locate;
@@ -23,7 +23,13 @@ impl View<'_> {
     /// What a reader must know before trusting a pass. The gravest comes last.
     pub(crate) fn notes(&self) -> Vec<String> {
         let (caveat, run) = (self.caveat.map(str::to_owned), &self.report.run);
-        let all = [caveat, limits(run), inherited(run), gin_untested(self.report)];
+        let all = [
+            lone_rank(self.report),
+            caveat,
+            limits(run),
+            inherited(run),
+            gin_untested(self.report),
+        ];
         all.into_iter().flatten().collect()
     }
 

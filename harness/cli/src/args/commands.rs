@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use libtest_mimic::{ColorSetting, FormatSetting};
 
+use super::bench::BenchArgs;
+use super::flags::Flags;
 use super::groups::{
-    CaseFlags, Flags, PoolFlags, ReportFlags, SelectionFlags, SystemFlags, VerdictFlags,
-    WorkerFlags,
+    CASES, CaseFlags, OUTPUT, PoolFlags, RUNNING, ReportFlags, SelectionFlags, SystemFlags,
+    VerdictFlags, WorkerFlags,
 };
 use super::gtest::GtestArgs;
 use super::tools::{
-    BenchArgs, CheckArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs,
+    CheckArgs, CompareArgs, CompileArgs, DefectsArgs, DoctorArgs, ExecArgs, FuzzArgs,
     HeaderMutantFlags, ReproArgs,
 };
 use super::values::seconds;
@@ -21,30 +23,36 @@ pub enum Command {
     /// With no subcommand, it runs the cases.
     #[command(skip)]
     Run(RunArgs),
-    /// Show each host's hardware, check GIN's preconditions, and say which backend the library chooses
-    Doctor(DoctorArgs),
-    /// Measure latency, bandwidth and message rate
-    Bench(BenchArgs),
-    /// Check that each case fails under the faults that it claims to catch
-    Mutants(MutantsArgs),
-    /// Run random programs that are valid under the contract, and shrink one that fails
-    Fuzz(FuzzArgs),
-    /// Run the cases on every release, NIC and backend at hand, and say what each failure follows
-    Matrix(MatrixArgs),
-    /// Show new failures, fixes and new skips from each report to the next, or changes in benchmarks
-    Compare(CompareArgs),
-    /// List the known defects, worst first, with their workarounds
-    Defects(DefectsArgs),
-    /// Run any NCCL or verbs program with the soft NIC as its network
-    Exec(ExecArgs),
-    /// Find the races and deadlocks of a GIN program, by source line, on one GPU
+    /// Find the races and deadlocks of your own GIN program, by source line, on one GPU
     #[command(
         after_help = "Exit status: 0 no finding, 1 a finding, 2 bad usage or set-up, 3 the program made no GIN call, 124 timed out; or that of a program that fails."
     )]
     Check(CheckArgs),
+    /// Run your own NCCL, NVSHMEM or verbs program, with a NIC made of software
+    #[command(
+        after_help = "Exit status: the program's own, or 1 if the NIC refused a request or was bypassed, 2 bad usage or set-up, 124 timed out."
+    )]
+    Exec(ExecArgs),
+    /// Say whether GIN works on each host, and if not, what to change
+    #[command(
+        after_help = "Exit status: 0 GIN works, 1 it is off or does not work, 2 bad usage, 3 no put could be tried."
+    )]
+    Doctor(DoctorArgs),
+    /// Measure latency, bandwidth and message rate; with --pairs, find a slow host or link
+    Bench(BenchArgs),
+    /// Run the cases on each release, NIC and backend, and say which causes a failure
+    Matrix(MatrixArgs),
+    /// Say what has changed from each report to the next
+    Compare(CompareArgs),
+    /// List the libraries' known defects, worst first, with their workarounds
+    Defects(DefectsArgs),
     /// Write a case or a fuzz program as one CUDA file that needs only the library and MPI
     Repro(ReproArgs),
-    /// Compile the kernels for --target, --lib, --nic and --backend into the cache; needs no GPU
+    /// Plant faults, and check that the cases catch them
+    Mutants(MutantsArgs),
+    /// Run random GIN programs, and shrink one that fails
+    Fuzz(FuzzArgs),
+    /// Compile the suite's kernels into the cache ahead of a run; needs no GPU
     Compile(CompileArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -74,22 +82,22 @@ pub struct RunArgs {
     #[command(flatten)]
     report: ReportFlags,
     /// Also write JUnit XML
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", help_heading = OUTPUT)]
     pub junit: Option<PathBuf>,
     /// Also write a web page
     #[arg(long, value_name = "PATH")]
     pub html: Option<PathBuf>,
     /// Report which cases would run and why the others would not, and run none; the report is results/latest-plan.json
-    #[arg(long, conflicts_with = "duration")]
+    #[arg(long, conflicts_with = "duration", help_heading = RUNNING)]
     pub dry_run: bool,
-    /// Run only the cases that this report leaves open, with its seeds: failed, required and skipped, or without a verdict
-    #[arg(long, value_name = "REPORT")]
+    /// Run only the cases that failed in this report, have no verdict there, or were required and skipped
+    #[arg(long, value_name = "REPORT", help_heading = CASES)]
     pub rerun_failed: Option<PathBuf>,
     /// Go on running the cases, with new seeds, for this long
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = RUNNING)]
     pub duration: Option<Duration>,
     /// With --list, also say what each case checks and needs
-    #[arg(long, requires = "list")]
+    #[arg(long, requires = "list", help_heading = CASES)]
     pub describe: bool,
     /// Print a line (pretty), a character (terse) or JSON (json) for each case
     #[arg(long, value_enum, ignore_case = true, hide_possible_values = true)]
@@ -136,7 +144,7 @@ pub struct MutantsArgs {
 #[derive(Clone, Debug, clap::Args)]
 pub struct MatrixArgs {
     /// The folder for the reports and the grid
-    #[arg(long, value_name = "DIR", default_value = "results/latest-matrix")]
+    #[arg(short, long, value_name = "DIR", default_value = "results/latest-matrix")]
     pub output: PathBuf,
     /// Run nothing, and make the grid from these reports; it takes only --output and --strict
     #[arg(long, value_name = "REPORT", num_args = 1..)]

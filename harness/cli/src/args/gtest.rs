@@ -60,6 +60,13 @@ impl GtestArgs {
     }
 }
 
+/// Moves its flags to the end of `command`'s help.
+pub fn list_last(command: clap::Command) -> clap::Command {
+    let own = command.get_arguments().filter(|arg| arg.get_help_heading() == Some(HEADING));
+    let ids = Vec::from_iter(own.map(|arg| arg.get_id().clone()));
+    ids.iter().fold(command, |command, id| command.mut_arg(id, |arg| arg))
+}
+
 /// Lets a switch take a value as googletest's do, for which `0` and `false` mean off.
 pub fn allow_switch_value(arg: Arg) -> Arg {
     if !arg.get_id().as_str().strip_prefix(PREFIX).is_some_and(|it| SWITCHES.contains(&it)) {

@@ -3,7 +3,9 @@
 //! Flags that several commands take come in [`groups`]. [`Args::flags`] gathers those of whichever
 //! command was given, so that the code which sets a job up need not know them apart.
 
+mod bench;
 mod commands;
+mod flags;
 pub mod groups;
 mod gtest;
 pub mod tools;
@@ -19,7 +21,7 @@ use gin_provider::facts::worker_of;
 use gin_runner::process::mpi_library::mpi_name;
 
 pub use self::commands::{Command, RunArgs};
-use self::groups::Flags;
+use self::flags::Flags;
 pub use self::gtest::shard_from_variables;
 use self::words::Words;
 use crate::suite::Targets;
@@ -27,7 +29,9 @@ use crate::suite::Targets;
 #[derive(Parser)]
 #[command(
     name = "gin-tests",
-    about = "Tests GPU-Initiated Networking (GIN) in NCCL and RCCL.",
+    about = "Tests GPU-Initiated Networking (GIN) in NCCL, RCCL or NVSHMEM, checks your own GIN program, \
+             and finds the bad host of a cluster. With no command, it runs the test cases.",
+    max_term_width = 120,
     override_usage = "mpirun -np 2 gin-tests [OPTIONS] [FILTER]...\n       gin-tests <COMMAND> [OPTIONS]",
     long_about = None,
     color = clap::ColorChoice::Never,
@@ -79,11 +83,14 @@ impl Args {
             mpi_name()
         );
         let complete = |arg| groups::with_values_of(targets, gtest::allow_switch_value(arg));
-        CommandLine::command()
+        gtest::list_last(CommandLine::command())
             .version(&*version.leak())
             .mut_args(complete)
-            .mut_subcommands(|subcommand| subcommand.mut_args(complete))
+            .mut_subcommands(|subcommand| gtest::list_last(subcommand).mut_args(complete))
             .mut_subcommand("matrix", commands::restrict_from)
+            .mut_subcommand("exec", tools::describe_for_exec)
+            .mut_subcommand("check", tools::describe_for_check)
+            .mut_subcommand("repro", tools::describe_for_repro)
     }
 
     /// `words` are those after the executable's name.
@@ -110,7 +117,7 @@ impl Args {
             Ok(args) => Reading::Understood(args),
             Err(help) if !clap::Error::use_stderr(&help) => Reading::Help(help.to_string()),
             Err(mistake) => {
-                let message = words.explain(&definition, &mistake);
+                let message = words.explain(&definition, mistake);
                 let (rest, dropped) = words.salvage(|words| parse(words).is_ok());
                 Reading::Mistaken { message, rest: parse(&rest).ok(), dropped }
             }

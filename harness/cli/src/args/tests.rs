@@ -52,6 +52,18 @@ fn values_are_taken_as_users_type_them() {
 }
 
 #[test]
+fn common_mistakes_get_their_remedy() {
+    assert!(mistake("-np 2 put::").ends_with("mpirun -np 2 gin-tests"));
+    assert!(mistake("bench -np 2").ends_with("mpirun -np 2 gin-tests bench"));
+    assert!(!mistake("-v").contains("-- -v"));
+    for filter in ["put::offsets", "@core"] {
+        assert!(mistake(&format!("--json {filter}")).contains("that is a filter"));
+        understood(&format!("{filter} --json"));
+        understood(&format!("--json {filter}.json"));
+    }
+}
+
+#[test]
 fn help_is_a_subcommand_too() {
     for (line, usage) in [("help", "mpirun -np 2 gin-tests"), ("help bench", "gin-tests bench")] {
         assert!(

@@ -5,24 +5,22 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::TypedValueParser;
 use clap::value_parser;
 use gin_report::known::Version;
-use gin_tools::bench::{BenchOptions, Measure};
 use gin_tools::exec::ExecOptions;
 use gin_tools::mutants::headers::{Choice, Place};
 use gin_tools::repro::ReproOptions;
-use strum::VariantNames;
 
+use super::flags::Flags;
 use super::groups::{
-    DEFAULT_SEED, DeviceFlag, Flags, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags,
-    SelectionFlags, SystemFlags, TargetFlag, WorkerFlags, one_of,
+    DEFAULT_SEED, DeviceFlag, LibraryFlags, NetworkFlags, PoolFlags, ReportFlags, SelectionFlags,
+    SystemFlags, TargetFlag, WorkerFlags,
 };
-use super::values::{MAX_REPEATS, architecture, bytes, one, seconds};
+use super::values::{MAX_REPEATS, architecture, bytes, seconds};
 
-const MAX_ROUNDS: u64 = 100_000;
 const MAX_OWN_RANKS: i64 = 256;
-const USUAL_MOST_BYTES: u64 = 2 << 20;
+const PROGRAMS_LIBRARY: &str = "The folder or file of the library that the program gets \
+    [default: NCCL_HOME or its like, then the active Python's wheel, then the system's]";
 
 /// The groups of a subcommand that makes up cases of its own.
 #[derive(Clone, Debug, clap::Args)]
@@ -39,7 +37,7 @@ pub(super) struct JobFlags {
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct DoctorArgs {
-    /// Time verified copies between each reachable pair, at these sizes [default: 64K,1M,64M]
+    /// Also time copies between NUMA nodes and GPUs, at these sizes [default: 64K,1M,64M]
     #[arg(long, value_name = "SIZES", num_args = 0..=1, value_delimiter = ',', default_missing_value = "64K,1M,64M", value_parser = bytes)]
     pub copy: Vec<u64>,
     /// Also write the findings as JSON; - is standard output
@@ -49,75 +47,6 @@ pub struct DoctorArgs {
     pub(super) system: SystemFlags,
     #[command(flatten)]
     pub(super) workers: WorkerFlags,
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub struct BenchArgs {
-    /// What to measure [default: all]
-    #[arg(value_name = "MEASURE", ignore_case = true, value_parser = measure(), conflicts_with = "pairs")]
-    pub measures: Vec<Measure>,
-    /// The smallest size; K, M and G are powers of 1024
-    #[arg(short = 'b', long, value_name = "SIZE", default_value = "8", value_parser = bytes)]
-    pub minbytes: u64,
-    /// The largest size [default: 2M, or the smallest if that is larger]
-    #[arg(short = 'e', long, value_name = "SIZE", value_parser = bytes)]
-    pub maxbytes: Option<u64>,
-    /// The factor from one size to the next
-    #[arg(short = 'f', long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u64).range(2..=1 << 32))]
-    pub stepfactor: u64,
-    /// Add this to each size, in place of a factor
-    #[arg(short = 'i', long, value_name = "SIZE", value_parser = bytes, conflicts_with = "stepfactor")]
-    pub stepbytes: Option<u64>,
-    /// GPUs for each rank, as nccl-tests takes it; only 1
-    #[arg(short = 'g', long, value_name = "1", value_parser = one)]
-    ngpus: Option<u8>,
-    /// Threads for each rank, as nccl-tests takes it; only 1
-    #[arg(short = 't', long, value_name = "1", value_parser = one)]
-    nthreads: Option<u8>,
-    /// As nccl-tests takes it; the data is checked whatever it says, outside the timed rounds
-    #[arg(short = 'c', long, value_name = "N")]
-    check: Option<u32>,
-    /// Timed rounds
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..=MAX_ROUNDS))]
-    pub iters: u64,
-    /// Rounds before those
-    #[arg(short = 'w', long, alias = "warmup_iters", value_name = "N", default_value_t = 5, value_parser = value_parser!(u64).range(0..=MAX_ROUNDS))]
-    pub warmup_iters: u64,
-    /// The numbers of contexts that a stream uses
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1,4", value_parser = value_parser!(u8).range(1..=32))]
-    pub contexts: Vec<u8>,
-    /// The numbers of threads that post a stream, on each context
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "32", value_parser = value_parser!(u32).range(1..=512))]
-    pub threads: Vec<u32>,
-    /// Measure every pair of ranks, in parallel rounds, and name the hosts or links that fail or are slow
-    #[arg(long)]
-    pub pairs: bool,
-    /// Make the soft NIC do nothing, which leaves the library's own cost
-    #[arg(long, conflicts_with = "pairs")]
-    pub inert: bool,
-    /// The plot [default: beside the report]
-    #[arg(long, value_name = "PATH")]
-    pub svg: Option<PathBuf>,
-    #[command(flatten)]
-    pub(super) job: JobFlags,
-}
-
-impl BenchArgs {
-    pub fn options(&self) -> BenchOptions {
-        BenchOptions {
-            measures: self.measures.clone(),
-            least_bytes: self.minbytes,
-            most_bytes: self.maxbytes.unwrap_or(USUAL_MOST_BYTES.max(self.minbytes)),
-            factor: self.stepfactor,
-            increment: self.stepbytes,
-            contexts: self.contexts.iter().map(|&count| count.into()).collect(),
-            threads: self.threads.clone(),
-            warm_up: self.warmup_iters,
-            rounds: self.iters,
-            pairs: self.pairs,
-            inert: self.inert,
-        }
-    }
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -140,7 +69,7 @@ pub struct ProgramArgs {
     /// Start N ranks, with no launcher; also spelt -np
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_OWN_RANKS))]
     np: Option<u32>,
-    /// How many consecutive ranks form one virtual node
+    /// How many consecutive ranks the program takes to be on one host
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     node_size: u32,
     /// The program and its arguments
@@ -171,6 +100,30 @@ pub struct ExecArgs {
     pub(super) library: LibraryFlags,
     #[command(flatten)]
     pub(super) workers: WorkerFlags,
+}
+
+/// What the shared flags mean for a program.
+pub(super) fn describe_for_exec(exec: clap::Command) -> clap::Command {
+    exec.mut_args(|arg| match arg.get_id().as_str() {
+        "timeout" => arg.help("End the program after this long, such as 90 or 5m [default: none]"),
+        "seed" => arg.help("Seed of --chaos [default: 24301]"),
+        "fault" => arg.help("Plant one defect in the NIC, such as flip-bit or drop-signal"),
+        "nic" => arg
+            .help("soft-ib, an InfiniBand adapter made of software, or soft, a network plugin [default: soft-ib]")
+            .hide_possible_values(true),
+        "target" => arg.help("The program's library: nccl or nvshmem [default: nccl]").hide_possible_values(true),
+        "lib" => arg.help(PROGRAMS_LIBRARY),
+        _ => arg,
+    })
+}
+
+/// It runs on one library, NIC and backend, so their flags offer no choice.
+pub(super) fn describe_for_check(check: clap::Command) -> clap::Command {
+    check.mut_args(|arg| match arg.get_id().as_str() {
+        "target" | "nic" | "link" | "mtu" | "backend" => arg.hide(true),
+        "lib" => arg.help(PROGRAMS_LIBRARY).help_heading(None),
+        _ => arg,
+    })
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -205,7 +158,7 @@ pub struct ReproArgs {
     #[arg(value_name = "CASE")]
     pub case: String,
     /// The .cu file to write, which may replace only an earlier program of repro's; - is standard output
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
     /// How many ranks the program is for [default: the fewest that the case takes, and at least 2]
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=64))]
@@ -216,7 +169,7 @@ pub struct ReproArgs {
     /// The seed of the run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
     seed: u64,
-    #[command(flatten, next_help_heading = "For the `exec` command in the file's first lines")]
+    #[command(flatten)]
     pub(super) network: NetworkFlags,
 }
 
@@ -226,6 +179,14 @@ impl ReproArgs {
         let (ranks, exec_flags) = (ranks.map(Into::into), network.repeated());
         ReproOptions { case, output, ranks, seed, at, exec_flags }
     }
+}
+
+/// The flags of the network change nothing in the program itself.
+pub(super) fn describe_for_repro(repro: clap::Command) -> clap::Command {
+    repro.mut_args(|arg| match arg.get_help_heading() {
+        Some(_) => arg.help_heading("For the `exec` command in the file's first lines"),
+        None => arg,
+    })
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -311,8 +272,4 @@ pub struct CompileArgs {
     pub(super) device: DeviceFlag,
     #[command(flatten)]
     pub(super) selection: SelectionFlags,
-}
-
-fn measure() -> impl TypedValueParser<Value = Measure> {
-    one_of(Measure::VARIANTS.iter().copied()).try_map(|name| name.parse::<Measure>())
 }

@@ -1,5 +1,6 @@
 //! The values that flags take.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use gin_nic::verbs::Mtu;
@@ -40,6 +41,17 @@ pub fn bytes(text: &str) -> Result<u64, String> {
     bytes
         .filter(|bytes| (1..=MAX_BYTES).contains(bytes))
         .ok_or("expected a size from 1 to 4G, such as 8, 64K or 16M".into())
+}
+
+/// The value of `--json`. As that may be left out, a filter that follows the flag would be taken for it.
+pub fn report_path(path: PathBuf) -> Result<PathBuf, String> {
+    let name = path.to_string_lossy();
+    match (name.contains("::") || name.starts_with('@')) && !name.contains(['/', '.']) {
+        true => {
+            Err(format!("that is a filter; put it before --json, or write ./{name} for a file"))
+        }
+        false => Ok(path),
+    }
 }
 
 /// As the compiler names it.

@@ -65,7 +65,18 @@ impl Words {
     }
 
     /// The message for `mistake`. A flag of another command is no misspelling, and gets its own.
-    pub fn explain(&self, definition: &clap::Command, mistake: &clap::Error) -> String {
+    pub fn explain(&self, definition: &clap::Command, mut mistake: clap::Error) -> String {
+        if !self.takes_program() {
+            if self.rest.iter().any(|word| word == "-np" || word == "--np") {
+                let command = self.subcommand.iter().map(|name| format!(" {}", name.display()));
+                return format!(
+                    "-np is the launcher's flag here: mpirun -np 2 gin-tests{}",
+                    String::from_iter(command)
+                );
+            }
+            // Its tip is to put the flag after `--`, where only a program's own flags make sense.
+            mistake.remove(ContextKind::Suggested);
+        }
         if let (Some(subcommand), ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) =
             (&self.subcommand, mistake.kind(), mistake.get(ContextKind::InvalidArg))
             && let Some(long) = flag.strip_prefix("--")

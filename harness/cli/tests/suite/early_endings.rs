@@ -194,8 +194,9 @@ impl Subcommand {
 fn every_subcommand_is_in_the_table() {
     let (_, help, _) = Job::new(1, "").alone("$0 --help");
     let listed = help.split("Commands:\n").nth(1).unwrap().lines().take_while(|it| !it.is_empty());
-    let listed =
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|it| *it != "help");
+    // A description that wraps goes on further to the right.
+    let listed = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let listed = listed.filter(|it| !["", "help"].contains(it));
     let tabled = SUBCOMMANDS[1..].iter().filter_map(|it| it.words.split(' ').next());
     assert_eq!(listed.sorted().collect_vec(), tabled.sorted().dedup().collect_vec());
 }

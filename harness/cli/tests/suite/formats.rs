@@ -175,3 +175,13 @@ fn the_page_opens_with_what_failed_and_where_and_folds_the_events() {
     ];
     assert!(parts.map(|part| page.find(part).expect(part)).is_sorted(), "{page}");
 }
+
+#[test]
+fn the_page_shows_no_dry_run_as_a_pass_and_no_known_defect_as_a_failure() {
+    let page = Job::new(2, "put::offsets --dry-run --html p.html").exits(0).read("p.html");
+    assert!(page.contains("1 would run") && !page.contains("Passed"), "{page}");
+    let job = Job::new(2, "--exact counter::local --fault drop-tail --expect k.toml --html p.html");
+    let page = job.file("k.toml", KNOWN).exits(0).read("p.html");
+    assert!(page.contains(">Passed<") && page.contains("href=\"#counter::local\""), "{page}");
+    assert!(!page.contains("class=\"fail\"") && !page.contains("class=\"hit\""), "{page}");
+}

@@ -36,6 +36,34 @@ fn a_misspelt_subcommand_is_suggested() {
 }
 
 #[test]
+fn a_filter_in_another_tools_style_is_explained() {
+    for (filter, hint) in
+        [("put::*", "no wildcards"), ("put::,get::", "of its own"), ("core", "the set @core")]
+    {
+        let (status, _, errors) = Job::new(1, "").alone(&format!("$0 '{filter}'"));
+        assert!(status == 3 && errors.contains(hint), "{errors}");
+    }
+}
+
+#[test]
+fn a_run_with_no_launcher_says_why_its_cases_skip() {
+    assert!(output("put::offsets put::to_self").contains("This job had 1 rank"));
+    assert!(!output("put::to_self").contains("This job had 1 rank"));
+}
+
+#[test]
+fn a_release_has_only_the_defects_of_its_own_library() {
+    let [of_nccl, of_nvshmem] = ["defects 2.32.7", "defects 3.9.1"].map(output);
+    assert!(of_nccl.contains("where: nccl") && !of_nccl.contains("where: nvshmem"), "{of_nccl}");
+    assert!(
+        of_nvshmem.contains("where: nvshmem") && !of_nvshmem.contains("where: nccl"),
+        "{of_nvshmem}"
+    );
+    let (status, _, errors) = Job::new(1, "").alone("$0 defects 13.0");
+    assert!(status == 2 && errors.contains("--target"), "{errors}");
+}
+
+#[test]
 fn lists_describe_the_cases() {
     let record: Value =
         serde_json::from_str(&output("--list --format json context::four")).unwrap();

@@ -51,7 +51,7 @@ fn a_limitation_is_excused_and_not_called_a_defect() {
     assert_eq!(cases(&job.report())[0]["limitation"], true);
     assert!(job.read("stdout").contains("fails by a known limitation: our fabric does this"));
 
-    let listing = parse(&limitation).unwrap().listing(None, None);
+    let listing = parse(&limitation).unwrap().listing(None, None).unwrap();
     assert!(listing.starts_with("limitation: ") && listing.contains("No text promises it."));
     assert!(listing.ends_with("0 known defects and 1 limitation\n"), "{listing}");
 

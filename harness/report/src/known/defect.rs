@@ -231,6 +231,11 @@ impl Defect {
         given(&self.target).is_none_or(|target| target == name)
     }
 
+    /// Whether it begins or ends at a release with the major number of `release`.
+    pub(super) fn is_numbered_like(&self, release: &Version) -> bool {
+        given(&self.from).into_iter().chain(&self.to).any(|end| end.0.first() == release.0.first())
+    }
+
     pub fn covers_version(&self, version: &str) -> bool {
         let Ok(version) = Version::try_from(version.to_owned()) else { return false };
         self.from.as_ref().is_none_or(|from| from.get_ref().is_not_after(&version))

@@ -1,14 +1,20 @@
 //! The known defects as `gin-tests defects` prints them.
 
+use anyhow::{Result, ensure};
+
 use super::{Defect, KnownDefects, Version};
 use crate::words::{count, one_line};
 
 impl KnownDefects {
     /// Those of `target` in `release`, worst first and limitations last. `None` stands for any.
-    pub fn listing(&self, target: Option<&str>, release: Option<&Version>) -> String {
+    pub fn listing(&self, target: Option<&str>, release: Option<&Version>) -> Result<String> {
+        let targets = match (target, release) {
+            (None, Some(release)) => Some(self.targets_with(release)?),
+            _ => target.map(|target| vec![target]),
+        };
         let release = release.map(Version::to_string);
         let is_in = |defect: &&Defect| {
-            target.is_none_or(|it| defect.covers_target(it))
+            targets.as_ref().is_none_or(|all| all.iter().any(|it| defect.covers_target(it)))
                 && release.as_ref().is_none_or(|it| defect.covers_version(it))
         };
         let mut defects: Vec<_> = self.0.iter().filter(is_in).collect();
@@ -22,7 +28,20 @@ impl KnownDefects {
         total.extend(
             (limitations > 0).then(|| format!(" and {}", count(limitations, "limitation"))),
         );
-        format!("{entries}{total}{scope}\n")
+        Ok(format!("{entries}{total}{scope}\n"))
+    }
+
+    /// The targets of which `release` may be one. An entry for every release of NVSHMEM is not about
+    /// NCCL's 2.30.7.
+    fn targets_with(&self, release: &Version) -> Result<Vec<&str>> {
+        let alike = self.0.iter().filter(|defect| defect.is_numbered_like(release));
+        let targets =
+            Vec::from_iter(alike.filter_map(|it| Some(it.target.as_ref()?.get_ref().as_str())));
+        ensure!(
+            !targets.is_empty(),
+            "no listed release is numbered like {release}; name its library with --target"
+        );
+        Ok(targets)
     }
 }
 

@@ -146,7 +146,7 @@ impl Provider for ReferenceProvider {
 
     fn caveat(&self) -> Option<&'static str> {
         Some(
-            "This run tested the suite's own reference implementation. It says nothing about NCCL or RCCL.",
+            "This run tested the suite's own reference implementation. It says nothing about NCCL, RCCL or NVSHMEM.",
         )
     }
 

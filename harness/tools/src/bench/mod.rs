@@ -6,6 +6,7 @@ mod meter;
 mod options;
 mod output;
 mod pairs;
+mod plot;
 mod results;
 mod run;
 mod schedule;

@@ -15,8 +15,9 @@ use gin_setup::Testbed;
 use crate::bench::measurement::Measurement;
 use crate::bench::meter::Meter;
 use crate::bench::options::BenchOptions;
-use crate::bench::output::{BenchResults, plot};
+use crate::bench::output::BenchResults;
 use crate::bench::pairs::measure_pairs;
+use crate::bench::plot::plot;
 use crate::bench::results::outliers;
 use crate::bench::schedule::Sweep;
 

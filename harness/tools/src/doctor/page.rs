@@ -6,6 +6,7 @@ use gin_device::copies::Copied;
 use gin_provider::doctor::{Check, Level};
 use gin_report::events::Status;
 use gin_report::exit::Exit;
+use gin_report::words::group_ranks;
 use itertools::Itertools;
 use serde::Serialize;
 use tabled::builder::Builder;
@@ -71,6 +72,7 @@ fn list_checks(f: &mut fmt::Formatter, checks: &[Check]) -> fmt::Result {
     Ok(())
 }
 
+/// All but the host's name.
 impl fmt::Display for HostPage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Map { agents, paths } = &self.map;
@@ -87,7 +89,7 @@ impl fmt::Display for HostPage {
         let devices = [heading(&["device", "what", "bus", "NUMA node", "memory"])]
             .into_iter()
             .chain(agents.iter().map(agent));
-        writeln!(f, "host {}\n\n{}", self.host, table(devices))?;
+        writeln!(f, "{}", table(devices))?;
         if !paths.is_empty() {
             let owners = || {
                 agents
@@ -189,11 +191,39 @@ impl fmt::Display for Probe {
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.hosts.iter().try_for_each(|host| writeln!(f, "{host}"))?;
+        // Hosts that are alike are told of once, so that an odd one stands out.
+        for (text, alike) in group_ranks(self.hosts.iter().map(ToString::to_string).enumerate()) {
+            let names = alike.iter().map(|&index| &self.hosts[index].host).join(", ");
+            writeln!(f, "{} {names}\n\n{text}", if alike.len() == 1 { "host" } else { "hosts" })?;
+        }
         writeln!(f, "all ranks\n")?;
         list_checks(f, &self.checks)?;
         self.see_also.iter().try_for_each(|pointer| writeln!(f, "\n{pointer}"))?;
         self.backends.iter().try_for_each(|probe| write!(f, "\n{probe}"))?;
         self.advice.iter().try_for_each(|advice| write!(f, "\n{advice}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_that_are_alike_share_a_section() {
+        let host = |(name, finding): (&str, &str)| HostPage {
+            host: name.into(),
+            ranks: Vec::new(),
+            map: Map { agents: Vec::new(), paths: Vec::new() },
+            copies: Vec::new(),
+            checks: vec![Check::blocker("link", finding, "")],
+        };
+        let hosts = [("a", "usual"), ("b", "odd"), ("c", "usual")].map(host).into();
+        let (checks, backends) = (Vec::new(), Vec::new());
+        let text =
+            Diagnosis { hosts, checks, backends, advice: None, see_also: None, exit: Exit::Failed }
+                .to_string();
+        let parts = ["hosts a, c\n", "link: usual", "host b\n", "link: odd"];
+        assert!(parts.map(|part| text.find(part).expect(part)).is_sorted(), "{text}");
+        assert_eq!(text.matches("usual").count(), 1, "{text}");
     }
 }
