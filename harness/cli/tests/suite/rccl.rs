@@ -257,7 +257,7 @@ fn its_list_excuses_what_the_emulator_showed_of_nccls_defects_and_nothing_else()
 }
 
 #[test]
-fn its_defects_are_listed_apart_and_as_seen_on_an_emulator() {
+fn its_defects_are_listed_apart_and_as_seen_on_an_emulator_or_only_read() {
     let list = |flags: &str| {
         let (status, text, warnings) = Job::new(1, "").alone(&format!("$0 defects {flags}"));
         assert_eq!((status, warnings.as_str()), (0, ""));
@@ -265,10 +265,11 @@ fn its_defects_are_listed_apart_and_as_seen_on_an_emulator() {
     };
     let text = list("--target rccl 2.30.4");
     let places: Vec<_> = text.lines().filter(|line| line.starts_with("  where: ")).collect();
-    let is_seen = |it: &&str| it.contains("where: rccl ") && !it.contains("not yet seen");
-    assert!(places.len() > 1 && places.iter().all(is_seen), "{text}");
-    assert_eq!(text.matches("(seen on an emulator)\n").count(), places.len(), "{text}");
-    let total = format!("{} known defects and 3 limitations in rccl 2.30.4\n", places.len() - 3);
+    assert!(places.len() > 1 && places.iter().all(|it| it.contains("where: rccl ")), "{text}");
+    let unseen = places.iter().filter(|it| it.contains("not yet seen")).count();
+    let marks = ["(seen on an emulator)\n", "(read in the source)\n"];
+    assert_eq!(marks.map(|it| text.matches(it).count()), [places.len() - unseen, unseen], "{text}");
+    let total = format!("{} known defects and 4 limitations in rccl 2.30.4\n", places.len() - 4);
     assert!(text.ends_with(&total), "{text}");
     assert!(!list("--target nccl").contains("where: rccl") && list("").contains("where: rccl"));
 }
