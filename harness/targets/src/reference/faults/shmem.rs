@@ -5,8 +5,9 @@ use gin_api::Fault;
 use gin_api::target::{GraphId, QUEUE_PAIRS, Session, ShmemCall, ShmemHost, TeamHandle, Transport};
 use gin_kernels::abi::{Outcome, ShmemTeamShape, SignalOp};
 
+use super::FaultyComm;
+use super::device::device_defects;
 use super::relay::FaultyRelay;
-use super::{FaultyComm, device_defects};
 
 fn distorted(fault: Fault, calls: &[ShmemCall]) -> Vec<ShmemCall> {
     let mut calls = calls.to_vec();
