@@ -32,7 +32,8 @@ fn report(job: &Job) -> Value {
 fn a_race_and_a_deadlock_are_reported_with_their_lines_and_the_mended_program_passes() {
     let job = Job::new(1, "").with_mpirun();
     let stage = project_file("harness/cli/tests/suite/probe/stage");
-    assert!(job.command(stage.to_str().unwrap()).status().unwrap().success());
+    let plugin = env!("CARGO_BIN_EXE_gin-tests-plugin");
+    assert!(job.command(stage.to_str().unwrap()).arg(plugin).status().unwrap().success());
     let check = |arguments: &str| {
         let places = "CUDA_HOME=$PWD/cuda NCCL_HOME=$PWD/nccl";
         job.alone(&format!("{places} $0 check -np 2 -- ./message kernel.cubin {arguments}"))
