@@ -95,7 +95,15 @@ impl<'a> Deployment<'a> {
         };
         let mut offer = target.offer(&software[0].library, &situation)?;
         if let Some(name) = &choices.backend {
-            let number = offer.choose_backend(name, nic, &facts[0].variables)?;
+            let is_for_want_of_gpu = choices.leaves_target_open() && target.vendor().is_none();
+            let number = offer.choose_backend(name, nic, &facts[0].variables).map_err(|error| {
+                match is_for_want_of_gpu {
+                    true => {
+                        anyhow!("{error}; no GPU was found, so the target is {}", target.name())
+                    }
+                    false => error,
+                }
+            })?;
             values.extend(known.backend_gate().map(|gate| (gate, number)));
         }
         let shown = |(name, file): (&String, &PathBuf)| (name.clone(), file.display().to_string());

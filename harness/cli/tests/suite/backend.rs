@@ -13,7 +13,9 @@ fn it_sets_the_librarys_variable() {
 #[test]
 fn one_that_is_unknown_or_does_not_run_on_the_nic() {
     Job::new(2, "--backend warp").exits(2).complains(&["\"warp\"", "proxy, gdaki, gpi, efa"]);
-    Job::new(2, "--backend gdaki").exits(2).complains(&["gdaki does not run on --nic soft"]);
+    Job::new(2, "--backend gdaki")
+        .exits(2)
+        .complains(&["gdaki does not run on --nic soft", "no GPU was found"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ fn all_clear(host: &Host, checks: &[Check]) -> Option<Check> {
         let names_setting = || host.variables.keys().any(|name| check.finding.contains(name));
         check.name == SETTINGS || check.status != Level::Ok && names_setting()
     };
-    let finding = format!("{} set, and none is in the way", host.variables.len());
+    let finding =
+        format!("none of the library's variables is in the way ({} set)", host.variables.len());
     (!checks.iter().any(objects)).then(|| Check::ok(SETTINGS, finding))
 }

@@ -24,11 +24,11 @@ use crate::doctor::probe::{Probe, Prober};
 const RAILS_ARE_APART: &str = "\
 A full connection times out, and one along rails works, so this fabric's rails seem not to be joined.";
 const USE_SOFT_NIC: &str = "To test this library without that network: mpirun -np 2 gin-tests";
-const USE_EXEC: &str = "To run your own program so: mpirun -np 2 gin-tests exec";
+const USE_EXEC: &str = "To run your own program that way: mpirun -np 2 gin-tests exec";
 const CLEAR_BLOCKERS: &str = "Clear the blockers above.";
 const MIND_BLOCKERS: &str = "The blockers above did not stop this job, but they may stop another.";
 const USE_CPU: &str = "\
-GIN is off: the library was not started, for want of a GPU, the library or a compiler.
+GIN is off: the library was not started, because a GPU, the library or a compiler is missing.
 To run the suite on the CPU: mpirun -np 2 gin-tests";
 
 /// The doctor's puts are far shorter than the longest case, so by default they wait less.
@@ -81,7 +81,7 @@ pub fn run(
         }
         Some(_) if has_blockers => Some(CLEAR_BLOCKERS.into()),
         Some(_) => known.verbose.filter(|_| has_library).map(|Preset { name, value }| {
-            format!("Set {name}={value} for more of the library's words.")
+            format!("Set {name}={value} to see more of the library's log.")
         }),
     };
     let copies_failed = all_checks().any(|it| it.name == COPIES);

@@ -114,7 +114,7 @@ impl fmt::Display for HostPage {
                     .collect()
             };
             let top = [String::new()].into_iter().chain(owners()).collect();
-            let key = "who reaches whose memory (-> the row reaches the column), link, hops/NUMA distance";
+            let key = "access (->: the row reaches the column's memory), link, hops/NUMA distance";
             writeln!(f, "  {key}\n{}", table([top].into_iter().chain(agents.iter().map(row))))?;
         }
         if !self.copies.is_empty() {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use gin_api::kernel::{Arrives, Peer};
-use gin_api::{Api, Case, Cause, Finding, GinUse, Kind, Resources, Test, signal};
+use gin_api::{Api, Case, Cause, Finding, GinUse, Resources, Test, signal};
 use gin_provider::{NicKind, Variables, note_on_sources};
 use gin_report::describe::{quote_end, suspects};
 use gin_report::events::{Status, Suspect};
@@ -201,7 +201,7 @@ impl Put {
             format!("rank {} on {}: {message}", it.rank, run.rank_hosts[it.rank])
         };
         let output = done.output.iter().find(|output| output.rank == done.findings[0].rank);
-        let telling = done.findings.iter().filter(|it| it.kind != Kind::LeftWaiting);
+        let telling = done.findings.iter().filter(|it| !it.is_incidental());
         let lines = telling.take(MOST_FINDINGS).map(line);
         let lines = lines.chain(output.map(|output| quote_end(&output.text)));
         let failed = result(Status::Fail, lines.collect());

@@ -73,7 +73,8 @@ pub fn run(
     let Campaign { run, programs, operations, checks, skipped, failure, .. } = campaign;
     let missing = skipped.filter(|_| programs == 0).map(|why| format!("no program ran: {why}"));
     let programs = count(programs as usize, "program");
-    console.say(&format!("{programs} of {operations} operations in all, {checks} checks"));
+    let verdict = if failure.is_none() && missing.is_none() { "; none failed" } else { "" };
+    console.say(&format!("{programs} with {operations} operations and {checks} checks{verdict}"));
     let Some(Failure { program, findings }) = failure else {
         return Ok(Ending::finished(false, missing));
     };
