@@ -101,11 +101,6 @@ impl Nic {
         std::mem::take(&mut self.traffic_classes.lock())
     }
 
-    /// Where its listeners are.
-    pub fn ip_address(&self) -> IpAddr {
-        self.address
-    }
-
     /// Restarts the random choices of chaos.
     pub fn seed(&self, seed: u64) {
         self.dice.lock().seed(seed);

@@ -142,7 +142,7 @@ pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding>
                 Some(worker.with_activity(Kind::OutOfTime, format!("{cutoff}{during}: {advice}")))
             }
             Suspicion::WaitingOnHost => {
-                let message = format!("was waiting on the host for {}", name_ranks(&suspects));
+                let message = format!("waiting on the host for {}", name_ranks(&suspects));
                 Some(Finding::new(rank, Kind::LeftWaiting, message))
             }
         });
@@ -163,7 +163,9 @@ pub(crate) fn explain_cutoff(members: &[Member], cutoff: Cutoff) -> Vec<Finding>
             finding.fields.insert("standstill".into(), true.into());
         }
     }
-    findings.extend(Ended::among(members).filter_map(|worker| {
+    // A brief report shows only the first few.
+    workers.sort_by_key(|worker| (worker.state.snapshot.unfinished == 0, worker.rank));
+    findings.extend(workers.iter().filter_map(|worker| {
         Some(Finding::new(worker.rank, Kind::NicState, nic_state(&worker.state.snapshot)?))
     }));
     findings
@@ -174,7 +176,10 @@ fn nic_state(snapshot: &Snapshot) -> Option<String> {
         events.iter().map(|event| format!("\n      {event}")).collect::<String>()
     };
     let Snapshot { unfinished, oldest_unfinished, last_events, .. } = snapshot;
-    let requests = count(*unfinished as usize, "unfinished request");
+    let requests = match unfinished {
+        0 => "no unfinished requests".into(),
+        _ => count(*unfinished as usize, "unfinished request"),
+    };
     (!last_events.is_empty()).then(|| {
         let (oldest, last) = (list(oldest_unfinished), list(last_events));
         format!("the soft NIC had {requests}{oldest}\n    and its last events were{last}")
