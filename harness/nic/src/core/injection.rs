@@ -88,13 +88,12 @@ fn shift(verb: &mut Verb) {
     }
 }
 
-/// On a reliable queue pair, libraries signal with an atomic add.
+/// On a reliable queue pair, libraries signal with an atomic add. NVSHMEM's is a masked one of a single field.
 fn change_addend(work: &mut WorkRequest, in_order: bool, change: impl FnOnce(u64) -> u64) {
+    let adds = |change| matches!(change, Change::Add | Change::MaskedAdd { boundaries: 0 });
     let addend = match (&mut work.signal, &mut work.verb) {
         (Some(signal), _) => &mut signal.addend,
-        (_, Verb::Atomic { atomic, .. }) if in_order && atomic.change == Change::Add => {
-            &mut atomic.operand
-        }
+        (_, Verb::Atomic { atomic, .. }) if in_order && adds(atomic.change) => &mut atomic.operand,
         _ => return,
     };
     *addend = change(*addend);
@@ -133,5 +132,26 @@ fn sabotage(fault: Fault, work: &mut WorkRequest, in_order: bool, handling: &mut
     };
     if late && has_data {
         handling.delay += LATE;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::core::{Atomic, Location};
+
+    #[test]
+    fn either_kind_of_add_is_a_signal_that_can_be_lost() {
+        let left_of = |change| {
+            let atomic = Atomic { change, wide: true, operand: 7, expected: 0 };
+            let cell = Location { key: 1, address: 0 };
+            let mut work = WorkRequest::new(0, Verb::Atomic { cell, atomic, into: None });
+            sabotage(Fault::DropSignal, &mut work, true, &mut Handling::default());
+            let Verb::Atomic { atomic, .. } = work.verb else { unreachable!() };
+            atomic.operand
+        };
+        assert_eq!(left_of(Change::Add), 0);
+        assert_eq!(left_of(Change::MaskedAdd { boundaries: 0 }), 0);
+        assert_eq!(left_of(Change::SetIfEqual), 7);
     }
 }
