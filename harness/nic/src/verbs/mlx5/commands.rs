@@ -9,11 +9,10 @@ use crate::verbs::hca::{Hca, LOG_MAX_COMPLETIONS};
 use crate::verbs::mlx5::completion_ring::{CompletionRing, Subscription};
 use crate::verbs::mlx5::doorbell::Page;
 use crate::verbs::mlx5::fields::{Field, NUMBER, OPCODE, check_length, cq, opcode, qp, unknown};
-use crate::verbs::mlx5::poller::{self, QUEUES};
-use crate::verbs::mlx5::queues::{Queues, WatchedPage};
+use crate::verbs::mlx5::queues::{QUEUES, Queues, WatchedPage};
 use crate::verbs::mlx5::send_ring::SendRing;
 use crate::verbs::mlx5::umem::{Place, Umem};
-use crate::verbs::mlx5::{cqe, transitions, wqe};
+use crate::verbs::mlx5::{auditor, cqe, poller, transitions, wqe};
 use crate::verbs::sys::{IBV_MTU_256, MLX5_SND_DBR};
 
 /// What a command has made, and its number.
@@ -189,6 +188,7 @@ pub fn destroy(hca: &Hca, object: Object) -> CallResult {
     match object {
         Object::QueuePair(number) => {
             let Some(ring) = queues.send_rings.remove(&number) else { return Ok(()) };
+            auditor::await_reading();
             hca.adapter.destroy_pair(&ring.pair);
             let page_id = qp::UAR_PAGE.get(&ring.context) as u32;
             if let Entry::Occupied(mut watched) = queues.watched.entry(page_id) {

@@ -16,7 +16,7 @@ use crate::verbs::ibv::domain;
 use crate::verbs::ibv::srq::Srq;
 use crate::verbs::mlx5::completion_ring::CompletionRing;
 use crate::verbs::mlx5::cqe;
-use crate::verbs::mlx5::poller::QUEUES;
+use crate::verbs::mlx5::queues::QUEUES;
 use crate::verbs::mlx5::umem::{Place, Umem};
 use crate::verbs::mlx5::wqe::{HAS_ROUTING_HEADER, SOURCE_INDEX_SHIFT};
 use crate::verbs::port::{self, Link, Route};

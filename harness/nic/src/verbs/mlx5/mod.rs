@@ -4,6 +4,7 @@
 //! It then writes work queue entries (WQEs) into a send ring, and rings a [`doorbell`]. The poller
 //! turns the entries into work requests, and writes completion queue entries (CQEs) into another ring.
 
+mod auditor;
 mod capabilities;
 pub(crate) mod commands;
 mod completion_ring;

@@ -1,11 +1,13 @@
 //! All that the program has made through DevX, and what the poller does with it in a round.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 
-use crate::core::{Completion, Refused};
+use crate::core::{Completion, Memory, Refused};
 use crate::faults::Condition;
 use crate::trace::UnderWay;
 use crate::verbs::hca::Hca;
@@ -13,6 +15,34 @@ use crate::verbs::mlx5::completion_ring::CompletionRing;
 use crate::verbs::mlx5::doorbell::{Page, Ring};
 use crate::verbs::mlx5::send_ring::SendRing;
 use crate::verbs::mlx5::umem::{Fetch, Umem, fetch_all};
+
+/// The poller holds the lock for a whole round, so nothing goes away in the middle of one.
+pub static QUEUES: LazyLock<Mutex<Queues>> = LazyLock::new(Mutex::default);
+
+/// Where a queue pair's doorbell record has its send counter.
+pub struct Record {
+    pair: u32,
+    memory: Arc<dyn Memory>,
+    address: u64,
+}
+
+/// Each queue pair's count. One that cannot be read is left out, because a program may free it before
+/// it destroys an idle queue pair.
+///
+/// # Safety
+/// None of the queue pairs may have been destroyed.
+pub unsafe fn read_records(records: Vec<Record>) -> Vec<(u32, u16)> {
+    let mut all = Vec::from_iter(records.into_iter().map(|record| (record, [0; 4], Ok(()))));
+    let fetches = all.iter_mut().map(|(record, word, outcome)| Fetch {
+        memory: record.memory.clone(),
+        parts: vec![(record.address, &mut word[..])],
+        outcome,
+    });
+    // SAFETY: creation checked each record, which its queue pair keeps registered.
+    unsafe { fetch_all(fetches.collect()) };
+    let read = all.into_iter().filter(|(.., outcome)| outcome.is_ok());
+    read.map(|(record, word, _)| (record.pair, u32::from_be_bytes(word) as u16)).collect()
+}
 
 /// A doorbell page that some queue pairs use. It lasts as long as they do, even if it is freed.
 pub struct WatchedPage {
@@ -30,6 +60,8 @@ pub struct Queues {
     pub send_rings: HashMap<u32, SendRing>,
     /// The shared receive queues of the verbs whose numbers the program has asked for.
     pub shared_receives: HashSet<u32>,
+    /// When the poller last found something to do.
+    pub worked_at: Option<Instant>,
 }
 
 impl Queues {
@@ -54,37 +86,23 @@ impl Queues {
         let _under_way = (!rung.is_empty()).then(UnderWay::begin);
         // These first, since most stores replace none.
         self.fetch(hca, &rung);
-        for (pair, count) in self.records(&neighbours) {
+        // SAFETY: their queue pairs are here.
+        for (pair, count) in unsafe { read_records(self.records(&neighbours)) } {
             self.send_rings.entry(pair).and_modify(|ring| ring.announce(hca, count));
         }
         self.fetch(hca, &neighbours);
         !rung.is_empty()
     }
 
-    /// Looks for entries that a record announces, and that nobody rings for.
-    pub fn audit(&mut self, hca: &Hca) {
-        let _under_way = UnderWay::begin();
-        let all: Vec<_> = self.send_rings.keys().copied().collect();
-        for (pair, count) in self.records(&all) {
-            self.send_rings.entry(pair).and_modify(|ring| ring.audit(hca, count));
-        }
-    }
-
-    /// What the records of those of `pairs` say that are ready to send. One that cannot be read is
-    /// left out, because a program may free it before it destroys an idle queue pair.
-    fn records(&self, pairs: &[u32]) -> Vec<(u32, u16)> {
-        let rings = pairs.iter().filter_map(|pair| self.send_rings.get(pair));
-        let mut all: Vec<_> =
-            rings.filter(|ring| ring.keeps_record()).map(|ring| (ring, [0; 4], Ok(()))).collect();
-        let fetches = all.iter_mut().map(|(ring, word, outcome)| Fetch {
-            memory: ring.record.umem.memory.clone(),
-            parts: vec![(ring.record.address, &mut word[..])],
-            outcome,
-        });
-        // SAFETY: creation checked each record, which stays registered.
-        unsafe { fetch_all(fetches.collect()) };
-        let read = all.into_iter().filter(|(.., outcome)| outcome.is_ok());
-        read.map(|(ring, word, _)| (ring.pair.number, u32::from_be_bytes(word) as u16)).collect()
+    /// The records of those of `pairs` that are ready to send.
+    pub fn records<'a>(&self, pairs: impl IntoIterator<Item = &'a u32>) -> Vec<Record> {
+        let rings = pairs.into_iter().filter_map(|pair| self.send_rings.get(pair));
+        let record = |SendRing { pair, record, .. }: &SendRing| Record {
+            pair: pair.number,
+            memory: record.umem.memory.clone(),
+            address: record.address,
+        };
+        rings.filter(|ring| ring.keeps_record()).map(record).collect()
     }
 
     /// Posts the entries of `pairs` that have been announced.
