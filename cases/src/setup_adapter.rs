@@ -1,9 +1,11 @@
 //! The part of the `setup` group that asks the soft NIC what a devComm has made of it.
 
 use gin_api::Setting::Forced;
-use gin_api::{Case, CommOptions, Connection, Fault, Feature, Layout, Resources, Result, Test};
+use gin_api::{
+    Case, CommOptions, Connection, Fault, Feature, Layout, Resources, Result, Team, Test,
+};
 
-use crate::scenario::{carries_a_put, rail_case};
+use crate::scenario::{carries_a_put, put_within, rail_case};
 
 /// A service level on InfiniBand. On RoCE it is a type of service, whose two lowest bits are not the
 /// sender's to set.
@@ -65,5 +67,5 @@ fn rail_queue_pairs(t: &mut Test) -> Result<()> {
     let (full, rail) = (made_by(Connection::Full)?, made_by(Connection::Rail)?);
     let wrong = format!("a rail devComm made {rail} queue pairs, and a full one {full}");
     t.check(rail < full || rail == 0, wrong);
-    Ok(())
+    put_within(t, Team::Rail, Resources { connection: Connection::Rail, ..Resources::gin() })
 }

@@ -22,7 +22,7 @@ struct Shape {
 
 const ON_DEVICE: Shape = Shape { src: &[Device, Device], dst: &[Device, Device], start: 0 };
 const MIXED: Shape = Shape { src: &[Device, Host], dst: &[Host, Device], start: 0 };
-const INNER: Shape = Shape { start: 64 * KI, ..MIXED };
+const INNER: Shape = Shape { src: &[Device, Host], dst: &[Device, Host], start: 64 * KI };
 const ON_HOST: Shape = Shape { src: &[Host], dst: &[Host], start: 0 };
 
 const BYTES: u64 = 16 * KI;

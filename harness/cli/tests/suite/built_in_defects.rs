@@ -22,6 +22,7 @@ const MOVE_NO_DATA: [&str; 5] = [
     "settings::collapsed_queue_get",
     "settings::forced_mcst_timed_flush",
 ];
+const NEED_FOUR_RANKS: &str = "comm::shrink_shared setup::rail_queue_pairs";
 
 pub fn built_in() -> KnownDefects {
     list_of(NCCL)
@@ -45,7 +46,13 @@ pub fn cases_of(defect: &Defect) -> impl Iterator<Item = &str> {
 }
 
 /// Runs `cases` on the reference, with every entry of `target`'s made to apply there.
-fn on_the_reference(target: &dyn Provider, cases: &str, fault: &str, exit: i32) -> Report {
+fn on_the_reference(
+    target: &dyn Provider,
+    ranks: usize,
+    cases: &str,
+    fault: &str,
+    exit: i32,
+) -> Report {
     let is_condition = |line: &str| {
         let keys = ["target", "from", "to", "backend", "nic", "link", "max_mtu"];
         line.split_once(" = ").is_some_and(|(key, _)| keys.contains(&key))
@@ -53,7 +60,7 @@ fn on_the_reference(target: &dyn Provider, cases: &str, fault: &str, exit: i32) 
     let lines = target.known_defects().split_inclusive('\n');
     let list: String = lines.filter(|line| !is_condition(line)).collect();
     let args = format!("--include-ignored --exact {cases} --fault {fault} --expect all.toml");
-    let job = Job::new(2, &args).file("all.toml", list).exits(exit);
+    let job = Job::new(ranks, &args).file("all.toml", list).exits(exit);
     let report: Report = serde_json::from_value(job.report()).unwrap();
     for found in report.cases.iter().flat_map(|case| &case.findings) {
         let declared = found.kind.fields();
@@ -116,7 +123,8 @@ fn a_planted_fault_in_an_entrys_case_fails_the_run() {
     ids.sort_unstable();
     ids.dedup();
     for fault in ["flip-bit", "drop-tail", "crash"] {
-        let report = on_the_reference(NCCL, &ids.join(" "), fault, 1);
+        let mut report = on_the_reference(NCCL, 2, &ids.join(" "), fault, 1);
+        report.cases.extend(on_the_reference(NCCL, 4, NEED_FOUR_RANKS, fault, 1).cases);
         let failed: Vec<_> = report.cases.iter().filter(|it| it.status == Status::Fail).collect();
         for case in &failed {
             assert!(case.fails_the_run(false), "{fault} is excused: {case:?}");
@@ -148,7 +156,7 @@ fn a_planted_fault_in_the_case_of_an_entry_of_nvshmems_fails_the_run() {
     let known = list_of(NVSHMEM);
     let ids = known.0.iter().flat_map(cases_of).unique().collect_vec();
     for fault in ["flip-bit", "crash"] {
-        let report = on_the_reference(NVSHMEM, &(ids.join(" ") + " --timeout 5"), fault, 1);
+        let report = on_the_reference(NVSHMEM, 2, &(ids.join(" ") + " --timeout 5"), fault, 1);
         let failed = report.cases.iter().filter(|it| it.status == Status::Fail).collect_vec();
         // Atomics have no byte to damage.
         assert!(failed.len() > ids.len() / 2, "{fault} struck {}", failed.len());
@@ -171,7 +179,7 @@ fn an_entry_excuses_a_fault_that_is_its_defect() {
         ("spill-descriptor", lend_a_descriptor, "past the descriptor"),
         ("host-reversed", "host::in_order host::group_in_order", "out of order"),
     ] {
-        for case in on_the_reference(NCCL, cases, fault, 0).cases {
+        for case in on_the_reference(NCCL, 2, cases, fault, 0).cases {
             assert!(case.known.as_ref().is_some_and(|it| it.contains(reason)), "{case:?}");
         }
     }

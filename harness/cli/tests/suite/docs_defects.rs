@@ -71,11 +71,13 @@ fn table(defects: &[Defect], all: &[Recorded], way: (&str, &str)) -> String {
     table
 }
 
-/// The command and the first findings of the newest run that shows `defect`.
-fn example(defect: &Defect, all: &[Recorded]) -> String {
+/// The command and the first findings of the newest run that shows `defect`: one of `all`, or else one
+/// of those with more ranks.
+fn example(defect: &Defect, all: &[Recorded], larger: &[Recorded]) -> String {
     let newest_first = RELEASES.iter().rev().flat_map(|release| {
         WAYS.iter().flat_map(|(_, nic, backend)| runs(all, release, (nic, backend)))
     });
+    let newest_first = newest_first.chain(larger.iter().rev());
     let mut shown =
         newest_first.filter_map(|recorded| Some((&recorded.run, evidence(defect, recorded)?)));
     let Some((run, result)) = shown.next() else {
@@ -90,8 +92,8 @@ fn example(defect: &Defect, all: &[Recorded]) -> String {
     let port: String = link.chain(run.mtu.map(|mtu| format!(" --mtu {mtu}"))).collect();
     let (release, nic, backend) = (&run.target_version, &run.nic, run.backend.as_ref().unwrap());
     let mut text = format!(
-        "On {release}:\n\n```\n$ mpirun -np 2 gin-tests --nic {nic}{port} --backend {backend} --lib nccl-{release}{flags} --strict --exact {}\n",
-        result.id
+        "On {release}:\n\n```\n$ mpirun -np {} gin-tests --nic {nic}{port} --backend {backend} --lib nccl-{release}{flags} --strict --exact {}\n",
+        run.ranks, result.id
     );
     let own = result.findings.iter().filter(|finding| finding.rank == result.findings[0].rank);
     for finding in own.filter(|finding| !finding.message.contains('\n')).take(2) {
@@ -155,8 +157,8 @@ fn rccl_section() -> String {
 
 #[test]
 fn the_page_is_current() {
-    let is_shown = |Recorded { run, .. }: &Recorded| run.target == "nccl" && run.ranks == 2;
-    let all: Vec<_> = recorded_runs().into_values().filter(is_shown).collect();
+    let of_nccl = recorded_runs().into_values().filter(|it| it.run.target == "nccl");
+    let (all, larger): (Vec<_>, Vec<_>) = of_nccl.partition(|it| it.run.ranks == 2);
     let (defects, repeats) = firsts_and_repeats(built_in().0);
     let mut page = overview(&defects);
     for (heading, nic, backend) in WAYS {
@@ -166,15 +168,15 @@ fn the_page_is_current() {
         let (reason, details) = (defect.reason.get_ref(), defect.details.as_ref().unwrap());
         let ids = joined(cases_of(defect).map(|id| format!("`{id}`")));
         let releases = joined(RELEASES.into_iter().filter(|it| defect.covers_version(it)));
-        let (example, standing) = (example(defect, &all), standing(defect));
+        let (example, standing) = (example(defect, &all, &larger), standing(defect));
         write!(page, "\n## {number}. {reason}\n\n{standing}\n\n{details}\nListed for {releases}. Cases: {ids}.\n\n{example}").unwrap();
         for repeat in repeats.iter().filter(|it| it.reason.get_ref() == reason) {
             let details = repeat.details.as_ref().unwrap();
+            let ids = joined(cases_of(repeat).map(|id| format!("`{id}`")));
+            let has_own_cases = cases_of(repeat).all(|id| cases_of(defect).all(|it| it != id));
             let opening = match repeat.limitation.as_ref().filter(|_| !defect.is_limitation()) {
-                Some(why) => {
-                    let ids = joined(cases_of(repeat).map(|id| format!("`{id}`")));
-                    format!("In {ids} it is only a limitation. {why}")
-                }
+                Some(why) => format!("In {ids} it is only a limitation. {why}"),
+                None if has_own_cases => format!("It also shows in {ids}."),
                 None => "It is listed for a real NIC too, where its cases may pass.".into(),
             };
             write!(page, "\n{opening}\n{details}").unwrap();

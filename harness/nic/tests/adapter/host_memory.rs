@@ -128,6 +128,14 @@ fn every_page_of_a_region_must_have_its_rights() {
 }
 
 #[test]
+fn a_region_cannot_go_on_from_the_hosts_memory_into_a_gpus() {
+    let (rig, memory) = (Rig::new(), crate::rig::gpu::Allocation::new(2 * page_size()).device);
+    protect(memory.part(0, page_size()), PROT_READ | PROT_WRITE);
+    assert_eq!(rig.register(rig.pd, memory, 0).err(), Some(EFAULT));
+    rig.finds(&["ibv_reg_mr", "the host's at first"]);
+}
+
+#[test]
 fn a_region_cannot_reach_past_the_end_of_a_file() {
     let rig = Rig::new();
     let memory = pages(4);

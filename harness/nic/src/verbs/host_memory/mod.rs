@@ -63,7 +63,9 @@ pub fn open(
     let samples: Vec<_> = edges.chain([address, end - 1]).collect();
     for &at in &samples {
         if !is_readable(at)? {
-            return of_gpu(at);
+            of_gpu(at)?;
+            // Hardware pins the host's pages in another way than a GPU's, and no copy serves both.
+            return Err(fault(format!("the host's at first, and a GPU's at {at:#x}")));
         }
     }
     if let Some(at) = samples.iter().find(|&&at| writes && probe::is_read_only(at)) {

@@ -128,9 +128,7 @@ impl Finder<'_> {
         let is_reaching = |case: &Outline| case.code.iter().any(|part| parts.contains(part));
         let reaching = self.cases.iter().positions(is_reaching).collect_vec();
         let text = self.headers.read(&site.edit.file)?;
-        // A brace at the start of a line ends the function before this one.
-        let start = text[..site.edit.bytes.start].rfind("\n}").unwrap_or(0);
-        let cases = likeliest_first(self.cases, &reaching, &text[start..site.edit.bytes.end]);
+        let cases = likeliest_first(self.cases, &reaching, &text, site.edit.bytes.end);
         Ok(Mutant { site, parts, cases })
     }
 

@@ -39,14 +39,33 @@ impl Outline {
     }
 }
 
-/// Orders `indices` of `cases` for a mutant that `source` leads up to. First come the cases that share
-/// rare words with it. Each case that is taken counts against the others of its subject.
-pub fn likeliest_first(cases: &[Outline], indices: &[usize], source: &str) -> Vec<usize> {
+/// The words that lead up to byte `end` of a header, each weighed by how few functions have it.
+fn telling_words(header: &str, end: usize) -> HashMap<String, f64> {
+    // A brace at the start of a line ends a function.
+    let functions =
+        Vec::from_iter(header.split("\n}").map(|it| HashSet::<_>::from_iter(words(it))));
+    let own = header[..end].rsplit("\n}").next().unwrap_or_default();
+    let weigh = |word: String| {
+        let users = functions.iter().filter(|it| it.contains(&word)).count();
+        (word, 1.0 / users.max(1) as f64)
+    };
+    words(own).map(weigh).collect()
+}
+
+/// Orders `indices` of `cases` for a mutant that ends at byte `end` of `header`. First come the cases that
+/// share rare words with its function. Each case that is taken counts against the others of its subject.
+pub fn likeliest_first(
+    cases: &[Outline],
+    indices: &[usize],
+    header: &str,
+    end: usize,
+) -> Vec<usize> {
     let rarity = |word: &String| {
         let users = cases.iter().filter(|case| case.words.contains(word)).count();
         (cases.len() as f64 / users.max(1) as f64).ln()
     };
-    let shared: HashMap<_, _> = words(source).map(|word| (word.clone(), rarity(&word))).collect();
+    let mut shared = telling_words(header, end);
+    shared.iter_mut().for_each(|(word, weight)| *weight = weight.sqrt() * rarity(word));
     let promise = |&index: &usize| {
         let Outline { words, worth, .. } = &cases[index];
         let mut rarities = Vec::from_iter(words.iter().filter_map(|word| shared.get(word)));
@@ -75,7 +94,8 @@ mod tests {
     fn a_case_named_like_the_source_comes_first_and_then_the_subjects_take_turns() {
         let ids = ["put::small", "put::large", "get::small", "counter::resets", "get::large"];
         let cases = ids.map(|id| Outline::new(&Case::new(id, ""), Vec::new()));
-        let order = likeliest_first(&cases, &[0, 1, 2, 3], "void ncclGin::resetCounter(int id) {");
+        let header = "void getLarge() {\n}\nvoid ncclGin::resetCounter(int id) {";
+        let order = likeliest_first(&cases, &[0, 1, 2, 3], header, header.len());
         assert_eq!(order, [3, 0, 2, 1]);
     }
 }
