@@ -1,6 +1,6 @@
 //! Only ringing starts a request.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Release, SeqCst};
 
 use gin_nic::faults::Condition;
 use gin_nic::verbs::mlx5::fields::{cq, qp};
@@ -8,6 +8,7 @@ use gin_nic::verbs::sys::*;
 
 use super::devx::Layout;
 use super::encoder::Entry;
+use crate::rig::gpu::{DRIVER, READS};
 use crate::rig::{NIC, Rig, call};
 
 #[test]
@@ -20,6 +21,20 @@ fn a_record_alone_starts_nothing_and_becomes_a_finding() {
     assert_eq!((completions.peek(), cell.number()), (None, 0));
     sender.ring_doorbell(1);
     assert_eq!((completions.outcome(), cell.number()), ((0, None), 1));
+}
+
+#[test]
+fn an_audit_that_the_driver_holds_up_keeps_no_doorbell_waiting() {
+    let rig = Rig::new();
+    let ((sender, completions, _), umem) = (rig.queues(), rig.gpu_umem(4096));
+    let on_gpu = rig.sender_in(Layout::at(&umem, 0, 2), &completions);
+    rig.responder_of(&on_gpu);
+    let (_held, before) = (DRIVER.lock(), READS.load(SeqCst));
+    while READS.load(SeqCst) == before {
+        rig.let_the_adapter_run();
+    }
+    sender.post([Entry::nop()]);
+    assert_eq!(completions.outcome(), (0, None));
 }
 
 #[test]

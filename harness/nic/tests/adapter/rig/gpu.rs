@@ -1,6 +1,7 @@
 //! A GPU that works. Its memory has addresses that the CPU cannot read, and a second view that it can.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use anyhow::Result;
 use gin_nic::core::{Atomic, HostMemory, Memory as Reach};
@@ -16,6 +17,11 @@ pub struct Allocation {
     /// What a kernel would see.
     pub view: Memory,
 }
+
+/// Whoever locks this holds up every read, as a driver does while it waits for a kernel.
+pub static DRIVER: Mutex<()> = Mutex::new(());
+/// How many reads have begun.
+pub static READS: AtomicUsize = AtomicUsize::new(0);
 
 static ALLOCATIONS: Mutex<Vec<Allocation>> = Mutex::new(Vec::new());
 
@@ -53,6 +59,8 @@ pub fn holding(address: u64) -> Result<Arc<dyn Reach>> {
 
 impl Reach for Allocation {
     unsafe fn read(&self, address: u64, into: &mut [u8]) -> Result<()> {
+        READS.fetch_add(1, SeqCst);
+        drop(DRIVER.lock());
         // SAFETY: the caller's promise holds for the view, which is as long. Likewise below.
         unsafe { HostMemory.read(self.viewed(address), into) }
     }
