@@ -16,8 +16,8 @@ use crate::pool::demand::Demand;
 use crate::pool::group::TaskResult;
 use crate::pool::{Assignment, RunOptions, WorkerPool};
 
-/// How long a kernel that a known defect hangs may run, if no standstill is found first. The whole
-/// deadline would take most of the run.
+/// How long a kernel that a known defect hangs may run on the system's NIC, where no standstill can be
+/// found. The whole deadline would take most of the run.
 const KNOWN_HANG_LIMIT: Duration = Duration::from_secs(5);
 
 /// Emits every event but the last. That one holds the exit status, which only the caller can know.
@@ -115,7 +115,7 @@ impl<'a> Task<'a> {
         let mut certain = known.0.iter().filter(|it| it.applies(run, case.id) && !it.intermittent);
         // A failure ends its workers, so the pool can start their successors ahead.
         demand.last |= certain.clone().next().is_some();
-        let hangs = !options.strict && certain.any(|it| it.is_hang());
+        let hangs = run.nic == "system" && !options.strict && certain.any(|it| it.is_hang());
         let limit = Deadline { whole: options.timeout, kernel: hangs.then_some(KNOWN_HANG_LIMIT) };
         Ok(Self {
             case,
