@@ -6,6 +6,7 @@
 constexpr uint32_t PROBE_RING_RECORDS = 1 << 17;
 constexpr uint32_t PROBE_RANGES = 4096;
 constexpr uint32_t PROBE_CACHE_ENTRIES = 1 << 16;
+constexpr uint32_t PROBE_SPARES = 1024;
 // Kernels that run at once must differ in their numbers modulo this.
 constexpr uint32_t PROBE_LAUNCH_SLOTS = 1 << 14;
 // A launch's user data is the address of a ProbeTable, with the launch's number from this bit up.
@@ -73,7 +74,7 @@ struct ProbeRing {
 };
 
 // An access that a thread has made, when it last did, and how many of them have been dropped.
-struct ProbeRepeats {
+struct alignas(16) ProbeRepeats {
   uint64_t key;
   uint32_t epoch;
   uint32_t count;
@@ -97,6 +98,8 @@ struct ProbeState {
   // Two caches, by hash. An entry that is pushed out costs only a record too many.
   ProbeRepeats repeats[PROBE_CACHE_ENTRIES];
   uint64_t recorded[PROBE_CACHE_ENTRIES];
+  // What lanes write to when they have nothing to write. Warps take different ones, for speed.
+  alignas(128) uint64_t spare[PROBE_SPARES][4];
 };
 
 // What is recorded of the accesses to a range.

@@ -9,9 +9,11 @@
 //    if it has been recorded in that epoch, so a spin gives one record for each epoch.
 // 4. It takes the next place in the ring. If that is full it waits for `check`, which is another
 //    process and waits for nothing on the GPU.
+//
+// The lanes in a callback must never take different branches; lockstep.h says why.
 #include "../abi/probe.h"
+#include "lockstep.h"
 
-#define INLINE static __device__ __forceinline__
 // The result is a SanitizerPatchResult.
 #define CALLBACK extern "C" __device__ __noinline__ int
 
@@ -37,43 +39,10 @@ struct Access {
   uint16_t kind;
 };
 
-// The tests on the CPU have their own.
-#ifdef __CUDACC__
-INLINE uint32_t lane() {
-  uint32_t lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  return lane;
-}
-
-INLINE uint64_t nanoseconds() {
-  uint64_t now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
-INLINE void storeAtOnce(uint64_t* to, uint64_t low, uint64_t high) {
-  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(low), "l"(high) : "memory");
-}
-#endif
-
 INLINE Launch launchOf(void* userData) {
   const uint64_t bits = reinterpret_cast<uint64_t>(userData);
   return {reinterpret_cast<const ProbeTable*>(bits & ((1ull << PROBE_LAUNCH_SHIFT) - 1)),
           uint32_t(bits >> PROBE_LAUNCH_SHIFT)};
-}
-
-template <typename T>
-INLINE T fresh(const T& word) {
-  return *static_cast<const volatile T*>(&word);
-}
-
-INLINE unsigned long long* atomicWord(uint64_t& word) {
-  return reinterpret_cast<unsigned long long*>(&word);
-}
-
-INLINE uint32_t threadInGrid() {
-  const uint32_t block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  return ((block * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }
 
 INLINE uint64_t mixed(uint64_t hash, uint64_t word) {
@@ -83,153 +52,164 @@ INLINE uint64_t mixed(uint64_t hash, uint64_t word) {
 
 // The epoch, as read at some time during the call. The bus serves one reading of a word a
 // microsecond, so all threads that want one share the next to begin.
-INLINE uint64_t sharedReading(const ProbeTable& table) {
-  uint64_t& shared = table.state->reading;
-  uint64_t seen = fresh(shared);
+INLINE uint64_t epochNow(const ProbeTable& table) {
+  ProbeState& state = *table.state;
+  unsigned long long* shared = aim(lane() == firstLane(), &state.reading, state);
+  uint64_t seen = freshForAll(state.reading);
   const uint64_t wanted = (seen + 3) & ~1ull;
   for (int tries = 0; tries < TRIES_AT_SHARING; tries++) {
     if (((seen - wanted) & COUNT_MASK) < COUNT_MASK / 2) return seen >> COUNT_BITS;
-    if (seen % 2 == 0 && atomicCAS(atomicWord(shared), seen, seen + 1) == seen) {
-      const uint64_t epoch = fresh(*table.epoch);
-      *static_cast<volatile uint64_t*>(&shared) = epoch << COUNT_BITS | ((seen + 2) & COUNT_MASK);
+    if (seen % 2 == 0 && ofLane(firstLane(), atomicCAS(shared, seen, seen + 1)) == seen) {
+      const uint64_t epoch = freshForAll(*table.epoch);
+      *static_cast<volatile uint64_t*>(&state.reading) =
+          epoch << COUNT_BITS | ((seen + 2) & COUNT_MASK);
       return epoch;
     }
     __nanosleep(300);
-    seen = fresh(shared);
+    seen = freshForAll(state.reading);
   }
-  // The thread that reads may be one of this warp's, which cannot go on until this one does.
-  return fresh(*table.epoch);
+  // The warp that reads has been held up.
+  return freshForAll(*table.epoch);
 }
 
-INLINE uint64_t epochNow(const ProbeTable& table) {
-  const uint32_t lanes = __activemask(), first = __ffs(lanes) - 1;
-  return __shfl_sync(lanes, lane() == first ? sharedReading(table) : 0, first);
-}
-
-INLINE void storePart(uint64_t* to, uint64_t word, uint32_t half, uint16_t quarter, uint16_t lap) {
-  storeAtOnce(to, word, half | uint64_t(quarter) << 32 | uint64_t(lap) << 48);
-}
-
-INLINE void append(Launch launch, Access access, uint64_t epoch, uint16_t repeats = 0) {
+// Appends a record for each lane that `speaks`.
+INLINE void append(bool speaks, Launch launch, Access access, uint64_t epoch,
+                   uint16_t repeats = 0) {
   ProbeState& state = *launch.table->state;
   ProbeRing& ring = *launch.table->ring;
-  const uint64_t place = atomicAdd(atomicWord(state.head), 1);
-  while (place >= fresh(state.knownTail) + PROBE_RING_RECORDS) {
+  const uint64_t place = choose(speaks, atomicAdd(aim(speaks, &state.head, state), 1), 0);
+  while (anyLane(place >= fresh(state.knownTail) + PROBE_RING_RECORDS)) {
     const uint64_t tail = fresh(ring.tail);
-    atomicMax(atomicWord(state.knownTail), tail);
-    if (place >= tail + PROBE_RING_RECORDS) __nanosleep(100000);
+    atomicMax(aim(lane() == firstLane(), &state.knownTail, state), tail);
+    if (anyLane(place >= tail + PROBE_RING_RECORDS)) __nanosleep(100000);
   }
   uint64_t* words = reinterpret_cast<uint64_t*>(&ring.records[place % PROBE_RING_RECORDS]);
-  const uint16_t lap = place / PROBE_RING_RECORDS + 1;
-  storePart(words, access.address, launch.number | uint32_t(access.kind) << 16, 0, lap);
-  storePart(words + 2, access.bytes, threadInGrid(), repeats, lap);
-  storePart(words + 4, access.pc, epoch, epoch >> 32, lap);
+  const uint64_t lap = place / PROBE_RING_RECORDS + 1;
+  const auto storePart = [&](int part, uint64_t word, uint32_t half, uint16_t quarter) {
+    storeAtOnce(aim(speaks, words + 2 * part, state), word,
+                half | uint64_t(quarter) << 32 | lap << 48);
+  };
+  storePart(0, access.address, launch.number | uint32_t(access.kind) << 16, 0);
+  storePart(1, access.bytes, threadInGrid(), repeats);
+  storePart(2, access.pc, epoch, epoch >> 32);
 }
 
-INLINE void raiseIfAsked(Launch launch, Access spin, uint64_t epoch) {
+INLINE void raiseIfAsked(bool spins, Launch launch, Access spin, uint64_t epoch) {
   const ProbeRing& ring = *launch.table->ring;
-  uint64_t& made = launch.table->state->raises;
-  const uint64_t asked = fresh(ring.raises);
-  if (asked == fresh(made)) return;
+  ProbeState& state = *launch.table->state;
+  const uint64_t asked = freshForAll(ring.raises);
+  if (asked == freshForAll(state.raises)) return;
   __threadfence_system();
-  const uint64_t address = fresh(ring.raiseAt);
-  if (address - spin.address >= spin.bytes || atomicExch(atomicWord(made), asked) == asked) return;
-  volatile uint64_t& word = *reinterpret_cast<volatile uint64_t*>(address);
-  word = word + fresh(ring.raiseBy);
-  append(launch, {spin.pc, address, 0, PROBE_RAISED}, epoch);
+  const uint64_t address = freshForAll(ring.raiseAt);
+  const bool spinsThere = spins & (address - spin.address < spin.bytes);
+  const bool raises =
+      spinsThere & (atomicExch(aim(spinsThere, &state.raises, state), asked) != asked);
+  if (!anyLane(raises)) return;
+  // Every lane stores the same sum.
+  uint64_t& word = *reinterpret_cast<uint64_t*>(address);
+  *static_cast<volatile uint64_t*>(&word) = freshForAll(word) + fresh(ring.raiseBy);
+  append(raises, launch, {spin.pc, address, 0, PROBE_RAISED}, epoch);
 }
 
-INLINE void appendUnlessRepeated(Launch launch, Access access, uint64_t epoch) {
+INLINE void appendUnlessRepeated(bool speaks, Launch launch, Access access, uint64_t epoch) {
   ProbeState& state = *launch.table->state;
   const uint64_t key =
       mixed(mixed(mixed(mixed(0, access.pc), access.address), access.bytes), launch.number);
   const uint64_t ofThread = mixed(key, threadInGrid()), ofEpoch = mixed(key, ~epoch);
-  volatile ProbeRepeats& last = state.repeats[ofThread % PROBE_CACHE_ENTRIES];
-  uint32_t repeats = 0;
-  if (last.key == ofThread) {
-    repeats = last.count;
-    // Of all the threads that spin on one word, the first to see a new epoch speaks for them.
-    if (last.epoch == uint32_t(epoch) ||
-        atomicExch(atomicWord(state.recorded[ofEpoch % PROBE_CACHE_ENTRIES]), ofEpoch) == ofEpoch) {
-      last.epoch = epoch;
-      last.count = min(repeats + 1, MOST_REPEATS);
-      return;
-    }
-    raiseIfAsked(launch, access, epoch);
+  // A lane that is silent must load too. Those all take one entry, which costs a single load.
+  ProbeRepeats& last = state.repeats[choose(speaks, ofThread % PROBE_CACHE_ENTRIES, 0)];
+  const bool isRepeat = speaks & (fresh(last.key) == ofThread);
+  const uint32_t repeats = choose(isRepeat, fresh(last.count), 0);
+  // Of all the threads that spin on one word, the first to see a new epoch speaks for them.
+  const bool seesNewEpoch = isRepeat & (fresh(last.epoch) != uint32_t(epoch));
+  bool speaksAgain = false;
+  if (anyLane(seesNewEpoch)) {
+    uint64_t* recorded = &state.recorded[ofEpoch % PROBE_CACHE_ENTRIES];
+    speaksAgain =
+        seesNewEpoch & (atomicExch(aim(seesNewEpoch, recorded, state), ofEpoch) != ofEpoch);
   }
-  last.key = ofThread;
-  last.epoch = epoch;
-  last.count = 0;
-  append(launch, access, epoch, repeats);
+  const bool isDropped = isRepeat & !speaksAgain;
+  const uint64_t count = choose(isDropped, repeats + (repeats < MOST_REPEATS), 0);
+  storeAtOnce(aim(speaks, &last, state), ofThread, uint32_t(epoch) | count << 32);
+  if (anyLane(speaksAgain)) raiseIfAsked(speaksAgain, launch, access, epoch);
+  if (anyLane(speaks & !isDropped)) append(speaks & !isDropped, launch, access, epoch, repeats);
 }
 
 INLINE void noteBusy(const ProbeTable& table) {
-  const uint64_t now = nanoseconds() >> BUSY_SHIFT;
-  if (fresh(table.state->busy) < now && atomicMax(atomicWord(table.state->busy), now) < now) {
+  ProbeState& state = *table.state;
+  const uint64_t now = ofLane(firstLane(), nanoseconds() >> BUSY_SHIFT);
+  if (freshForAll(state.busy) >= now) return;
+  if (ofLane(firstLane(), atomicMax(aim(lane() == firstLane(), &state.busy, state), now)) < now) {
     *static_cast<volatile uint64_t*>(&table.ring->busy) = now;
   }
 }
 
-// The first range that the access touches, if any.
-INLINE const ProbeRange* rangeOf(const ProbeTable& table, Access access) {
-  uint32_t low = 0, high = table.rangeCount;
-  while (low < high) {
-    const uint32_t middle = (low + high) / 2;
-    if (table.ranges[middle].end <= access.address) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
+// The first range that ends after `address`, or else the last. The search takes as many steps
+// for every address.
+INLINE const ProbeRange& rangeNear(const ProbeTable& table, uint64_t address) {
+  uint32_t low = 0;
+  for (uint32_t left = table.rangeCount; left > 1; left -= left / 2) {
+    low += choose(table.ranges[low + left / 2 - 1].end <= address, left / 2, 0);
   }
-  const ProbeRange* range = table.ranges + low;
-  return low < table.rangeCount && range->start < access.address + access.bytes ? range : nullptr;
+  return table.ranges[low];
 }
 
-// Gives the bytes of the run of lanes that this one begins, or 0 if it continues another's. `lanes`
-// are here together.
-INLINE uint64_t joined(uint32_t lanes, Access access) {
-  const uint32_t below = lanes & ((1u << lane()) - 1);
-  const int previous = below ? 31 - __clz(below) : lane();
+// Gives the bytes of the run of watched lanes that this one begins, or 0 if it begins none.
+INLINE uint64_t joined(bool isWatched, Access access) {
+  const uint32_t lanes = __ballot_sync(__activemask(), isWatched), own = 1u << lane();
+  const uint32_t below = lanes & (own - 1);
+  const int previous = choose(below != 0, 31 - __clz(below), lane());
   const uint64_t end = access.address + access.bytes;
-  const uint64_t previousPc = __shfl_sync(lanes, access.pc, previous);
-  const uint64_t previousStart = __shfl_sync(lanes, access.address, previous);
-  const uint64_t previousEnd = __shfl_sync(lanes, end, previous);
-  const bool continues = below && previousPc == access.pc && previousStart <= access.address &&
-                         access.address <= previousEnd && previousEnd <= end;
-  const uint32_t laterRuns = __ballot_sync(lanes, !continues) & ~((2u << lane()) - 1);
-  const uint32_t upToNextRun = lanes & ((laterRuns & -laterRuns) - 1);
-  const uint64_t runEnd = __shfl_sync(lanes, end, 31 - __clz(upToNextRun));
-  return continues ? 0 : runEnd - access.address;
+  const uint64_t previousStart = ofLane(previous, access.address);
+  const uint64_t previousEnd = ofLane(previous, end);
+  const bool continues = (below != 0) & (previousStart <= access.address) &
+                         (access.address <= previousEnd) & (previousEnd <= end);
+  const bool begins = isWatched & !continues;
+  const uint32_t laterRuns = __ballot_sync(__activemask(), begins) & ~(2 * own - 1);
+  const uint32_t upToNextRun = (lanes | own) & ((laterRuns & -laterRuns) - 1);
+  const uint64_t runEnd = ofLane(31 - __clz(upToNextRun), end);
+  return choose(begins, runEnd - access.address, 0);
 }
 
+// `store` is of the 16 bytes at `stored`, and may go to a slot of `queues`.
+INLINE void observeRequest(bool isInQueues, Launch launch, Access store, const ProbeRange& queues,
+                           const void* stored) {
+  const uint32_t at = (store.address - queues.start) % PROBE_SLOT_BYTES;
+  const bool speaks = isInQueues & ((at == PROBE_IDS_AT) | (at == PROBE_OPERATION_AT));
+  if (!anyLane(speaks)) return;
+  const uint32_t* words = static_cast<const uint32_t*>(stored);
+  const uint16_t kind = choose(at == PROBE_IDS_AT, PROBE_IDS, PROBE_OPERATION);
+  append(speaks, launch, {store.pc, store.address - at, words[2] | uint64_t(words[3]) << 32, kind},
+         epochNow(*launch.table));
+}
+
+// The lanes are at one instruction. So they share `access.pc` and `access.kind`, and where
+// something is `stored`, the number of its bytes.
 INLINE int observe(void* userData, Access access, const void* stored = nullptr) {
   const Launch launch = launchOf(userData);
   if (!launch.table) return CARRY_ON;
   const ProbeTable& table = *launch.table;
   const bool isStore = (access.kind & READ_OR_WRITE) == PROBE_WRITE;
-  const ProbeRange* range = rangeOf(table, access);
-  if (!range) {
-    if (isStore) noteBusy(table);
-  } else if (range->watch == ProbeWatch::Requests) {
-    const uint32_t at = (access.address - range->start) % PROBE_SLOT_BYTES;
-    if (isStore && stored && access.bytes == 16 &&
-        (at == PROBE_IDS_AT || at == PROBE_OPERATION_AT)) {
-      const uint32_t* words = static_cast<const uint32_t*>(stored);
-      const uint16_t kind = at == PROBE_IDS_AT ? PROBE_IDS : PROBE_OPERATION;
-      append(launch, {access.pc, access.address - at, words[2] | uint64_t(words[3]) << 32, kind},
-             epochNow(table));
-    }
-  } else {
-    access.bytes = joined(__activemask(), access);
-    const uint64_t epoch = epochNow(table);
-    if (!access.bytes) return CARRY_ON;
-    if (isStore) {
-      append(launch, access, epoch);
-    } else {
-      appendUnlessRepeated(launch, access, epoch);
-    }
-    if (range->watch == ProbeWatch::Fatal) __threadfence_system();
+  const ProbeRange& range = rangeNear(table, access.address);
+  const bool isInRange = (table.rangeCount > 0) & (access.address < range.end) &
+                         (range.start < access.address + access.bytes);
+  if (isStore && anyLane(!isInRange)) noteBusy(table);
+  if (!anyLane(isInRange)) return CARRY_ON;
+
+  const bool isInQueues = isInRange & (range.watch == ProbeWatch::Requests);
+  if (isStore && stored && access.bytes == 16) {
+    observeRequest(isInQueues, launch, access, range, stored);
   }
+  const bool isWatched = isInRange & !isInQueues;
+  if (!anyLane(isWatched)) return CARRY_ON;
+  access.bytes = joined(isWatched, access);
+  const uint64_t epoch = epochNow(table);
+  if (isStore) {
+    append(access.bytes != 0, launch, access, epoch);
+  } else {
+    appendUnlessRepeated(access.bytes != 0, launch, access, epoch);
+  }
+  if (anyLane(isWatched & (range.watch == ProbeWatch::Fatal))) __threadfence_system();
   return CARRY_ON;
 }
 
@@ -258,9 +238,10 @@ CALLBACK ginTestsBulkStore(void* userData, uint64_t pc, uint64_t to, uint32_t, u
 
 CALLBACK ginTestsBlockEnter(void* userData, uint64_t pc) {
   const Launch launch = launchOf(userData);
-  if (launch.table &&
-      !(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x | threadIdx.y | threadIdx.z)) {
-    append(launch, {pc, 0, 0, PROBE_KERNEL_BEGAN}, epochNow(*launch.table));
+  const bool isFirst =
+      !(blockIdx.x | blockIdx.y | blockIdx.z | threadIdx.x | threadIdx.y | threadIdx.z);
+  if (launch.table && anyLane(isFirst)) {
+    append(isFirst, launch, {pc, 0, 0, PROBE_KERNEL_BEGAN}, epochNow(*launch.table));
   }
   return CARRY_ON;
 }
@@ -269,16 +250,17 @@ CALLBACK ginTestsBlockEnter(void* userData, uint64_t pc) {
 CALLBACK ginTestsBlockExit(void* userData, uint64_t pc) {
   const Launch launch = launchOf(userData);
   if (!launch.table) return CARRY_ON;
-  const uint32_t lanes = __activemask();
-  if (lane() != __ffs(lanes) - 1) return CARRY_ON;
-  uint64_t& ended = launch.table->state->ended[launch.number % PROBE_LAUNCH_SLOTS];
+  ProbeState& state = *launch.table->state;
+  const bool isFirst = lane() == firstLane();
+  const uint32_t leaving = __popc(__activemask());
+  unsigned long long* ended = aim(isFirst, &state.ended[launch.number % PROBE_LAUNCH_SLOTS], state);
   const uint64_t blocks = uint64_t(gridDim.x) * gridDim.y * gridDim.z;
   const uint64_t threads = blocks * blockDim.x * blockDim.y * blockDim.z;
-  if (atomicAdd(atomicWord(ended), __popc(lanes)) + __popc(lanes) == threads) {
-    atomicExch(atomicWord(ended), 0);
-    append(launch, {pc, 0, 0, PROBE_KERNEL_ENDED}, epochNow(*launch.table));
+  if (ofLane(firstLane(), atomicAdd(ended, leaving)) + leaving == threads) {
+    atomicExch(ended, 0);
+    append(isFirst, launch, {pc, 0, 0, PROBE_KERNEL_ENDED}, epochNow(*launch.table));
     // The host must not go on with what a kernel has made of a signal that nobody sent.
-    while (fresh(launch.table->ring->raises)) __nanosleep(1000000);
+    while (freshForAll(launch.table->ring->raises)) __nanosleep(1000000);
   }
   return CARRY_ON;
 }

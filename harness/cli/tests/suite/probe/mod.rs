@@ -38,6 +38,7 @@ impl Stage {
             .arg("-I")
             .arg(project_file("kernels"));
         compiler.args(["-std=c++17", "-fPIC", "libcuda.so.1", "-pthread", "-ldl", "-o", "program"]);
+        compiler.arg("-fsanitize-coverage=trace-pc");
         assert!(compiler.status().unwrap().success());
         Self { probe: Probe::of(job.path("libcuda.so.1"), job.path("program")), job }
     }
@@ -114,6 +115,16 @@ impl Stage {
             [lines(&[7]), lines(&[3, 7]), lines(&[2, 7])]
         );
         assert_eq!(self.probe.locate(Site { offset: 1 << 20, ..sites[0] }).lines, []);
+    }
+
+    /// The program fails if the lanes of a callback take different paths.
+    fn lanes_that_poll_keep_together(&self) {
+        let gpu = self.play("lanes", "23207").unwrap().gpu;
+        let polls = accesses(&gpu).filter(|access| access.kind == AccessKind::StrongLoad);
+        assert_eq!(Vec::from_iter(polls.map(|poll| (poll.thread, poll.repeats))), [(1, 0), (1, 1)]);
+        // Lanes 16 to 23 fill a slot each, but none gives its request an operation.
+        assert!(!gpu.iter().any(|what| matches!(what, What::Issued(_))));
+        assert!(gpu.contains(&What::Busy) && gpu.contains(&What::KernelEnded { launch: 1 }));
     }
 
     fn the_hosts_objects_and_copies_are_told(&self, release: &str, stride: u32) {
@@ -215,6 +226,7 @@ fn the_probe_tells_what_a_program_does() {
     for (release, stride) in [("23004", 48), ("23007", 72), ("23102", 72), ("23207", 80)] {
         stage.the_hosts_objects_and_copies_are_told(release, stride);
     }
+    stage.lanes_that_poll_keep_together();
     stage.a_full_ring_loses_nothing();
     stage.the_access_that_faults_is_told();
     stage.a_probe_that_cannot_see_fails();

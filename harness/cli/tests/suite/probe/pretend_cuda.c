@@ -13,6 +13,12 @@ Word userData, lastPatched;
 int refusesPatches, worksInBackground;
 uint32_t release = 23207;
 
+// With -fsanitize-coverage=trace-pc, the program calls this in each of its basic blocks.
+__thread Word pathTaken;
+void __sanitizer_cov_trace_pc(void) {
+  pathTaken = pathTaken * 1000003 + (Word)__builtin_return_address(0);
+}
+
 static int give(Word* to, Word value) {
   *to = value;
   return 0;

@@ -26,6 +26,21 @@ static void kernel() {
   finish();
 }
 
+// Lanes 1 to 31 spin, and do all that a callback tells apart. Each has to keep to the others' path.
+static void lanes() {
+  launch();
+  for (int turn = 0; turn < 4; turn++) {
+    if (turn == 2) ++*const_cast<Word*>(launchOf(userData).table->epoch);
+    inLanes(0xfffffffe, [] {
+      const Word words[] = {WINDOW + 8 * lane(), SIGNALS, QUEUES + 32 + 128 * lane(), 0x99};
+      touch(POLL, WINDOW, PROBE_READ);
+      touch(LOAD, words[lane() % 4], PROBE_READ);
+      fillSlot(words[lane() / 8], 1);
+    });
+  }
+  finish();
+}
+
 static void copyToHost(Word context, Word isAsync) {
   const Word data[18] = {0,  0,  0, 0, 0, 0, WINDOW + 8,          0x99,
                          16, 16, 1, 1, 0, 0, isAsync | 3ul << 32, context};
@@ -99,6 +114,7 @@ int main(int, char** arguments) {
   launch(OF_NCCL);
 
   if (plays("kernel")) kernel();
+  if (plays("lanes")) lanes();
   if (plays("host")) host();
   if (plays("flood")) flood();
   if (plays("fault")) fault();
