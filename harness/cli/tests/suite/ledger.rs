@@ -34,7 +34,11 @@ pub fn read(text: &str) -> Recorded {
         match key.as_str() {
             "configuration" => configuration = Some(from_value(value).unwrap()),
             "run" => has_a_commit = value["commit"].is_string(),
-            "pass" | "skip" => cases.push(from_value(json!({"id": value, "status": key})).unwrap()),
+            "pass" | "skip" => {
+                for id in value.as_array().unwrap() {
+                    cases.push(from_value(json!({"id": id, "status": key})).unwrap());
+                }
+            }
             "fail" => {
                 value["status"] = key.into();
                 cases.push(from_value(value).unwrap());

@@ -59,7 +59,9 @@ fn a_run_of_a_few_cases_leaves_the_other_rows_with_their_commit() {
     let first = json!([
         {"id": "fixed", "status": "fail", "findings": findings},
         {"id": "gone", "status": "pass"},
-        {"id": "left", "status": "pass"},
+        {"id": "put::left", "status": "pass"},
+        {"id": "get::left", "status": "pass"},
+        {"id": "put::kept", "status": "pass"},
         {"id": "opt_in", "status": "fail", "findings": findings},
     ]);
     let second = json!([
@@ -75,13 +77,14 @@ fn a_run_of_a_few_cases_leaves_the_other_rows_with_their_commit() {
         records.read(FILE).lines().skip(1).collect::<Vec<_>>(),
         [
             r#"{"run":{"commit":"1111111","gpu":"H100"}}"#,
-            r#"{"pass":"left"}"#,
             r#"{"fail":{"id":"opt_in"}}"#,
             r#"{"finding":{"ranks":[0],"kind":"error"}}"#,
+            r#"{"pass":["get::left"]}"#,
+            r#"{"pass":["put::kept","put::left"]}"#,
             r#"{"run":{"commit":"2222222","gpu":"H200"}}"#,
-            r#"{"pass":"fixed"}"#,
-            r#"{"skip":"gone"}"#,
-            r#"{"skip":"new"}"#,
+            r#"{"skip":["gone"]}"#,
+            r#"{"skip":["new"]}"#,
+            r#"{"pass":["fixed"]}"#,
         ]
     );
 }
